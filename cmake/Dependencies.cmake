@@ -1,0 +1,13 @@
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(HWLOC REQUIRED IMPORTED_TARGET hwloc>=2.1)
+find_package(fmt 8 REQUIRED)
+find_package(CLI11 2 REQUIRED)
+find_package(nlohmann_json 3.9 REQUIRED)
+# Only toml++'s headers are used: its packaged library is shared, and would be loaded at every start.
+find_path(TOML_INCLUDE_DIR toml++/toml.h REQUIRED)
+
+add_library(fmt_headers INTERFACE)
+target_include_directories(fmt_headers SYSTEM INTERFACE
+  $<TARGET_PROPERTY:fmt::fmt-header-only,INTERFACE_INCLUDE_DIRECTORIES>)
+add_library(toml_headers INTERFACE)
+target_include_directories(toml_headers SYSTEM INTERFACE ${TOML_INCLUDE_DIR})

@@ -1,0 +1,131 @@
+#include "base/text.h"
+
+#include <algorithm>
+#include <cctype>
+#include <charconv>
+#include <cmath>
+#include <system_error>
+
+#include "base/error.h"
+
+namespace gpuseat {
+namespace {
+
+constexpr std::string_view kSpace = " \t\r\n";
+
+template <typename Number, typename... Base>
+std::optional<Number> parse_whole(std::string_view text, Base... base) {
+  text = trim(text);
+  Number value{};
+  const char* end = text.data() + text.size();
+  const auto [stop, error] = std::from_chars(text.data(), end, value, base...);
+  if (error != std::errc{} || stop != end) return std::nullopt;
+  return value;
+}
+
+std::string mapped(std::string_view text, int (*change)(int)) {
+  std::string result(text);
+  for (char& letter : result) letter = static_cast<char>(change(static_cast<unsigned char>(letter)));
+  return result;
+}
+
+}  // namespace
+
+std::string errno_text(int code) { return std::generic_category().message(code); }
+
+std::string_view trim(std::string_view text) {
+  const auto first = text.find_first_not_of(kSpace);
+  if (first == std::string_view::npos) return text.substr(0, 0);
+  return text.substr(first, text.find_last_not_of(kSpace) - first + 1);
+}
+
+std::string lower(std::string_view text) { return mapped(text, ::tolower); }
+std::string upper(std::string_view text) { return mapped(text, ::toupper); }
+bool contains(std::string_view text, std::string_view part) {
+  return text.find(part) != std::string_view::npos;
+}
+
+Strings split(std::string_view text, char separator) {
+  Strings pieces;
+  if (trim(text).empty()) return pieces;
+  for (;;) {
+    const auto stop = text.find(separator);
+    pieces.emplace_back(trim(text.substr(0, stop)));
+    if (stop == std::string_view::npos) return pieces;
+    text.remove_prefix(stop + 1);
+  }
+}
+
+Strings words(std::string_view text) {
+  Strings found;
+  for (text = trim(text); !text.empty(); text = trim(text.substr(found.back().size()))) {
+    found.emplace_back(text.substr(0, text.find_first_of(kSpace)));
+  }
+  return found;
+}
+
+std::string join(const Strings& pieces, std::string_view separator) {
+  std::string result;
+  for (const std::string& piece : pieces) {
+    if (&piece != pieces.data()) result += separator;
+    result += piece;
+  }
+  return result;
+}
+
+std::string join(const std::vector<int>& numbers, std::string_view separator) {
+  Strings pieces;
+  pieces.reserve(numbers.size());
+  for (const int number : numbers) pieces.push_back(std::to_string(number));
+  return join(pieces, separator);
+}
+
+std::optional<int> to_int(std::string_view text, int base) { return parse_whole<int>(text, base); }
+
+std::optional<std::uint64_t> to_uint64(std::string_view text, int base) {
+  return parse_whole<std::uint64_t>(text, base);
+}
+
+std::optional<double> to_double(std::string_view text) {
+  const auto value = parse_whole<double>(text);
+  return value && std::isfinite(*value) ? value : std::nullopt;
+}
+
+std::string counted(std::size_t count, std::string_view noun) {
+  return sformat("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::string quoted(std::string_view text) {
+  constexpr std::size_t kLongest = 200;
+  std::string result = "'";
+  for (const char letter : text.substr(0, kLongest)) {
+    const auto code = static_cast<unsigned char>(letter);
+    result += std::iscntrl(code) != 0 ? sformat("\\x{:02x}", code) : std::string(1, letter);
+  }
+  return result + (text.size() > kLongest ? "...'" : "'");
+}
+
+std::string shell_word(std::string_view text) {
+  const auto plain = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 || contains("_-+./:,@%=", std::string(1, static_cast<char>(letter)));
+  };
+  if (!text.empty() && std::all_of(text.begin(), text.end(), plain)) return std::string(text);
+  std::string result = "'";
+  for (const char letter : text) result += letter == '\'' ? std::string("'\\''") : std::string(1, letter);
+  return result + "'";
+}
+
+std::string without_bom_and_cr(std::string_view text) {
+  constexpr std::string_view kBom = "\xEF\xBB\xBF";
+  std::string result(text.substr(text.starts_with(kBom) ? kBom.size() : 0));
+  std::erase(result, '\r');
+  return result;
+}
+
+std::string digest(std::string_view text) {
+  std::uint64_t hash = 0xcbf29ce484222325;  // FNV-1a; std::hash may differ between builds
+  for (const char letter : text) hash = (hash ^ static_cast<unsigned char>(letter)) * 0x100000001b3;
+  return sformat("{:016x}", hash);
+}
+
+}  // namespace gpuseat

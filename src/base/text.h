@@ -1,0 +1,51 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace gpuseat {
+
+using Strings = std::vector<std::string>;
+
+std::string vsformat(fmt::string_view pattern, fmt::format_args arguments);
+
+/// fmt::format, compiled once. The packaged libfmt is shared and would load libstdc++ at every start.
+template <typename... Args>
+std::string sformat(fmt::format_string<Args...> pattern, Args&&... arguments) {
+  return vsformat(pattern, fmt::make_format_args(arguments...));
+}
+
+std::string_view trim(std::string_view text);
+std::string lower(std::string_view text);
+std::string upper(std::string_view text);
+bool contains(std::string_view text, std::string_view part);
+
+/// The trimmed pieces between separators. Empty pieces are kept; empty text has none.
+Strings split(std::string_view text, char separator);
+/// The runs of text between white space.
+Strings words(std::string_view text);
+std::string join(const Strings& pieces, std::string_view separator);
+std::string join(const std::vector<int>& numbers, std::string_view separator);
+
+/// A whole number that fills the text, or nothing.
+std::optional<int> to_int(std::string_view text, int base = 10);
+std::optional<std::uint64_t> to_uint64(std::string_view text, int base = 10);
+std::optional<double> to_double(std::string_view text);
+
+/// "1 core", "2 cores".
+std::string counted(std::size_t count, std::string_view noun);
+/// Users' text for a message: in quotes, cut to a readable length, control characters escaped.
+std::string quoted(std::string_view text);
+/// One word for a POSIX shell, whatever the text holds.
+std::string shell_word(std::string_view text);
+/// Text without a leading byte order mark or the carriage returns of CRLF.
+std::string without_bom_and_cr(std::string_view text);
+/// Sixteen hex digits that stay the same in every release, for names of files and directories.
+std::string digest(std::string_view text);
+
+}  // namespace gpuseat

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <vector>
+
+#include "base/environment.h"
+#include "config/settings.h"
+#include "config/sources.h"
+
+namespace gpuseat::cli {
+
+/// What one call of a command was given.
+struct Invocation {
+  Environment env;
+  config::Settings settings;
+  Strings operands;  ///< the program and its arguments, exactly as typed
+  std::vector<config::TableEntry> tables;
+};
+
+/// A subcommand. Each takes the seating options besides its own.
+struct Command {
+  std::string_view name;
+  std::string_view summary;
+  std::string_view usage;
+  config::OptionSpecs options;
+  bool takes_program = false;
+  int (*run)(const Invocation&) = nullptr;
+};
+
+const Command& run_command();
+const Command& plan_command();
+
+}  // namespace gpuseat::cli

@@ -1,0 +1,65 @@
+#include <array>
+
+#include "cli/arguments.h"
+#include "cli/messages.h"
+#include "config/options.h"
+#include "mps/keeper.h"
+
+namespace gpuseat::cli {
+namespace {
+
+auto commands() { return std::array{&run_command(), &plan_command()}; }
+
+std::string overview() {
+  std::string text =
+      "gpuseat gives each process of a job its GPU, cores and memory, and runs MPS where they "
+      "share.\n\nCommands:\n";
+  for (const Command* command : commands()) text += sformat("  {:<12}{}\n", command->name, command->summary);
+  return text +
+         "\nExample: mpirun -n 8 gpuseat run -- ./app\nMore: gpuseat COMMAND --help, gpuseat --version\n";
+}
+
+int dispatch(const Strings& arguments, Invocation& call) {
+  if (arguments.empty()) throw Error("no command is given", "see `gpuseat --help`");
+  const std::string& first = arguments.front();
+  if (first == mps::kKeeperCommand) return mps::run_keeper({arguments.begin() + 1, arguments.end()});
+  if (first == "--version") {
+    print("gpuseat " GPUSEAT_VERSION "\n");
+    return 0;
+  }
+  for (const Command* command : commands()) {
+    const Strings name = words(command->name);
+    if (arguments.size() < name.size() || !std::equal(name.begin(), name.end(), arguments.begin())) continue;
+    config::add_variables(call.settings, config::seat_options(), call.env);
+    config::add_variables(call.settings, command->options, call.env);
+    if (!parse_arguments(*command, {arguments.begin() + length(name), arguments.end()}, call)) return 0;
+    call.tables = config::add_files(call.settings, call.env);
+    return command->run(call);
+  }
+  if (first != "help" && !holds<std::string>(arguments, "--help") && !holds<std::string>(arguments, "-h")) {
+    throw Error(sformat("{} is not a command", quoted(first)), "see `gpuseat --help`");
+  }
+  print(overview());
+  return 0;
+}
+
+int report_failure(std::string_view text, int status, const Invocation& call) {
+  say_once("error", text, call.settings.text("runtime-dir", config::kDefaultRuntimeParent));
+  return status;
+}
+
+}  // namespace
+}  // namespace gpuseat::cli
+
+int main(int count, char** arguments) {
+  using namespace gpuseat;
+  cli::Invocation call;
+  try {
+    call.env = Environment::current();
+    return cli::dispatch({arguments + std::min(count, 1), arguments + count}, call);
+  } catch (const Error& error) {
+    return cli::report_failure(error.what(), error.status(), call);
+  } catch (const std::exception& error) {
+    return cli::report_failure(error.what(), kStatusFailure, call);
+  }
+}

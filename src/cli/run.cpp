@@ -1,0 +1,58 @@
+#include <array>
+
+#include "cli/command.h"
+#include "cli/messages.h"
+#include "cli/show_plan.h"
+#include "launch/attachment.h"
+#include "launch/copies.h"
+
+namespace gpuseat::cli {
+namespace {
+
+using config::OptionSpec;
+
+constexpr auto kOptions = std::to_array<OptionSpec>({
+    {"dry-run", "", "show the seat and start nothing", OptionSpec::kFlagOnly},
+    {"json", "", "with --dry-run: as JSON", OptionSpec::kFlagOnly},
+    {"explain", "", "with --dry-run: with the reasons", OptionSpec::kFlagOnly},
+});
+
+int run(const Invocation& call) {
+  const Options options = config::read_options(call.settings);
+  const bool dry = call.settings.is_on("dry-run");
+  if (!dry && (call.settings.is_on("json") || call.settings.is_on("explain"))) {
+    throw Error("standard output is the program's, so --json and --explain need --dry-run",
+                "add it, or leave them out");
+  }
+  if (!dry && call.operands.empty())
+    throw Error("no program is named", "write it after --, as in `gpuseat run -- ./app`");
+
+  launch::Launch launch =
+      launch::prepare(options, call.env, dry ? launch::Purpose::kDryRun : launch::Purpose::kRun);
+  const std::optional<int> own_rank = launch.plan.allocation.own_rank;
+  const Ints ranks = own_rank ? Ints{*own_rank} : first_numbers(length(launch.plan.seats));
+  if (dry) {
+    show_plan(launch, ranks, call.settings);
+    return 0;
+  }
+  launch::attach(launch, ranks);
+  say_warnings(launch.plan);
+  const launch::Warn warn = [&](const std::string& text) {
+    say_once("warning", text, options.runtime_parent);
+  };
+  if (own_rank) launch::become_program(launch, *own_rank, call.operands, warn);
+  return launch::run_copies(launch, call.operands, warn);
+}
+
+constexpr Command kCommand{"run",
+                           "Seat this rank and become the program, or start N seated copies",
+                           "[mpirun ...] gpuseat run [-n N] [OPTIONS] -- PROGRAM [ARGUMENTS]",
+                           kOptions,
+                           true,
+                           run};
+
+}  // namespace
+
+const Command& run_command() { return kCommand; }
+
+}  // namespace gpuseat::cli

@@ -1,0 +1,181 @@
+#include "config/options.h"
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+
+#include "base/lists.h"
+
+namespace gpuseat::config {
+namespace {
+
+using enum OptionSpec::Reach;
+
+constexpr auto kSeatOptions = std::to_array<OptionSpec>({
+    {"ranks", "N", "ranks on this node", kNotInFiles, 'n'},
+    {"gpus", "LIST", "use only these of the job's GPUs: PCI-order indices or UUIDs"},
+    {"exclude-gpus", "LIST", "leave these GPUs alone"},
+    {"vendor", "auto|nvidia|amd|intel", "whose GPUs, on a mixed node"},
+    {"gpus-per-rank", "K", "exactly K GPUs each; 0 binds cores only"},
+    {"map-gpu", "LIST", "local rank i gets the i-th entry, repeating, and cores near it"},
+    {"cpus", "auto|keep|LIST", "the CPUs that the ranks divide; keep leaves the affinity alone"},
+    {"cores-per-rank", "C", "C whole cores each, in place of an equal part"},
+    {"cores", "all|near", "near leaves far cores unused"},
+    {"mem", "local|bind|none", "prefer the seat's NUMA nodes, allow only them, or set no policy"},
+    {"nic", "auto|none", "point UCX at the nearest network card, or leave the choice to it"},
+    {"visible", "own|all|keep", "the mask: own GPUs; all of the job's, own first; untouched"},
+    {"gpu-ids", "auto|index|uuid", "how the mask is spelled"},
+    {"mps", "auto|on|off", "use NVIDIA MPS where ranks share a GPU, always, or never"},
+    {"share", "PCT|auto", "cap each MPS client at this percentage of the SMs"},
+    {"share-unchecked", "", "accept a share that is not known to give right results"},
+    {"mem-limit", "SIZE", "GPU memory for each MPS client, such as 4G"},
+    {"connections", "N", "work queues for each process (CUDA_DEVICE_MAX_CONNECTIONS)"},
+    {"mps-log-dir", "DIR", "keep MPS's logs here"},
+    {"mps-timeout", "TIME", "how long MPS may take to start (default 20s)"},
+    {"topology", "FILE", "hwloc XML to use in place of discovery"},
+    {"local-rank", "I", "this rank's number on the node, if the launcher gives none", kNotInFiles},
+    {"local-size", "N", "the ranks on the node, if the launcher does not say", kNotInFiles},
+    {"runtime-dir", "DIR", "a node-local place for the private directory (default /tmp)"},
+    {"config", "FILE", "your settings (default ~/.config/gpuseat/config.toml)", kNotInFiles},
+    {"site", "FILE", "the site's settings (default /etc/gpuseat/site.toml)", kNotInFiles},
+});
+
+/// The chosen word's position among the option's choices; the first is the default.
+int chosen(const Settings& settings, std::string_view name) {
+  const Setting* setting = settings.find(name);
+  const auto named = [&](const OptionSpec& option) { return option.name == name; };
+  return setting == nullptr
+             ? 0
+             : setting->as_choice(std::find_if(kSeatOptions.begin(), kSeatOptions.end(), named)->value);
+}
+
+Strings gpu_list(const Settings& settings, std::string_view name) {
+  const Setting* setting = settings.find(name);
+  if (setting == nullptr) return {};
+  const auto refuse = [&] {
+    return setting->refuse("is not a list of GPUs", "give indices or UUIDs, such as 0,2-3 or GPU-4568d7d2");
+  };
+  Strings entries;
+  for (const std::string& piece : split(setting->text(), ',')) {
+    if (upper(piece).starts_with("GPU-") || upper(piece).starts_with("MIG-")) {
+      entries.push_back(piece);
+      continue;
+    }
+    const auto indices = IdSet::from_list(piece);
+    if (!indices || indices->empty() || length(entries) + indices->count() > kMostRanks) throw refuse();
+    for (const int index : indices->ids()) entries.push_back(std::to_string(index));
+  }
+  if (entries.empty()) throw refuse();
+  return entries;
+}
+
+void read_cpus(const Settings& settings, Options& options) {
+  const Setting* setting = settings.find("cpus");
+  const std::string word = setting == nullptr ? "auto" : lower(trim(setting->text()));
+  options.keep_cpus = word == "keep";
+  if (word == "auto" || word == "keep") return;
+  options.cpus = IdSet::from_list(word);
+  if (!options.cpus || options.cpus->empty()) {
+    throw setting->refuse("is not a list of CPUs",
+                          "give auto, keep, or the kernel's numbers, such as 0-7,16");
+  }
+}
+
+void read_share(const Settings& settings, Options& options) {
+  const Setting* setting = settings.find("share");
+  if (setting == nullptr) return;
+  std::string word = lower(trim(setting->text()));
+  options.auto_share = word == "auto";
+  if (options.auto_share) return;
+  if (word.ends_with('%')) word.pop_back();
+  options.share = to_int(word);
+  if (options.share < 1 || options.share > 100) {
+    throw setting->refuse("is out of range", "give auto, or a whole percentage from 1 to 100");
+  }
+}
+
+/// Of two settings that exclude each other, the stronger stands. True if `name` must give way to `rival`.
+bool gives_way(const Settings& settings, std::string_view name, std::string_view rival) {
+  const Setting* setting = settings.find(name);
+  const Setting* other = settings.find(rival);
+  if (setting == nullptr) return false;
+  if (other->level < setting->level) return true;
+  throw setting->refuse(sformat("cannot go with {} {}", other->origin, quoted(other->text())),
+                        "leave one of them out");
+}
+
+void settle_conflicts(const Settings& settings, Options& options) {
+  if (options.mps == MpsMode::kOff) {
+    if (gives_way(settings, "share", "mps")) {
+      options.share.reset();
+      options.auto_share = false;
+    }
+    if (gives_way(settings, "mem-limit", "mps")) options.memory_limit_mib.reset();
+  }
+  if (options.keep_cpus && gives_way(settings, "cores-per-rank", "cpus")) options.cores_per_rank.reset();
+  if (options.gpus_per_rank.value_or(1) != 1 && gives_way(settings, "map-gpu", "gpus-per-rank"))
+    options.map_gpu.clear();
+  if (options.gpus_per_rank == 0 && options.mps == MpsMode::kOn &&
+      gives_way(settings, "mps", "gpus-per-rank")) {
+    options.mps = MpsMode::kAuto;
+  }
+}
+
+std::string what_asks_for_gpus(const Settings& settings, const Options& options) {
+  const std::initializer_list<std::pair<std::string_view, bool>> demands = {
+      {"gpus", true},
+      {"map-gpu", !options.map_gpu.empty()},
+      {"gpus-per-rank", true},
+      {"vendor", options.vendor != VendorChoice::kAuto},
+      {"mps", options.mps == MpsMode::kOn},
+      {"share", options.share.has_value()},
+      {"mem-limit", options.memory_limit_mib.has_value()}};
+  for (const auto& [name, demands_gpu] : demands) {
+    if (demands_gpu && settings.asked(name) && options.gpus_per_rank != 0) return settings.find(name)->origin;
+  }
+  return "";
+}
+
+}  // namespace
+
+OptionSpecs seat_options() { return kSeatOptions; }
+
+Options read_options(const Settings& settings) {
+  Options options;
+  options.ranks = settings.integer("ranks", 1, kMostRanks);
+  options.local_rank = settings.integer("local-rank", 0, kMostRanks - 1);
+  options.local_size = settings.integer("local-size", 1, kMostRanks);
+  options.gpus = gpu_list(settings, "gpus");
+  options.exclude_gpus = gpu_list(settings, "exclude-gpus");
+  options.map_gpu = gpu_list(settings, "map-gpu");
+  options.vendor = static_cast<VendorChoice>(chosen(settings, "vendor"));
+  options.gpus_per_rank = settings.integer("gpus-per-rank", 0, kMostGpus);
+  read_cpus(settings, options);
+  options.cores_per_rank = settings.integer("cores-per-rank", 1, IdSet::kLimit);
+  options.near_cores_only = chosen(settings, "cores") == 1;
+  options.memory = static_cast<MemoryPolicy>(chosen(settings, "mem"));
+  options.choose_nic = chosen(settings, "nic") == 0;
+  if (settings.find("visible") != nullptr)
+    options.visible = static_cast<Visibility>(chosen(settings, "visible"));
+  options.gpu_ids = static_cast<GpuIds>(chosen(settings, "gpu-ids"));
+  options.mps = static_cast<MpsMode>(chosen(settings, "mps"));
+  read_share(settings, options);
+  options.share_unchecked = settings.is_on("share-unchecked");
+  if (const Setting* limit = settings.find("mem-limit")) options.memory_limit_mib = limit->as_mebibytes();
+  options.connections = settings.integer("connections", 1, 32);
+  options.mps_log_directory = settings.text("mps-log-dir");
+  if (const Setting* timeout = settings.find("mps-timeout"))
+    options.mps_timeout_seconds = timeout->as_seconds();
+  options.topology = settings.text("topology");
+  options.runtime_parent = settings.text("runtime-dir", kDefaultRuntimeParent);
+  for (const char* name : {"topology", "runtime-dir", "mps-log-dir"}) {
+    const Setting* path = settings.find(name);
+    if (path != nullptr && path->text().empty())
+      throw path->refuse("is empty", "give a path, or leave it out");
+  }
+  settle_conflicts(settings, options);
+  options.gpus_asked_by = what_asks_for_gpus(settings, options);
+  return options;
+}
+
+}  // namespace gpuseat::config

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "base/id_set.h"
+#include "config/settings.h"
+
+namespace gpuseat {
+
+inline constexpr int kMostRanks = 8192;
+inline constexpr int kMostGpus = 1024;
+
+// In the order of the choices in the table of options.
+enum class VendorChoice { kAuto, kNvidia, kAmd, kIntel };
+enum class MemoryPolicy { kLocal, kBind, kNone };
+enum class Visibility { kOwn, kAll, kKeep };
+enum class GpuIds { kAuto, kIndex, kUuid };
+enum class MpsMode { kAuto, kOn, kOff };
+
+/// How to seat, checked for form. Whether it fits the node is found out later.
+struct Options {
+  std::optional<int> ranks;
+  std::optional<int> local_rank;
+  std::optional<int> local_size;
+
+  Strings gpus;  ///< single indices or UUIDs, as are the next two
+  Strings exclude_gpus;
+  Strings map_gpu;
+  VendorChoice vendor = VendorChoice::kAuto;
+  std::optional<int> gpus_per_rank;
+  /// The flag or variable that makes a GPU a must, if any.
+  std::string gpus_asked_by;
+
+  bool keep_cpus = false;
+  std::optional<IdSet> cpus;
+  std::optional<int> cores_per_rank;
+  bool near_cores_only = false;
+  MemoryPolicy memory = MemoryPolicy::kLocal;
+  bool choose_nic = true;
+
+  std::optional<Visibility> visible;
+  GpuIds gpu_ids = GpuIds::kAuto;
+
+  MpsMode mps = MpsMode::kAuto;
+  bool auto_share = false;
+  std::optional<int> share;
+  bool share_unchecked = false;
+  std::optional<std::int64_t> memory_limit_mib;
+  std::optional<int> connections;
+  std::string mps_log_directory;
+  double mps_timeout_seconds = 20;
+
+  std::string topology;
+  std::string runtime_parent;
+};
+
+namespace config {
+
+inline constexpr const char* kDefaultRuntimeParent =
+    "/tmp";  // TMPDIR can be long, shared, or different for each launch
+
+/// The options that `run` and `plan` share.
+OptionSpecs seat_options();
+Options read_options(const Settings& settings);
+
+}  // namespace config
+}  // namespace gpuseat

@@ -1,0 +1,74 @@
+#include "config/sources.h"
+
+#include <algorithm>
+
+#include "config/options.h"
+#include "os/files.h"
+
+namespace gpuseat::config {
+namespace {
+
+/// A file that was named must exist; one in a usual place need not.
+std::string chosen_file(const Settings& settings, std::string_view option, const Strings& usual_places) {
+  if (const Setting* named = settings.find(option)) return named->text();
+  const auto found = std::find_if(usual_places.begin(), usual_places.end(), os::exists);
+  return found == usual_places.end() ? "" : *found;
+}
+
+Strings user_places(const Environment& env) {
+  if (!env.get("XDG_CONFIG_HOME").empty()) return {env.get("XDG_CONFIG_HOME") + "/gpuseat/config.toml"};
+  if (!env.get("HOME").empty()) return {env.get("HOME") + "/.config/gpuseat/config.toml"};
+  return {};
+}
+
+Strings site_places() {
+  const std::string program = os::own_executable();
+  return {program.substr(0, program.rfind('/')) + "/../etc/gpuseat/site.toml", "/etc/gpuseat/site.toml"};
+}
+
+void add_file(const std::string& path, Level level, Settings& settings, std::vector<TableEntry>& tables) {
+  if (path.empty()) return;
+  for (Entry& entry : read_toml_file(path)) {
+    const std::string name = normal_key(entry.key.front());
+    if (name == "script" || name == "queues") {
+      tables.push_back({std::move(entry), level});
+      continue;
+    }
+    const OptionSpecs options = seat_options();
+    const bool known = std::any_of(options.begin(), options.end(), [&](const OptionSpec& option) {
+      return option.name == name && option.reach == OptionSpec::kEverywhere;
+    });
+    if (!known || entry.key.size() > 1) {
+      throw Error(
+          sformat("{}: {} is not a setting", entry.origin, quoted(join(entry.key, "."))),
+          "keys are named like the options in `gpuseat run --help`, and stand before the first table");
+    }
+    settings.offer(name, {entry.values, sformat("{}: {}", entry.origin, name), level});
+  }
+}
+
+}  // namespace
+
+std::string normal_key(std::string_view key) {
+  std::string name = lower(key);
+  std::replace(name.begin(), name.end(), '_', '-');
+  return name;
+}
+
+void add_variables(Settings& settings, OptionSpecs options, const Environment& env) {
+  for (const OptionSpec& option : options) {
+    if (option.reach >= OptionSpec::kFlagOnly) continue;
+    const std::string variable = variable_name(option.name);
+    const std::string value = env.get(variable);
+    if (!value.empty()) settings.offer(std::string(option.name), {{value}, variable, Level::kVariable});
+  }
+}
+
+std::vector<TableEntry> add_files(Settings& settings, const Environment& env) {
+  std::vector<TableEntry> tables;
+  add_file(chosen_file(settings, "config", user_places(env)), Level::kUserFile, settings, tables);
+  add_file(chosen_file(settings, "site", site_places()), Level::kSiteFile, settings, tables);
+  return tables;
+}
+
+}  // namespace gpuseat::config

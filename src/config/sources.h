@@ -1,0 +1,26 @@
+#pragma once
+
+#include <vector>
+
+#include "base/environment.h"
+#include "config/settings.h"
+#include "config/toml_file.h"
+
+namespace gpuseat::config {
+
+/// An entry under [script] or [queues], which only `gpuseat script` interprets.
+struct TableEntry {
+  Entry entry;
+  Level level;
+};
+
+/// Adds the GPUSEAT_* variables of these options.
+void add_variables(Settings& settings, OptionSpecs options, const Environment& env);
+
+/// Adds the seating options of the user's file and the site's, and returns the entries of their tables.
+std::vector<TableEntry> add_files(Settings& settings, const Environment& env);
+
+/// A key as options are named: in lower case, with hyphens.
+std::string normal_key(std::string_view key);
+
+}  // namespace gpuseat::config

@@ -1,0 +1,150 @@
+#include "launch/attachment.h"
+
+#include <cmath>
+
+#include "base/error.h"
+#include "mps/control.h"
+#include "os/files.h"
+#include "placement/seat_environment.h"
+#include "placement/shares.h"
+#include "placement/sharing.h"
+
+namespace gpuseat::launch {
+namespace {
+
+/// Slurm ends a step's processes with the step, so there a daemon serves no other.
+mps::Scope scope_of(const Launch& launch, const Daemon& daemon) {
+  return {launch.job.name(), daemon.running ? "" : launch.job.step};
+}
+
+/// Text that names the daemon's GPUs and no others, in any cgroup.
+std::string gpu_key(const Plan& plan, const Daemon& daemon) {
+  Strings names;
+  for (const int at : daemon.gpus) {
+    const Gpu& gpu = plan.node.gpus[at];
+    names.push_back(gpu.uuid.empty() ? gpu.at.pci : gpu.uuid);
+  }
+  // A daemon that knows no UUIDs sees all the job's GPUs, and serves the ranks of one.
+  const auto served = std::find_if(plan.seats.begin(), plan.seats.end(), [&](const Seat& seat) {
+    return seat.daemon == &daemon - plan.daemons.data();
+  });
+  const bool unnamed = plan.node.gpus[daemon.gpus.front()].uuid.empty() && plan.visible == Visibility::kOwn;
+  if (unnamed && served != plan.seats.end()) names.push_back(plan.node.gpu_labels(served->gpus));
+  return join(names, ",");
+}
+
+bool dies_with_step(const Launch& launch, const Daemon& daemon) {
+  return !scope_of(launch, daemon).step.empty() && launch.who.launcher != nullptr &&
+         contains(os::read_file("/proc/self/cgroup").value_or(""), "/step_");
+}
+
+mps::Ticket join_daemon(const Launch& launch, const mps::Keepers& keepers, const Daemon& daemon,
+                        const os::ProcessId& process) {
+  return keepers.join(daemon_spec(launch, daemon, scope_of(launch, daemon)), process,
+                      dies_with_step(launch, daemon));
+}
+
+/// Someone may have set a share on the running daemon by hand.
+void check_imposed_share(const Plan& plan, const Daemon& daemon, double imposed) {
+  if (imposed >= plan.options.share.value_or(100) || plan.options.share_unchecked) return;
+  for (const int gpu : daemon.gpus) {
+    placement::require_safe_share(
+        plan.node.gpus[gpu], imposed,
+        sformat("the share of {} that the MPS daemon at {} imposes", imposed, quoted(daemon.directory)));
+  }
+}
+
+}  // namespace
+
+mps::Keepers keepers_for(const Launch& launch) {
+  const Plan& plan = launch.plan;
+  const CoreAllocation& cores = plan.allocation.cores;
+  return mps::Keepers({os::absolute_path(plan.options.runtime_parent),
+                       plan.mps.control_program.value_or(mps::kControlProgram), launch.env,
+                       cores.keep ? cores.widest : cores.common,
+                       os::Milliseconds(std::llround(plan.options.mps_timeout_seconds * 1000))});
+}
+
+mps::DaemonSpec daemon_spec(const Launch& launch, const Daemon& daemon, const mps::Scope& scope) {
+  const Plan& plan = launch.plan;
+  mps::DaemonSpec spec{keepers_for(launch).directory_for(scope, gpu_key(plan, daemon)),
+                       placement::daemon_mask(plan, daemon), "", scope};
+  if (!plan.options.mps_log_directory.empty()) {
+    std::string name =
+        join(filtered(Strings{launch.host, scope.job, scope.step, "gpu" + plan.node.gpu_labels(daemon.gpus)},
+                      [](const std::string& part) { return !part.empty(); }),
+             "-");
+    std::replace(name.begin(), name.end(), '/', '.');
+    spec.log_directory = sformat("{}/{}", os::absolute_path(plan.options.mps_log_directory), name);
+  }
+  return spec;
+}
+
+void locate_daemons(Launch& launch) {
+  for (int index = 0; index < length(launch.plan.daemons); ++index) {
+    Daemon& daemon = launch.plan.daemons[index];
+    if (daemon.foreign) continue;
+    const std::string of_job = daemon_spec(launch, daemon, {launch.job.name(), ""}).directory;
+    try {
+      const auto keeper = keepers_for(launch).status(of_job);
+      daemon.running = keeper && keeper->held;
+    } catch (const Error&) {
+      daemon.running = false;  // attach() says what is wrong with the runtime directory
+    }
+    daemon.directory = daemon_spec(launch, daemon, scope_of(launch, daemon)).directory;
+  }
+}
+
+void attach(Launch& launch, const Ints& ranks) {
+  Plan& plan = launch.plan;
+  Ints wanted;
+  for (const int rank : ranks) {
+    const int daemon = plan.seats[rank].daemon;
+    if (daemon >= 0 && !plan.daemons[daemon].foreign) intern(wanted, daemon);
+  }
+  if (wanted.empty()) return;
+  const auto attempt = [&](int daemon, const auto& step) {
+    try {
+      step();
+    } catch (const Error& error) {
+      if (plan.daemons[daemon].required) throw;
+      intern(plan.remarks.own_warnings,
+             sformat("ranks time-slice their GPU without MPS, because {}", error.what()));
+      placement::do_without(plan, daemon);
+    }
+  };
+  const mps::Keepers keepers = keepers_for(launch);
+  std::map<int, mps::Ticket> tickets;
+  for (const int daemon : wanted) {
+    attempt(daemon, [&] {
+      tickets.emplace(daemon, join_daemon(launch, keepers, plan.daemons[daemon], os::own_process()));
+    });
+  }
+  for (auto& entry : tickets) {
+    double imposed = 100;
+    attempt(entry.first, [&] { imposed = keepers.wait(entry.second); });
+    check_imposed_share(plan, plan.daemons[entry.first], imposed);
+  }
+}
+
+void attach_process(const Launch& launch, int rank, const os::ProcessId& process) {
+  const int daemon = launch.plan.seats[rank].daemon;
+  if (daemon < 0 || launch.plan.daemons[daemon].foreign) return;
+  // The keeper reads the request whether or not anyone waits for its answer.
+  static_cast<void>(join_daemon(launch, keepers_for(launch), launch.plan.daemons[daemon], process));
+}
+
+void terminate_clients(const Launch& launch, const Ints& pids) {
+  if (pids.empty() || !launch.plan.mps.control_program) return;
+  const os::Deadline deadline(os::Milliseconds(10000));
+  for (const Daemon& daemon : launch.plan.daemons) {
+    const mps::Control control(*launch.plan.mps.control_program, daemon.directory, launch.env);
+    for (const int server : control.servers(deadline).value_or(Ints())) {
+      for (const int client : control.clients(server, deadline)) {
+        if (holds(pids, client)) control.terminate_client(server, client, deadline);
+      }
+    }
+  }
+}
+
+}  // namespace gpuseat::launch

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "launch/launch.h"
+#include "mps/keepers.h"
+
+/// Between a plan's daemons and the keepers that run them.
+namespace gpuseat::launch {
+
+mps::Keepers keepers_for(const Launch& launch);
+/// What a keeper needs to start one of the plan's daemons for this scope.
+mps::DaemonSpec daemon_spec(const Launch& launch, const Daemon& daemon, const mps::Scope& scope);
+
+/// Gives each of gpuseat's daemons its directory: that of `gpuseat mps start`, if it ran in this job.
+void locate_daemons(Launch& launch);
+
+/// Returns once the daemons of these ranks are ready, and will stay so while this process lives.
+/// Ranks whose daemon cannot be had are left to time-slice, with a warning, if the plan allows that.
+void attach(Launch& launch, const Ints& ranks);
+
+/// Keeps a rank's daemon, which is running, for another process as well.
+void attach_process(const Launch& launch, int rank, const os::ProcessId& process);
+
+/// Cancels the GPU work of those of these processes that are MPS clients, so that they can safely be killed.
+void terminate_clients(const Launch& launch, const Ints& pids);
+
+}  // namespace gpuseat::launch

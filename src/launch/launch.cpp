@@ -1,0 +1,104 @@
+#include "launch/launch.h"
+
+#include "base/error.h"
+#include "launch/attachment.h"
+#include "mps/control.h"
+#include "mps/survey.h"
+#include "placement/gpu_selection.h"
+#include "placement/seating.h"
+#include "rank/claim.h"
+#include "rank/job_cores.h"
+#include "topology/discovery.h"
+
+namespace gpuseat::launch {
+namespace {
+
+Node find_node(const Launch& launch, const Options& options, Purpose purpose) {
+  const topology::Source source{options.topology, purpose != Purpose::kShow || options.topology.empty()};
+  if (purpose != Purpose::kRun) return topology::discover(source);
+  return topology::discover_cached(source, os::RuntimeDirectory(options.runtime_parent), launch.env,
+                                   launch.job.name());
+}
+
+MpsFacts find_mps(const Node& node, const Options& options, const Environment& env, Purpose purpose,
+                  Remarks& remarks) {
+  const auto is_nvidia = [](const Gpu& gpu) { return gpu.vendor == Vendor::kNvidia; };
+  if (std::none_of(node.gpus.begin(), node.gpus.end(), is_nvidia) || options.gpus_per_rank == 0) return {};
+  // A login node's lack of MPS says nothing about the node in the file.
+  if (purpose == Purpose::kShow && !options.topology.empty())
+    return {.control_program = mps::kControlProgram};
+  return mps::survey(env, remarks);
+}
+
+int one_rank_for_each_gpu(const Node& node, const Options& options, GpuAllocation gpus) {
+  Remarks unheard;
+  placement::select_gpus(node, options, gpus, unheard);
+  if (!options.map_gpu.empty()) return length(options.map_gpu);
+  return std::max(1, length(gpus.gpus) / std::max(1, options.gpus_per_rank.value_or(1)));
+}
+
+/// Whether this process plans for ranks that it starts itself, or only shows, rather than being one of them.
+bool plans_for_all(const Launch& launch, const Options& options, Purpose purpose) {
+  const rank::Identity& who = launch.who;
+  if (who.size == 1) return options.ranks || purpose == Purpose::kShow;
+  if (options.ranks && options.ranks != who.size) {
+    throw Error(
+        sformat("-n {} contradicts {}, which started {} on this node", *options.ranks,
+                who.launcher == nullptr ? "--local-size" : who.launcher->name, counted(who.size, "rank")),
+        "leave out -n, or start gpuseat once on each node");
+  }
+  return false;
+}
+
+/// The cores that one process has are all its ranks', whoever bound it.
+void share_out_own_cores(CoreAllocation& cores, const Options& options, int ranks) {
+  if (!cores.keep) return;
+  cores.common = cores.pool;
+  cores.keep = options.keep_cpus;
+  cores.kept.assign(cores.keep ? ranks : 0, cores.pool);
+}
+
+int settle_rank(const Launch& launch, const Options& options, Purpose purpose) {
+  if (launch.who.rank || purpose != Purpose::kRun) return launch.who.rank.value_or(0);
+  return rank::claim_local_rank(os::RuntimeDirectory(options.runtime_parent),
+                                sformat("{} {}", launch.host, launch.job.name()), launch.who.size);
+}
+
+}  // namespace
+
+Launch prepare(const Options& options, const Environment& env, Purpose purpose) {
+  rank::Surroundings around = rank::look_around(env);
+  if (purpose == Purpose::kRun || options.topology.empty()) rank::add_confinement(around);
+  Launch launch{{}, env, rank::find_job(env), {}, around.host};
+  if (purpose != Purpose::kShow || !options.ranks) launch.who = rank::identify(around, launch.job, options);
+  const bool for_all = plans_for_all(launch, options, purpose);
+  launch.who.rank = settle_rank(launch, options, purpose);
+
+  Node node = find_node(launch, options, purpose);
+  Allocation allocation;
+  Remarks& remarks = allocation.remarks;
+  if (launch.who.launcher != nullptr) {
+    remarks.reasons.push_back(sformat("{} made this local rank {} of {}", launch.who.launcher->name,
+                                      launch.who.rank.value_or(0), launch.who.size));
+  }
+  MpsFacts mps = find_mps(node, options, env, purpose, remarks);
+  const rank::Asker asker{around, launch.job, launch.who, options};
+  rank::JobGpus gpus =
+      rank::find_job_gpus(node, asker, mps.foreign ? mps.foreign->mask : std::nullopt, remarks);
+  if (mps.foreign) mps.foreign->gpus = gpus.daemon_gpus;
+  allocation.gpus = std::move(gpus.allocation);
+  allocation.cores = rank::find_job_cores(node, asker, remarks);
+  allocation.ranks_pick_gpu = launch.who.has(rank::Launcher::kRanksPickGpu);
+  if (for_all) {
+    allocation.ranks = options.ranks ? *options.ranks : one_rank_for_each_gpu(node, options, allocation.gpus);
+    share_out_own_cores(allocation.cores, options, allocation.ranks);
+  } else {
+    allocation.ranks = launch.who.size;
+    allocation.own_rank = launch.who.rank;
+  }
+  launch.plan = placement::make_plan(std::move(node), options, std::move(allocation), std::move(mps), env);
+  locate_daemons(launch);
+  return launch;
+}
+
+}  // namespace gpuseat::launch

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string>
+
+#include "placement/plan.h"
+#include "rank/identity.h"
+
+namespace gpuseat::launch {
+
+enum class Purpose {
+  kShow,    ///< `plan`: all seats, for this node or a described one
+  kDryRun,  ///< what `run` would do, with nothing started
+  kRun,
+};
+
+/// A plan with the circumstances that it was made in.
+struct Launch {
+  Plan plan;
+  Environment env;
+  rank::Job job;
+  rank::Identity who;
+  std::string host;
+};
+
+/// Gathers the facts and makes the plan. Only kRun writes anything, and only in the runtime directory.
+Launch prepare(const Options& options, const Environment& env, Purpose purpose);
+
+}  // namespace gpuseat::launch

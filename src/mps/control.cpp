@@ -1,0 +1,71 @@
+#include "mps/control.h"
+
+#include "os/files.h"
+#include "os/spawn.h"
+
+namespace gpuseat::mps {
+namespace {
+
+/// The lines that are pids. An unknown command is answered in words, with status 0.
+Ints pids_in(const std::string& reply) {
+  Ints pids;
+  for (const std::string& line : split(reply, '\n')) {
+    if (const int pid = to_int(line).value_or(0); pid > 0) pids.push_back(pid);
+  }
+  return pids;
+}
+
+}  // namespace
+
+Control::Control(std::string program, const std::string& directory, Environment env)
+    : program_(std::move(program)), env_(std::move(env)) {
+  env_.set(kPipeVariable, directory);
+}
+
+std::optional<std::string> Control::ask(const std::string& command, const os::Deadline& deadline) const {
+  const os::Finished finished = os::run_helper({{program_}, env_, command + "\n"}, deadline);
+  if (finished.status != 0) return std::nullopt;
+  return std::string(trim(finished.output));
+}
+
+std::optional<Ints> Control::servers(const os::Deadline& deadline) const {
+  const auto reply = ask("get_server_list", deadline);
+  if (!reply) return std::nullopt;
+  return pids_in(*reply);
+}
+
+Ints Control::clients(int server, const os::Deadline& deadline) const {
+  return pids_in(ask(sformat("get_client_list {}", server), deadline).value_or(""));
+}
+
+std::string Control::state(int server, const os::Deadline& deadline) const {
+  const std::string reply = ask(sformat("get_server_status {}", server), deadline).value_or("");
+  return words(reply).size() == 1 ? upper(reply) : "";
+}
+
+std::optional<double> Control::share(const Ints& servers, const os::Deadline& deadline) const {
+  if (!servers.empty()) {
+    const auto reply = ask(sformat("get_active_thread_percentage {}", servers.front()), deadline);
+    if (const auto percent = to_double(reply.value_or(""))) return percent;
+  }
+  return to_double(ask("get_default_active_thread_percentage", deadline).value_or(""));
+}
+
+void Control::terminate_client(int server, int client, const os::Deadline& deadline) const {
+  // Whatever the answer, the signal must follow: the command does not end the process.
+  static_cast<void>(ask(sformat("terminate_client {} {}", server, client), deadline));
+}
+
+std::optional<DaemonProcess> daemon_process(const std::string& directory) {
+  const auto pid = to_int(os::read_file(sformat("{}/{}.pid", directory, kControlProgram)).value_or(""));
+  const auto status = pid ? os::process_status(*pid) : std::nullopt;
+  const auto env = status ? os::process_environment(status->id.pid) : std::nullopt;
+  if (!status || !env) return std::nullopt;
+  const auto named = os::file_status(env->find(kPipeVariable).value_or(kDefaultDirectory));
+  const auto wanted = os::file_status(directory);
+  if (!named || !wanted || named->st_dev != wanted->st_dev || named->st_ino != wanted->st_ino)
+    return std::nullopt;
+  return DaemonProcess{status->id, *env};
+}
+
+}  // namespace gpuseat::mps

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "base/environment.h"
+#include "base/lists.h"
+#include "os/process.h"
+#include "placement/seat_environment.h"
+
+namespace gpuseat::mps {
+
+using placement::kPipeVariable;
+inline constexpr const char* kControlProgram = "nvidia-cuda-mps-control";
+inline constexpr const char* kLogVariable = "CUDA_MPS_LOG_DIRECTORY";
+inline constexpr const char* kDefaultDirectory = "/tmp/nvidia-mps";
+
+/// Talks to one daemon through NVIDIA's control program. Every answer is absent, or empty, when no daemon
+/// gives one by the deadline.
+class Control {
+ public:
+  Control(std::string program, const std::string& directory, Environment env);
+
+  [[nodiscard]] std::optional<std::string> ask(const std::string& command,
+                                               const os::Deadline& deadline) const;
+
+  /// The pids of its servers. The daemon answers only once a server that is starting is up or has failed.
+  [[nodiscard]] std::optional<Ints> servers(const os::Deadline& deadline) const;
+  [[nodiscard]] Ints clients(int server, const os::Deadline& deadline) const;
+  /// INITIALIZING, ACTIVE or FAULT; empty with drivers that lack the command.
+  [[nodiscard]] std::string state(int server, const os::Deadline& deadline) const;
+  /// The most that a new client gets: the running server's percentage, else the daemon's default.
+  [[nodiscard]] std::optional<double> share(const Ints& servers, const os::Deadline& deadline) const;
+
+  /// Cancels a client's GPU work, after which a signal cannot harm the server's other clients.
+  void terminate_client(int server, int client, const os::Deadline& deadline) const;
+
+ private:
+  std::string program_;
+  Environment env_;
+};
+
+struct DaemonProcess {
+  os::ProcessId id;
+  Environment env;
+};
+
+/// The process behind a pipe directory, if it is this user's and its pid file still tells the truth.
+std::optional<DaemonProcess> daemon_process(const std::string& directory);
+
+}  // namespace gpuseat::mps

@@ -1,0 +1,194 @@
+#include "mps/keeper.h"
+
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "base/error.h"
+#include "mps/own_daemon.h"
+#include "os/files.h"
+#include "os/local_socket.h"
+#include "os/runtime_directory.h"
+
+namespace gpuseat::mps {
+namespace {
+
+using os::Deadline;
+using os::Descriptor;
+using os::Milliseconds;
+
+constexpr int kPollWithoutPidfdMs = 100;
+
+/// SIGTERM becomes an event: the ranks get it too, and may need their daemon to write a checkpoint.
+Descriptor listen_for_termination() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGTERM);
+  ::pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  return Descriptor(::signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK));
+}
+
+/// NVIDIA advises 16384 descriptors for the server, and the keeper has one for each rank.
+void raise_descriptor_limit() {
+  rlimit limit{};
+  ::getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = std::max(limit.rlim_cur, std::min<rlim_t>(limit.rlim_max, 65536));
+  ::setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+class Keeper {
+ public:
+  Keeper(const Strings& arguments, const Environment& env)
+      : runtime_(arguments[0]),
+        directory_(env.get(kPipeVariable)),
+        description_(join({arguments[3], arguments[4], env.get("CUDA_VISIBLE_DEVICES")}, "\n")),
+        daemon_(arguments[1], env, Milliseconds(to_int(arguments[2]).value_or(0))) {}
+
+  void run() {
+    for (;;) {
+      serve_waiting();
+      daemon_.notice_death();
+      drop_ended();
+      if (idle() && !hurry_) watch_clients();
+      if (!idle()) {
+        wait_for_event();
+      } else if (retire()) {
+        break;
+      }
+    }
+    answer_stops("stopped");
+  }
+
+ private:
+  [[nodiscard]] bool idle() const { return members_.empty() && holders_.empty() && !held_for_good_; }
+  [[nodiscard]] bool someone_waits() const { return listener_.wait_readable(Deadline(Milliseconds(0))); }
+
+  void drop_ended() {
+    const auto ended = [](const os::ProcessWatch& watch) { return watch.ended(); };
+    std::erase_if(members_, ended);
+    std::erase_if(holders_, ended);
+  }
+
+  /// A rank's children, and programs that were given the directory by hand, may still be computing.
+  void watch_clients() {
+    for (const os::ProcessId& client : daemon_.clients()) members_.emplace_back(client);
+    drop_ended();
+  }
+
+  void release_hold() {
+    holders_.clear();
+    held_for_good_ = false;
+  }
+
+  void answer_stops(const std::string& reply) {
+    for (const Descriptor& connection : std::exchange(stoppers_, {})) os::send_message(connection, reply);
+  }
+
+  void wait_for_event() {
+    answer_stops(sformat("busy {}", members_.size()));
+    std::vector<pollfd> events{{termination_.get(), POLLIN, 0}, {listener_.get(), POLLIN, 0}};
+    for (const auto* watches : {&members_, &holders_}) {
+      for (const os::ProcessWatch& watch : *watches) events.push_back({watch.descriptor(), POLLIN, 0});
+    }
+    if (daemon_.watch() != nullptr) events.push_back({daemon_.watch()->descriptor(), POLLIN, 0});
+    const bool must_poll =
+        std::any_of(events.begin(), events.end(), [](const pollfd& event) { return event.fd < 0; });
+    ::poll(events.data(), events.size(), must_poll ? kPollWithoutPidfdMs : -1);
+    signalfd_siginfo signal{};
+    if (::read(termination_.get(), &signal, sizeof(signal)) > 0) release_hold();
+  }
+
+  /// One attempt to start answers everyone who waited through it.
+  void serve_waiting() {
+    std::string failure;
+    while (Descriptor connection = os::accept_from(listener_)) {
+      const Strings request =
+          words(os::receive_message(connection, Deadline(Milliseconds(1000))).value_or(""));
+      if (request.empty()) continue;
+      if (request[0] == "status") {
+        const bool held = held_for_good_ || !holders_.empty();
+        os::send_message(connection, sformat("{}\n{}\n{}", description_, held ? 1 : 0, members_.size()));
+      } else if (request[0] == "stop") {
+        release_hold();
+        stoppers_.push_back(std::move(connection));
+      } else if (request.size() >= 3) {
+        os::send_message(connection, admit(request, failure));
+      }
+    }
+  }
+
+  std::string admit(const Strings& request, std::string& failure) {
+    if (!failure.empty()) return failure;
+    double share = 0;
+    try {
+      share = daemon_.make_ready();
+    } catch (const Error& error) {
+      return failure = sformat("failed {}", error.what());
+    }
+    const os::ProcessId process{to_int(request[1]).value_or(0), to_uint64(request[2]).value_or(0)};
+    if (request[0] == "join") {
+      members_.emplace_back(process);
+      hurry_ = request.back() == "hurry";
+    } else if (process.pid == 0) {
+      held_for_good_ = true;
+    } else {
+      holders_.emplace_back(process);
+    }
+    return sformat("ready {}", share);
+  }
+
+  /// False if a rank has come meanwhile. No new keeper can start before this one's daemon has left the GPU,
+  /// except in a hurry: Slurm kills a step's cgroup a moment after its last task, so then the files go first.
+  bool retire() {
+    if (someone_waits()) return false;
+    if (!hurry_) daemon_.stop();
+    {
+      const Descriptor lock = lock_if_still_there();
+      if (someone_waits()) return false;
+      os::remove_tree(directory_);
+      ::unlink(keeper_socket(directory_).c_str());
+      listener_.close();
+    }
+    daemon_.kill();
+    return true;
+  }
+
+  /// A cleaner of /tmp may have taken the runtime directory, which must not be made anew.
+  [[nodiscard]] Descriptor lock_if_still_there() const {
+    return os::exists(runtime_.path()) ? runtime_.lock() : Descriptor();
+  }
+
+  os::RuntimeDirectory runtime_;
+  std::string directory_;
+  std::string description_;
+  Descriptor listener_{kListenerDescriptor};
+  Descriptor termination_ = listen_for_termination();
+  OwnDaemon daemon_;
+  std::vector<os::ProcessWatch> members_;
+  std::vector<os::ProcessWatch> holders_;
+  std::vector<Descriptor> stoppers_;
+  bool held_for_good_ = false;
+  bool hurry_ = false;
+};
+
+}  // namespace
+
+int run_keeper(const Strings& arguments) {
+  const Environment env = Environment::current();
+  // It removes that directory when it ends.
+  if (arguments.size() != 5 ||
+      !env.get(kPipeVariable).starts_with(os::RuntimeDirectory(arguments[0]).file("mps-"))) {
+    throw Error(sformat("{} is started by gpuseat itself", kKeeperCommand), "use `gpuseat mps start`");
+  }
+  ::prctl(PR_SET_NAME, "gpuseat-keeper");
+  ::prctl(PR_SET_CHILD_SUBREAPER, 1);
+  raise_descriptor_limit();
+  Keeper(arguments, env).run();
+  return 0;
+}
+
+}  // namespace gpuseat::mps

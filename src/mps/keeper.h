@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+
+#include "base/text.h"
+
+/// A keeper is a small process that owns one MPS daemon. It starts the daemon for the first rank that asks,
+/// watches the ranks' processes, and after the last has ended, however it did, stops the daemon and itself.
+///
+/// It listens at the daemon's pipe directory plus ".sock". One message goes each way:
+///
+///     join PID STARTED [hurry]   ready SHARE | failed TEXT    the daemon stays while that process lives
+///     hold PID STARTED           likewise                     the same until `stop`; PID 0 is no process
+///     stop                       stopped | busy PROCESSES
+///     status                     JOB, STEP, MASK, HELD and PROCESSES, a line each
+///
+/// The socket is made before the directory and removed after it, both under the runtime directory's lock.
+namespace gpuseat::mps {
+
+/// The hidden command through which gpuseat starts itself as a keeper.
+inline constexpr const char* kKeeperCommand = "mps-keeper";
+inline constexpr int kListenerDescriptor = 3;
+
+inline std::string keeper_socket(const std::string& directory) { return directory + ".sock"; }
+
+/// The arguments are: the runtime directory's parent, the control program, the timeout in ms, the job, the
+/// step. The daemon's variables are the keeper's own.
+int run_keeper(const Strings& arguments);
+
+}  // namespace gpuseat::mps

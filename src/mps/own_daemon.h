@@ -1,0 +1,52 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "mps/control.h"
+
+namespace gpuseat::mps {
+
+/// The daemon that a keeper owns. The keeper is a subreaper, so the daemon and its server descend from it.
+class OwnDaemon {
+ public:
+  /// `env` names the pipe and log directories and the GPUs. Takes over a daemon that a killed keeper left.
+  OwnDaemon(std::string program, Environment env, os::Milliseconds timeout);
+
+  /// Returns once the daemon answers and its server is active, starting them if need be, with the share
+  /// that the daemon imposes. Throws with the logs otherwise.
+  double make_ready();
+
+  /// Null when there is no daemon, or no way to tell its process.
+  [[nodiscard]] const os::ProcessWatch* watch() const { return process_ ? &*process_ : nullptr; }
+  /// Keeps the logs of a daemon that has died, and ends what it left.
+  void notice_death();
+
+  [[nodiscard]] std::vector<os::ProcessId> clients() const;
+  /// Asks the daemon to quit, and ends it if it does not.
+  void stop();
+  /// Ends the daemon without a word, for when its directory is already gone.
+  void kill();
+
+ private:
+  void start(const os::Deadline& deadline);
+  Ints start_server(const os::Deadline& deadline);
+  void require_active(const Ints& servers, const os::Deadline& deadline);
+  [[noreturn]] void fail(const std::string& cause);
+  [[nodiscard]] std::string control_log() const;
+  [[nodiscard]] std::string keep_logs(const std::string& text) const;
+
+  std::string program_;
+  Environment env_;
+  std::string directory_;
+  os::Milliseconds timeout_;
+  Control control_;
+  bool running_ = false;
+  std::optional<os::ProcessWatch> process_;
+  std::string start_output_;
+  double share_ = 100;
+  os::Deadline trusted_until_{os::Milliseconds(0)};
+};
+
+}  // namespace gpuseat::mps

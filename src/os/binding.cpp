@@ -1,0 +1,55 @@
+#include "os/binding.h"
+
+#include <linux/mempolicy.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <vector>
+
+namespace gpuseat::os {
+namespace {
+
+using Words = std::vector<std::uint64_t>;
+
+constexpr std::size_t kMaskWords = IdSet::kLimit / 64;
+constexpr int kPreferMany = 5;  // MPOL_PREFERRED_MANY, since Linux 5.15
+
+bool set_policy(int mode, const IdSet& numa_nodes) {
+  const Words& words = numa_nodes.words();
+  return ::syscall(SYS_set_mempolicy, mode, words.data(), words.size() * 64 + 1) == 0;
+}
+
+}  // namespace
+
+std::optional<IdSet> affinity(pid_t pid) {
+  Words words(kMaskWords);
+  if (::syscall(SYS_sched_getaffinity, pid, words.size() * sizeof(words[0]), words.data()) < 0) {
+    return std::nullopt;
+  }
+  return IdSet::from_words(std::move(words));
+}
+
+bool set_affinity(const IdSet& cpus) {
+  const Words& words = cpus.words();
+  return ::syscall(SYS_sched_setaffinity, 0, words.size() * sizeof(std::uint64_t), words.data()) == 0;
+}
+
+IdSet cpuset() {
+  // The kernel clips a request for everything, which spares us finding and reading cgroups v1 and v2.
+  IdSet before = affinity().value_or(IdSet());
+  if (!set_affinity(IdSet::from_words(Words(kMaskWords, ~std::uint64_t{0})))) return before;
+  IdSet widest = affinity().value_or(before);
+  static_cast<void>(set_affinity(before));
+  return widest;
+}
+
+bool prefer_memory(const IdSet& numa_nodes) {
+  if (numa_nodes.count() == 1) return set_policy(MPOL_PREFERRED, numa_nodes);
+  // Older kernels prefer one node at most; their default, the node of the running CPU, comes to the same.
+  return set_policy(kPreferMany, numa_nodes) || (errno == EINVAL && set_policy(MPOL_DEFAULT, IdSet()));
+}
+
+bool bind_memory(const IdSet& numa_nodes) { return set_policy(MPOL_BIND, numa_nodes); }
+
+}  // namespace gpuseat::os

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace gpuseat::os {
+
+using Milliseconds = std::chrono::milliseconds;
+
+/// A moment after which a wait gives up.
+class Deadline {
+ public:
+  explicit Deadline(Milliseconds from_now) : end_(Clock::now() + from_now) {}
+  [[nodiscard]] bool passed() const { return Clock::now() >= end_; }
+  /// The time left, as poll() takes it.
+  [[nodiscard]] int left_ms() const;
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point end_;
+};
+
+/// Paces the retries of something that offers no event to wait for: 0.1 ms at first, 20 ms at most.
+class Backoff {
+ public:
+  /// Waits a little; false once the deadline has passed.
+  bool wait(const Deadline& deadline);
+
+ private:
+  std::chrono::microseconds pause_{100};
+};
+
+/// An open file descriptor, closed with its owner.
+class Descriptor {
+ public:
+  Descriptor() = default;
+  explicit Descriptor(int number) : number_(number) {}
+  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
+  Descriptor& operator=(Descriptor&& other) noexcept;
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+  ~Descriptor() { close(); }
+
+  /// open(2), never inherited by a program. On failure the result is false and errno says why.
+  static Descriptor open(const std::string& path, int flags, unsigned mode = 0600);
+
+  [[nodiscard]] int get() const { return number_; }
+  explicit operator bool() const { return number_ >= 0; }
+  void close();
+
+  [[nodiscard]] bool write_all(std::string_view data) const;
+  /// Reads to the end, or until more than `limit` bytes have come. Nothing on an error.
+  [[nodiscard]] std::optional<std::string> read_all(std::size_t limit) const;
+  /// Reads a pipe or socket until its writers have gone. Nothing if the deadline comes first.
+  [[nodiscard]] std::optional<std::string> read_until_closed(const Deadline& deadline) const;
+  [[nodiscard]] bool wait_readable(const Deadline& deadline) const;
+  /// An exclusive flock, held until this descriptor closes.
+  [[nodiscard]] bool lock(const Deadline& deadline) const;
+
+ private:
+  int number_ = -1;
+};
+
+struct Pipe {
+  Descriptor read_end;
+  Descriptor write_end;
+};
+Pipe make_pipe();
+
+/// A file in memory: a child can write to it without ever blocking, and its heirs cannot hold up a reader.
+Descriptor memory_file(std::string_view content = "");
+
+}  // namespace gpuseat::os

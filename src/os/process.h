@@ -1,0 +1,56 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/environment.h"
+#include "os/descriptor.h"
+
+namespace gpuseat::os {
+
+/// A process for good: pids are reused, but not with the same start time.
+struct ProcessId {
+  pid_t pid = 0;
+  std::uint64_t started = 0;
+  bool operator==(const ProcessId&) const = default;
+};
+
+struct ProcessStatus {
+  ProcessId id;
+  pid_t parent = 0;
+  std::string name;
+};
+
+/// Nothing for a process that has ended, even if it has not been reaped.
+std::optional<ProcessStatus> process_status(pid_t pid);
+ProcessId own_process();
+bool is_running(const ProcessId& process);
+/// The variables that a process started with, if it is this user's.
+std::optional<Environment> process_environment(pid_t pid);
+/// Whether a signal would end the process outright, as it neither catches, blocks nor ignores it.
+bool would_die_of(pid_t pid, int signal);
+/// The running children of a process, their children, and so on.
+std::vector<ProcessId> descendants(pid_t pid);
+void signal_process(const ProcessId& process, int signal);
+
+/// Tells when a process has ended, which need not be our child.
+class ProcessWatch {
+ public:
+  explicit ProcessWatch(const ProcessId& process);
+
+  [[nodiscard]] const ProcessId& process() const { return process_; }
+  /// Readable once the process has ended. Negative before Linux 5.3: then ask ended() from time to time.
+  [[nodiscard]] int descriptor() const { return handle_.get(); }
+  [[nodiscard]] bool ended() const;
+  [[nodiscard]] bool wait(const Deadline& deadline) const;
+
+ private:
+  ProcessId process_;
+  Descriptor handle_;
+};
+
+}  // namespace gpuseat::os

@@ -1,0 +1,134 @@
+#include "os/spawn.h"
+
+#include <fcntl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cerrno>
+
+#include "base/error.h"
+#include "base/lists.h"
+#include "os/files.h"
+#include "os/process.h"
+
+namespace gpuseat::os {
+namespace {
+
+constexpr std::size_t kLongestOutput = 64 * kMebibyte;
+
+std::vector<char*> pointers(Strings& strings) {
+  std::vector<char*> list;
+  list.reserve(strings.size() + 1);
+  for (std::string& text : strings) list.push_back(text.data());
+  list.push_back(nullptr);
+  return list;
+}
+
+int reap(pid_t child) {
+  int status = 0;
+  TEMP_FAILURE_RETRY(::waitpid(child, &status, 0));
+  return shell_status(status);
+}
+
+bool ends_by(pid_t child, const Deadline& deadline) {
+  const auto status = process_status(child);
+  return !status || ProcessWatch(status->id).wait(deadline);
+}
+
+}  // namespace
+
+pid_t fork_child(const std::function<int()>& body) {
+  const pid_t child = ::fork();
+  if (child < 0) {
+    throw Error("cannot start a process: " + errno_text(errno), "start fewer, or raise `ulimit -u`");
+  }
+  if (child > 0) return child;
+  try {
+    ::_exit(body());
+  } catch (...) {
+    ::_exit(kStatusFailure);
+  }
+}
+
+void fork_detached(const std::function<int()>& body) {
+  const ChildStatusGuard guard;
+  const pid_t middle = fork_child([&] {
+    ::setsid();
+    fork_child(body);
+    return 0;
+  });
+  if (reap(middle) != 0) throw Error("cannot start a background process", "raise `ulimit -u`");
+}
+
+void keep_only_descriptors(const std::vector<int>& sources) {
+  // Copies come first, since a source may sit where another is to go.
+  Ints copies;
+  for (const int source : sources) {
+    copies.push_back(::fcntl(source >= 0 ? source : ::open("/dev/null", O_RDWR), F_DUPFD, length(sources)));
+  }
+  for (int target = 0; target < length(copies); ++target) ::dup2(copies[target], target);
+  for (const std::string& name : list_directory("/proc/self/fd")) {
+    const int number = to_int(name).value_or(0);
+    if (number >= length(sources)) ::close(number);
+  }
+}
+
+void reset_signals(const std::vector<int>& ignored) {
+  for (int signal = 1; signal < NSIG; ++signal) {
+    static_cast<void>(std::signal(signal, holds(ignored, signal) ? SIG_IGN : SIG_DFL));
+  }
+  sigset_t none;
+  sigemptyset(&none);
+  ::pthread_sigmask(SIG_SETMASK, &none, nullptr);
+}
+
+int execute(const Strings& command, const Environment& env) {
+  Strings arguments = command;
+  Strings entries = env.entries();
+  ::execvpe(arguments.front().c_str(), pointers(arguments).data(), pointers(entries).data());
+  return errno;
+}
+
+int shell_status(int wait_status) {
+  return WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
+}
+
+ChildStatusGuard::ChildStatusGuard() {
+  struct sigaction plain {};
+  plain.sa_handler = SIG_DFL;
+  ::sigaction(SIGCHLD, &plain, &before_);
+}
+
+void ChildStatusGuard::restore() const { ::sigaction(SIGCHLD, &before_, nullptr); }
+
+Finished run_forked(const std::function<int(const Descriptor&)>& body, const Deadline& deadline) {
+  const ChildStatusGuard guard;
+  const Descriptor output = memory_file();
+  const pid_t child = fork_child([&] { return body(output); });
+  Finished finished;
+  if (ends_by(child, deadline)) {
+    finished.status = reap(child);
+  } else {
+    ::kill(child, SIGKILL);
+    // A process stuck inside a driver outlasts even SIGKILL.
+    if (ends_by(child, Deadline(Milliseconds(1000)))) reap(child);
+  }
+  ::lseek(output.get(), 0, SEEK_SET);
+  finished.output = output.read_all(kLongestOutput).value_or("");
+  return finished;
+}
+
+Finished run_helper(const Helper& helper, const Deadline& deadline) {
+  const Descriptor input = memory_file(helper.input);
+  return run_forked(
+      [&](const Descriptor& output) {
+        keep_only_descriptors({input.get(), output.get(), output.get()});
+        reset_signals(helper.ignored_signals);
+        const int reason = execute(helper.command, helper.env);
+        static_cast<void>(Descriptor(STDERR_FILENO).write_all(errno_text(reason)));
+        return kStatusNotFound;
+      },
+      deadline);
+}
+
+}  // namespace gpuseat::os

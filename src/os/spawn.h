@@ -1,0 +1,63 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <csignal>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/environment.h"
+#include "os/descriptor.h"
+
+namespace gpuseat::os {
+
+/// Runs `body` in a forked child, which exits with the result. An exception gives status 125.
+pid_t fork_child(const std::function<int()>& body);
+/// Runs `body` in a session of its own, as no child of ours: a program must not find children it never made.
+void fork_detached(const std::function<int()>& body);
+
+/// In a child: makes these descriptors 0, 1, 2 and so on (/dev/null for -1), and closes every other.
+void keep_only_descriptors(const std::vector<int>& sources);
+/// In a child: no signal blocked or ignored, but for the ones named.
+void reset_signals(const std::vector<int>& ignored = {});
+/// Becomes the program, found as a shell would find it. Returns errno if that fails.
+int execute(const Strings& command, const Environment& env);
+
+/// An exit status as a shell gives it: 128 plus the signal for a process that was killed.
+int shell_status(int wait_status);
+
+/// Keeps the exit statuses of children readable even if SIGCHLD came in ignored, and restores that
+/// afterwards.
+class ChildStatusGuard {
+ public:
+  ChildStatusGuard();
+  ChildStatusGuard(const ChildStatusGuard&) = delete;
+  ChildStatusGuard& operator=(const ChildStatusGuard&) = delete;
+  ~ChildStatusGuard() { restore(); }
+  void restore() const;
+
+ private:
+  struct sigaction before_ {};
+};
+
+struct Finished {
+  std::optional<int> status;  ///< absent when the deadline passed and the child was killed
+  std::string output;
+};
+
+/// Runs `body` in a child and collects what it writes to the descriptor it is given.
+Finished run_forked(const std::function<int(const Descriptor&)>& body, const Deadline& deadline);
+
+struct Helper {
+  Strings command;
+  Environment env;
+  std::string input = {};
+  std::vector<int> ignored_signals = {};
+};
+
+/// Runs a helper program with none of our descriptors, and collects its output and errors.
+Finished run_helper(const Helper& helper, const Deadline& deadline);
+
+}  // namespace gpuseat::os

@@ -1,0 +1,95 @@
+#include "placement/gpu_selection.h"
+
+#include "base/error.h"
+#include "rank/gpu_mask.h"
+
+namespace gpuseat::placement {
+namespace {
+
+/// The GPUs that an entry names: one, or the parts of one card.
+Ints named_gpus(const Node& node, std::string_view option, const std::string& entry) {
+  const auto index = to_int(entry);
+  Ints named = filtered(first_numbers(length(node.gpus)), [&](int at) {
+    return index ? node.gpus[at].index == index : rank::uuid_names(entry, node.gpus[at]);
+  });
+  if (named.empty()) {
+    IdSet indices;
+    for (const Gpu& gpu : node.gpus) indices.add(std::max(gpu.index, 0));
+    throw Error(sformat("{} names GPU {}, which does not exist on this node", option, quoted(entry)),
+                sformat("choose from {}, or from the UUIDs in `gpuseat plan --json`", indices.list()));
+  }
+  if (node.gpus[named.front()].index != node.gpus[named.back()].index) {
+    throw Error(sformat("{}: {} fits several GPUs", option, quoted(entry)), "give more of the UUID");
+  }
+  return named;
+}
+
+Ints all_named(const Node& node, std::string_view option, const Strings& entries) {
+  Ints all;
+  for (const std::string& entry : entries) append(all, named_gpus(node, option, entry));
+  return all;
+}
+
+Error not_the_jobs(const Node& node, std::string_view option, const Ints& named, const Ints& owned) {
+  return {sformat("{} names GPU {}, which is not among this launch's", option, node.gpu_labels(named)),
+          "choose from " + node.gpu_labels(owned)};
+}
+
+void report_absence(const Options& options, const GpuAllocation& gpus, Remarks& remarks) {
+  if (!options.gpus_asked_by.empty()) {
+    throw Error(sformat("{} asks for GPUs, but {}", options.gpus_asked_by, gpus.absence),
+                "run where there are GPUs, or bind cores only with --gpus-per-rank 0");
+  }
+  if (!gpus.promised_by.empty()) {
+    throw Error(sformat("the scheduler granted GPUs ({}), but {}", gpus.promised_by, gpus.absence),
+                "check the node with `nvidia-smi`, or bind cores only with --gpus-per-rank 0");
+  }
+  remarks.warnings.push_back(gpus.absence +
+                             ", so ranks get cores only; --gpus-per-rank 0 says that you mean it");
+}
+
+}  // namespace
+
+void select_gpus(const Node& node, const Options& options, GpuAllocation& gpus, Remarks& remarks) {
+  if (options.gpus_per_rank == 0) {
+    gpus = {};
+    return;
+  }
+  if (gpus.gpus.empty()) return report_absence(options, gpus, remarks);
+
+  const Ints owned = gpus.positions();
+  const Ints wanted = options.gpus.empty() ? owned : all_named(node, "--gpus", options.gpus);
+  const Ints excluded = all_named(node, "--exclude-gpus", options.exclude_gpus);
+  const Ints foreign = filtered(wanted, [&](int at) { return !holds(owned, at); });
+  if (foreign.size() == wanted.size()) throw not_the_jobs(node, "--gpus", foreign, owned);
+  if (!foreign.empty() && !gpus.handed_of) {
+    remarks.warnings.push_back(
+        sformat("--gpus names GPU {}, which is not the job's and is left out; choose from {}",
+                node.gpu_labels(foreign), node.gpu_labels(owned)));
+  }
+  std::erase_if(gpus.gpus,
+                [&](const OwnedGpu& gpu) { return !holds(wanted, gpu.at) || holds(excluded, gpu.at); });
+  if (gpus.gpus.empty()) {
+    throw Error("--exclude-gpus leaves no GPU", "exclude fewer, or bind cores only with --gpus-per-rank 0");
+  }
+  if (gpus.gpus.size() < owned.size()) {
+    gpus.as_inherited = false;
+    remarks.reasons.push_back("the options narrow that to GPU " + node.gpu_labels(gpus.positions()));
+  }
+}
+
+Ints mapped_gpus(const Node& node, const Options& options, const GpuAllocation& gpus) {
+  const Ints owned = gpus.positions();
+  Ints mapped;
+  for (const std::string& entry : options.map_gpu) {
+    const Ints named = named_gpus(node, "--map-gpu", entry);
+    const Ints usable = filtered(named, [&](int at) { return holds(owned, at); });
+    if (usable.empty()) throw not_the_jobs(node, "--map-gpu", named, owned);
+    if (usable.size() > 1)
+      throw Error(sformat("--map-gpu: GPU {} has several parts", quoted(entry)), "name one by its UUID");
+    mapped.push_back(usable.front());
+  }
+  return mapped;
+}
+
+}  // namespace gpuseat::placement

@@ -1,0 +1,46 @@
+#include "placement/nic_choice.h"
+
+#include <climits>
+
+#include "placement/nearness.h"
+
+namespace gpuseat::placement {
+namespace {
+
+Ints nearest_nics(const Node& node, const Distances& from_nics, const Attachment& place) {
+  const Ints cores = filtered(first_numbers(length(node.cores)),
+                              [&](int core) { return node.cores[core].cpus.intersects(place.near_cpus); });
+  std::vector<std::pair<int, int>> remoteness;
+  for (int nic = 0; nic < length(node.nics); ++nic) {
+    int distance = node.nics[nic].at.near_cpus.intersects(place.near_cpus) ? 0 : INT_MAX;
+    for (const int core : cores) distance = std::min(distance, from_nics[nic][core]);
+    remoteness.emplace_back(distance, -shared_bridges(node.nics[nic].at, place));
+  }
+  const auto least = *std::min_element(remoteness.begin(), remoteness.end());
+  return filtered(first_numbers(length(node.nics)), [&](int nic) { return remoteness[nic] == least; });
+}
+
+}  // namespace
+
+void choose_nics(const Node& node, std::vector<Seat>& seats) {
+  if (node.nics.empty()) return;
+  Distances from_nics;
+  for (const Nic& nic : node.nics) from_nics.push_back(distances_to(node, nic.at.near_cpus, node.cores));
+  Ints uses(node.nics.size());
+  Ints nearest;
+  const Seat* previous = nullptr;
+  for (Seat& seat : seats) {
+    if (previous == nullptr || seat.gpus != previous->gpus ||
+        (seat.gpus.empty() && seat.numa != previous->numa)) {
+      nearest =
+          nearest_nics(node, from_nics,
+                       seat.gpus.empty() ? Attachment{"", seat.cpus, {}} : node.gpus[seat.gpus.front()].at);
+    }
+    seat.nic = *std::min_element(nearest.begin(), nearest.end(),
+                                 [&](int one, int other) { return uses[one] < uses[other]; });
+    ++uses[seat.nic];
+    previous = &seat;
+  }
+}
+
+}  // namespace gpuseat::placement

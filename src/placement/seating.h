@@ -1,0 +1,13 @@
+#pragma once
+
+#include "base/environment.h"
+#include "placement/plan.h"
+
+namespace gpuseat::placement {
+
+/// Seats every rank. Does no I/O, and gives the same plan for the same input. Throws when the request cannot
+/// be met. The directories of the daemons that are to be started are left for the caller to fill in.
+Plan make_plan(Node node, const Options& options, Allocation allocation, MpsFacts mps,
+               const Environment& env);
+
+}  // namespace gpuseat::placement

@@ -1,0 +1,78 @@
+#include "placement/shares.h"
+
+#include <cmath>
+
+#include "base/error.h"
+
+namespace gpuseat::placement {
+namespace {
+
+constexpr int kHopper = 9;
+constexpr int kVolta = 7;
+constexpr int kMeasuredMultiprocessors = 132;
+
+struct SafeShares {
+  IdSet accepted;
+  Ints usual;  ///< what `auto` picks from, largest first
+  std::string why;
+};
+
+SafeShares safe_shares(const Gpu& gpu) {
+  const IdSet whole = IdSet::range(100, 100);
+  if (gpu.capability_major == 0)
+    return {whole, {100}, "this card cannot be identified, and on Hopper most shares"};
+  if (gpu.capability_major != kHopper) {
+    Ints all = IdSet::range(1, 100).ids();
+    std::reverse(all.begin(), all.end());
+    return {IdSet::range(1, 100), all, ""};
+  }
+  if (gpu.is_mig() || gpu.multiprocessors != kMeasuredMultiprocessors) {
+    return {whole, {100}, "no share is verified for this size of Hopper GPU, and on others most shares"};
+  }
+  return {IdSet::from_list("13,23-27,47-51,90-100").value_or(whole),
+          {100, 50, 25, 13},
+          "on Hopper it is among the shares that"};
+}
+
+int nearest(const Ints& shares, double wanted) {
+  return *std::min_element(shares.begin(), shares.end(), [&](int one, int other) {
+    return std::abs(one - wanted) < std::abs(other - wanted);
+  });
+}
+
+}  // namespace
+
+bool share_is_safe(const Gpu& gpu, double percent) {
+  const IdSet accepted = safe_shares(gpu).accepted;
+  return percent >= 1 && percent <= 100 && accepted.has(static_cast<int>(std::floor(percent))) &&
+         accepted.has(static_cast<int>(std::ceil(percent)));
+}
+
+void require_safe_share(const Gpu& gpu, double percent, const std::string& source) {
+  if (percent < 1 || percent > 100)
+    throw Error(source + " is out of range", "give a percentage from 1 to 100");
+  if (share_is_safe(gpu, percent)) return;
+  const SafeShares safe = safe_shares(gpu);
+  const std::string others = safe.usual.size() == 1 ? ""
+                                                    : sformat(" (verified: {}; the usual ones are {})",
+                                                              safe.accepted.list(), join(safe.usual, ", "));
+  throw Error(
+      sformat("{} is not verified for GPU {}: {} can make half-precision matrix products silently wrong",
+              source, gpu.label(), safe.why),
+      sformat("the nearest safe share is {}{}, or pass --share-unchecked",
+              nearest(safe.accepted.ids(), percent), others));
+}
+
+int automatic_share(const Gpu& gpu, int clients) { return nearest(safe_shares(gpu).usual, 200.0 / clients); }
+
+int client_limit(const Gpu& gpu, int cuda_version, std::optional<int> connections) {
+  if (gpu.capability_major != 0 && gpu.capability_major < kVolta) return 16;
+  int limit = cuda_version >= 13000 ? 60 : 48;
+  // Clients draw on one pool of work queues, which holds two for each.
+  if (connections > 2) limit = limit * 2 / *connections;
+  if (gpu.is_mig() && gpu.card_multiprocessors > 0)
+    limit = limit * gpu.multiprocessors / gpu.card_multiprocessors;
+  return std::max(limit, 1);
+}
+
+}  // namespace gpuseat::placement

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "topology/node.h"
+
+/// Which MPS shares and how many clients a card can be trusted with. docs/mps.md has the evidence.
+namespace gpuseat::placement {
+
+bool share_is_safe(const Gpu& gpu, double percent);
+
+/// Throws unless the share is safe. `source` says where it came from, as in "--share 33".
+void require_safe_share(const Gpu& gpu, double percent, const std::string& source);
+
+/// The usual share that is nearest to 200 / clients.
+int automatic_share(const Gpu& gpu, int clients);
+
+/// The clients that one MPS server takes on this GPU. `cuda_version` is 0 when unknown.
+int client_limit(const Gpu& gpu, int cuda_version, std::optional<int> connections);
+
+}  // namespace gpuseat::placement

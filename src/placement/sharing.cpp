@@ -1,0 +1,225 @@
+#include "placement/sharing.h"
+
+#include "base/error.h"
+#include "placement/shares.h"
+
+namespace gpuseat::placement {
+namespace {
+
+/// The sets of GPUs that one daemon must span, because some rank sees them together.
+std::vector<Ints> spans(const Plan& plan, const Ints& ranks) {
+  const Ints gpus = plan.allocation.gpus.positions();
+  if (plan.visible != Visibility::kOwn) return {gpus};
+  Ints leader(plan.node.gpus.size(), -1);
+  for (const int rank : ranks) {
+    const Ints& own = plan.seats[rank].gpus;
+    for (const int gpu : own) {
+      if (leader[gpu] < 0) leader[gpu] = gpu;
+      const int joined = leader[gpu];
+      const int first = leader[own.front()];
+      if (joined != first) std::replace(leader.begin(), leader.end(), joined, first);
+    }
+  }
+  Ints leaders;
+  std::vector<Ints> found;
+  for (const int gpu : gpus) {
+    if (leader[gpu] < 0) continue;
+    const int span = intern(leaders, leader[gpu]);
+    found.resize(leaders.size());
+    found[span].push_back(gpu);
+  }
+  return found;
+}
+
+class SharingPlanner {
+ public:
+  SharingPlanner(Plan& plan, const Environment& env)
+      : plan_(plan),
+        env_(env),
+        options_(plan.options),
+        ranks_(plan.known_ranks()),
+        loads_(ranks_per_gpu(plan)) {}
+
+  void decide() {
+    const Ints gpus = plan_.allocation.gpus.positions();
+    if (gpu(gpus.front()).vendor != Vendor::kNvidia) return refuse_mps_options(gpu(gpus.front()));
+    check_shares(filtered(gpus, [&](int at) { return loads_[at] > 0; }));
+    warn_of_stray_contexts(gpus);
+    const std::vector<Ints> all_spans =
+        spans(plan_, plan_.allocation.gpus.handed_of ? ranks_ : first_numbers(length(plan_.seats)));
+    if (options_.mps != MpsMode::kOff && plan_.mps.foreign) adopt_ = can_adopt(all_spans);
+    for (const Ints& span : all_spans) decide_span(span);
+    if (plan_.daemons.empty()) {
+      const bool shared = *std::max_element(loads_.begin(), loads_.end()) > 1;
+      plan_.remarks.reasons.emplace_back(shared ? "without MPS, ranks on one GPU take turns"
+                                                : "no GPU is shared, so MPS is not needed");
+    }
+  }
+
+ private:
+  [[nodiscard]] const Gpu& gpu(int at) const { return plan_.node.gpus[at]; }
+  [[nodiscard]] bool wants_limits() const {
+    return options_.share.value_or(100) < 100 || options_.memory_limit_mib;
+  }
+  void warn(const std::string& text) { intern(plan_.remarks.warnings, text); }
+
+  void refuse_mps_options(const Gpu& other) {
+    if (options_.mps != MpsMode::kOn && !wants_limits()) return;
+    throw Error(sformat("MPS, its shares and its memory limits are NVIDIA's, and these GPUs are {}'s",
+                        vendor_name(other.vendor)),
+                "leave out --mps on, --share and --mem-limit");
+  }
+
+  void check_share(const Ints& gpus, double percent, const std::string& source) {
+    for (const int at : gpus) {
+      if (!options_.share_unchecked) require_safe_share(gpu(at), percent, source);
+    }
+  }
+
+  void check_shares(const Ints& gpus) {
+    if (options_.share) return check_share(gpus, *options_.share, sformat("--share {}", *options_.share));
+    const std::string inherited = env_.get(kShareVariable);
+    if (inherited.empty() || options_.auto_share || options_.mps == MpsMode::kOff) return;
+    check_share(gpus, to_double(inherited).value_or(0), sformat("{}={}", kShareVariable, quoted(inherited)));
+  }
+
+  void warn_of_stray_contexts(const Ints& gpus) {
+    const auto exclusive = [&](int at) { return gpu(at).mode == gpu::ComputeMode::kExclusive; };
+    if (plan_.visible == Visibility::kOwn || plan_.seats.size() < 2 || gpus.size() < 2) return;
+    if (std::none_of(gpus.begin(), gpus.end(), exclusive)) return;
+    warn(
+        "the GPUs are in exclusive mode and every rank sees them all, so one stray context locks a neighbour "
+        "out; "
+        "use --visible own if the program allows it");
+  }
+
+  bool can_adopt(const std::vector<Ints>& all_spans) {
+    const ForeignDaemon& foreign = *plan_.mps.foreign;
+    for (const Ints& span : all_spans) {
+      const Ints unserved = filtered(span, [&](int at) { return foreign.gpus && !holds(*foreign.gpus, at); });
+      if (unserved.empty()) continue;
+      warn(sformat(
+          "the MPS daemon at {} does not serve GPU {} and is not used; stop it, or start it on these GPUs",
+          quoted(foreign.directory), plan_.node.gpu_labels(unserved)));
+      return false;
+    }
+    return true;
+  }
+
+  /// Why MPS cannot serve these GPUs, with the remedy; nothing if it can.
+  [[nodiscard]] std::optional<std::pair<std::string, std::string>> obstacle(const Ints& span) const {
+    if (options_.mps == MpsMode::kOff)
+      return {{"--mps off is given", "leave it out, or run one rank on each GPU"}};
+    const auto connections = options_.connections ? options_.connections : env_.number(kConnectionsVariable);
+    for (const int at : span) {
+      const int limit = client_limit(gpu(at), plan_.node.cuda_version, connections);
+      if (loads_[at] <= limit) continue;
+      return {{sformat("{} ranks on a GPU are more than the {} clients that MPS takes", loads_[at], limit),
+               connections > 2 ? "run fewer ranks, or lower --connections" : "run fewer ranks"}};
+    }
+    if (adopt_ || plan_.mps.control_program) return std::nullopt;
+    return {{"MPS is missing: nvidia-cuda-mps-control is not on PATH",
+             "add the driver's programs to PATH, or pass --mps off"}};
+  }
+
+  void decide_span(const Ints& span) {
+    const Ints shared = filtered(span, [&](int at) { return loads_[at] > 1; });
+    const Ints exclusive =
+        filtered(shared, [&](int at) { return gpu(at).mode == gpu::ComputeMode::kExclusive; });
+    if (shared.empty() && options_.mps != MpsMode::kOn && !adopt_ && !wants_limits()) return;
+    const auto blocked = obstacle(span);
+    if (!blocked) return attach(span, options_.mps == MpsMode::kOn || !exclusive.empty());
+    const auto& [cause, remedy] = *blocked;
+    if (!exclusive.empty()) {
+      throw Error(sformat("GPU {} is in exclusive compute mode, where only MPS lets ranks share it, but {}",
+                          plan_.node.gpu_labels(exclusive), cause),
+                  remedy);
+    }
+    if (options_.mps == MpsMode::kOn) throw Error("--mps on cannot be met: " + cause, remedy);
+    if (options_.mps == MpsMode::kOff) return;
+    warn(sformat("{}, so ranks time-slice their GPU{}; {}", cause,
+                 wants_limits() ? " with no share or memory limit" : "", remedy));
+  }
+
+  int add_daemon(const Ints& span, bool required) {
+    if (adopt_ && !plan_.daemons.empty()) return 0;
+    Daemon daemon{.gpus = span, .required = required};
+    if (adopt_) {
+      daemon = {plan_.mps.foreign->gpus.value_or(Ints()), plan_.mps.foreign->directory, true, true, required};
+      plan_.remarks.reasons.push_back("the ranks attach to the MPS daemon that is running at " +
+                                      daemon.directory);
+    } else {
+      // Without UUIDs a client can only name its GPU by number, so the daemon must count as the job does.
+      if (gpu(span.front()).uuid.empty()) daemon.gpus = plan_.allocation.gpus.positions();
+      plan_.remarks.reasons.push_back(sformat("an MPS daemon serves the {} on GPU {}",
+                                              counted(loads_[span.front()], "rank"),
+                                              plan_.node.gpu_labels(span)));
+    }
+    plan_.daemons.push_back(daemon);
+    return length(plan_.daemons) - 1;
+  }
+
+  /// A client can only lower its daemon's share, so the lower of the two is the one that must be safe.
+  void check_daemons_share(const Ints& span, std::optional<int> share) {
+    const double ceiling = adopt_ ? plan_.mps.foreign->default_share.value_or(100) : 100;
+    const double own = share ? *share : to_double(env_.get(kShareVariable)).value_or(100);
+    if (ceiling >= std::min(own, 100.0)) return;
+    check_share(span, ceiling,
+                sformat("the share of {} that the MPS daemon at {} imposes", ceiling,
+                        quoted(plan_.mps.foreign->directory)));
+  }
+
+  void attach(const Ints& span, bool required) {
+    const int daemon = add_daemon(span, required);
+    std::vector<std::optional<int>> shares(plan_.node.gpus.size(), options_.share);
+    for (const int at : span) {
+      if (options_.auto_share) shares[at] = automatic_share(gpu(at), std::max(loads_[at], 1));
+      check_daemons_share({at}, shares[at]);
+    }
+    for (const int rank : ranks_) {
+      Seat& seat = plan_.seats[rank];
+      if (!holds(span, seat.gpus.front())) continue;
+      seat.daemon = daemon;
+      seat.share = shares[seat.gpus.front()];
+      // One share applies to all of a client's GPUs.
+      const auto fits = [&](int at) { return share_is_safe(gpu(at), seat.share.value_or(100)); };
+      if (options_.auto_share && (span.size() > 1 && !std::all_of(span.begin(), span.end(), fits)))
+        seat.share = 100;
+    }
+  }
+
+  Plan& plan_;
+  const Environment& env_;
+  const Options& options_;
+  Ints ranks_;
+  Ints loads_;
+  bool adopt_ = false;
+};
+
+}  // namespace
+
+Ints ranks_per_gpu(const Plan& plan) {
+  const GpuAllocation& gpus = plan.allocation.gpus;
+  const int weight =
+      gpus.handed_of ? divide_up(plan.allocation.ranks * length(gpus.gpus), *gpus.handed_of) : 1;
+  Ints loads(plan.node.gpus.size());
+  for (int rank = 0; rank < length(plan.seats); ++rank) {
+    if (gpus.handed_of && rank != plan.allocation.own_rank.value_or(0)) continue;
+    for (const int gpu : plan.seats[rank].gpus) loads[gpu] += weight;
+  }
+  return loads;
+}
+
+void plan_sharing(Plan& plan, const Environment& env) {
+  if (!plan.allocation.gpus.gpus.empty()) SharingPlanner(plan, env).decide();
+}
+
+void do_without(Plan& plan, int daemon) {
+  for (Seat& seat : plan.seats) {
+    if (seat.daemon != daemon) continue;
+    seat.daemon = -1;
+    seat.share.reset();
+  }
+}
+
+}  // namespace gpuseat::placement

@@ -1,0 +1,244 @@
+#include "rank/job_cores.h"
+
+#include "base/error.h"
+
+namespace gpuseat::rank {
+namespace {
+
+/// Each task's CPUs, from the binding that Slurm made for the step. None if it made none.
+std::vector<IdSet> slurm_bindings(const Environment& env) {
+  const std::string type = env.find("SLURM_CPU_BIND_TYPE").value_or(env.get("SLURM_CPU_BIND"));
+  const std::string whole = env.get("SLURM_CPU_BIND");
+  const std::string list = env.find("SLURM_CPU_BIND_LIST").value_or(whole.substr(whole.rfind(':') + 1));
+  std::vector<IdSet> bindings;
+  if (!contains(type, "mask_cpu") && !contains(type, "map_cpu")) return bindings;
+  for (const std::string& entry : split(list, ',')) {
+    const auto cpus = contains(type, "mask_cpu") ? IdSet::from_hex(entry) : IdSet::from_list(entry);
+    if (!cpus || cpus->empty()) return {};
+    bindings.push_back(*cpus);
+  }
+  return bindings;
+}
+
+/// The CPUs that LSF's affinity scheduling gave the job on this host.
+IdSet lsf_cpus(const Surroundings& around, const Job& job) {
+  IdSet cpus;
+  for (const std::string& line :
+       split(around.read_file(around.env.get("LSB_AFFINITY_HOSTFILE")).value_or(""), '\n')) {
+    const Strings fields = words(line);
+    if (fields.size() >= 2 && same_host(fields[0], around.host))
+      cpus |= IdSet::from_list(fields[1]).value_or(IdSet());
+  }
+  const Strings hosts = slot_hosts(around, job);
+  const bool first_host = hosts.empty() || same_host(hosts.front(), around.host);
+  if (cpus.empty() && first_host)
+    return IdSet::from_list(around.env.get("LSB_BIND_CPU_LIST")).value_or(IdSet());
+  return cpus;
+}
+
+class CoreFinder {
+ public:
+  CoreFinder(const Node& node, const Asker& asker, Remarks& remarks)
+      : node_(node),
+        asker_(asker),
+        env_(asker.around.env),
+        who_(asker.who),
+        remarks_(remarks),
+        all_(node.cpus()),
+        allowed_(all_ & asker.around.cpuset.value_or(all_)) {
+    if (asker.job.scheduler == Scheduler::kSlurm && !asker.job.step.empty() && !who_.inside_seat) {
+      for (const IdSet& binding : slurm_bindings(env_)) bindings_.push_back(binding & allowed_);
+      if (holds(bindings_, IdSet())) bindings_.clear();
+    }
+    own_ = allowed_ &
+           asker.around.affinity.value_or(who_.has(Launcher::kSlurmTasks) ? binding_of(own_rank()) : all_);
+    job_ = known_to_be_the_jobs();
+  }
+
+  CoreAllocation find() {
+    if (own_.empty()) {
+      throw Error(sformat("this process runs on CPUs {}, and the topology has only {}",
+                          asker_.around.affinity.value_or(IdSet()).list(), all_.list()),
+                  "use a topology file from this kind of node");
+    }
+    if (who_.launcher != nullptr) result_.unbind_flag = who_.launcher->unbind_flag;
+    if (who_.has(Launcher::kSlurmTasks)) {
+      under_srun();
+    } else if (who_.launcher != nullptr) {
+      under_other_launcher();
+    } else {
+      divide(inside_job(own_), "this process's affinity");
+    }
+    if (asker_.options.keep_cpus) keep_as_asked();
+    if (asker_.options.cpus) use_list(*asker_.options.cpus);
+    if (!job_ && !result_.keep && !asker_.options.cpus && result_.pool == allowed_ && !who_.inside_seat &&
+        asker_.job.scheduler != Scheduler::kPbs) {
+      result_.granted_count = granted_count();
+    }
+    remarks_.reasons.push_back(reason_);
+    return result_;
+  }
+
+ private:
+  [[nodiscard]] int own_rank() const { return who_.rank.value_or(0); }
+  [[nodiscard]] IdSet binding_of(int task) const {
+    return bindings_.empty() ? all_ : bindings_[task % length(bindings_)];
+  }
+
+  /// How many CPUs the scheduler granted here. Under PBS it is only a lower bound.
+  [[nodiscard]] std::optional<int> granted_count() const {
+    switch (asker_.job.scheduler) {
+      case Scheduler::kSlurm:
+        if (who_.has(Launcher::kCopiesEnvironment) && env_.has("SLURM_JOB_CPUS_PER_NODE")) {
+          return slurm_count_here(env_, "SLURM_JOB_CPUS_PER_NODE");
+        }
+        return env_.number("SLURM_CPUS_ON_NODE");
+      case Scheduler::kPbs:
+        return env_.number("NCPUS");
+      case Scheduler::kLsf: {
+        const auto here = [&](const std::string& host) { return same_host(host, asker_.around.host); };
+        const int slots = length(filtered(slot_hosts(asker_.around, asker_.job), here));
+        return slots > 0 ? std::optional(slots) : std::nullopt;
+      }
+      default:
+        return std::nullopt;
+    }
+  }
+
+  /// The job's CPUs on this node: its list, a whole node, or its cpuset.
+  [[nodiscard]] std::optional<IdSet> known_to_be_the_jobs() const {
+    const Scheduler scheduler = asker_.job.scheduler;
+    if (scheduler == Scheduler::kNone || who_.inside_seat) return std::nullopt;
+    if (scheduler == Scheduler::kLsf) {
+      const IdSet listed = lsf_cpus(asker_.around, asker_.job) & allowed_;
+      if (!listed.empty()) return listed;
+    }
+    if (granted_count() >= allowed_.count()) return allowed_;
+    if (allowed_ == all_) return std::nullopt;
+    // A cpuset with more cores than Slurm granted is the system's, not the job's.
+    Ints counts = slurm_counts(env_.get("SLURM_JOB_CPUS_PER_NODE"));
+    if (const auto count = env_.number("SLURM_CPUS_ON_NODE")) counts.push_back(*count);
+    const bool too_wide =
+        !counts.empty() && node_.cores_touching(allowed_) > *std::max_element(counts.begin(), counts.end());
+    return too_wide ? std::nullopt : std::optional(allowed_);
+  }
+
+  [[nodiscard]] IdSet inside_job(const IdSet& cpus) const {
+    if (!job_) return cpus;
+    return job_->intersects(cpus) ? *job_ & cpus : *job_;
+  }
+
+  void divide(const IdSet& pool, std::string_view source) {
+    result_.pool = result_.common = result_.widest = pool;
+    reason_ = sformat("the ranks divide CPUs {}: {}", pool.list(), source);
+  }
+
+  /// A mask that was set between the launcher and here. The other ranks may have been given other ones.
+  void obey_inner_mask(const IdSet& common) {
+    divide(inside_job(own_), "a mask that was set inside the launcher is a limit");
+    result_.common = common;
+  }
+
+  void keep(const IdSet& widest, std::string_view why) {
+    result_.keep = true;
+    result_.pool = own_;
+    result_.common = all_;
+    result_.widest = widest;
+    reason_ = sformat("each rank keeps its cores: {}", why);
+  }
+
+  void list_slurm_bindings() {
+    result_.kept.clear();
+    for (int task = 0; task < who_.size; ++task) result_.kept.push_back(binding_of(task));
+  }
+
+  void under_srun() {
+    IdSet together;
+    for (int task = 0; task < who_.size; ++task) together |= binding_of(task);
+    const IdSet binding = binding_of(own_rank()) & allowed_;
+    const bool bound_unlisted =
+        bindings_.empty() && env_.has("SLURM_CPU_BIND") && !contains(env_.get("SLURM_CPU_BIND"), "none");
+    if (own_ != binding && !bound_unlisted) return obey_inner_mask(job_.value_or(together & allowed_));
+    if (job_) return divide(*job_, "they are the job's, so Slurm's binding is widened to them");
+    if (own_ == (together & allowed_)) return divide(own_, "Slurm gave all tasks the same ones");
+    keep(together & allowed_, "Slurm bound the tasks, and does not say which other cores are the job's");
+    if (!bound_unlisted) list_slurm_bindings();
+  }
+
+  [[nodiscard]] bool launcher_binds() const {
+    const Strings signs = words(who_.launcher->bound_signs);
+    return who_.has(Launcher::kMayBindUnseen) ||
+           std::any_of(signs.begin(), signs.end(), [&](const std::string& sign) { return env_.has(sign); });
+  }
+
+  void under_other_launcher() {
+    if (who_.has(Launcher::kResourceSets) && who_.size > 1 && allowed_.count() * 2 <= all_.count()) {
+      return keep(allowed_, "its resource set has cores of its own");
+    }
+    if (own_ == allowed_) return divide(inside_job(own_), "the launcher left this process unbound");
+    const Ancestor* parent = launcher_process(asker_.around, *who_.launcher);
+    IdSet outer = parent == nullptr ? allowed_ : parent->affinity.value_or(allowed_) & allowed_;
+    if (outer.empty()) outer = allowed_;
+    // Slurm binds a launcher's daemon as it binds any task. With several tasks, the rest is for the others.
+    const bool daemon_bound = bindings_.size() == 1 && bindings_.front() == outer;
+    if (own_ == outer && daemon_bound && job_)
+      return divide(*job_, "they are the job's, so Slurm's binding is widened to them");
+    if (own_ == outer) return divide(inside_job(own_), "the launcher's own affinity");
+    if (!launcher_binds()) return obey_inner_mask(outer);
+    if (job_)
+      return divide(daemon_bound ? *job_ : inside_job(outer),
+                    "they are the job's, so the launcher's binding is widened to them");
+    if (asker_.job.scheduler == Scheduler::kNone || asker_.job.scheduler == Scheduler::kFlux ||
+        outer != allowed_) {
+      return divide(outer, "the launcher's binding is widened to the launcher's own affinity");
+    }
+    keep(allowed_, "the launcher bound the ranks, and the scheduler does not say which cores are the job's");
+  }
+
+  void keep_as_asked() {
+    keep(result_.widest, "--cpus keep");
+    if (who_.size == 1) result_.common = own_;
+    if (who_.has(Launcher::kSlurmTasks) && !bindings_.empty() && own_ == binding_of(own_rank()))
+      list_slurm_bindings();
+  }
+
+  void use_list(const IdSet& cpus) {
+    if (!all_.includes(cpus)) {
+      throw Error(sformat("--cpus names CPUs that do not exist: {}", (cpus - all_).list()),
+                  "choose from " + all_.list());
+    }
+    if (!result_.widest.includes(cpus)) {
+      throw Error(sformat("--cpus names CPUs that this job may not use: {}", (cpus - result_.widest).list()),
+                  "choose from " + result_.widest.list());
+    }
+    divide(cpus, "--cpus");
+    result_.keep = false;
+    result_.kept.clear();
+  }
+
+  const Node& node_;
+  const Asker& asker_;
+  const Environment& env_;
+  const Identity& who_;
+  Remarks& remarks_;
+  IdSet all_;
+  IdSet allowed_;  ///< the cpuset
+  IdSet own_;      ///< the affinity
+  std::vector<IdSet> bindings_;
+  std::optional<IdSet> job_;
+  CoreAllocation result_;
+  std::string reason_;
+};
+
+}  // namespace
+
+CoreAllocation find_job_cores(const Node& node, const Asker& asker, Remarks& remarks) {
+  if (!node.cores.empty()) return CoreFinder(node, asker, remarks).find();
+  if (asker.options.cpus || asker.options.cores_per_rank) {
+    throw Error("the topology lists no cores to choose from",
+                "leave out --cpus and --cores-per-rank, or use a whole file");
+  }
+  return {};
+}
+
+}  // namespace gpuseat::rank

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "rank/job_gpus.h"
+
+namespace gpuseat::rank {
+
+/// The cores that this launch may divide on this node, with --cpus applied.
+CoreAllocation find_job_cores(const Node& node, const Asker& asker, Remarks& remarks);
+
+}  // namespace gpuseat::rank

@@ -1,0 +1,305 @@
+#include "rank/job_gpus.h"
+
+#include "base/error.h"
+#include "rank/slurm_gpus.h"
+
+namespace gpuseat::rank {
+namespace {
+
+constexpr const char* kAskPerNode = "ask for GPUs with --gpus-per-node, not --gpus-per-task";
+
+Ints positions_of(const OwnedGpus& gpus) { return GpuAllocation{.gpus = gpus}.positions(); }
+
+OwnedGpus among(const OwnedGpus& gpus, const OwnedGpus& others) {
+  const Ints allowed = positions_of(others);
+  return filtered(gpus, [&](const OwnedGpu& gpu) { return holds(allowed, gpu.at); });
+}
+
+bool within(const OwnedGpus& gpus, const OwnedGpus& others) {
+  return among(gpus, others).size() == gpus.size();
+}
+
+bool can_open(const Gpu& gpu, const Surroundings& around) {
+  return gpu.usable && (gpu.device_file.empty() || around.device(gpu.device_file) != DeviceAccess::kRefuses);
+}
+
+/// The vendor with the most discrete cards, else with the most integrated ones; NVIDIA on a tie.
+Vendor choose_vendor(const Node& node, const Asker& asker) {
+  if (asker.options.vendor != VendorChoice::kAuto)
+    return static_cast<Vendor>(static_cast<int>(asker.options.vendor) - 1);
+  const auto alike = [&](const Gpu& gpu) { return gpu.vendor == node.gpus.front().vendor; };
+  if (!node.gpus.empty() && std::all_of(node.gpus.begin(), node.gpus.end(), alike))
+    return node.gpus.front().vendor;
+  Ints weights(3);
+  for (const Gpu& gpu : node.gpus) {
+    if (can_open(gpu, asker.around)) weights[static_cast<int>(gpu.vendor)] += gpu.integrated ? 1 : kMostGpus;
+  }
+  return static_cast<Vendor>(std::max_element(weights.begin(), weights.end()) - weights.begin());
+}
+
+/// Follows one rank's view of its GPUs through the cgroup, the mask and the scheduler.
+class GpuFinder {
+ public:
+  GpuFinder(Node& node, const Asker& asker, Remarks& remarks)
+      : node_(node),
+        asker_(asker),
+        env_(asker.around.env),
+        remarks_(remarks),
+        vendor_(choose_vendor(node, asker)) {
+    const Ints all =
+        filtered(first_numbers(length(node.gpus)), [&](int at) { return node.gpus[at].vendor == vendor_; });
+    cards_ = numbered(node, all);
+    open_ = numbered(node, filtered(all, [&](int at) { return can_open(node.gpus[at], asker.around); }));
+    if (asker.job.scheduler == Scheduler::kSlurm) slurm_.emplace(env_, asker.who, cards_);
+  }
+
+  JobGpus find(const std::optional<std::string>& daemon_mask) {
+    JobGpus found;
+    mask_ = masks_in(env_);
+    allow_for_unseen_fence();
+    owned_ = mask_ ? mask_->gpus : open_;
+    if (daemon_mask && vendor_ == Vendor::kNvidia) found.daemon_gpus = count_as_daemon_does(*daemon_mask);
+    const Ints inherited = positions_of(owned_);
+    keep_to_the_job();
+    check_mask();
+    GpuAllocation& result = found.allocation;
+    result.as_inherited = positions_of(owned_) == inherited;
+    drop_unfit();
+    result.gpus = owned_;
+    result.promised_by = promise();
+    if (owned_.empty()) {
+      result.absence = absence();
+      return found;
+    }
+    note_handed(result);
+    explain(result);
+    return found;
+  }
+
+ private:
+  [[nodiscard]] bool fenced() const { return open_.size() < cards_.size(); }
+  [[nodiscard]] bool scheduled() const { return asker_.job.scheduler != Scheduler::kNone; }
+  [[nodiscard]] bool mask_is_empty() const {
+    return mask_ && mask_->gpus.empty() && mask_->bad_entry.empty();
+  }
+  [[nodiscard]] std::string shown_mask() const {
+    return sformat("{}={}", mask_->variable, quoted(mask_->text));
+  }
+  [[nodiscard]] std::string labels(const OwnedGpus& gpus) const {
+    return node_.gpu_labels(positions_of(gpus));
+  }
+  std::optional<MaskReading> masks_in(const Environment& env) {
+    return read_masks(node_, open_, vendor_, env, scheduled());
+  }
+
+  /// Without device files to try, a mask that counts from 0 beside a list that does not is the sign of a
+  /// cgroup.
+  void allow_for_unseen_fence() {
+    if (fenced() || !mask_ || !mask_->numeric || !slurm_ || !slurm_->granted()) return;
+    const OwnedGpus& granted = *slurm_->granted();
+    const auto opens = [&](const OwnedGpu& gpu) {
+      return asker_.around.device(node_.gpus[gpu.at].device_file) == DeviceAccess::kOpens;
+    };
+    const auto counts_from_zero = [&](const OwnedGpu& gpu) { return to_int(gpu.number) < length(granted); };
+    if (within(mask_->gpus, granted) || slurm_->is_copy(*mask_, false) ||
+        std::any_of(cards_.begin(), cards_.end(), opens) ||
+        !std::all_of(mask_->gpus.begin(), mask_->gpus.end(), counts_from_zero)) {
+      return;
+    }
+    open_ = numbered(node_, positions_of(granted));
+    mask_ = masks_in(env_);
+  }
+
+  /// A mask that names other cards than the daemon's is written in the daemon's numbers, or is not for it.
+  std::optional<Ints> count_as_daemon_does(const std::string& daemon_mask) {
+    const OwnedGpus served = read_mask(node_, open_, "", daemon_mask).gpus;
+    if (served.empty() || !mask_) {
+      if (!served.empty()) owned_ = served;
+      return positions_of(served);
+    }
+    if (mask_->numeric && !within(owned_, served)) {
+      OwnedGpus counted_by_daemon;
+      for (const std::string& entry : split(mask_->text, ',')) {
+        const int number = to_int(entry).value_or(-1);
+        if (number < 0 || number >= length(served)) return positions_of(served);
+        counted_by_daemon.push_back(served[number]);
+      }
+      owned_ = counted_by_daemon;
+    }
+    return positions_of(served);
+  }
+
+  /// The GPUs that PBS or LSF gave the job on this host, when the launcher overwrote the variable that says
+  /// so.
+  std::optional<OwnedGpus> granted_on_this_host() {
+    if (!scheduled() || slurm_ || asker_.who.launcher == nullptr) return std::nullopt;
+    std::optional<MaskReading> reading;
+    if (asker_.job.scheduler == Scheduler::kPbs) {
+      std::string lines =
+          asker_.around.read_file(pbs_job_file(asker_.around, asker_.job, ".env")).value_or("");
+      std::replace(lines.begin(), lines.end(), '\n', '\0');
+      reading = masks_in(Environment::from_block(lines));
+    }
+    if (!reading && asker_.who.has(Launcher::kCopiesEnvironment)) {
+      const Ancestor* daemon = launcher_process(asker_.around, *asker_.who.launcher);
+      if (daemon != nullptr && daemon->env && find_job(*daemon->env).name() == asker_.job.name()) {
+        reading = masks_in(*daemon->env);
+      }
+    }
+    if (!reading || !reading->bad_entry.empty()) return std::nullopt;
+    return reading->gpus;
+  }
+
+  void replace_copied_mask(const OwnedGpus& gpus) {
+    if (positions_of(gpus) != positions_of(owned_)) {
+      remarks_.reasons.push_back(sformat("{} was copied from the job's first node; here the job has GPU {}",
+                                         shown_mask(), labels(gpus)));
+    }
+    owned_ = gpus;
+    mask_->bad_entry.clear();
+  }
+
+  void keep_to_the_job() {
+    if (mask_is_empty() || asker_.who.inside_seat) return;
+    // A cgroup outranks Slurm's lists, whose numbers need not follow PCI order.
+    const auto granted = slurm_ ? (fenced() ? std::nullopt : slurm_->granted()) : granted_on_this_host();
+    if (!mask_) {
+      if (granted) owned_ = *granted;
+    } else if (slurm_ && slurm_->is_copy(*mask_, fenced())) {
+      if (granted || fenced()) return replace_copied_mask(granted.value_or(open_));
+      if (slurm_->partly_listed()) doubt_copied_mask(*slurm_->partly_listed());
+    } else if (asker_.who.has(Launcher::kCopiesEnvironment) && scheduled() && (granted || fenced()) &&
+               (!mask_->bad_entry.empty() || (granted && !slurm_ && !within(owned_, *granted)))) {
+      replace_copied_mask(granted.value_or(open_));
+    } else if (granted && mask_->numeric && !within(owned_, *granted)) {
+      const OwnedGpus inside = among(owned_, *granted);
+      owned_ = inside.empty() ? *granted : inside;
+      remarks_.warnings.push_back(sformat(
+          "{} names a GPU that is not this job's, so GPU {} is used; leave the variable to the scheduler",
+          shown_mask(), labels(owned_)));
+    }
+  }
+
+  /// With --gpus-per-task, Slurm lists only the first of this node's GPUs.
+  void doubt_copied_mask(const OwnedGpus& listed) {
+    const bool begins_alike =
+        !owned_.empty() && owned_.front().at == listed.front().at && within(listed, owned_);
+    if (!begins_alike) return replace_copied_mask(listed);
+    remarks_.warnings.push_back(
+        sformat("{} was copied from the first node, and Slurm confirms only GPU {} here; {}", shown_mask(),
+                labels(listed), kAskPerNode));
+  }
+
+  void check_mask() {
+    if (!mask_ || open_.empty() || asker_.options.gpus_per_rank == 0) return;
+    if (!mask_->bad_entry.empty()) {
+      const bool stacks = vendor_ == Vendor::kAmd && mask_->variable != mask_variable(vendor_) &&
+                          env_.has(mask_variable(vendor_));
+      const std::string cause =
+          sformat("{}: {} names no GPU {}", shown_mask(), quoted(mask_->bad_entry),
+                  stacks ? "of those that ROCR_VISIBLE_DEVICES leaves" : "that this process can open");
+      const std::string remedy = stacks ? "set ROCR_VISIBLE_DEVICES alone"
+                                        : "correct or unset it; `gpuseat plan` without it lists the GPUs";
+      if (owned_.empty()) throw Error(cause, remedy);
+      remarks_.warnings.push_back(sformat("{} and ends the list; {}", cause, remedy));
+    }
+    const auto unlike = [&](const OwnedGpu& gpu) {
+      const Gpu& first = node_.gpus[open_.front().at];
+      return node_.gpus[gpu.at].device_id != first.device_id;
+    };
+    if (vendor_ == Vendor::kNvidia && mask_->numeric && owned_.size() < open_.size() &&
+        env_.get("CUDA_DEVICE_ORDER") != "PCI_BUS_ID" && std::any_of(open_.begin(), open_.end(), unlike)) {
+      remarks_.warnings.push_back(
+          sformat("{} is ambiguous among unlike cards, and is read in PCI order; export "
+                  "CUDA_DEVICE_ORDER=PCI_BUS_ID or use UUIDs",
+                  shown_mask()));
+    }
+    if (std::any_of(owned_.begin(), owned_.end(),
+                    [&](const OwnedGpu& gpu) { return node_.gpus[gpu.at].index < 0; })) {
+      remarks_.warnings.push_back(
+          sformat("the topology does not say where the GPUs in {} are, so cores may be far; use a file with "
+                  "UUIDs, or none",
+                  mask_->variable));
+    }
+  }
+
+  void drop_unfit() {
+    const OwnedGpus discrete =
+        filtered(owned_, [&](const OwnedGpu& gpu) { return !node_.gpus[gpu.at].integrated; });
+    if (!discrete.empty() && asker_.options.gpus.empty() && asker_.options.map_gpu.empty()) owned_ = discrete;
+    owned_ = filtered(owned_, [&](const OwnedGpu& owned) {
+      const Gpu& gpu = node_.gpus[owned.at];
+      if (gpu.mode != gpu::ComputeMode::kProhibited) return true;
+      remarks_.warnings.push_back(sformat(
+          "GPU {} is in compute mode 'prohibited' and is left out; ask the administrator", gpu.label()));
+      return false;
+    });
+  }
+
+  [[nodiscard]] std::string promise() const {
+    if (!scheduled() || mask_is_empty()) return "";
+    if (env_.number("SLURM_GPUS_ON_NODE") > 0) return "SLURM_GPUS_ON_NODE";
+    if (!env_.get("SLURM_STEP_GPUS").empty()) return "SLURM_STEP_GPUS";
+    if (asker_.job.step.empty() && !env_.get("SLURM_JOB_GPUS").empty()) return "SLURM_JOB_GPUS";
+    return mask_ ? mask_->variable : "";
+  }
+
+  [[nodiscard]] std::string absence() const {
+    if (node_.gpus.empty()) return "this node has no GPU";
+    if (cards_.empty()) return sformat("this node has no {} GPU", vendor_name(vendor_));
+    if (open_.empty()) return "this process may open no GPU of this node";
+    return mask_ && mask_->gpus.empty() ? shown_mask() + " leaves no GPU" : "no GPU of this node can compute";
+  }
+
+  void note_handed(GpuAllocation& result) {
+    const Identity& who = asker_.who;
+    const int own = length(owned_);
+    if (slurm_) result.handed_of = slurm_->handed_of(own);
+    if (who.has(Launcher::kResourceSets) && who.size > 1 && own < length(cards_))
+      result.handed_of = length(cards_);
+    result.handed_apart = result.handed_of == own * who.size && slurm_ && slurm_->hands_apart();
+    if (result.handed_of && slurm_ && fenced() && length(open_) < *result.handed_of) {
+      remarks_.warnings.emplace_back(
+          "Slurm fences each rank off from its neighbours' GPUs, which breaks CUDA IPC and GPU-aware MPI; "
+          "use --gpus-per-node=N --gpu-bind=none, or --gres-flags=allow-task-sharing");
+    }
+    const std::int64_t per_task = env_.number("SLURM_GPUS_PER_TASK").value_or(0);
+    if (slurm_ && who.size > 1 && !who.has(Launcher::kSlurmTasks) && !asker_.job.step.empty() &&
+        !who.has(Launcher::kRanksPickGpu) && own == per_task) {
+      remarks_.warnings.push_back(
+          sformat("Slurm counts the launcher's daemon as one task, so {} have {} between them; {}",
+                  counted(who.size, "rank"), counted(own, "GPU"), kAskPerNode));
+    }
+  }
+
+  void explain(const GpuAllocation& result) {
+    Strings limits;
+    if (fenced()) limits.push_back(sformat("{} can be opened", open_.size()));
+    if (mask_) limits.push_back(shown_mask());
+    if (result.handed_of)
+      limits.push_back(sformat("the scheduler handed this rank its part of the job's {}", *result.handed_of));
+    remarks_.reasons.push_back(sformat(
+        "the job has GPU {} of the node's {} from {}: {}", labels(owned_), cards_.size(),
+        vendor_name(vendor_), limits.empty() ? "no mask or cgroup narrows them" : join(limits, "; ")));
+  }
+
+  Node& node_;
+  const Asker& asker_;
+  const Environment& env_;
+  Remarks& remarks_;
+  Vendor vendor_;
+  OwnedGpus cards_;  ///< all of the vendor's
+  OwnedGpus open_;   ///< those that this process may open, which are what masks count
+  OwnedGpus owned_;
+  std::optional<MaskReading> mask_;
+  std::optional<SlurmGpus> slurm_;
+};
+
+}  // namespace
+
+JobGpus find_job_gpus(Node& node, const Asker& asker, const std::optional<std::string>& daemon_mask,
+                      Remarks& remarks) {
+  return GpuFinder(node, asker, remarks).find(daemon_mask);
+}
+
+}  // namespace gpuseat::rank

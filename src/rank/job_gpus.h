@@ -1,0 +1,31 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "rank/allocation.h"
+#include "rank/identity.h"
+#include "topology/node.h"
+
+namespace gpuseat::rank {
+
+/// Who asks, and from where.
+struct Asker {
+  const Surroundings& around;
+  const Job& job;
+  const Identity& who;
+  const Options& options;
+};
+
+struct JobGpus {
+  GpuAllocation allocation;
+  /// The GPUs of the MPS daemon whose mask was given, in the order in which its clients count them.
+  std::optional<Ints> daemon_gpus;
+};
+
+/// The GPUs that the job owns on this node, before the user's options narrow them.
+/// `daemon_mask` is the mask of a running MPS daemon that the program would attach to, which renumbers GPUs.
+JobGpus find_job_gpus(Node& node, const Asker& asker, const std::optional<std::string>& daemon_mask,
+                      Remarks& remarks);
+
+}  // namespace gpuseat::rank

@@ -1,0 +1,116 @@
+#include "rank/launchers.h"
+
+#include <array>
+
+namespace gpuseat::rank {
+namespace {
+
+/// The place of the job's slot number `slot`, if tasks follow the scheduler's list of hosts.
+LocalPlace place_of_slot(const Surroundings& around, const Job& job, std::optional<int> slot) {
+  const Strings hosts = slot_hosts(around, job);
+  LocalPlace place;
+  for (int i = 0; i < length(hosts); ++i) {
+    if (!same_host(hosts[i], around.host)) continue;
+    if (slot == i) place.rank = place.size.value_or(0);
+    place.size = place.size.value_or(0) + 1;
+  }
+  return place;
+}
+
+LocalPlace from_blaunch(const Surroundings& around, const Job& job) {
+  return place_of_slot(around, job, std::max(around.env.number("LSF_PM_TASKID").value_or(0), 0) - 1);
+}
+
+/// Only TORQUE numbers the tasks; PBS_TASKNUM counts on through the whole job.
+LocalPlace from_pbsdsh(const Surroundings& around, const Job& job) {
+  return place_of_slot(around, job, around.env.number("PBS_VNODENUM"));
+}
+
+LocalPlace from_step_layout(const Surroundings& around, const Job& /*job*/) {
+  const bool has_step_list = around.env.has("SLURM_STEP_TASKS_PER_NODE");
+  return {{},
+          slurm_count_here(around.env, has_step_list ? "SLURM_STEP_TASKS_PER_NODE" : "SLURM_TASKS_PER_NODE")};
+}
+
+LocalPlace from_flux_sizes(const Surroundings& around, const Job& /*job*/) {
+  const int tasks = around.env.number("FLUX_JOB_SIZE").value_or(0);
+  const int nodes = around.env.number("FLUX_JOB_NNODES").value_or(0);
+  if (tasks < 1 || nodes < 1 || tasks % nodes != 0) return {};
+  return {{}, tasks / nodes};
+}
+
+/// Scripts often export LOCAL_RANK from another launcher's variable.
+bool is_torchrun(const Environment& env) {
+  return env.has("LOCAL_WORLD_SIZE") || env.has("TORCHELASTIC_RUN_ID");
+}
+bool is_intel_mpi(const Environment& env) { return env.has("I_MPI_HYDRA_UUID") || env.has("I_MPI_PIN_INFO"); }
+bool is_mpich(const Environment& env) { return !is_intel_mpi(env); }
+/// A batch script looks like task 0, and so does the shell of `srun --pty`.
+bool is_srun(const Environment& env) { return !find_job(env).step.empty() && !env.has("SLURM_PTY_PORT"); }
+/// The job script is task 1.
+bool is_pbsdsh(const Environment& env) { return to_uint64(env.get("PBS_TASKNUM"), 16) > 1U; }
+bool is_one_of_many(const Environment& env) {
+  return env.number("PMI_SIZE") != 1 && env.number("OMPI_COMM_WORLD_SIZE") != 1;
+}
+
+using enum Launcher::Trait;
+
+// clang-format off
+constexpr auto kLaunchers = std::to_array<Launcher>({
+    {.name = "torchrun", .sign = "LOCAL_RANK", .local_rank = "LOCAL_RANK", .local_size = "LOCAL_WORLD_SIZE",
+     .daemons = "torchrun pt_elastic", .traits = kRanksPickGpu, .applies = is_torchrun},
+    {.name = "jsrun", .sign = "JSM_NAMESPACE_LOCAL_RANK", .local_rank = "JSM_NAMESPACE_LOCAL_RANK",
+     .local_size = "JSM_NAMESPACE_LOCAL_SIZE", .launch_id = "PMIX_NAMESPACE", .daemons = "jsmd jsm",
+     .unbind_flag = "jsrun --rs_per_host 1 --bind none", .traits = kResourceSets | kMayBindUnseen},
+    {.name = "Open MPI", .sign = "OMPI_COMM_WORLD_LOCAL_RANK", .local_rank = "OMPI_COMM_WORLD_LOCAL_RANK",
+     .local_size = "OMPI_COMM_WORLD_LOCAL_SIZE", .launch_id = "PMIX_NAMESPACE",
+     .daemons = "orted prted orterun prterun mpirun.openmpi mpiexec.openmpi",
+     .bound_signs = "OMPI_MCA_orte_bound_at_launch PRTE_LAUNCHED", .unbind_flag = "mpirun --bind-to none"},
+    {.name = "MVAPICH", .sign = "MV2_COMM_WORLD_LOCAL_RANK", .local_rank = "MV2_COMM_WORLD_LOCAL_RANK",
+     .local_size = "MV2_COMM_WORLD_LOCAL_SIZE", .daemons = "mpispawn", .unbind_flag = "MV2_ENABLE_AFFINITY=0",
+     .traits = kCopiesEnvironment},
+    {.name = "MVAPICH", .sign = "MVP_COMM_WORLD_LOCAL_RANK", .local_rank = "MVP_COMM_WORLD_LOCAL_RANK",
+     .local_size = "MVP_COMM_WORLD_LOCAL_SIZE", .daemons = "mpispawn", .unbind_flag = "MVP_ENABLE_AFFINITY=0",
+     .traits = kCopiesEnvironment},
+    {.name = "Intel MPI", .sign = "MPI_LOCALRANKID", .local_rank = "MPI_LOCALRANKID", .local_size = "MPI_LOCALNRANKS",
+     .launch_id = "I_MPI_HYDRA_UUID", .daemons = "hydra_pmi_proxy", .bound_signs = "I_MPI_PIN_INFO",
+     .unbind_flag = "I_MPI_PIN=off", .traits = kCopiesEnvironment, .applies = is_intel_mpi},
+    {.name = "MPICH", .sign = "MPI_LOCALRANKID", .local_rank = "MPI_LOCALRANKID", .local_size = "MPI_LOCALNRANKS",
+     .daemons = "hydra_pmi_proxy", .bound_signs = "HYDRA_USER_PROVIDED_BINDING",
+     .unbind_flag = "mpiexec -bind-to none", .traits = kCopiesEnvironment, .applies = is_mpich},
+    {.name = "Cray PALS", .sign = "PALS_LOCAL_RANKID", .local_rank = "PALS_LOCAL_RANKID",
+     .local_size = "PALS_LOCAL_SIZE PMI_LOCAL_SIZE", .launch_id = "PALS_APID", .daemons = "palsd",
+     .unbind_flag = "mpiexec --cpu-bind none", .traits = kCopiesEnvironment | kMayBindUnseen},
+    {.name = "Flux", .sign = "FLUX_TASK_LOCAL_ID", .local_rank = "FLUX_TASK_LOCAL_ID", .launch_id = "FLUX_JOB_ID",
+     .daemons = "flux-shell", .unbind_flag = "flux run -o cpu-affinity=on", .traits = kMayBindUnseen,
+     .derive = from_flux_sizes},
+    {.name = "srun", .sign = "SLURM_LOCALID", .local_rank = "SLURM_LOCALID", .launch_id = "SLURM_STEP_ID",
+     .daemons = "slurmstepd", .unbind_flag = "srun --cpu-bind=none", .traits = kSlurmTasks, .applies = is_srun,
+     .derive = from_step_layout},
+    {.name = "Cray PMI", .sign = "PMI_LOCAL_RANK", .local_rank = "PMI_LOCAL_RANK", .local_size = "PMI_LOCAL_SIZE",
+     .unbind_flag = "mpiexec --cpu-bind none", .traits = kCopiesEnvironment | kMayBindUnseen},
+    {.name = "blaunch", .sign = "LSF_PM_TASKID", .daemons = "res", .unbind_flag = "bsub without affinity[]",
+     .traits = kCopiesEnvironment | kMayBindUnseen, .derive = from_blaunch},
+    {.name = "pbsdsh", .sign = "PBS_TASKNUM", .daemons = "pbs_mom", .applies = is_pbsdsh, .derive = from_pbsdsh},
+    // A global rank alone says that there is a launcher, and nothing about this node.
+    {.name = "an unknown launcher", .sign = "OMPI_COMM_WORLD_RANK", .applies = is_one_of_many},
+    {.name = "an unknown launcher", .sign = "PMI_RANK", .applies = is_one_of_many},
+    {.name = "an unknown launcher", .sign = "PMIX_RANK", .applies = is_one_of_many},
+    {.name = "an unknown launcher", .sign = "PALS_RANKID"},
+    {.name = "an unknown launcher", .sign = "FLUX_TASK_RANK"},
+    {.name = "an unknown launcher", .sign = "JSM_NAMESPACE_RANK"},
+    {.name = "an unknown launcher", .sign = "MV2_COMM_WORLD_RANK"},
+    {.name = "an unknown launcher", .sign = "LOCAL_RANK", .local_rank = "LOCAL_RANK", .local_size = "LOCAL_SIZE",
+     .traits = kRanksPickGpu},
+});
+// clang-format on
+
+}  // namespace
+
+bool Launcher::shows_in(const Environment& env) const {
+  return env.has(sign) && (applies == nullptr || applies(env));
+}
+
+std::span<const Launcher> launchers() { return kLaunchers; }
+
+}  // namespace gpuseat::rank
