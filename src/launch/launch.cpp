@@ -66,37 +66,47 @@ int settle_rank(const Launch& launch, const Options& options, Purpose purpose) {
 
 }  // namespace
 
+Plan decide(Node node, const rank::Asker& asker, MpsFacts mps, Remarks remarks, bool for_all) {
+  const rank::Identity& who = asker.who;
+  const Options& options = asker.options;
+  if (who.launcher != nullptr) {
+    remarks.reasons.push_back(
+        sformat("{} made this local rank {} of {}", who.launcher->name, who.rank.value_or(0), who.size));
+  }
+  rank::JobGpus gpus =
+      rank::find_job_gpus(node, asker, mps.foreign ? mps.foreign->mask : std::nullopt, remarks);
+  if (mps.foreign) mps.foreign->gpus = gpus.daemon_gpus;
+
+  Allocation allocation;
+  allocation.gpus = std::move(gpus.allocation);
+  allocation.cores = rank::find_job_cores(node, asker, remarks);
+  allocation.remarks = std::move(remarks);
+  allocation.ranks_pick_gpu = who.has(rank::Launcher::kRanksPickGpu);
+  if (for_all) {
+    allocation.ranks = options.ranks ? *options.ranks : one_rank_for_each_gpu(node, options, allocation.gpus);
+    share_out_own_cores(allocation.cores, options, allocation.ranks);
+  } else {
+    allocation.ranks = who.size;
+    allocation.own_rank = who.rank.value_or(0);
+  }
+  return placement::make_plan(std::move(node), options, std::move(allocation), std::move(mps),
+                              asker.around.env);
+}
+
 Launch prepare(const Options& options, const Environment& env, Purpose purpose) {
   rank::Surroundings around = rank::look_around(env);
   if (purpose == Purpose::kRun || options.topology.empty()) rank::add_confinement(around);
+
   Launch launch{{}, env, rank::find_job(env), {}, around.host};
   if (purpose != Purpose::kShow || !options.ranks) launch.who = rank::identify(around, launch.job, options);
   const bool for_all = plans_for_all(launch, options, purpose);
   launch.who.rank = settle_rank(launch, options, purpose);
 
   Node node = find_node(launch, options, purpose);
-  Allocation allocation;
-  Remarks& remarks = allocation.remarks;
-  if (launch.who.launcher != nullptr) {
-    remarks.reasons.push_back(sformat("{} made this local rank {} of {}", launch.who.launcher->name,
-                                      launch.who.rank.value_or(0), launch.who.size));
-  }
+  Remarks remarks;
   MpsFacts mps = find_mps(node, options, env, purpose, remarks);
-  const rank::Asker asker{around, launch.job, launch.who, options};
-  rank::JobGpus gpus =
-      rank::find_job_gpus(node, asker, mps.foreign ? mps.foreign->mask : std::nullopt, remarks);
-  if (mps.foreign) mps.foreign->gpus = gpus.daemon_gpus;
-  allocation.gpus = std::move(gpus.allocation);
-  allocation.cores = rank::find_job_cores(node, asker, remarks);
-  allocation.ranks_pick_gpu = launch.who.has(rank::Launcher::kRanksPickGpu);
-  if (for_all) {
-    allocation.ranks = options.ranks ? *options.ranks : one_rank_for_each_gpu(node, options, allocation.gpus);
-    share_out_own_cores(allocation.cores, options, allocation.ranks);
-  } else {
-    allocation.ranks = launch.who.size;
-    allocation.own_rank = launch.who.rank;
-  }
-  launch.plan = placement::make_plan(std::move(node), options, std::move(allocation), std::move(mps), env);
+  launch.plan = decide(std::move(node), {around, launch.job, launch.who, options}, std::move(mps),
+                       std::move(remarks), for_all);
   locate_daemons(launch);
   return launch;
 }

@@ -4,6 +4,7 @@
 
 #include "placement/plan.h"
 #include "rank/identity.h"
+#include "rank/job_gpus.h"
 
 namespace gpuseat::launch {
 
@@ -21,6 +22,9 @@ struct Launch {
   rank::Identity who;
   std::string host;
 };
+
+/// The plan that follows from these facts, for one rank or, with `for_all`, for ranks that are yet to start.
+Plan decide(Node node, const rank::Asker& asker, MpsFacts mps, Remarks remarks, bool for_all);
 
 /// Gathers the facts and makes the plan. Only kRun writes anything, and only in the runtime directory.
 Launch prepare(const Options& options, const Environment& env, Purpose purpose);

@@ -49,6 +49,8 @@ class Keeper {
         daemon_(arguments[1], env, Milliseconds(to_int(arguments[2]).value_or(0))) {}
 
   void run() {
+    // Whoever started this keeper holds the lock until its request is on the way.
+    lock_if_still_there().close();
     for (;;) {
       serve_waiting();
       daemon_.notice_death();

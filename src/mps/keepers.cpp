@@ -37,17 +37,6 @@ Descriptor connected_with(const std::string& directory, std::string_view request
   return connection;
 }
 
-Descriptor listen_for(const std::string& directory) {
-  const std::string socket = keeper_socket(directory);
-  ::unlink(socket.c_str());
-  Descriptor listener = os::listen_at(socket);
-  if (!listener) {
-    throw Error(sformat("cannot make the socket {}: {}", quoted(socket), errno_text(errno)),
-                "name a node-local directory with GPUSEAT_RUNTIME_DIR");
-  }
-  return listener;
-}
-
 }  // namespace
 
 std::string Keepers::directory_for(const Scope& scope, const std::string& gpus) const {
@@ -83,7 +72,7 @@ std::vector<KeeperStatus> Keepers::all() const {
   return found;
 }
 
-void Keepers::spawn(const DaemonSpec& daemon, const Descriptor& listener) const {
+void Keepers::spawn(const DaemonSpec& daemon) const {
   Environment env = setup_.env;
   // What is meant for one client would become every client's limit.
   env.remove_starting_with("CUDA_MPS_");
@@ -100,7 +89,13 @@ void Keepers::spawn(const DaemonSpec& daemon, const Descriptor& listener) const 
                         std::to_string(std::min<Milliseconds::rep>(setup_.timeout.count(), 3600000)),
                         daemon.scope.job,
                         daemon.scope.step};
+  const std::string socket = keeper_socket(daemon.directory);
+  os::Pipe complaint = os::make_pipe();
   os::fork_detached([&] {
+    // Made here, where a rank that is killed cannot leave it without a keeper.
+    ::unlink(socket.c_str());
+    const Descriptor listener = os::listen_at(socket);
+    if (!listener) return complaint.write_end.write_all(errno_text(errno)) ? 0 : 1;
     // A launcher waits for whoever holds its pipes.
     os::keep_only_descriptors({-1, -1, -1, listener.get()});
     os::reset_signals({SIGHUP, SIGINT, SIGQUIT, SIGPIPE, SIGUSR1, SIGUSR2, SIGXCPU});
@@ -108,14 +103,18 @@ void Keepers::spawn(const DaemonSpec& daemon, const Descriptor& listener) const 
       static_cast<void>(os::set_affinity(os::cpuset()));
     return os::execute(command, env);
   });
+  complaint.write_end.close();
+  const std::string reason = complaint.read_end.read_until_closed(Deadline(kStopTime)).value_or("");
+  if (reason.empty()) return;
+  throw Error(sformat("cannot make the socket {}: {}", quoted(socket), reason),
+              "name a node-local directory with GPUSEAT_RUNTIME_DIR");
 }
 
 void Keepers::sweep_locked() const {
   for (const std::string& directory : directories()) {
     if (os::has_listener(keeper_socket(directory))) continue;
     if (const auto orphan = daemon_process(directory)) {
-      spawn({directory, orphan->env.get("CUDA_VISIBLE_DEVICES"), orphan->env.get(kLogVariable), {}},
-            listen_for(directory));
+      spawn({directory, orphan->env.get("CUDA_VISIBLE_DEVICES"), orphan->env.get(kLogVariable), {}});
     } else {
       os::remove_tree(directory);
       ::unlink(keeper_socket(directory).c_str());
@@ -139,9 +138,8 @@ Ticket Keepers::send(const DaemonSpec& daemon, const std::string& request) const
   Ticket ticket{daemon, request, connected_with(daemon.directory, request)};
   // A full queue is no sign of a dead keeper; wait() asks again.
   if (ticket.connection || errno == EAGAIN) return ticket;
-  const Descriptor listener = listen_for(daemon.directory);
+  spawn(daemon);
   ticket.connection = connected_with(daemon.directory, request);
-  spawn(daemon, listener);
   sweep_locked();
   return ticket;
 }

@@ -70,7 +70,7 @@ class Keepers {
 
  private:
   [[nodiscard]] Ticket send(const DaemonSpec& daemon, const std::string& request) const;
-  void spawn(const DaemonSpec& daemon, const os::Descriptor& listener) const;
+  void spawn(const DaemonSpec& daemon) const;
   [[nodiscard]] Strings directories() const;
   void sweep_locked() const;
 

@@ -94,12 +94,16 @@ int shell_status(int wait_status) {
 }
 
 ChildStatusGuard::ChildStatusGuard() {
-  struct sigaction plain {};
-  plain.sa_handler = SIG_DFL;
-  ::sigaction(SIGCHLD, &plain, &before_);
+  struct sigaction before {};
+  ::sigaction(SIGCHLD, nullptr, &before);
+  // Setting the default anew would discard a SIGCHLD that is pending.
+  was_ignored_ = before.sa_handler == SIG_IGN;
+  if (was_ignored_) static_cast<void>(std::signal(SIGCHLD, SIG_DFL));
 }
 
-void ChildStatusGuard::restore() const { ::sigaction(SIGCHLD, &before_, nullptr); }
+void ChildStatusGuard::restore() const {
+  if (was_ignored_) static_cast<void>(std::signal(SIGCHLD, SIG_IGN));
+}
 
 Finished run_forked(const std::function<int(const Descriptor&)>& body, const Deadline& deadline) {
   const ChildStatusGuard guard;

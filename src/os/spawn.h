@@ -39,7 +39,7 @@ class ChildStatusGuard {
   void restore() const;
 
  private:
-  struct sigaction before_ {};
+  bool was_ignored_ = false;
 };
 
 struct Finished {

@@ -44,7 +44,20 @@ GpuSets cut_row(const Node& node, const Ints& row, PieceKind large, PieceKind sm
   return pieces;
 }
 
-/// How many ranks each set of GPUs takes. The odd ranks go, one by one, where they gain the most near cores.
+/// Distances under which every core of a socket that has a near one counts as near.
+Distances by_socket(Distances distances, const std::vector<Core>& cores) {
+  for (Ints& row : distances) {
+    IdSet sockets;
+    for (int core = 0; core < length(cores); ++core) {
+      if (row[core] == 0) sockets.add(cores[core].package);
+    }
+    for (int core = 0; core < length(cores); ++core) row[core] = sockets.has(cores[core].package) ? 0 : 1;
+  }
+  return distances;
+}
+
+/// How many ranks each set of GPUs takes. The odd ranks go, one by one, where they gain the most near cores,
+/// and then the most cores on their GPU's socket.
 Ints ranks_per_set(const Node& node, const GpuSets& sets, const GpuRequest& request, const IdSet& cpus) {
   Ints counts(sets.size(), request.ranks / length(sets));
   int odd = request.ranks % length(sets);
@@ -55,10 +68,12 @@ Ints ranks_per_set(const Node& node, const GpuSets& sets, const GpuRequest& requ
   const CoreBudget budget = core_budget(length(cores), request.ranks, request.cores_per_rank);
   NearFlow first_cores(groups.distances, 0, Ints(cores.size()), budget.supply);
   NearFlow all_cores = first_cores;
+  NearFlow socket_cores(by_socket(groups.distances, cores), 0, Ints(cores.size()), budget.supply);
   Ints seated(groups.distances.size());
   const auto seat = [&](int group, int ranks) {
     first_cores.draw(group, ranks);
     all_cores.draw(group, ranks * budget.each);
+    socket_cores.draw(group, ranks * budget.each);
     seated[group] += ranks;
   };
   for (int set = 0; set < length(sets); ++set) seat(groups.group_of[set], counts[set]);
@@ -69,14 +84,15 @@ Ints ranks_per_set(const Node& node, const GpuSets& sets, const GpuRequest& requ
     const Ints& row = groups.distances[group];
     const double near = static_cast<double>(std::count(row.begin(), row.end(), 0));
     return std::tuple(NearFlow(first_cores).draw(group, 1), NearFlow(all_cores).draw(group, budget.each),
-                      (near + 0.5) / (seated[group] + 1), -group);
+                      NearFlow(socket_cores).draw(group, budget.each), (near + 0.5) / (seated[group] + 1),
+                      -group);
   };
   for (; odd > 0; --odd) {
     std::vector<decltype(merit(0))> merits;
     for (int group = 0; group < length(open_sets); ++group) {
       if (!open_sets[group].empty()) merits.push_back(merit(group));
     }
-    const int best = -std::get<3>(*std::max_element(merits.begin(), merits.end()));
+    const int best = -std::get<4>(*std::max_element(merits.begin(), merits.end()));
     seat(best, 1);
     ++counts[open_sets[best].back()];
     open_sets[best].pop_back();

@@ -26,20 +26,25 @@ void choose_nics(const Node& node, std::vector<Seat>& seats) {
   if (node.nics.empty()) return;
   Distances from_nics;
   for (const Nic& nic : node.nics) from_nics.push_back(distances_to(node, nic.at.near_cpus, node.cores));
+  std::vector<Ints> nearest;
+  for (int rank = 0; rank < length(seats); ++rank) {
+    const Seat& seat = seats[rank];
+    const bool as_before = rank > 0 && seat.gpus == seats[rank - 1].gpus &&
+                           (!seat.gpus.empty() || seat.numa == seats[rank - 1].numa);
+    nearest.push_back(as_before ? nearest.back()
+                                : nearest_nics(node, from_nics,
+                                               seat.gpus.empty() ? Attachment{"", seat.cpus, {}}
+                                                                 : node.gpus[seat.gpus.front()].at));
+  }
+  // Seats with less choice go first, so that the others can even out the load.
+  Ints order = first_numbers(length(seats));
+  std::stable_sort(order.begin(), order.end(),
+                   [&](int one, int other) { return nearest[one].size() < nearest[other].size(); });
   Ints uses(node.nics.size());
-  Ints nearest;
-  const Seat* previous = nullptr;
-  for (Seat& seat : seats) {
-    if (previous == nullptr || seat.gpus != previous->gpus ||
-        (seat.gpus.empty() && seat.numa != previous->numa)) {
-      nearest =
-          nearest_nics(node, from_nics,
-                       seat.gpus.empty() ? Attachment{"", seat.cpus, {}} : node.gpus[seat.gpus.front()].at);
-    }
-    seat.nic = *std::min_element(nearest.begin(), nearest.end(),
-                                 [&](int one, int other) { return uses[one] < uses[other]; });
-    ++uses[seat.nic];
-    previous = &seat;
+  for (const int rank : order) {
+    seats[rank].nic = *std::min_element(nearest[rank].begin(), nearest[rank].end(),
+                                        [&](int one, int other) { return uses[one] < uses[other]; });
+    ++uses[seats[rank].nic];
   }
 }
 

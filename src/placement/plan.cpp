@@ -3,8 +3,9 @@
 namespace gpuseat {
 
 std::string Seat::cpu_list() const {
-  if (near_cpus.empty() || near_cpus == cpus) return cpus.list();
-  return near_cpus.list() + "," + (cpus - near_cpus).list();
+  const IdSet far = cpus - near_cpus;
+  if (near_cpus.empty() || far.empty() || near_cpus.ids().back() < far.first()) return cpus.list();
+  return near_cpus.list() + "," + far.list();
 }
 
 Ints Plan::known_ranks() const {

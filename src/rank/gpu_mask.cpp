@@ -7,7 +7,7 @@ namespace gpuseat::rank {
 namespace {
 
 bool means_none(const std::string& entry) {
-  return entry.empty() || to_int(entry) < 0 ||
+  return entry.empty() || to_int(entry).value_or(0) < 0 ||
          holds<std::string>({"nodevfiles", "none", "void"}, lower(entry));
 }
 
