@@ -106,15 +106,21 @@ class Writer:
         bus = gpu_bus(index)
         details = [info("PCIDevice", card.model)]
         if self.node.uuids and "10de" in card.pci_type:
-            details += element("OSDev", [info("NVIDIAUUID", gpu_uuid(index))], name=f"nvml{index}", osdev_type=1)
+            details += element(
+                "OSDev", [info("NVIDIAUUID", gpu_uuid(index))], name=f"nvml{index}", osdev_type=1
+            )
         tail = "[0000:0000] 00"
-        devices = element("PCIDev", details, pci_busid=f"0000:{bus:02x}:00.0", pci_type=f"{card.pci_type} {tail}")
+        devices = element(
+            "PCIDev", details, pci_busid=f"0000:{bus:02x}:00.0", pci_type=f"{card.pci_type} {tail}"
+        )
         if self.node.nics and index % 2 == 0:
             port = [info("Port1State", "4"), info("Port1LID", f"0x{index + 1:x}")]
             fabric = element("OSDev", port, name=f"mlx5_{index // 2}", osdev_type=3)
             address = f"0000:{bus + 1:02x}:00.0"
             devices += element("PCIDev", fabric, pci_busid=address, pci_type=f"0207 [15b3:1021] {tail}")
-        return element("Bridge", devices, bridge_type="0-1", depth=0, bridge_pci=f"0000:[{bus:02x}-{bus + 1:02x}]")
+        return element(
+            "Bridge", devices, bridge_type="0-1", depth=0, bridge_pci=f"0000:[{bus:02x}-{bus + 1:02x}]"
+        )
 
     def domain(self, numa: int) -> list[str]:
         place = self.place([numa])
@@ -124,7 +130,9 @@ class Writer:
             lines += element("NUMANode", (), os_index=memory, local_memory=64 << 30, **own)
         for core in self.cores(numa):
             cpus, memories = self.core_cpus(core), self.memories(numa)
-            threads = [line for cpu in cpus for line in element("PU", (), os_index=cpu, **sets([cpu], memories))]
+            threads = [
+                line for cpu in cpus for line in element("PU", (), os_index=cpu, **sets([cpu], memories))
+            ]
             lines += element("Core", threads, os_index=core, **sets(cpus, memories))
         for index, (card, home) in enumerate(self.node.cards):
             lines += self.slot(index, card) if home == numa else []

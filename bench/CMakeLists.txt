@@ -1,0 +1,5 @@
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+foreach(name placement_rules placement_speed)
+  add_executable(${name} ${name}.cpp)
+  target_link_libraries(${name} PRIVATE gpuseat_test_support)
+endforeach()

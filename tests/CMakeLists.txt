@@ -1,0 +1,30 @@
+find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
+include(GoogleTest)
+
+add_library(gpuseat_test_support STATIC support/nodes.cpp support/rules.cpp support/scene.cpp)
+target_include_directories(gpuseat_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(gpuseat_test_support PUBLIC gpuseat_launch)
+
+file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)
+add_executable(unit_tests ${unit_sources})
+target_link_libraries(unit_tests PRIVATE gpuseat_test_support gpuseat_cli GTest::gmock GTest::gtest_main rapidcheck)
+target_compile_definitions(unit_tests PRIVATE GPUSEAT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+# The tests' own code needs no speed, and compiles in half the time without.
+target_compile_options(unit_tests PRIVATE -O0)
+target_precompile_headers(unit_tests PRIVATE <gmock/gmock.h>)
+set_target_properties(unit_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST)
+
+set(fakes ${CMAKE_CURRENT_BINARY_DIR}/fakes)
+add_executable(fake_mps_control fakes/mps_control.cpp)
+target_link_libraries(fake_mps_control PRIVATE gpuseat_os)
+set_target_properties(fake_mps_control PROPERTIES OUTPUT_NAME nvidia-cuda-mps-control RUNTIME_OUTPUT_DIRECTORY ${fakes})
+add_library(fake_nvml SHARED fakes/nvml.cpp)
+target_include_directories(fake_nvml PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(fake_nvml PRIVATE gpuseat_flags)
+set_target_properties(fake_nvml PROPERTIES OUTPUT_NAME nvidia-ml SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${fakes})
+
+if(GPUSEAT_EXAMPLES AND CMAKE_CUDA_COMPILER)
+  add_subdirectory(gpu)
+endif()

@@ -1,0 +1,14 @@
+import contextlib
+
+import pytest
+
+pytest.register_assert_rewrite("sandbox")
+collect_ignore = ["gpu"]
+
+
+@pytest.fixture
+def box():
+    from sandbox import Sandbox
+
+    with contextlib.closing(Sandbox()) as sandbox:
+        yield sandbox

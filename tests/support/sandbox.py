@@ -1,0 +1,155 @@
+"""Runs the built gpuseat as a user would, with a home, a runtime directory and stand-ins of its own."""
+
+import contextlib
+import json
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import make_node
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("GPUSEAT_TEST_BUILD", ROOT / "build")).resolve()
+GPUSEAT = str(BUILD / "bin/gpuseat")
+FAKES = BUILD / "tests/fakes"
+CONTROL = str(FAKES / "nvidia-cuda-mps-control")
+APP = ["/usr/bin/python3", "-SI", str(ROOT / "tests/fakes/app.py")]
+CPUS = sorted(os.sched_getaffinity(0))
+OPEN_MPI = ["mpirun.openmpi", "--oversubscribe"]
+MPICH = ["mpirun.mpich"]
+
+
+def wait_until(condition, seconds=20):
+    give_up = time.monotonic() + seconds
+    while not (result := condition()) and time.monotonic() < give_up:
+        time.sleep(0.005)
+    return result
+
+
+def expand(cpu_list):
+    runs = [run.split("-") for run in cpu_list.split(",")]
+    return [cpu for run in runs for cpu in range(int(run[0]), int(run[-1]) + 1)]
+
+
+def as_rank(rank, size):
+    return {"OMPI_COMM_WORLD_LOCAL_RANK": str(rank), "OMPI_COMM_WORLD_LOCAL_SIZE": str(size)}
+
+
+def reports(output):
+    """What the stand-in programs printed, by host and seat."""
+    found = [json.loads(line) for line in output.splitlines() if line.startswith("{")]
+    return sorted(found, key=lambda report: (report["host"], int(report["env"].get("GPUSEAT_SEAT_INDEX", 0))))
+
+
+def assert_refused(result, *words, status=125):
+    assert result.returncode == status, result.stderr
+    assert result.stdout == ""
+    assert "; " in result.stderr, "a remedy follows the cause"
+    for word in words:
+        assert word in result.stderr
+
+
+class Sandbox:
+    def __init__(self):
+        # Short, since MPS's sockets live below it.
+        self.path = Path(tempfile.mkdtemp(prefix="gs", dir="/tmp"))
+        self.runtime = self.path / f"gpuseat-{os.geteuid()}"
+        self.env = {
+            "PATH": f"{FAKES}:{BUILD}/bin:/usr/bin:/bin",
+            "LD_LIBRARY_PATH": str(FAKES),
+            "HOME": str(self.path),
+            "GPUSEAT_RUNTIME_DIR": str(self.path),
+            "FAKE_MPS_JOURNAL": str(self.path / "journal"),
+            "OMPI_ALLOW_RUN_AS_ROOT": "1",
+            "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+            "ASAN_OPTIONS": "detect_leaks=0",
+        }
+        self.started = []
+        self.use_gpus(1)
+
+    def write(self, name, content):
+        path = self.path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return str(path)
+
+    def use_node(self, node):
+        xml = make_node.to_xml(make_node.NODES[node] if isinstance(node, str) else node)
+        self.env["GPUSEAT_TOPOLOGY"] = self.write("node.xml", xml)
+
+    def use_gpus(self, count, **more):
+        """This machine's CPUs, each as a core, with H100s that are near them all."""
+        self.use_node(
+            make_node.Node(1, 1, CPUS[-1] + 1, 1, make_node.on(make_node.H100, [0] * count), **more)
+        )
+
+    def without_mps(self):
+        self.env["PATH"] = str(BUILD / "bin")
+
+    def start(self, command, env=None, **options):
+        streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        words = [str(word) for word in command]
+        process = subprocess.Popen(
+            words, env=self.env | (env or {}), cwd=self.path, text=True, **streams | options
+        )
+        self.started.append(process)
+        return process
+
+    def call(self, command, env=None, text=None, timeout=60, **options):
+        process = self.start(command, env, **options | ({} if text is None else {"stdin": subprocess.PIPE}))
+        stdout, stderr = process.communicate(text, timeout)
+        return subprocess.CompletedProcess(command, process.returncode, stdout, stderr)
+
+    def gpuseat(self, *arguments, **options):
+        return self.call([GPUSEAT, *arguments], **options)
+
+    def succeed(self, *arguments, **options):
+        result = self.gpuseat(*arguments, **options)
+        assert result.returncode == 0, result.stderr
+        return result.stdout
+
+    def plan(self, *arguments, **options):
+        return json.loads(self.succeed("plan", "--json", *arguments, **options))
+
+    def start_app(self, *flags, steps=("until=go",), env=None):
+        """A rank that has reported and now waits for release()."""
+        process = self.start([GPUSEAT, "run", *flags, "--", *APP, *steps], env)
+        return process, json.loads(process.stdout.readline())
+
+    def release(self):
+        self.write("go", "")
+
+    def events(self, kind):
+        journal = self.path / "journal"
+        lines = journal.read_text().splitlines() if journal.exists() else []
+        return [words for words in map(str.split, lines) if words[0] == kind]
+
+    def processes(self):
+        """The running processes that began in this sandbox, wherever they went, by pid."""
+        mark = f"FAKE_MPS_JOURNAL={self.path}/journal".encode()
+        found = {}
+        for process in Path("/proc").glob("[0-9]*"):
+            with contextlib.suppress(OSError):
+                if mark in (process / "environ").read_bytes().split(b"\0"):
+                    found[int(process.name)] = (process / "comm").read_text().strip()
+        return found
+
+    def leftovers(self):
+        files = [path.name for path in self.runtime.glob("mps-*") if path.suffix != ".log"]
+        return files + list(self.processes().values())
+
+    def assert_clean(self):
+        assert wait_until(lambda: not self.leftovers()), self.leftovers()
+
+    def close(self):
+        for pid in self.processes():
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        for process in self.started:
+            with process:
+                process.kill()
+        shutil.rmtree(self.path, ignore_errors=True)

@@ -1,0 +1,179 @@
+// What a job owns under Slurm, PBS and LSF. The node has GPUs 0 and 1 near cores 0-3, and 2 and 3 near 4-7.
+// The Slurm and one-node PBS cases follow what ranks saw under the real schedulers; the rest follow the
+// manuals.
+#include <gmock/gmock.h>
+
+#include "support/scene.h"
+
+namespace gpuseat::test {
+namespace {
+
+using testing::HasSubstr;
+
+std::string srun(int rank, int tasks, const std::string& more) {
+  return sformat(
+      "SLURM_JOB_ID=7 SLURM_STEP_ID=0 SLURM_NODEID=0 SLURM_LOCALID={} SLURM_STEP_TASKS_PER_NODE={} {}", rank,
+      tasks, more);
+}
+
+/// Hydra's rank 0 of 2 on the second node, with the first node's mask.
+std::string hydra_on_second_node(const std::string& more) {
+  return "SLURM_JOB_ID=7 SLURM_STEP_ID=0 SLURM_NODEID=1 SLURM_LOCALID=0 SLURM_STEP_TASKS_PER_NODE=1(x2) "
+         "MPI_LOCALRANKID=0 MPI_LOCALNRANKS=2 CUDA_VISIBLE_DEVICES=0,1 SLURM_JOB_GPUS=0,1 "
+         "SLURM_GPUS_ON_NODE=2 " +
+         more;
+}
+
+TEST(Slurm, ABindingIsWidenedToAWholeNodeOrACpuset) {
+  EXPECT_EQ(
+      (Scene{.env = srun(1, 2, "SLURM_CPUS_ON_NODE=8 SLURM_CPU_BIND=quiet,mask_cpu:0x1,0x2"), .affinity = "1"}
+           .seats()),
+      "2,3:4-7");
+  EXPECT_EQ((Scene{.env = srun(1, 2, "SLURM_CPUS_ON_NODE=4 SLURM_CPU_BIND=quiet,mask_cpu:0x4,0x8"),
+                   .affinity = "3",
+                   .cpuset = "2-5"}
+                 .seats()),
+            "2,3:4-5");
+}
+
+TEST(Slurm, OnAPartialNodeWithoutACpusetRanksKeepTheirCoresAndGetTheNearestGpu) {
+  const std::string binding = "SLURM_CPUS_ON_NODE=2 SLURM_CPU_BIND=quiet,mask_cpu:0x10,0x1";
+  EXPECT_EQ((Scene{.env = srun(0, 2, binding), .affinity = "4"}.seats()), "2,3:4");
+  EXPECT_EQ((Scene{.env = srun(1, 2, binding), .affinity = "0"}.seats()), "0,1:0");
+}
+
+TEST(Slurm, WhereTheOthersCoresAreUnknownBalanceWinsAndTheFlagIsNamed) {
+  const Scene scene{
+      .env =
+          "SLURM_JOB_ID=7 SLURM_CPUS_ON_NODE=2 OMPI_COMM_WORLD_LOCAL_RANK=1 OMPI_COMM_WORLD_LOCAL_SIZE=2 "
+          "OMPI_MCA_orte_bound_at_launch=1",
+      .affinity = "1"};
+  EXPECT_EQ(scene.seats(), "2,3:1");
+  EXPECT_THAT(scene.warnings(), HasSubstr("--bind-to none"));
+}
+
+TEST(Slurm, FieldCase6PerTaskCgroups) {
+  const std::string handed =
+      "CUDA_VISIBLE_DEVICES=0 SLURM_STEP_GPUS=0 SLURM_GPUS_ON_NODE=2 SLURMD_TRES_BIND=gpu:per_task:1";
+  const Scene scene{.env = srun(1, 2, handed), .devices = "-y--"};
+  EXPECT_EQ(scene.program_environment().get("GPUSEAT_SEAT_UUIDS"), gpu_uuid(1));
+  EXPECT_EQ(scene.mask(), "0");
+  EXPECT_THAT(scene.plan().daemons, testing::IsEmpty());
+  EXPECT_THAT(scene.warnings(), HasSubstr("--gres-flags=allow-task-sharing"));
+}
+
+TEST(Slurm, HandedGpusAreSharedWhenThereAreMoreTasks) {
+  const Scene scene{
+      .env = srun(
+          3, 4,
+          "CUDA_VISIBLE_DEVICES=1 SLURM_STEP_GPUS=1 SLURM_GPUS_ON_NODE=2 SLURMD_TRES_BIND=gpu:single:2")};
+  EXPECT_EQ(scene.mask(), gpu_uuid(1));
+  EXPECT_EQ(scene.plan().daemons.size(), 1);
+}
+
+TEST(Slurm, HandedGpusOfAWholeNodeGetTheirNearCores) {
+  const std::string handed =
+      "CUDA_VISIBLE_DEVICES=3 SLURM_STEP_GPUS=3 SLURM_GPUS_ON_NODE=4 SLURMD_TRES_BIND=gpu:map_gpu:3,2,1,0";
+  EXPECT_EQ(Scene{.env = srun(0, 4, handed)}.seats(), "3:6-7");
+}
+
+TEST(Slurm, ACgroupWithoutAMask) {
+  const Scene scene{.env = srun(1, 2, "SLURM_GPUS_ON_NODE=2 SLURMD_TRES_BIND=gpu:none"), .devices = "--yy"};
+  EXPECT_EQ(scene.program_environment().get("GPUSEAT_SEAT_GPUS"), "3");
+  EXPECT_EQ(scene.mask(), "1");
+  EXPECT_THAT((Scene{.env = srun(0, 1, ""), .devices = "----"}.warnings()), HasSubstr("may open no GPU"));
+}
+
+TEST(Slurm, ARenumberedMaskIsRecognisedWithoutDeviceFiles) {
+  const Scene scene{.env = srun(0, 1, "CUDA_VISIBLE_DEVICES=0,1 SLURM_STEP_GPUS=2,3 SLURM_GPUS_ON_NODE=2")};
+  EXPECT_EQ(scene.program_environment().get("GPUSEAT_SEAT_GPUS"), "2,3");
+  EXPECT_EQ(scene.mask(), "0,1");
+}
+
+TEST(Slurm, AMaskCopiedFromTheFirstNodeIsReplaced) {
+  EXPECT_EQ((Scene{.env = hydra_on_second_node("SLURM_STEP_GPUS=2,3"), .devices = "yyyy"}.mask()), "2");
+  const Scene fenced{.env = hydra_on_second_node("SLURM_STEP_GPUS=2,3"), .devices = "--yy"};
+  EXPECT_EQ(fenced.mask(), "0");
+  EXPECT_EQ(fenced.program_environment().get("GPUSEAT_SEAT_GPUS"), "2");
+}
+
+TEST(Slurm, WithGpusPerTaskOnlyTheListedGpuIsSureToBeTheJobs) {
+  const Scene other{.env = hydra_on_second_node("SLURM_STEP_GPUS=2 SLURM_GPUS_PER_TASK=1"),
+                    .devices = "yyyy"};
+  EXPECT_EQ(other.program_environment().get("GPUSEAT_SEAT_GPUS"), "2");
+  EXPECT_THAT(other.warnings(), HasSubstr("--gpus-per-node"));
+}
+
+TEST(Slurm, AUsersMaskCannotReachAnotherJobsGpu) {
+  const Scene scene{.env = srun(0, 1, "CUDA_VISIBLE_DEVICES=0 SLURM_STEP_GPUS=2,3 SLURM_GPUS_ON_NODE=2"),
+                    .devices = "yyyy"};
+  EXPECT_EQ(scene.mask(), "2,3");
+  EXPECT_THAT(scene.warnings(), HasSubstr("not this job's"));
+}
+
+Scene two_node_pbs(const std::string& env) {
+  return {
+      .env = "PBS_JOBID=9.head NCPUS=4 OMP_NUM_THREADS=4 " + env,
+      .cpuset = "4-7",
+      .host = "n2",
+      .files = {{"/etc/pbs.conf", "PBS_HOME=/pbs\n"},
+                {"/pbs/aux/9.head", "n1.cluster\nn2.cluster\nn2.cluster\n"},
+                {"/pbs/aux/9.head.env", "CUDA_VISIBLE_DEVICES=" + gpu_uuid(2) + "," + gpu_uuid(3) + "\n"}}};
+}
+
+TEST(Pbs, TheHooksUuidsAreDealtAndItsThreadCountIsLowered) {
+  const Scene scene = two_node_pbs(
+      sformat("OMPI_COMM_WORLD_LOCAL_RANK=1 OMPI_COMM_WORLD_LOCAL_SIZE=2 CUDA_VISIBLE_DEVICES={},{}",
+              gpu_uuid(2), gpu_uuid(3)));
+  EXPECT_EQ(scene.seats(), "3:6-7");
+  EXPECT_EQ(scene.mask(), gpu_uuid(3));
+  EXPECT_EQ(scene.program_environment().get("OMP_NUM_THREADS"), "2");
+}
+
+TEST(Pbs, TheFirstNodesMaskGivesWayToThisHostsOwn) {
+  for (const std::string& copied : {gpu_uuid(77), std::string("0,1")}) {
+    const Scene scene = two_node_pbs("PALS_LOCAL_RANKID=1 PALS_LOCAL_SIZE=2 CUDA_VISIBLE_DEVICES=" + copied);
+    EXPECT_EQ(scene.seats(), "3:6-7") << copied;
+  }
+}
+
+TEST(Pbs, PbsdshsTasksAreCountedInTheNodeFile) {
+  EXPECT_EQ(two_node_pbs("PBS_TASKNUM=00000005").plan().allocation.ranks, 2);
+  EXPECT_EQ(two_node_pbs("PBS_TASKNUM=5 PBS_VNODENUM=2").seats(), "3:6-7");
+  EXPECT_THAT(Scene{.env = "PBS_JOBID=9 PBS_TASKNUM=00000005"}.error(), HasSubstr("pass --local-size"));
+}
+
+TEST(Pbs, AnEmptyMaskMeansNoGpu) {
+  const Scene scene{.env = "PBS_JOBID=9 CUDA_VISIBLE_DEVICES="};
+  EXPECT_EQ(scene.seats(), ":0-7");
+  EXPECT_EQ(scene.mask(), "");
+}
+
+Scene two_node_lsf(const std::string& env) {
+  return {.env = "LSB_JOBID=5 LSB_DJOB_HOSTFILE=/hosts LSB_AFFINITY_HOSTFILE=/affinity " + env,
+          .host = "n2",
+          .files = {{"/hosts", "n1\nn1\nn1\nn2\nn2\n"}, {"/affinity", "n1 0\nn1 1\nn1 2\nn2 4,5\nn2 6,7\n"}}};
+}
+
+TEST(Lsf, BlaunchsTasksFollowTheHostFileAndStayOnTheJobsCores) {
+  EXPECT_EQ(two_node_lsf("LSF_PM_TASKID=4 CUDA_VISIBLE_DEVICES=2,3").seats(), "2:4-5");
+  EXPECT_EQ(two_node_lsf("LSF_PM_TASKID=5 CUDA_VISIBLE_DEVICES=2,3").seats(), "3:6-7");
+}
+
+TEST(Lsf, HydrasCopiedMaskGivesWayToWhatLsfGaveItsProxy) {
+  Scene scene = two_node_lsf("MPI_LOCALRANKID=1 MPI_LOCALNRANKS=2 CUDA_VISIBLE_DEVICES=0,1");
+  scene.ancestors = {{{}, "hydra_pmi_proxy", variables("LSB_JOBID=5 CUDA_VISIBLE_DEVICES=2,3"), {}}};
+  EXPECT_EQ(scene.seats(), "3:6-7");
+}
+
+TEST(Lsf, JsrunsResourceSetsAreNotDealtAgain) {
+  const Scene scene{
+      .env = "LSB_JOBID=5 JSM_NAMESPACE_LOCAL_RANK=2 JSM_NAMESPACE_LOCAL_SIZE=4 CUDA_VISIBLE_DEVICES=0",
+      .cpuset = "4-5",
+      .devices = "--y-"};
+  EXPECT_EQ(scene.seats(), "2:4-5");
+  EXPECT_THAT(scene.plan().daemons, testing::IsEmpty());
+}
+
+}  // namespace
+}  // namespace gpuseat::test
