@@ -115,6 +115,18 @@ std::string shell_word(std::string_view text) {
   return result + "'";
 }
 
+std::string shell_line(const Strings& command) {
+  Strings line;
+  for (const std::string& word : command) line.push_back(shell_word(word));
+  return join(line, " ");
+}
+
+std::string replaced(std::string text, std::string_view part, std::string_view by) {
+  for (std::size_t at = 0; (at = text.find(part, at)) != std::string::npos; at += by.size())
+    text.replace(at, part.size(), by);
+  return text;
+}
+
 std::string without_bom_and_cr(std::string_view text) {
   constexpr std::string_view kBom = "\xEF\xBB\xBF";
   std::string result(text.substr(text.starts_with(kBom) ? kBom.size() : 0));

@@ -43,6 +43,8 @@ std::string counted(std::size_t count, std::string_view noun);
 std::string quoted(std::string_view text);
 /// One word for a POSIX shell, whatever the text holds.
 std::string shell_word(std::string_view text);
+std::string shell_line(const Strings& command);
+std::string replaced(std::string text, std::string_view part, std::string_view by);
 /// Text without a leading byte order mark or the carriage returns of CRLF.
 std::string without_bom_and_cr(std::string_view text);
 /// Sixteen hex digits that stay the same in every release, for names of files and directories.

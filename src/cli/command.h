@@ -28,5 +28,8 @@ struct Command {
 
 const Command& run_command();
 const Command& plan_command();
+const Command& script_command();
+/// `mps start`, `stop`, `status` and `env`, and those with no summary, which only gpuseat itself calls.
+std::span<const Command> mps_commands();
 
 }  // namespace gpuseat::cli

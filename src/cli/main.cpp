@@ -8,13 +8,19 @@
 namespace gpuseat::cli {
 namespace {
 
-auto commands() { return std::array{&run_command(), &plan_command()}; }
+std::vector<const Command*> commands() {
+  std::vector all{&run_command(), &plan_command(), &script_command()};
+  for (const Command& command : mps_commands()) all.push_back(&command);
+  return all;
+}
 
 std::string overview() {
   std::string text =
       "gpuseat gives each process of a job its GPU, cores and memory, and runs MPS where they "
       "share.\n\nCommands:\n";
-  for (const Command* command : commands()) text += sformat("  {:<12}{}\n", command->name, command->summary);
+  for (const Command* command : commands()) {
+    if (!command->summary.empty()) text += sformat("  {:<12}{}\n", command->name, command->summary);
+  }
   return text +
          "\nExample: mpirun -n 8 gpuseat run -- ./app\nMore: gpuseat COMMAND --help, gpuseat --version\n";
 }
@@ -37,6 +43,7 @@ int dispatch(const Strings& arguments, Invocation& call) {
     return command->run(call);
   }
   if (first != "help" && !holds<std::string>(arguments, "--help") && !holds<std::string>(arguments, "-h")) {
+    if (first == "mps") throw Error("`gpuseat mps` needs one more word", "add start, stop, status or env");
     throw Error(sformat("{} is not a command", quoted(first)), "see `gpuseat --help`");
   }
   print(overview());

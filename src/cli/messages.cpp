@@ -42,10 +42,11 @@ void print(std::string_view text) {
   }
 }
 
+void print_to_errors(const std::string& text) { static_cast<void>(std::fputs(text.c_str(), stderr)); }
+
 void say(std::string_view kind, std::string_view text) {
   // One write, so that lines from several ranks do not mix.
-  const std::string line = sformat("gpuseat: {}: {}: {}\n", os::host_name(), kind, text);
-  static_cast<void>(std::fputs(line.c_str(), stderr));
+  print_to_errors(sformat("gpuseat: {}: {}: {}\n", os::host_name(), kind, text));
 }
 
 void say_once(std::string_view kind, std::string_view text, const std::string& runtime_parent) {

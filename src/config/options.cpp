@@ -5,6 +5,7 @@
 #include <cctype>
 
 #include "base/lists.h"
+#include "os/files.h"
 
 namespace gpuseat::config {
 namespace {
@@ -139,6 +140,19 @@ std::string what_asks_for_gpus(const Settings& settings, const Options& options)
 }  // namespace
 
 OptionSpecs seat_options() { return kSeatOptions; }
+
+Strings seat_flags(const Settings& settings, const Strings& except) {
+  Strings flags;
+  for (const OptionSpec& option : kSeatOptions) {
+    if (!settings.asked(option.name) || holds(except, std::string(option.name))) continue;
+    const std::string text = settings.text(option.name);
+    if (option.value.empty() && !settings.is_on(option.name)) continue;
+    flags.push_back(sformat("--{}", option.name));
+    if (!option.value.empty())
+      flags.push_back(option.value == "FILE" || option.value == "DIR" ? os::absolute_path(text) : text);
+  }
+  return flags;
+}
 
 Options read_options(const Settings& settings) {
   Options options;

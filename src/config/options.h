@@ -64,6 +64,9 @@ inline constexpr const char* kDefaultRuntimeParent =
 /// The options that `run` and `plan` share.
 OptionSpecs seat_options();
 Options read_options(const Settings& settings);
+/// The seating options that this call was given, as flags for a gpuseat in another directory or on another
+/// host.
+Strings seat_flags(const Settings& settings, const Strings& except);
 
 }  // namespace config
 }  // namespace gpuseat

@@ -17,22 +17,6 @@ mps::Scope scope_of(const Launch& launch, const Daemon& daemon) {
   return {launch.job.name(), daemon.running ? "" : launch.job.step};
 }
 
-/// Text that names the daemon's GPUs and no others, in any cgroup.
-std::string gpu_key(const Plan& plan, const Daemon& daemon) {
-  Strings names;
-  for (const int at : daemon.gpus) {
-    const Gpu& gpu = plan.node.gpus[at];
-    names.push_back(gpu.uuid.empty() ? gpu.at.pci : gpu.uuid);
-  }
-  // A daemon that knows no UUIDs sees all the job's GPUs, and serves the ranks of one.
-  const auto served = std::find_if(plan.seats.begin(), plan.seats.end(), [&](const Seat& seat) {
-    return seat.daemon == &daemon - plan.daemons.data();
-  });
-  const bool unnamed = plan.node.gpus[daemon.gpus.front()].uuid.empty() && plan.visible == Visibility::kOwn;
-  if (unnamed && served != plan.seats.end()) names.push_back(plan.node.gpu_labels(served->gpus));
-  return join(names, ",");
-}
-
 bool dies_with_step(const Launch& launch, const Daemon& daemon) {
   return !scope_of(launch, daemon).step.empty() && launch.who.launcher != nullptr &&
          contains(os::read_file("/proc/self/cgroup").value_or(""), "/step_");
@@ -67,13 +51,16 @@ mps::Keepers keepers_for(const Launch& launch) {
 
 mps::DaemonSpec daemon_spec(const Launch& launch, const Daemon& daemon, const mps::Scope& scope) {
   const Plan& plan = launch.plan;
-  mps::DaemonSpec spec{keepers_for(launch).directory_for(scope, gpu_key(plan, daemon)),
-                       placement::daemon_mask(plan, daemon), "", scope};
+  mps::DaemonSpec spec{keepers_for(launch).directory_for(scope, plan.key(daemon)),
+                       placement::daemon_mask(plan, daemon),
+                       "",
+                       scope,
+                       plan.key(daemon),
+                       plan.node.gpu_labels(daemon.serves)};
   if (!plan.options.mps_log_directory.empty()) {
-    std::string name =
-        join(filtered(Strings{launch.host, scope.job, scope.step, "gpu" + plan.node.gpu_labels(daemon.gpus)},
-                      [](const std::string& part) { return !part.empty(); }),
-             "-");
+    std::string name = join(filtered(Strings{launch.host, scope.job, scope.step, "gpu" + spec.label},
+                                     [](const std::string& part) { return !part.empty(); }),
+                            "-");
     std::replace(name.begin(), name.end(), '/', '.');
     spec.log_directory = sformat("{}/{}", os::absolute_path(plan.options.mps_log_directory), name);
   }
@@ -81,17 +68,8 @@ mps::DaemonSpec daemon_spec(const Launch& launch, const Daemon& daemon, const mp
 }
 
 void locate_daemons(Launch& launch) {
-  for (int index = 0; index < length(launch.plan.daemons); ++index) {
-    Daemon& daemon = launch.plan.daemons[index];
-    if (daemon.foreign) continue;
-    const std::string of_job = daemon_spec(launch, daemon, {launch.job.name(), ""}).directory;
-    try {
-      const auto keeper = keepers_for(launch).status(of_job);
-      daemon.running = keeper && keeper->held;
-    } catch (const Error&) {
-      daemon.running = false;  // attach() says what is wrong with the runtime directory
-    }
-    daemon.directory = daemon_spec(launch, daemon, scope_of(launch, daemon)).directory;
+  for (Daemon& daemon : launch.plan.daemons) {
+    if (!daemon.foreign) daemon.directory = daemon_spec(launch, daemon, scope_of(launch, daemon)).directory;
   }
 }
 

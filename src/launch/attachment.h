@@ -10,7 +10,7 @@ mps::Keepers keepers_for(const Launch& launch);
 /// What a keeper needs to start one of the plan's daemons for this scope.
 mps::DaemonSpec daemon_spec(const Launch& launch, const Daemon& daemon, const mps::Scope& scope);
 
-/// Gives each of gpuseat's daemons its directory: that of `gpuseat mps start`, if it ran in this job.
+/// Gives each of gpuseat's daemons its directory.
 void locate_daemons(Launch& launch);
 
 /// Returns once the daemons of these ranks are ready, and will stay so while this process lives.

@@ -20,14 +20,17 @@ Node find_node(const Launch& launch, const Options& options, Purpose purpose) {
                                    launch.job.name());
 }
 
-MpsFacts find_mps(const Node& node, const Options& options, const Environment& env, Purpose purpose,
+MpsFacts find_mps(const Launch& launch, const Node& node, const Options& options, Purpose purpose,
                   Remarks& remarks) {
   const auto is_nvidia = [](const Gpu& gpu) { return gpu.vendor == Vendor::kNvidia; };
   if (std::none_of(node.gpus.begin(), node.gpus.end(), is_nvidia) || options.gpus_per_rank == 0) return {};
   // A login node's lack of MPS says nothing about the node in the file.
   if (purpose == Purpose::kShow && !options.topology.empty())
     return {.control_program = mps::kControlProgram};
-  return mps::survey(env, remarks);
+  MpsFacts facts = mps::survey(launch.env, remarks);
+  if (options.mps != MpsMode::kOff)
+    facts.held = mps::Keepers({options.runtime_parent}).held_keys(launch.job.name());
+  return facts;
 }
 
 int one_rank_for_each_gpu(const Node& node, const Options& options, GpuAllocation gpus) {
@@ -40,7 +43,7 @@ int one_rank_for_each_gpu(const Node& node, const Options& options, GpuAllocatio
 /// Whether this process plans for ranks that it starts itself, or only shows, rather than being one of them.
 bool plans_for_all(const Launch& launch, const Options& options, Purpose purpose) {
   const rank::Identity& who = launch.who;
-  if (who.size == 1) return options.ranks || purpose == Purpose::kShow;
+  if (who.size == 1) return options.ranks || purpose == Purpose::kShow || purpose == Purpose::kDaemons;
   if (options.ranks && options.ranks != who.size) {
     throw Error(
         sformat("-n {} contradicts {}, which started {} on this node", *options.ranks,
@@ -95,7 +98,7 @@ Plan decide(Node node, const rank::Asker& asker, MpsFacts mps, Remarks remarks, 
 
 Launch prepare(const Options& options, const Environment& env, Purpose purpose) {
   rank::Surroundings around = rank::look_around(env);
-  if (purpose == Purpose::kRun || options.topology.empty()) rank::add_confinement(around);
+  if (purpose >= Purpose::kDaemons || options.topology.empty()) rank::add_confinement(around);
 
   Launch launch{{}, env, rank::find_job(env), {}, around.host};
   if (purpose != Purpose::kShow || !options.ranks) launch.who = rank::identify(around, launch.job, options);
@@ -104,7 +107,7 @@ Launch prepare(const Options& options, const Environment& env, Purpose purpose) 
 
   Node node = find_node(launch, options, purpose);
   Remarks remarks;
-  MpsFacts mps = find_mps(node, options, env, purpose, remarks);
+  MpsFacts mps = find_mps(launch, node, options, purpose, remarks);
   launch.plan = decide(std::move(node), {around, launch.job, launch.who, options}, std::move(mps),
                        std::move(remarks), for_all);
   locate_daemons(launch);

@@ -9,8 +9,9 @@
 namespace gpuseat::launch {
 
 enum class Purpose {
-  kShow,    ///< `plan`: all seats, for this node or a described one
-  kDryRun,  ///< what `run` would do, with nothing started
+  kShow,     ///< `plan`: all seats, for this node or a described one
+  kDryRun,   ///< what `run` would do, with nothing started
+  kDaemons,  ///< `mps`: one seat for each GPU of this node, to find the daemons
   kRun,
 };
 

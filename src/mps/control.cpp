@@ -51,6 +51,26 @@ std::optional<double> Control::share(const Ints& servers, const os::Deadline& de
   return to_double(ask("get_default_active_thread_percentage", deadline).value_or(""));
 }
 
+bool Control::set_share(int server, int percent, const os::Deadline& deadline) const {
+  return ask(sformat("set_default_active_thread_percentage {1}\nset_active_thread_percentage {0} {1}", server,
+                     percent),
+             deadline) &&
+         share({server}, deadline) == percent;
+}
+
+bool Control::set_memory_limit(int server, int ordinal, std::int64_t mebibytes,
+                               const os::Deadline& deadline) const {
+  const std::string limit = sformat("{} {}M", ordinal, mebibytes);
+  if (!ask(sformat("set_default_device_pinned_mem_limit {1}\nset_device_pinned_mem_limit {0} {1}", server,
+                   limit),
+           deadline))
+    return false;
+  // The answer is in G or M, whichever is whole.
+  const std::string reply =
+      ask(sformat("get_device_pinned_mem_limit {} {}", server, ordinal), deadline).value_or("");
+  return reply == sformat("{}M", mebibytes) || reply == sformat("{}G", mebibytes / 1024);
+}
+
 void Control::terminate_client(int server, int client, const os::Deadline& deadline) const {
   // Whatever the answer, the signal must follow: the command does not end the process.
   static_cast<void>(ask(sformat("terminate_client {} {}", server, client), deadline));

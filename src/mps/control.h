@@ -32,6 +32,10 @@ class Control {
   /// The most that a new client gets: the running server's percentage, else the daemon's default.
   [[nodiscard]] std::optional<double> share(const Ints& servers, const os::Deadline& deadline) const;
 
+  /// For the server's later clients, and for a server that replaces it. False unless the server then says so.
+  [[nodiscard]] bool set_share(int server, int percent, const os::Deadline& deadline) const;
+  [[nodiscard]] bool set_memory_limit(int server, int ordinal, std::int64_t mebibytes,
+                                      const os::Deadline& deadline) const;
   /// Cancels a client's GPU work, after which a signal cannot harm the server's other clients.
   void terminate_client(int server, int client, const os::Deadline& deadline) const;
 

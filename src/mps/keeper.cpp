@@ -45,8 +45,10 @@ class Keeper {
   Keeper(const Strings& arguments, const Environment& env)
       : runtime_(arguments[0]),
         directory_(env.get(kPipeVariable)),
-        description_(join({arguments[3], arguments[4], env.get("CUDA_VISIBLE_DEVICES")}, "\n")),
-        daemon_(arguments[1], env, Milliseconds(to_int(arguments[2]).value_or(0))) {}
+        description_(join({arguments[3], env.get("CUDA_VISIBLE_DEVICES")}, "\n")),
+        daemon_(arguments[1], env, Milliseconds(to_int(arguments[2]).value_or(0))) {
+    release_hold();  // a killed keeper's
+  }
 
   void run() {
     // Whoever started this keeper holds the lock until its request is on the way.
@@ -66,13 +68,14 @@ class Keeper {
   }
 
  private:
-  [[nodiscard]] bool idle() const { return members_.empty() && holders_.empty() && !held_for_good_; }
+  [[nodiscard]] bool held() const { return held_for_good_ || !holders_.empty(); }
+  [[nodiscard]] bool idle() const { return members_.empty() && !held(); }
   [[nodiscard]] bool someone_waits() const { return listener_.wait_readable(Deadline(Milliseconds(0))); }
 
   void drop_ended() {
     const auto ended = [](const os::ProcessWatch& watch) { return watch.ended(); };
     std::erase_if(members_, ended);
-    std::erase_if(holders_, ended);
+    if (std::erase_if(holders_, ended) > 0 && !held()) release_hold();
   }
 
   /// A rank's children, and programs that were given the directory by hand, may still be computing.
@@ -84,6 +87,7 @@ class Keeper {
   void release_hold() {
     holders_.clear();
     held_for_good_ = false;
+    ::unlink(held_mark(directory_).c_str());
   }
 
   void answer_stops(const std::string& reply) {
@@ -112,8 +116,7 @@ class Keeper {
           words(os::receive_message(connection, Deadline(Milliseconds(1000))).value_or(""));
       if (request.empty()) continue;
       if (request[0] == "status") {
-        const bool held = held_for_good_ || !holders_.empty();
-        os::send_message(connection, sformat("{}\n{}\n{}", description_, held ? 1 : 0, members_.size()));
+        os::send_message(connection, sformat("{}\n{}\n{}", description_, held() ? 1 : 0, members_.size()));
       } else if (request[0] == "stop") {
         release_hold();
         stoppers_.push_back(std::move(connection));
@@ -139,6 +142,10 @@ class Keeper {
       held_for_good_ = true;
     } else {
       holders_.emplace_back(process);
+    }
+    if (request[0] == "hold") {
+      os::replace_file(held_mark(directory_), description_);
+      daemon_.forget_check();  // the holder may go on to set a share
     }
     return sformat("ready {}", share);
   }
@@ -182,7 +189,7 @@ class Keeper {
 int run_keeper(const Strings& arguments) {
   const Environment env = Environment::current();
   // It removes that directory when it ends.
-  if (arguments.size() != 5 ||
+  if (arguments.size() != 4 ||
       !env.get(kPipeVariable).starts_with(os::RuntimeDirectory(arguments[0]).file("mps-"))) {
     throw Error(sformat("{} is started by gpuseat itself", kKeeperCommand), "use `gpuseat mps start`");
   }

@@ -12,7 +12,7 @@
 ///     join PID STARTED [hurry]   ready SHARE | failed TEXT    the daemon stays while that process lives
 ///     hold PID STARTED           likewise                     the same until `stop`; PID 0 is no process
 ///     stop                       stopped | busy PROCESSES
-///     status                     JOB, STEP, MASK, HELD and PROCESSES, a line each
+///     status                     JOB, STEP, KEY, LABEL, MASK, HELD and PROCESSES, a line each
 ///
 /// The socket is made before the directory and removed after it, both under the runtime directory's lock.
 namespace gpuseat::mps {
@@ -22,9 +22,11 @@ inline constexpr const char* kKeeperCommand = "mps-keeper";
 inline constexpr int kListenerDescriptor = 3;
 
 inline std::string keeper_socket(const std::string& directory) { return directory + ".sock"; }
+/// A file with the first lines of the status, which exists while the daemon is held.
+inline std::string held_mark(const std::string& directory) { return directory + ".held"; }
 
-/// The arguments are: the runtime directory's parent, the control program, the timeout in ms, the job, the
-/// step. The daemon's variables are the keeper's own.
+/// The arguments are: the runtime directory's parent, the control program, the timeout in ms, and the first
+/// four lines of the status. The daemon's variables are the keeper's own.
 int run_keeper(const Strings& arguments);
 
 }  // namespace gpuseat::mps

@@ -59,9 +59,22 @@ std::optional<KeeperStatus> Keepers::status(const std::string& directory) const 
   const Descriptor connection = connected_with(directory, "status");
   const auto reply = connection ? os::receive_message(connection, Deadline(kStopTime)) : std::nullopt;
   const Strings lines = split(reply.value_or(""), '\n');
-  if (lines.size() != 5) return std::nullopt;
-  return KeeperStatus{
-      {directory, lines[2], "", {lines[0], lines[1]}}, lines[3] == "1", to_int(lines[4]).value_or(0)};
+  if (lines.size() != 7) return std::nullopt;
+  return KeeperStatus{{directory, lines[4], "", {lines[0], lines[1]}, lines[2], lines[3]},
+                      lines[5] == "1",
+                      to_int(lines[6]).value_or(0)};
+}
+
+Strings Keepers::held_keys(const std::string& job) const {
+  Strings keys;
+  for (const std::string& directory : directories()) {
+    const Strings lines = split(os::read_file(held_mark(directory)).value_or(""), '\n');
+    if (lines.size() > 2 && lines[0] == job && runtime_.is_trusted() &&
+        os::has_listener(keeper_socket(directory))) {
+      keys.push_back(lines[2]);
+    }
+  }
+  return keys;
 }
 
 std::vector<KeeperStatus> Keepers::all() const {
@@ -87,8 +100,7 @@ void Keepers::spawn(const DaemonSpec& daemon) const {
                         setup_.runtime_parent,
                         setup_.control_program,
                         std::to_string(std::min<Milliseconds::rep>(setup_.timeout.count(), 3600000)),
-                        daemon.scope.job,
-                        daemon.scope.step};
+                        gpuseat::join({daemon.scope.job, daemon.scope.step, daemon.key, daemon.label}, "\n")};
   const std::string socket = keeper_socket(daemon.directory);
   os::Pipe complaint = os::make_pipe();
   os::fork_detached([&] {
@@ -117,6 +129,7 @@ void Keepers::sweep_locked() const {
       spawn({directory, orphan->env.get("CUDA_VISIBLE_DEVICES"), orphan->env.get(kLogVariable), {}});
     } else {
       os::remove_tree(directory);
+      ::unlink(held_mark(directory).c_str());
       ::unlink(keeper_socket(directory).c_str());
     }
   }

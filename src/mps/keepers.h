@@ -22,6 +22,8 @@ struct DaemonSpec {
   std::string mask;
   std::string log_directory;  ///< empty for logs that go with the daemon
   Scope scope;
+  std::string key;    ///< names its GPUs for gpuseat
+  std::string label;  ///< and for people
 };
 
 struct KeeperStatus {
@@ -45,7 +47,7 @@ class Keepers {
     std::string control_program;
     Environment env;
     IdSet cpus;  ///< for a daemon, whose server inherits them
-    os::Milliseconds timeout;
+    os::Milliseconds timeout{};
   };
 
   explicit Keepers(Setup setup) : setup_(std::move(setup)), runtime_(setup_.runtime_parent) {}
@@ -54,6 +56,8 @@ class Keepers {
   [[nodiscard]] std::string directory_for(const Scope& scope, const std::string& gpus) const;
   [[nodiscard]] std::optional<KeeperStatus> status(const std::string& directory) const;
   [[nodiscard]] std::vector<KeeperStatus> all() const;
+  /// The keys of the daemons that are held for a job. Waits for no keeper, since every rank asks.
+  [[nodiscard]] Strings held_keys(const std::string& job) const;
 
   /// Asks that the daemon run for as long as a process does, and starts its keeper if there is none.
   [[nodiscard]] Ticket join(const DaemonSpec& daemon, const os::ProcessId& process, bool hurry) const;

@@ -17,6 +17,7 @@ class OwnDaemon {
   /// Returns once the daemon answers and its server is active, starting them if need be, with the share
   /// that the daemon imposes. Throws with the logs otherwise.
   double make_ready();
+  void forget_check() { trusted_until_ = os::Deadline(os::Milliseconds(0)); }
 
   /// Null when there is no daemon, or no way to tell its process.
   [[nodiscard]] const os::ProcessWatch* watch() const { return process_ ? &*process_ : nullptr; }

@@ -43,6 +43,14 @@ Descriptor RuntimeDirectory::open() const {
   return directory;
 }
 
+bool RuntimeDirectory::is_trusted() const {
+  try {
+    return static_cast<bool>(open());
+  } catch (const Error&) {
+    return false;
+  }
+}
+
 Descriptor RuntimeDirectory::lock() const {
   Descriptor directory = open();
   if (!directory.lock(Deadline(kLockPatience)))

@@ -20,6 +20,7 @@ class RuntimeDirectory {
   /// Makes the directory if need be. Throws unless it is a real directory of this user that only they can
   /// write.
   Descriptor open() const;  // NOLINT(modernize-use-nodiscard): also called for the check alone
+  [[nodiscard]] bool is_trusted() const;
   /// open() with the directory locked, for steps of a few system calls.
   [[nodiscard]] Descriptor lock() const;
 

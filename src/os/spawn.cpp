@@ -30,6 +30,21 @@ int reap(pid_t child) {
   return shell_status(status);
 }
 
+std::string whole_content(const Descriptor& file) {
+  // Opened anew, since the writer shares our position in the file.
+  return read_file(sformat("/proc/self/fd/{}", file.get()), kLongestOutput).value_or("");
+}
+
+int become_helper(const Helper& helper, const Descriptor& output) {
+  const Descriptor input = memory_file(helper.input);
+  keep_only_descriptors({input.get(), output.get(), output.get()});
+  reset_signals(helper.ignored_signals);
+  const int reason = execute(helper.command, helper.env);
+  static_cast<void>(
+      Descriptor(STDERR_FILENO).write_all(sformat("{}: {}", helper.command.front(), errno_text(reason))));
+  return kStatusNotFound;
+}
+
 bool ends_by(pid_t child, const Deadline& deadline) {
   const auto status = process_status(child);
   return !status || ProcessWatch(status->id).wait(deadline);
@@ -123,16 +138,28 @@ Finished run_forked(const std::function<int(const Descriptor&)>& body, const Dea
 }
 
 Finished run_helper(const Helper& helper, const Deadline& deadline) {
-  const Descriptor input = memory_file(helper.input);
-  return run_forked(
-      [&](const Descriptor& output) {
-        keep_only_descriptors({input.get(), output.get(), output.get()});
-        reset_signals(helper.ignored_signals);
-        const int reason = execute(helper.command, helper.env);
-        static_cast<void>(Descriptor(STDERR_FILENO).write_all(errno_text(reason)));
-        return kStatusNotFound;
-      },
-      deadline);
+  return run_forked([&](const Descriptor& output) { return become_helper(helper, output); }, deadline);
+}
+
+Background::Background(const Helper& helper) {
+  fork_detached([&] {
+    const pid_t child = fork_child([&] { return become_helper(helper, output_); });
+    keep_only_descriptors({-1, notes_.get(), -1});
+    const Descriptor notes(STDOUT_FILENO);
+    return notes.write_all(sformat("{}\n", child)) && notes.write_all(std::to_string(reap(child))) ? 0 : 1;
+  });
+}
+
+std::optional<int> Background::status() const {
+  const Strings notes = words(whole_content(notes_));
+  return notes.size() == 2 ? to_int(notes[1]) : std::nullopt;
+}
+
+std::string Background::output() const { return whole_content(output_); }
+
+void Background::terminate() const {
+  const Strings notes = words(whole_content(notes_));
+  if (const auto pid = notes.size() == 1 ? to_int(notes[0]) : std::nullopt) ::kill(*pid, SIGTERM);
 }
 
 }  // namespace gpuseat::os

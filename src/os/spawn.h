@@ -60,4 +60,20 @@ struct Helper {
 /// Runs a helper program with none of our descriptors, and collects its output and errors.
 Finished run_helper(const Helper& helper, const Deadline& deadline);
 
+/// A helper that runs on while we do, and after us, in a session of its own.
+class Background {
+ public:
+  explicit Background(const Helper& helper);
+
+  /// Its status, once it has ended.
+  [[nodiscard]] std::optional<int> status() const;
+  [[nodiscard]] std::string output() const;
+  void terminate() const;
+
+ private:
+  Descriptor output_ = memory_file();
+  /// The helper's pid and then its status, a line each, from the process that waits for it.
+  Descriptor notes_ = memory_file();
+};
+
 }  // namespace gpuseat::os

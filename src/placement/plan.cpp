@@ -15,9 +15,19 @@ Ints Plan::known_ranks() const {
   return first_numbers(length(seats));
 }
 
+std::string Plan::key(const Daemon& daemon) const {
+  const auto names = [&](const Ints& gpus) {
+    Strings all;
+    for (const int at : gpus)
+      all.push_back(node.gpus[at].uuid.empty() ? node.gpus[at].at.pci : node.gpus[at].uuid);
+    return join(all, ",");
+  };
+  return daemon.serves == daemon.gpus ? names(daemon.gpus)
+                                      : names(daemon.serves) + " of " + names(daemon.gpus);
+}
+
 const OwnedGpu& Plan::owned(int gpu) const {
-  const std::vector<OwnedGpu>& gpus = allocation.gpus.gpus;
-  return *std::find_if(gpus.begin(), gpus.end(),
+  return *std::find_if(job_gpus.begin(), job_gpus.end(),
                        [&](const OwnedGpu& candidate) { return candidate.at == gpu; });
 }
 

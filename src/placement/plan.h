@@ -27,7 +27,8 @@ struct Seat {
 
 /// An MPS daemon that some seats attach to.
 struct Daemon {
-  Ints gpus;  ///< in the order in which its clients count them
+  Ints gpus;    ///< in the order in which its clients count them
+  Ints serves;  ///< the same, unless GPUs have no UUIDs and it must count them all to serve some
   std::string directory;
   bool running = false;   ///< it was there before this launch
   bool foreign = false;   ///< the site or the user started it, not gpuseat
@@ -45,6 +46,7 @@ struct ForeignDaemon {
 struct MpsFacts {
   std::optional<std::string> control_program;
   std::optional<ForeignDaemon> foreign;
+  Strings held;  ///< the keys of the daemons that `gpuseat mps start` keeps for this job
   /// Whether a daemon that must not be used may be listening where CUDA looks by default.
   bool default_directory_taken = false;
 };
@@ -53,7 +55,8 @@ struct MpsFacts {
 struct Plan {
   Node node;
   Options options;
-  Allocation allocation;  ///< with the GPUs narrowed by the options
+  Allocation allocation;           ///< with the GPUs narrowed by the options
+  std::vector<OwnedGpu> job_gpus;  ///< before that
   MpsFacts mps;
   Visibility visible = Visibility::kOwn;
   std::vector<Seat> seats;
@@ -64,6 +67,8 @@ struct Plan {
   /// its own.
   [[nodiscard]] Ints known_ranks() const;
   [[nodiscard]] const OwnedGpu& owned(int gpu) const;
+  /// Text that names a daemon's GPUs and no others, in any cgroup.
+  [[nodiscard]] std::string key(const Daemon& daemon) const;
 };
 
 }  // namespace gpuseat

@@ -177,6 +177,7 @@ Plan make_plan(Node node, const Options& options, Allocation allocation, MpsFact
   Plan plan;
   plan.remarks = std::exchange(allocation.remarks, {});
   plan.remarks.warnings.insert(plan.remarks.warnings.begin(), node.warnings.begin(), node.warnings.end());
+  plan.job_gpus = allocation.gpus.gpus;
   select_gpus(node, options, allocation.gpus, plan.remarks);
   plan.visible = options.visible.value_or(allocation.ranks_pick_gpu ? Visibility::kKeep : Visibility::kOwn);
   plan.node = std::move(node);

@@ -117,7 +117,7 @@ class SharingPlanner {
       return {{sformat("{} ranks on a GPU are more than the {} clients that MPS takes", loads_[at], limit),
                connections > 2 ? "run fewer ranks, or lower --connections" : "run fewer ranks"}};
     }
-    if (adopt_ || plan_.mps.control_program) return std::nullopt;
+    if (plan_.mps.control_program || running_daemon(span)) return std::nullopt;
     return {{"MPS is missing: nvidia-cuda-mps-control is not on PATH",
              "add the driver's programs to PATH, or pass --mps off"}};
   }
@@ -126,7 +126,14 @@ class SharingPlanner {
     const Ints shared = filtered(span, [&](int at) { return loads_[at] > 1; });
     const Ints exclusive =
         filtered(shared, [&](int at) { return gpu(at).mode == gpu::ComputeMode::kExclusive; });
-    if (shared.empty() && options_.mps != MpsMode::kOn && !adopt_ && !wants_limits()) return;
+    const bool running = running_daemon(span).has_value();
+    if (!running && span.size() > 1 && running_daemon({span.front()})) {
+      warn(
+          "the daemons of `gpuseat mps start` serve one GPU each, so a rank that sees several cannot use "
+          "them; "
+          "pass --gpus-per-rank 1 here, or --visible all to `gpuseat mps start`");
+    }
+    if (shared.empty() && options_.mps != MpsMode::kOn && !running && !wants_limits()) return;
     const auto blocked = obstacle(span);
     if (!blocked) return attach(span, options_.mps == MpsMode::kOn || !exclusive.empty());
     const auto& [cause, remedy] = *blocked;
@@ -141,20 +148,34 @@ class SharingPlanner {
                  wants_limits() ? " with no share or memory limit" : "", remedy));
   }
 
-  int add_daemon(const Ints& span, bool required) {
-    if (adopt_ && !plan_.daemons.empty()) return 0;
-    Daemon daemon{.gpus = span, .required = required};
-    if (adopt_) {
-      daemon = {plan_.mps.foreign->gpus.value_or(Ints()), plan_.mps.foreign->directory, true, true, required};
-      plan_.remarks.reasons.push_back("the ranks attach to the MPS daemon that is running at " +
-                                      daemon.directory);
-    } else {
-      // Without UUIDs a client can only name its GPU by number, so the daemon must count as the job does.
-      if (gpu(span.front()).uuid.empty()) daemon.gpus = plan_.allocation.gpus.positions();
-      plan_.remarks.reasons.push_back(sformat("an MPS daemon serves the {} on GPU {}",
-                                              counted(loads_[span.front()], "rank"),
-                                              plan_.node.gpu_labels(span)));
+  /// Without UUIDs a client can only name its GPU by number, so the daemon must count as the job does.
+  [[nodiscard]] Daemon own_daemon(const Ints& span) const {
+    return {gpu(span.front()).uuid.empty() ? GpuAllocation{plan_.job_gpus}.positions() : span, span};
+  }
+
+  /// The daemon that is already there for these GPUs: the site's, the user's, or that of `gpuseat mps start`.
+  [[nodiscard]] std::optional<Daemon> running_daemon(const Ints& span) const {
+    if (options_.mps == MpsMode::kOff) return std::nullopt;
+    if (adopt_)
+      return Daemon{plan_.mps.foreign->gpus.value_or(Ints()), {}, plan_.mps.foreign->directory, true, true};
+    if (plan_.mps.held.empty()) return std::nullopt;
+    for (Daemon daemon : {own_daemon(span), own_daemon(plan_.allocation.gpus.positions())}) {
+      daemon.running = holds(plan_.mps.held, plan_.key(daemon));
+      if (daemon.running) return daemon;
     }
+    return std::nullopt;
+  }
+
+  int add_daemon(const Ints& span, bool required) {
+    Daemon daemon = running_daemon(span).value_or(own_daemon(span));
+    daemon.required = required;
+    if (!plan_.daemons.empty() && plan_.daemons.back().serves == daemon.serves)
+      return length(plan_.daemons) - 1;
+    plan_.remarks.reasons.push_back(
+        daemon.foreign ? "the ranks attach to the MPS daemon that is running at " + daemon.directory
+                       : sformat("{} serves GPU {}",
+                                 daemon.running ? "the daemon of `gpuseat mps start`" : "an MPS daemon",
+                                 plan_.node.gpu_labels(daemon.serves)));
     plan_.daemons.push_back(daemon);
     return length(plan_.daemons) - 1;
   }

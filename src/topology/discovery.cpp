@@ -107,11 +107,8 @@ Node discover_cached(const Source& source, const os::RuntimeDirectory& runtime, 
                      const std::string& job) {
   const auto file = os::file_status(source.file);
   if (file && !S_ISREG(file->st_mode)) return discover(source);
-  try {
-    runtime.open();
-  } catch (const Error&) {
-    return discover(source);  // only slower; what needs the directory says why it cannot have it
-  }
+  // Only slower; what needs the directory says why it cannot have it.
+  if (!runtime.is_trusted()) return discover(source);
   const std::string path = runtime.file(cache_name(source, env, job));
   if (auto node = read_cache(path)) return std::move(*node);
 

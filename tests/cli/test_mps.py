@@ -234,4 +234,5 @@ def test_without_uuids_each_gpu_still_has_its_daemon(box):
 
 
 def test_a_storm_of_launches_leaves_nothing(box):
-    assert len(set(storm(box, launches=60, seed=1))) == len(set(KINDS))
+    launches = int(os.environ.get("GPUSEAT_TEST_LAUNCHES", 60))
+    assert set(storm(box, launches, seed=1)) == set(KINDS)

@@ -90,7 +90,10 @@ def test_a_nested_gpuseat_divides_its_seat(box):
 
 
 def test_copies_return_the_first_failure_and_the_others_run_on(box):
-    script = "case $GPUSEAT_SEAT_INDEX in 0) until [ -e go ]; do sleep 0.01; done; sleep 0.3; echo on; exit 4;; 1) :>go; exit 3;; esac"
+    script = """case $GPUSEAT_SEAT_INDEX in
+        0) until [ -e go ]; do sleep 0.01; done; sleep 0.3; echo on; exit 4;;
+        1) :>go; exit 3;;
+    esac"""
     result = box.gpuseat("run", "-n", 3, "--", "sh", "-c", script)
     assert (result.returncode, result.stdout) == (3, "on\n")
     assert box.gpuseat("run", "-n", 2, "--", *APP, "kill").returncode == 128 + signal.SIGKILL
@@ -146,7 +149,8 @@ def test_field_case_9_a_real_launchers_binding_is_widened_to_its_own_mask(box, l
 @pytest.mark.parametrize(("compiler", "launcher"), [("mpicc.openmpi", OPEN_MPI), ("mpicc.mpich", MPICH)])
 def test_an_mpi_program_starts_and_communicates(box, compiler, launcher):
     source = """#include <mpi.h>
-        int main() { int n = 1; MPI_Init(0, 0); MPI_Allreduce(MPI_IN_PLACE, &n, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+        int main() { int n = 1; MPI_Init(0, 0);
+                     MPI_Allreduce(MPI_IN_PLACE, &n, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
                      MPI_Finalize(); return n != 3; }"""
     subprocess.run([compiler, box.write("sum.c", source), "-o", box.path / "sum"], check=True)
     result = box.call([*launcher, "-n", 3, GPUSEAT, "run", "--", "./sum"])

@@ -113,7 +113,9 @@ class Daemon {
     if (verb == "start_server") start_server();
     if (verb == "set_default_active_thread_percentage") share_ = to_double(command.back()).value_or(share_);
     if (verb == "set_active_thread_percentage") share_ = to_double(command.back()).value_or(share_);
-    if (verb == "start_server" || verb == "quit") return "";
+    if (verb == "set_device_pinned_mem_limit") memory_limit_ = command.back();
+    if (verb == "get_device_pinned_mem_limit") return memory_limit_;
+    if (verb == "start_server" || verb == "quit" || contains(verb, "pinned_mem_limit")) return "";
     if (verb == "get_server_list") return server_ > 0 ? std::to_string(server_) : "";
     if (contains(verb, "active_thread_percentage")) return sformat("{:.1f}", share_);
     if (verb == "terminate_client") return "0";
@@ -129,6 +131,7 @@ class Daemon {
 
   std::string directory_ = pipe_directory();
   double share_ = to_double(variable("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE")).value_or(100);
+  std::string memory_limit_;
   pid_t server_ = 0;
   int status_questions_ = 0;
   std::map<std::string, Descriptor> clients_;

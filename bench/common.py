@@ -1,0 +1,87 @@
+"""What the benchmarks share."""
+
+import contextlib
+import os
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+BUILD = Path(os.environ.get("GPUSEAT_TEST_BUILD", ROOT / "build")).resolve()
+GPUSEAT = str(BUILD / "bin/gpuseat")
+NBODY = str(BUILD / "bin/nbody")
+CONTROL = "nvidia-cuda-mps-control"
+
+Env = Mapping[str, str]
+
+
+def output(command: Sequence[object], env: Env | None = None, text: str = "") -> str:
+    words = [str(word) for word in command]
+    result = subprocess.run(
+        words, env={**os.environ, **(env or {})}, input=text, capture_output=True, text=True, timeout=900
+    )
+    if result.returncode != 0:
+        raise SystemExit(
+            f"{' '.join(words)} ended with {result.returncode}:\n{result.stdout[-2000:]}{result.stderr[-2000:]}"
+        )
+    return result.stdout
+
+
+def mpirun(ranks: int) -> list[str]:
+    as_root = ["--allow-run-as-root"] if os.geteuid() == 0 else []
+    return ["mpirun", *as_root, "--oversubscribe", "-n", str(ranks)]
+
+
+def gpu_name() -> str:
+    return output(["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]).strip()
+
+
+def spread(values: Sequence[float], digits: int = 0) -> str:
+    return f"{statistics.median(values):.{digits}f} ({min(values):.{digits}f}-{max(values):.{digits}f})"
+
+
+def wait_until(condition: Callable[[], bool], seconds: float = 15) -> bool:
+    give_up = time.monotonic() + seconds
+    while not condition() and time.monotonic() < give_up:
+        time.sleep(0.005)
+    return condition()
+
+
+def leftovers(runtime: str) -> list[str]:
+    """MPS's files under a runtime directory, and the running processes that were given it."""
+    found = [str(path) for path in Path(runtime).glob("gpuseat-*/mps-*")]
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if f"CUDA_MPS_PIPE_DIRECTORY={runtime}/".encode() in (process / "environ").read_bytes():
+                found.append(str(process))
+    return found
+
+
+@contextlib.contextmanager
+def own_runtime() -> Iterator[Env]:
+    """Variables for a cold start of gpuseat, which must have left nothing at the end."""
+    with tempfile.TemporaryDirectory(dir="/tmp") as runtime:
+        yield {"GPUSEAT_RUNTIME_DIR": runtime}
+        if not wait_until(lambda: not leftovers(runtime)):
+            raise SystemExit(f"left behind: {leftovers(runtime)}")
+
+
+@contextlib.contextmanager
+def mps_by_hand() -> Iterator[Env]:
+    with tempfile.TemporaryDirectory(dir="/tmp") as directory:
+        env = {"CUDA_MPS_PIPE_DIRECTORY": directory, "CUDA_MPS_LOG_DIRECTORY": directory}
+        subprocess.run(
+            [CONTROL, "-d"],
+            env={**os.environ, **env},
+            check=True,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+        )
+        try:
+            wait_until(Path(directory, "control").exists)
+            yield env
+        finally:
+            output([CONTROL], env, "quit\n")

@@ -1,0 +1,81 @@
+#!/usr/bin/env python3
+"""Simulates DHFR in water with OpenMM on one GPU (PME, 4 fs steps), and prints ns/day.
+
+The structure is 5dfr_solv-cube_equil.pdb, from the benchmarks that come with OpenMM.
+"""
+
+import argparse
+import ctypes
+import os
+import sys
+import time
+from pathlib import Path
+
+import openmm
+from openmm import app, unit
+
+KELVIN = 300
+STEP_NS = 4e-6
+
+
+def is_mps_client() -> bool:
+    mps_enabled = 133  # CU_DEVICE_ATTRIBUTE_MPS_ENABLED
+    value = ctypes.c_int(0)
+    ctypes.CDLL("libcuda.so.1").cuDeviceGetAttribute(ctypes.byref(value), mps_enabled, 0)
+    return value.value == 1
+
+
+def meet(directory: Path, copies: int) -> None:
+    """Copies must be timed together, or the first would have the GPU to itself for a while."""
+    (directory / str(os.getpid())).touch()
+    give_up = time.monotonic() + 120
+    while len(list(directory.iterdir())) < copies:
+        if time.monotonic() > give_up:
+            sys.exit("the other copies did not come")
+        time.sleep(0.002)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("pdb")
+    parser.add_argument("--seconds", type=float, default=3)
+    parser.add_argument(
+        "--meet", type=Path, help="an empty directory in which the copies wait for each other"
+    )
+    parser.add_argument("--copies", type=int, default=1)
+    options = parser.parse_args()
+
+    structure = app.PDBFile(options.pdb)
+    system = app.ForceField("amber99sb.xml", "tip3p.xml").createSystem(
+        structure.topology,
+        nonbondedMethod=app.PME,
+        nonbondedCutoff=0.9,
+        constraints=app.HBonds,
+        hydrogenMass=1.5 * unit.amu,
+    )
+    integrator = openmm.LangevinMiddleIntegrator(KELVIN, 1, STEP_NS * 1000)
+    context = openmm.Context(system, integrator, openmm.Platform.getPlatformByName("CUDA"))
+    context.setPositions(structure.positions)
+    context.setVelocitiesToTemperature(KELVIN)
+    integrator.step(200)
+    context.getState(getEnergy=True)
+    if options.meet:
+        meet(options.meet, options.copies)
+
+    start, steps = time.monotonic(), 0
+    while time.monotonic() - start < options.seconds:
+        integrator.step(100)
+        steps += 100
+    energy = context.getState(getEnergy=True).getKineticEnergy()
+    rate = steps * STEP_NS / (time.monotonic() - start) * 86400
+
+    freedom = 3 * system.getNumParticles() - system.getNumConstraints() - 3
+    kelvin = (2 * energy / (freedom * unit.MOLAR_GAS_CONSTANT_R)).value_in_unit(unit.kelvin)
+    sound = abs(kelvin - KELVIN) < 30
+    verdict = "ok" if sound else "WRONG"
+    print(f"dhfr: {rate:.1f} ns/day mps_clients={int(is_mps_client())} kelvin={kelvin:.0f} check={verdict}")
+    return 0 if sound else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

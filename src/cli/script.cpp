@@ -1,0 +1,45 @@
+#include "cli/command.h"
+#include "cli/messages.h"
+#include "config/options.h"
+#include "launch/launch.h"
+#include "os/files.h"
+#include "script/job_script.h"
+#include "script/submit.h"
+
+namespace gpuseat::cli {
+namespace {
+
+int write_script(const Invocation& call) {
+  Options options = config::read_options(call.settings);
+  const script::Request request =
+      script::make_request(call.settings, script::read_site(call.tables), call.env, call.operands);
+  if (!options.topology.empty() && request.gpus_per_node > 0) {
+    // What the ranks would refuse after hours in the queue is refused now.
+    options.ranks = request.ranks_per_node;
+    options.cores_per_rank.reset();
+    launch::prepare(options, {}, launch::Purpose::kShow);
+  }
+  const std::string text = script::job_script(request, os::own_executable());
+  if (!call.settings.is_on("submit")) {
+    print(text);
+    return 0;
+  }
+  const script::Submission submission = script::submit(request.scheduler, text, call.env);
+  print_to_errors(submission.remarks);
+  print(submission.id + "\n");
+  return 0;
+}
+
+}  // namespace
+
+const Command& script_command() {
+  static const Command command{"script",
+                               "Write or submit a Slurm, PBS or LSF job",
+                               "gpuseat script [--submit] [OPTIONS] -- PROGRAM [ARGUMENTS]",
+                               script::script_options(),
+                               true,
+                               write_script};
+  return command;
+}
+
+}  // namespace gpuseat::cli

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <vector>
+
+#include "os/spawn.h"
+
+namespace gpuseat::launch {
+
+/// One gpuseat on every node of the job, started through its scheduler.
+class EveryNode {
+ public:
+  /// `arguments` follow the name of gpuseat, which must have the same path on every node.
+  EveryNode(const Strings& arguments, const Environment& env);
+
+  [[nodiscard]] bool ended() const;
+  /// Whether a node has failed so far.
+  [[nodiscard]] bool failed() const;
+  [[nodiscard]] std::string output() const;
+  void terminate() const;
+
+ private:
+  std::vector<os::Background> calls_;
+};
+
+}  // namespace gpuseat::launch

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "script/request.h"
+
+namespace gpuseat::script {
+
+/// The whole script. `program` is the path of gpuseat.
+std::string job_script(const Request& request, const std::string& program);
+
+}  // namespace gpuseat::script

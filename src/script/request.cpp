@@ -1,0 +1,197 @@
+#include "script/request.h"
+
+#include <array>
+#include <cmath>
+
+#include "config/options.h"
+#include "os/files.h"
+
+namespace gpuseat::script {
+namespace {
+
+using config::OptionSpec;
+using config::Setting;
+using config::Settings;
+using enum OptionSpec::Reach;
+
+constexpr std::string_view kSchedulers = "slurm|pbs|lsf";
+constexpr auto kOptions = std::to_array<OptionSpec>({
+    {"scheduler", kSchedulers, "default: the site file's, else the one that is installed", kNotInFiles},
+    {"nodes", "N", "default 1", kFlagOnly},
+    {"ranks-per-node", "N", "default: one for each GPU", kFlagOnly},
+    {"gpus-per-node", "N", "default: all of a node of the queue, else 1", kFlagOnly},
+    {"time", "TIME", "such as 90m, 1h30m or 24:00:00 (default 1h)", kFlagOnly},
+    {"name", "NAME", "default: the program's", kFlagOnly},
+    {"queue", "NAME", "queue or partition", kNotInFiles},
+    {"account", "NAME", "account or project", kNotInFiles},
+    {"output", "FILE", "for the job's output and errors", kFlagOnly},
+    {"module", "NAME", "load this module, after the site's; may be repeated", kRepeatedFlag},
+    {"directive", "TEXT", "one more directive, as the scheduler spells it; may be repeated", kRepeatedFlag},
+    {"launcher", "NAME",
+     "srun, mpirun, openmpi, mpich, intelmpi, mvapich, pals, jsrun, blaunch, pbsdsh, ibrun, none, or a "
+     "command",
+     kNotInFiles},
+    {"submit", "", "submit the script and print the job's id", kFlagOnly},
+});
+
+Strings lines_of(const Setting* setting) {
+  if (setting == nullptr) return {};
+  for (const std::string& value : setting->values) {
+    if (std::any_of(value.begin(), value.end(),
+                    [](unsigned char letter) { return std::iscntrl(letter) != 0; })) {
+      throw setting->refuse("has a line break or another control character", "take it out");
+    }
+  }
+  return setting->values;
+}
+
+std::string line_of(const Settings& settings, std::string_view name) {
+  return join(lines_of(settings.find(name)), " ");
+}
+
+Scheduler scheduler_in(const Setting& setting) {
+  return static_cast<Scheduler>(setting.as_choice(kSchedulers) + 1);
+}
+
+Scheduler choose_scheduler(const Settings& settings, const Site& site, const Environment& env) {
+  if (const Setting* named = settings.find("scheduler")) {
+    const Setting* sites = site.defaults.find("scheduler");
+    if (sites == nullptr || scheduler_in(*sites) == scheduler_in(*named)) return scheduler_in(*named);
+    throw named->refuse(sformat("contradicts {} {}", sites->origin, quoted(sites->text())),
+                        "leave it out, or name another file with --site");
+  }
+  const Scheduler around = rank::find_job(env).scheduler;
+  if (around != Scheduler::kNone && around != Scheduler::kFlux) return around;
+  // Slurm and LSF come with imitations of qsub.
+  for (const auto& [program, scheduler] :
+       {std::pair("sbatch", Scheduler::kSlurm), {"bsub", Scheduler::kLsf}, {"qsub", Scheduler::kPbs}}) {
+    if (os::find_program(program, env.get("PATH"))) return scheduler;
+  }
+  throw Error("none of sbatch, qsub and bsub is on PATH",
+              "name the scheduler with --scheduler slurm, pbs or lsf");
+}
+
+Queue choose_queue(const Settings& settings, const Site& site, std::string& name) {
+  if (site.queues.empty()) return {};
+  if (name.empty() && site.queues.size() == 1) name = site.queues.begin()->first;
+  if (site.queues.contains(name)) return site.queues.at(name);
+  Strings known;
+  for (const auto& queue : site.queues) known.push_back(queue.first);
+  if (name.empty())
+    throw Error("the site has several queues and no default",
+                "pass --queue with one of " + join(known, ", "));
+  throw settings.find("queue")->refuse("is not a queue of this site", "use one of " + join(known, ", "));
+}
+
+void choose_sizes(Request& request, const Settings& settings, const Queue& queue) {
+  request.nodes = settings.integer("nodes", 1, 100000).value_or(1);
+  request.gpus_per_node =
+      settings.integer("gpus-per-node", 0, kMostGpus).value_or(std::max(queue.gpus_per_node.value_or(1), 1));
+  const int gpus_per_rank = std::max(settings.integer("gpus-per-rank", 0, kMostGpus).value_or(1), 1);
+  if (gpus_per_rank > std::max(request.gpus_per_node, 1)) {
+    throw settings.find("gpus-per-rank")
+        ->refuse("is more than the job's GPUs on a node", "raise --gpus-per-node");
+  }
+  const auto ranks = settings.integer(settings.find("ranks-per-node") != nullptr ? "ranks-per-node" : "ranks",
+                                      1, kMostRanks);
+  request.ranks_per_node = ranks.value_or(std::max(request.gpus_per_node / gpus_per_rank, 1));
+  // A job that takes some of a node's GPUs takes as large a part of its cores.
+  const int cores = queue.cores_per_node.value_or(0) * request.gpus_per_node /
+                    std::max(queue.gpus_per_node.value_or(kMostGpus), 1);
+  request.cores_per_rank = settings.integer("cores-per-rank", 1, IdSet::kLimit)
+                               .value_or(std::max(cores / request.ranks_per_node, 1));
+  const Setting* time = settings.find("time");
+  request.seconds = static_cast<int>(std::ceil(
+      time != nullptr ? time->as_seconds() : std::min(3600.0, queue.longest_seconds.value_or(3600))));
+}
+
+void check_limits(const Request& request, const Queue& queue) {
+  const auto check = [&](std::optional<int> limit, int asked, std::string_view what,
+                         std::string_view options) {
+    if (asked <= limit.value_or(asked)) return;
+    throw Error(
+        sformat("queue {} allows {} {}, and the job asks for {}", quoted(request.queue), *limit, what, asked),
+        sformat("lower {}, or choose another --queue", options));
+  };
+  if (queue.gpus_per_node == 0 && request.gpus_per_node > 0) {
+    throw Error(sformat("queue {} has no GPUs", quoted(request.queue)),
+                "choose another --queue, or pass --gpus-per-node 0");
+  }
+  check(queue.gpus_per_node, request.gpus_per_node, "GPUs a node", "--gpus-per-node");
+  check(queue.cores_per_node, request.ranks_per_node * request.cores_per_rank, "cores a node",
+        "--ranks-per-node or --cores-per-rank");
+  check(queue.most_nodes, request.nodes, "nodes", "--nodes");
+  if (request.seconds <= queue.longest_seconds.value_or(request.seconds)) return;
+  throw Error(sformat("queue {} allows a time of {}, and the job asks for {}", quoted(request.queue),
+                      clock_time(static_cast<int>(*queue.longest_seconds)), clock_time(request.seconds)),
+              "lower --time, or choose another --queue");
+}
+
+std::optional<std::string> site_gpu_request(const GpuRequests& requests, int gpus) {
+  if (requests.empty() || gpus == 0) return std::nullopt;
+  if (requests.contains(gpus)) return requests.at(gpus);
+  if (requests.contains(0)) return replaced(requests.at(0), "{gpus}", std::to_string(gpus));
+  Ints possible;
+  for (const auto& request : requests) possible.push_back(request.first);
+  throw Error(sformat("the site has no way to ask for {} a node", counted(gpus, "GPU")),
+              "pass --gpus-per-node with one of " + join(possible, ", "));
+}
+
+/// Of the letters that every scheduler takes.
+std::string name_after(const std::string& program) {
+  std::string name = program.substr(program.rfind('/') + 1, 15);
+  std::replace_if(
+      name.begin(), name.end(),
+      [](unsigned char letter) { return std::isalnum(letter) == 0 && letter != '-' && letter != '.'; }, '_');
+  return name.empty() || std::isalpha(static_cast<unsigned char>(name[0])) == 0 ? "job" + name : name;
+}
+
+}  // namespace
+
+config::OptionSpecs script_options() { return kOptions; }
+
+Request make_request(Settings settings, const Site& site, const Environment& env, const Strings& command) {
+  if (command.empty())
+    throw Error("no program is named", "write it after --, as in `gpuseat script --nodes 2 -- ./app`");
+  for (const char* name : {"scheduler", "launcher", "queue", "account", "time"}) {
+    if (const Setting* setting = site.defaults.find(name)) settings.offer(name, *setting);
+  }
+  Request request;
+  request.scheduler = choose_scheduler(settings, site, env);
+  request.queue = line_of(settings, "queue");
+  const Queue queue = choose_queue(settings, site, request.queue);
+  choose_sizes(request, settings, queue);
+  check_limits(request, queue);
+
+  request.name = settings.find("name") != nullptr ? line_of(settings, "name") : name_after(command.front());
+  request.account = line_of(settings, "account");
+  request.output = line_of(settings, "output");
+  request.launcher = line_of(settings, "launcher");
+  request.gpu_request = site_gpu_request(queue.gpu_requests.empty() ? site.gpu_requests : queue.gpu_requests,
+                                         request.gpus_per_node);
+  request.directives = lines_of(site.defaults.find("directives"));
+  append(request.directives, queue.directives);
+  append(request.directives, lines_of(settings.find("directive")));
+  request.forbidden = lines_of(site.defaults.find("forbidden"));
+  request.module_command = site.defaults.find("module-command") != nullptr
+                               ? line_of(site.defaults, "module-command")
+                               : "module load";
+  request.modules = lines_of(site.defaults.find("modules"));
+  for (const std::string& name : lines_of(settings.find("module"))) intern(request.modules, name);
+  const Setting from_site{{request.queue, request.gpu_request.value_or(""), join(queue.directives, " ")},
+                          "the site file's text"};
+  lines_of(&from_site);
+
+  // The job's size is in its directives, where a "core" may be a hardware thread.
+  request.run_flags = config::seat_flags(settings, {"ranks", "cores-per-rank", "local-rank", "local-size"});
+  if (request.gpus_per_node == 0 && !settings.asked("gpus-per-rank"))
+    append(request.run_flags, {"--gpus-per-rank", "0"});
+  request.command = command;
+  return request;
+}
+
+std::string clock_time(int seconds) {
+  return sformat("{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60);
+}
+
+}  // namespace gpuseat::script

@@ -1,0 +1,215 @@
+"""gpuseat under a real Slurm, with real MPI launchers and the stand-in MPS."""
+
+import json
+import os
+import shlex
+
+import pytest
+from make_node import gpu_uuid
+from sandbox import APP, GPUSEAT, reports, wait_until
+
+PROGRAM = shlex.join(APP)
+LAUNCHERS = ["srun", "mpirun.openmpi", "mpirun.mpich"]
+TWO_BY_TWO = "--nodes=2 --ntasks-per-node=2"
+
+
+def gpus(ranks):
+    return " ".join(f"{rank['host']}:{rank['env']['GPUSEAT_SEAT_GPUS']}" for rank in ranks)
+
+
+def another_job_takes_gpus_0_and_1_of_n2(login):
+    other = login.start("srun", "--nodelist=n2", "--gres=gpu:2", *APP, "until=go")
+    assert reports(other.stdout.readline())[0]["env"]["SLURM_STEP_GPUS"] == "0,1"
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        (f"{TWO_BY_TWO} --gres=gpu:4", "n1:0,1 n1:2,3 n2:0,1 n2:2,3"),
+        (f"{TWO_BY_TWO} --gpus-per-node=2 --cpu-bind=none", "n1:0 n1:1 n2:0 n2:1"),
+        ("--nodes=2 --ntasks=3 --distribution=cyclic --gres=gpu:2", "n1:0 n1:1 n2:0,1"),
+        ("--nodes=1 --ntasks=2 --gpus-per-task=1", "n1:0 n1:1"),
+        ("--nodes=1 --ntasks=2 --gpus-per-task=1 --gpu-bind=none", "n1:0 n1:1"),
+        ("--nodes=1 --ntasks=2 --gres=gpu:4 --gpu-bind=map_gpu:3,1", "n1:3 n1:1"),
+    ],
+)
+def test_srun(login, flags, expected):
+    ranks = login.run(flags, "--", *APP)
+    assert gpus(ranks) == expected
+    assert not set(ranks[0]["cpus"]) & set(ranks[1]["cpus"])
+    assert not login.box.events("daemon")
+
+
+def test_field_case_6_per_task_cgroups_get_advice(login):
+    stderr = login.call("srun", "-N1", "-n2", "--gpus-per-task=1", GPUSEAT, "run", "--", "true").stderr
+    assert stderr.count("breaks CUDA IPC") == (1 if login.cgroups else 0)
+
+
+@pytest.mark.parametrize("launcher", LAUNCHERS)
+def test_field_case_2_no_rank_gets_another_jobs_gpu_or_core(login, launcher):
+    another_job_takes_gpus_0_and_1_of_n2(login)
+    ranks = reports(
+        login.batch("--nodes=2 --ntasks-per-node=1 --gres=gpu:2", f"{launcher} gpuseat run -- {PROGRAM}")
+    )
+    assert gpus(ranks) == "n1:0,1 n2:2,3"
+    assert ranks[1]["env"]["CUDA_VISIBLE_DEVICES"] == ("0,1" if login.cgroups else "2,3")
+    assert not login.cgroups or ranks[1]["cpus"] == [1]
+
+
+@pytest.mark.parametrize("launcher", LAUNCHERS)
+def test_with_gpus_per_task_every_rank_has_a_gpu_of_its_job(login, launcher):
+    another_job_takes_gpus_0_and_1_of_n2(login)
+    flags = f"--nodes=2 --ntasks-per-node={1 if login.cgroups else 2} --gpus-per-task=1"
+    for rank in reports(login.batch(flags, f"{launcher} gpuseat run -- {PROGRAM}")):
+        assert rank["env"]["GPUSEAT_SEAT_GPUS"] in {"n1": ["0", "1"], "n2": ["2", "3"]}[rank["host"]]
+
+
+@pytest.mark.parametrize("launcher", LAUNCHERS)
+def test_a_two_node_mps_job_is_one_line(login, launcher):
+    output = login.batch(f"{TWO_BY_TWO} --gpus-per-node=1", f"{launcher} gpuseat run -- {PROGRAM} sleep=0.5")
+    ranks = reports(output)
+    assert "gpuseat:" not in output
+    assert [(rank["env"]["CUDA_VISIBLE_DEVICES"], rank["state"]) for rank in ranks] == [
+        (gpu_uuid(0), "ACTIVE")
+    ] * 4
+    assert ranks[0]["server"] == ranks[1]["server"] != ranks[2]["server"] == ranks[3]["server"]
+    login.box.assert_clean()
+
+
+def test_fifty_runs_leave_nothing(login):
+    for _ in range(50):
+        ranks = login.run(f"{TWO_BY_TWO} --gpus-per-node=1", "--", *APP)
+        assert [rank["state"] for rank in ranks] == ["ACTIVE"] * 4
+        login.box.assert_clean()
+
+
+def overlapping_steps():
+    step = f"srun --overlap --ntasks=2 --ntasks-per-node=1 gpuseat run --mps $MODE -- {PROGRAM}"
+    return f"""{step} until=go > first & until [ "$(wc -l < first)" = 2 ]; do sleep 0.05; done
+               {step}; touch go; wait; cat first"""
+
+
+def test_overlapping_steps_have_daemons_of_their_own(login):
+    ranks = reports(
+        login.batch(f"{TWO_BY_TWO} --gpus-per-node=1", "MODE=on; :>first\n" + overlapping_steps())
+    )
+    assert len({rank["server"] for rank in ranks if rank["state"] == "ACTIVE"}) == 4
+    login.box.assert_clean()
+
+
+def test_overlapping_steps_share_the_daemons_of_mps_start(login):
+    script = f"""MODE=auto; :>first
+        gpuseat mps start --all-nodes; gpuseat mps start --all-nodes
+        {overlapping_steps()}
+        gpuseat mps status --all-nodes --json > during
+        gpuseat mps stop --all-nodes; gpuseat mps stop --all-nodes
+        gpuseat mps status --all-nodes --json > after"""
+    ranks = reports(login.batch(f"{TWO_BY_TWO} --gpus-per-node=1", script))
+    during, after = (
+        [json.loads(line) for line in (login.box.path / name).open()] for name in ("during", "after")
+    )
+    servers = {node["host"]: node["daemons"][0]["servers"][0]["pid"] for node in during}
+    assert [rank["server"] for rank in ranks] == [servers["n1"]] * 2 + [servers["n2"]] * 2
+    assert [node["daemons"] for node in after] == [[], []]
+    assert len(login.box.events("daemon")) == 2
+    login.box.assert_clean()
+
+
+@pytest.mark.parametrize("request_flags", ["--gpus-per-node=2", "--gpus-per-task=1"])
+@pytest.mark.parametrize("launcher", ["srun", "mpirun.openmpi"])
+def test_daemons_on_all_nodes_outlive_the_call_but_not_the_job(login, launcher, request_flags):
+    script = f"gpuseat mps start --all-nodes\n{launcher} gpuseat run -- {PROGRAM}"
+    ranks = reports(login.batch(f"{TWO_BY_TWO} {request_flags}", script))
+    assert [rank["state"] for rank in ranks] == ["ACTIVE"] * 4
+    assert len(login.box.events("daemon")) == 4
+    login.box.assert_clean()
+
+
+def test_a_batch_scripts_own_daemon_ends_with_the_job(login):
+    ranks = reports(login.batch("--gpus-per-node=1", f"gpuseat mps start\nsrun gpuseat run -- {PROGRAM}"))
+    assert ranks[0]["state"] == "ACTIVE"
+    login.box.assert_clean()
+
+
+def test_a_failure_on_the_nodes_is_shown(login):
+    output = login.wait(
+        login.submit(f"{TWO_BY_TWO} --gpus-per-node=1", "FAKE_MPS=dies gpuseat mps start --all-nodes")
+    )
+    assert "that the stand-in made up" in output and "finished" not in output
+    login.box.assert_clean()
+
+
+@pytest.mark.parametrize("start", ["", "gpuseat mps start --all-nodes"])
+@pytest.mark.parametrize("launcher", LAUNCHERS)
+def test_scancel(login, launcher, start):
+    job = login.submit(
+        f"{TWO_BY_TWO} --gpus-per-node=1", f"{start}\n{launcher} gpuseat run -- {PROGRAM} sleep=600"
+    )
+    assert wait_until(lambda: len(reports(login.output(job))) == 4), login.output(job)
+    login.call("scancel", job)
+    login.wait(job)
+    login.box.assert_clean()
+
+
+def test_the_time_limit(login):
+    job = login.submit(f"{TWO_BY_TWO} --gpus-per-node=1 --time=5", f"srun gpuseat run -- {PROGRAM} sleep=600")
+    assert wait_until(lambda: len(reports(login.output(job))) == 4), login.output(job)
+    # Slurm counts minutes; an end time in a few seconds spares most of the wait.
+    login.call("scontrol", "update", f"JobId={job}", "EndTime=now+2")
+    assert "TIME LIMIT" in login.wait(job, 150)
+    login.box.assert_clean()
+
+
+@pytest.mark.parametrize("launcher", ["srun", "openmpi", "mpirun.mpich -n {ranks}"])
+def test_script_submits_a_job_that_runs(login, launcher):
+    name, argument = 'my "run" #1 $(x)\\', "a 'b' $(touch no)\n#SBATCH --bad"
+    flags = [
+        "--nodes",
+        2,
+        "--ranks-per-node",
+        2,
+        "--name",
+        name,
+        "--output",
+        "job-%j.out",
+        "--launcher",
+        launcher,
+        "--share",
+        50,
+    ]
+    program = [
+        "sh",
+        "-c",
+        f'printf %s "$0" > argument; {PROGRAM}; [ "$SLURM_JOB_NAME" != "$1" ] || touch named',
+        argument,
+        name,
+    ]
+    ranks = reports(
+        login.wait(login.call(GPUSEAT, "script", "--submit", *flags, "--", *program).stdout.strip())
+    )
+    assert [(rank["state"], rank["env"]["CUDA_MPS_ACTIVE_THREAD_PERCENTAGE"]) for rank in ranks] == [
+        ("ACTIVE", "50")
+    ] * 4
+    assert (login.box.path / "argument").read_text() == argument
+    assert (login.box.path / "named").exists() and not (login.box.path / "no").exists()
+
+
+def test_srun_binds_as_emitted(login):
+    if not login.cgroups:
+        pytest.skip("this cluster has no task plugin that binds")
+    options = ["--map-gpu", "3,1", "-n", 2]
+    flags = login.box.succeed("plan", "--emit", "slurm", *options).split()
+    look = "grep Cpus_allowed_list /proc/self/status | cut -f2 | tr '\\n' ' '; "
+    look += "for n in 0 1 2 3; do [ ! -r /dev/nvidia$n ] || echo $n; done"
+    whole_node = [
+        "--nodes=1",
+        "--exclusive",
+        "--gres=gpu:4",
+        f"--cpus-per-task={os.cpu_count() // 2}",
+        "--label",
+    ]
+    lines = sorted(login.call("srun", *whole_node, *flags, "sh", "-c", look).stdout.splitlines())
+    assert lines == [
+        f"{seat['local_rank']}: {seat['cpus']} {seat['gpus'][0]['index']}"
+        for seat in login.box.plan(*options)["seats"]
+    ]
