@@ -24,9 +24,8 @@ def output(command: Sequence[object], env: Env | None = None, text: str = "") ->
         words, env={**os.environ, **(env or {})}, input=text, capture_output=True, text=True, timeout=900
     )
     if result.returncode != 0:
-        raise SystemExit(
-            f"{' '.join(words)} ended with {result.returncode}:\n{result.stdout[-2000:]}{result.stderr[-2000:]}"
-        )
+        said = result.stdout[-2000:] + result.stderr[-2000:]
+        raise SystemExit(f"{' '.join(words)} ended with {result.returncode}:\n{said}")
     return result.stdout
 
 

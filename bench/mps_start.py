@@ -29,9 +29,7 @@ def main() -> None:
         recipe = time.monotonic() - start
 
     print(gpu_name())
-    print(
-        f"first gpuseat's start to last program's start, 8 ranks: {spread(ranks, 3)} s; 30 launches left nothing"
-    )
+    print(f"first gpuseat to last program, 8 ranks: {spread(ranks, 3)} s; 30 launches left nothing")
     print(f"gpuseat mps start: {spread(command, 3)} s")
     print(f"the usual recipe, with its sleep 5: {recipe:.3f} s")
 

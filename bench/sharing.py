@@ -57,8 +57,8 @@ def main() -> None:
     print(f"{gpu_name()}: {'DHFR, ns/day' if options.dhfr else 'n-body of 4,096, steps/s'}")
     median = {way: statistics.median(values) for way, values in results.items()}
     for way, values in results.items():
-        ratios = f"{median[way] / median['one process']:.2f} x one process, {median[way] / median[BY_HAND]:.3f} x by hand"
-        print(f"{way:26} {spread(values):24} {ratios}")
+        alone, by_hand = median[way] / median["one process"], median[way] / median[BY_HAND]
+        print(f"{way:26} {spread(values):24} {alone:.2f} x one process, {by_hand:.3f} x by hand")
 
 
 if __name__ == "__main__":

@@ -37,7 +37,8 @@ EveryNode on_every_node(const Invocation& call, const std::string& verb) {
   Strings arguments{"mps", verb};
   append(arguments, config::seat_flags(call.settings, {}));
   if (call.settings.is_on("json")) arguments.emplace_back("--json");
-  return {arguments, call.env};
+  return {arguments, call.env,
+          verb == "hold" || verb == "await" ? EveryNode::Reach::kGpus : EveryNode::Reach::kNodes};
 }
 
 /// Returns what the nodes printed. `needed` must not fail meanwhile.
@@ -154,7 +155,10 @@ int stop(const Invocation& call) {
 
 int status(const Invocation& call) {
   if (spans_nodes(call)) {
-    print(finish(call, on_every_node(call, "status")));
+    for (const std::string& line : split(trim(finish(call, on_every_node(call, "status"))), '\n')) {
+      const bool remark = call.settings.is_on("json") ? !line.starts_with('{') : line.starts_with("srun:");
+      remark ? print_to_errors(line + "\n") : print(line + "\n");
+    }
     return 0;
   }
   const std::string job = rank::find_job(call.env).name();

@@ -19,7 +19,7 @@ mps::Scope scope_of(const Launch& launch, const Daemon& daemon) {
 
 bool dies_with_step(const Launch& launch, const Daemon& daemon) {
   return !scope_of(launch, daemon).step.empty() && launch.who.launcher != nullptr &&
-         contains(os::read_file("/proc/self/cgroup").value_or(""), "/step_");
+         os::in_slurm_step_cgroup();
 }
 
 mps::Ticket join_daemon(const Launch& launch, const mps::Keepers& keepers, const Daemon& daemon,

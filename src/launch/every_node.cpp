@@ -33,13 +33,15 @@ std::vector<std::pair<std::string, int>> distinct_hosts(const Environment& env, 
   return hosts;
 }
 
-std::vector<Strings> launcher_calls(const Environment& env) {
+std::vector<Strings> launcher_calls(const Environment& env, bool as_the_jobs_tasks) {
   const rank::Job job = rank::find_job(env);
   if (job.scheduler == rank::Scheduler::kSlurm) {
     const std::string nodes = env.find("SLURM_JOB_NUM_NODES").value_or("1");
-    return {{"srun", "--job-name=gpuseat-mps", "--nodes=" + nodes, "--ntasks=" + nodes, "--ntasks-per-node=1",
-             "--overlap", "--whole", "--cpu-bind=none", "--mpi=none", "--export=ALL", "--input=none",
-             "--kill-on-bad-exit=1", "--quiet"}};
+    Strings call{"srun",         "--job-name=gpuseat-mps", "--overlap", "--mpi=none", "--export=ALL",
+                 "--input=none", "--kill-on-bad-exit=1",   "--quiet"};
+    if (!as_the_jobs_tasks)
+      append(call, {"--nodes=" + nodes, "--ntasks=" + nodes, "--ntasks-per-node=1", "--whole"});
+    return {call};
   }
   if (job.scheduler == rank::Scheduler::kLsf) {
     Strings hosts;
@@ -59,11 +61,14 @@ std::vector<Strings> launcher_calls(const Environment& env) {
 
 }  // namespace
 
-EveryNode::EveryNode(const Strings& arguments, const Environment& env) {
-  for (Strings& command : launcher_calls(env)) {
+EveryNode::EveryNode(const Strings& arguments, const Environment& env, Reach reach) {
+  // Slurm gives no task more GPUs than the job asked for each.
+  const bool as_the_jobs_tasks = reach == Reach::kGpus && env.has("SLURM_GPUS_PER_TASK");
+  for (Strings& command : launcher_calls(env, as_the_jobs_tasks)) {
     command.push_back(os::own_executable());
     append(command, arguments);
-    calls_.emplace_back(os::Helper{command, without_task_requests(env), "", {SIGUSR1, SIGUSR2}});
+    calls_.emplace_back(
+        os::Helper{command, as_the_jobs_tasks ? env : without_task_requests(env), "", {SIGUSR1, SIGUSR2}});
   }
 }
 

@@ -8,6 +8,7 @@
 #include "placement/seating.h"
 #include "rank/claim.h"
 #include "rank/job_cores.h"
+#include "rank/slurm_record.h"
 #include "topology/discovery.h"
 
 namespace gpuseat::launch {
@@ -99,6 +100,11 @@ Plan decide(Node node, const rank::Asker& asker, MpsFacts mps, Remarks remarks, 
 Launch prepare(const Options& options, const Environment& env, Purpose purpose) {
   rank::Surroundings around = rank::look_around(env);
   if (purpose >= Purpose::kDaemons || options.topology.empty()) rank::add_confinement(around);
+
+  const os::RuntimeDirectory runtime(options.runtime_parent);
+  around.slurm_gpus = [&] {
+    return rank::ask_slurm_for_gpus(env, purpose == Purpose::kRun ? &runtime : nullptr);
+  };
 
   Launch launch{{}, env, rank::find_job(env), {}, around.host};
   if (purpose != Purpose::kShow || !options.ranks) launch.who = rank::identify(around, launch.job, options);

@@ -55,7 +55,7 @@ class Keeper {
     lock_if_still_there().close();
     for (;;) {
       serve_waiting();
-      daemon_.notice_death();
+      if (listener_) daemon_.notice_death();
       drop_ended();
       if (idle() && !hurry_) watch_clients();
       if (!idle()) {
@@ -75,7 +75,9 @@ class Keeper {
   void drop_ended() {
     const auto ended = [](const os::ProcessWatch& watch) { return watch.ended(); };
     std::erase_if(members_, ended);
-    if (std::erase_if(holders_, ended) > 0 && !held()) release_hold();
+    if (std::erase_if(holders_, ended) == 0 || held()) return;
+    release_hold();
+    hurry_ = hurry_ || in_step_cgroup_;  // the job script has ended
   }
 
   /// A rank's children, and programs that were given the directory by hand, may still be computing.
@@ -87,7 +89,7 @@ class Keeper {
   void release_hold() {
     holders_.clear();
     held_for_good_ = false;
-    ::unlink(held_mark(directory_).c_str());
+    if (listener_) ::unlink(held_mark(directory_).c_str());
   }
 
   void answer_stops(const std::string& reply) {
@@ -100,12 +102,17 @@ class Keeper {
     for (const auto* watches : {&members_, &holders_}) {
       for (const os::ProcessWatch& watch : *watches) events.push_back({watch.descriptor(), POLLIN, 0});
     }
-    if (daemon_.watch() != nullptr) events.push_back({daemon_.watch()->descriptor(), POLLIN, 0});
+    if (listener_ && daemon_.watch() != nullptr) events.push_back({daemon_.watch()->descriptor(), POLLIN, 0});
     const bool must_poll =
         std::any_of(events.begin(), events.end(), [](const pollfd& event) { return event.fd < 0; });
     ::poll(events.data(), events.size(), must_poll ? kPollWithoutPidfdMs : -1);
     signalfd_siginfo signal{};
-    if (::read(termination_.get(), &signal, sizeof(signal)) > 0) release_hold();
+    if (::read(termination_.get(), &signal, sizeof(signal)) <= 0) return;
+    release_hold();
+    if (!in_step_cgroup_) return;
+    // Slurm has signalled the daemon as well, and SIGKILL may come before the last rank has gone.
+    hurry_ = true;
+    remove_files();
   }
 
   /// One attempt to start answers everyone who waited through it.
@@ -155,20 +162,25 @@ class Keeper {
   bool retire() {
     if (someone_waits()) return false;
     if (!hurry_) daemon_.stop();
-    {
-      const Descriptor lock = lock_if_still_there();
-      if (someone_waits()) return false;
-      os::remove_tree(directory_);
-      ::unlink(keeper_socket(directory_).c_str());
-      listener_.close();
-    }
+    if (!remove_files()) return false;
     daemon_.kill();
     return true;
   }
 
+  bool remove_files() {
+    if (!listener_) return true;
+    const Descriptor lock = lock_if_still_there();
+    if (someone_waits()) return false;
+    os::remove_tree(directory_);
+    ::unlink(keeper_socket(directory_).c_str());
+    listener_.close();
+    return true;
+  }
+
   /// A cleaner of /tmp may have taken the runtime directory, which must not be made anew.
+  /// Keepers touch only their own files, so they need not wait for each other.
   [[nodiscard]] Descriptor lock_if_still_there() const {
-    return os::exists(runtime_.path()) ? runtime_.lock() : Descriptor();
+    return os::exists(runtime_.path()) ? runtime_.lock(os::Sharing::kShared) : Descriptor();
   }
 
   os::RuntimeDirectory runtime_;
@@ -181,6 +193,7 @@ class Keeper {
   std::vector<os::ProcessWatch> holders_;
   std::vector<Descriptor> stoppers_;
   bool held_for_good_ = false;
+  bool in_step_cgroup_ = os::in_slurm_step_cgroup();
   bool hurry_ = false;
 };
 

@@ -92,10 +92,10 @@ bool Descriptor::wait_readable(const Deadline& deadline) const {
   return TEMP_FAILURE_RETRY(::poll(&watch, 1, deadline.left_ms())) > 0;
 }
 
-bool Descriptor::lock(const Deadline& deadline) const {
+bool Descriptor::lock(const Deadline& deadline, Sharing sharing) const {
   // A blocking flock has no time limit, and a holder may be suspended.
   Backoff backoff;
-  while (::flock(number_, LOCK_EX | LOCK_NB) != 0) {
+  while (::flock(number_, (sharing == Sharing::kAlone ? LOCK_EX : LOCK_SH) | LOCK_NB) != 0) {
     if (errno != EWOULDBLOCK || !backoff.wait(deadline)) return false;
   }
   return true;

@@ -33,6 +33,8 @@ class Backoff {
   std::chrono::microseconds pause_{100};
 };
 
+enum class Sharing { kAlone, kShared };
+
 /// An open file descriptor, closed with its owner.
 class Descriptor {
  public:
@@ -57,8 +59,8 @@ class Descriptor {
   /// Reads a pipe or socket until its writers have gone. Nothing if the deadline comes first.
   [[nodiscard]] std::optional<std::string> read_until_closed(const Deadline& deadline) const;
   [[nodiscard]] bool wait_readable(const Deadline& deadline) const;
-  /// An exclusive flock, held until this descriptor closes.
-  [[nodiscard]] bool lock(const Deadline& deadline) const;
+  /// An flock, held until this descriptor closes.
+  [[nodiscard]] bool lock(const Deadline& deadline, Sharing sharing = Sharing::kAlone) const;
 
  private:
   int number_ = -1;

@@ -63,6 +63,8 @@ bool would_die_of(pid_t pid, int signal) {
   return true;
 }
 
+bool in_slurm_step_cgroup() { return contains(read_file("/proc/self/cgroup").value_or(""), "/step_"); }
+
 std::vector<ProcessId> descendants(pid_t pid) {
   std::multimap<pid_t, ProcessId> children;
   for (const std::string& name : list_directory("/proc")) {

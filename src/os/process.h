@@ -33,6 +33,8 @@ bool is_running(const ProcessId& process);
 std::optional<Environment> process_environment(pid_t pid);
 /// Whether a signal would end the process outright, as it neither catches, blocks nor ignores it.
 bool would_die_of(pid_t pid, int signal);
+/// Whether Slurm will kill this process, and all that it starts, when its step ends.
+bool in_slurm_step_cgroup();
 /// The running children of a process, their children, and so on.
 std::vector<ProcessId> descendants(pid_t pid);
 void signal_process(const ProcessId& process, int signal);

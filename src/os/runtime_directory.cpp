@@ -51,9 +51,9 @@ bool RuntimeDirectory::is_trusted() const {
   }
 }
 
-Descriptor RuntimeDirectory::lock() const {
+Descriptor RuntimeDirectory::lock(Sharing sharing) const {
   Descriptor directory = open();
-  if (!directory.lock(Deadline(kLockPatience)))
+  if (!directory.lock(Deadline(kLockPatience), sharing))
     throw unusable(path_, "cannot be locked: " + errno_text(errno));
   return directory;
 }

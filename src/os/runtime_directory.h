@@ -22,7 +22,7 @@ class RuntimeDirectory {
   Descriptor open() const;  // NOLINT(modernize-use-nodiscard): also called for the check alone
   [[nodiscard]] bool is_trusted() const;
   /// open() with the directory locked, for steps of a few system calls.
-  [[nodiscard]] Descriptor lock() const;
+  [[nodiscard]] Descriptor lock(Sharing sharing = Sharing::kAlone) const;
 
   /// Lets `change` edit the lines of a small file that this user's processes share, one process at a time.
   void update_lines(std::string_view name, const std::function<void(Strings&)>& change) const;

@@ -159,10 +159,28 @@ class GpuFinder {
     mask_->bad_entry.clear();
   }
 
+  /// Slurm's variables do not list the GPUs with --gpu-bind=none, nor on other nodes under a copied mask.
+  std::optional<OwnedGpus> granted_by_slurm() {
+    if (slurm_->granted()) return slurm_->granted();
+    const int count = env_.number("SLURM_GPUS_ON_NODE").value_or(0);
+    if (count >= length(cards_) || (mask_ ? !slurm_->is_copy(*mask_, false) : count == 0))
+      return std::nullopt;
+    if (const auto numbers = asker_.around.slurm_gpus()) {
+      const OwnedGpus gpus = filtered(
+          cards_, [&](const OwnedGpu& card) { return numbers->has(to_int(card.number).value_or(-1)); });
+      if (length(gpus) == numbers->count()) return gpus;
+    }
+    if (!mask_) {
+      remarks_.warnings.push_back(sformat("Slurm granted {} here and does not say which, so all are used; {}",
+                                          counted(count, "GPU"), kAskPerNode));
+    }
+    return std::nullopt;
+  }
+
   void keep_to_the_job() {
     if (mask_is_empty() || asker_.who.inside_seat) return;
     // A cgroup outranks Slurm's lists, whose numbers need not follow PCI order.
-    const auto granted = slurm_ ? (fenced() ? std::nullopt : slurm_->granted()) : granted_on_this_host();
+    const auto granted = slurm_ ? (fenced() ? std::nullopt : granted_by_slurm()) : granted_on_this_host();
     if (!mask_) {
       if (granted) owned_ = *granted;
     } else if (slurm_ && slurm_->is_copy(*mask_, fenced())) {

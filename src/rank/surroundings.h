@@ -34,6 +34,8 @@ struct Surroundings {
   std::function<std::optional<std::string>(const std::string& path)> read_file = [](const std::string&) {
     return std::nullopt;
   };
+  /// The job's GPUs on this node by Slurm's own record, which costs a call to its controller.
+  std::function<std::optional<IdSet>()> slurm_gpus = [] { return std::nullopt; };
 };
 
 /// This process's variables, ancestors and files, without its affinity and cgroups.

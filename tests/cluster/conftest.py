@@ -4,8 +4,12 @@ import pytest
 from sandbox import GPUSEAT, reports, wait_until
 from slurm import Slurm, obstacle
 
+KINDS = ["plain", "cgroups"]
 
-@pytest.fixture(scope="module", params=["plain", "cgroups"])
+
+@pytest.fixture(
+    scope="module", params=[pytest.param(kind, marks=pytest.mark.xdist_group(kind)) for kind in KINDS]
+)
 def slurm(request):
     cgroups = request.param == "cgroups"
     if reason := obstacle(cgroups):
@@ -47,6 +51,15 @@ class Login:
             self.output(job)
         )
         return self.output(job)
+
+    def assert_clean(self):
+        """Under cgroup tracking Slurm may kill a keeper before it has removed its files. The next one does."""
+        assert wait_until(lambda: not self.box.processes()), self.box.processes()
+        swept = self.cgroups and bool(self.box.leftovers())
+        if swept:
+            self.call("srun", "--nodes=2", GPUSEAT, "mps", "stop")
+        self.box.assert_clean()
+        return swept
 
     def batch(self, flags, script):
         output = self.wait(self.submit(flags, script))

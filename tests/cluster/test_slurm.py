@@ -73,14 +73,16 @@ def test_a_two_node_mps_job_is_one_line(login, launcher):
         (gpu_uuid(0), "ACTIVE")
     ] * 4
     assert ranks[0]["server"] == ranks[1]["server"] != ranks[2]["server"] == ranks[3]["server"]
-    login.box.assert_clean()
+    login.assert_clean()
 
 
 def test_fifty_runs_leave_nothing(login):
+    swept = 0
     for _ in range(50):
         ranks = login.run(f"{TWO_BY_TWO} --gpus-per-node=1", "--", *APP)
         assert [rank["state"] for rank in ranks] == ["ACTIVE"] * 4
-        login.box.assert_clean()
+        swept += login.assert_clean()
+    print(f"{swept} of 50 runs left files for the next gpuseat")
 
 
 def overlapping_steps():
@@ -94,7 +96,7 @@ def test_overlapping_steps_have_daemons_of_their_own(login):
         login.batch(f"{TWO_BY_TWO} --gpus-per-node=1", "MODE=on; :>first\n" + overlapping_steps())
     )
     assert len({rank["server"] for rank in ranks if rank["state"] == "ACTIVE"}) == 4
-    login.box.assert_clean()
+    login.assert_clean()
 
 
 def test_overlapping_steps_share_the_daemons_of_mps_start(login):
@@ -112,7 +114,7 @@ def test_overlapping_steps_share_the_daemons_of_mps_start(login):
     assert [rank["server"] for rank in ranks] == [servers["n1"]] * 2 + [servers["n2"]] * 2
     assert [node["daemons"] for node in after] == [[], []]
     assert len(login.box.events("daemon")) == 2
-    login.box.assert_clean()
+    login.assert_clean()
 
 
 @pytest.mark.parametrize("request_flags", ["--gpus-per-node=2", "--gpus-per-task=1"])
@@ -122,13 +124,13 @@ def test_daemons_on_all_nodes_outlive_the_call_but_not_the_job(login, launcher, 
     ranks = reports(login.batch(f"{TWO_BY_TWO} {request_flags}", script))
     assert [rank["state"] for rank in ranks] == ["ACTIVE"] * 4
     assert len(login.box.events("daemon")) == 4
-    login.box.assert_clean()
+    login.assert_clean()
 
 
 def test_a_batch_scripts_own_daemon_ends_with_the_job(login):
     ranks = reports(login.batch("--gpus-per-node=1", f"gpuseat mps start\nsrun gpuseat run -- {PROGRAM}"))
     assert ranks[0]["state"] == "ACTIVE"
-    login.box.assert_clean()
+    login.assert_clean()
 
 
 def test_a_failure_on_the_nodes_is_shown(login):
@@ -136,7 +138,7 @@ def test_a_failure_on_the_nodes_is_shown(login):
         login.submit(f"{TWO_BY_TWO} --gpus-per-node=1", "FAKE_MPS=dies gpuseat mps start --all-nodes")
     )
     assert "that the stand-in made up" in output and "finished" not in output
-    login.box.assert_clean()
+    login.assert_clean()
 
 
 @pytest.mark.parametrize("start", ["", "gpuseat mps start --all-nodes"])
@@ -148,7 +150,7 @@ def test_scancel(login, launcher, start):
     assert wait_until(lambda: len(reports(login.output(job))) == 4), login.output(job)
     login.call("scancel", job)
     login.wait(job)
-    login.box.assert_clean()
+    login.assert_clean()
 
 
 def test_the_time_limit(login):
@@ -157,7 +159,7 @@ def test_the_time_limit(login):
     # Slurm counts minutes; an end time in a few seconds spares most of the wait.
     login.call("scontrol", "update", f"JobId={job}", "EndTime=now+2")
     assert "TIME LIMIT" in login.wait(job, 150)
-    login.box.assert_clean()
+    login.assert_clean()
 
 
 @pytest.mark.parametrize("launcher", ["srun", "openmpi", "mpirun.mpich -n {ranks}"])

@@ -30,6 +30,7 @@ Plan Scene::plan_in(const Environment& environment) const {
     if (devices.empty()) return rank::DeviceAccess::kUnknown;
     return devices.at(path.back() - '0') == 'y' ? rank::DeviceAccess::kOpens : rank::DeviceAccess::kRefuses;
   };
+  around.slurm_gpus = [&] { return slurm_record; };
   const Options chosen = options(flags);
   const rank::Job job = rank::find_job(environment);
   const rank::Identity who = rank::identify(around, job, chosen);

@@ -26,6 +26,7 @@ struct Scene {
   std::string host = "n1";
   std::vector<rank::Ancestor> ancestors = {};
   std::map<std::string, std::string> files = {};
+  std::optional<IdSet> slurm_record = {};
   MpsFacts mps = {.control_program = "nvidia-cuda-mps-control"};
 
   [[nodiscard]] Plan plan() const { return plan_in(variables(env)); }
