@@ -33,6 +33,18 @@ void bind_memory(const Plan& plan, const Seat& seat, const Warn& warn) {
   }
 }
 
+/// With --cleanenv or --contain, Apptainer would drop the mask or the pipe directory without a word.
+void carry_into_container(const std::string& program, const EnvironmentChanges& seat, Environment& env) {
+  const std::string runtime = upper(program.substr(program.rfind('/') + 1));
+  if (runtime != "APPTAINER" && runtime != "SINGULARITY") return;
+  for (const auto& [name, value] : seat) {
+    if (value) env.set(sformat("{}ENV_{}", runtime, name), *value);
+    if (!value || name != placement::kPipeVariable || *value == "/dev/null") continue;
+    const std::string binds = env.get(runtime + "_BIND");
+    env.set(runtime + "_BIND", binds.empty() ? *value : sformat("{},{}", binds, *value));
+  }
+}
+
 Error cannot_run(const std::string& program, int reason) {
   if (reason == ENOENT || reason == ENOTDIR) {
     return {sformat("cannot find the program {}", quoted(program)),
@@ -46,17 +58,23 @@ Error cannot_run(const std::string& program, int reason) {
 
 }  // namespace
 
-void become_program(const Launch& launch, int rank, const Strings& command, const Warn& warn) {
-  const Plan& plan = launch.plan;
+Environment program_environment(const Launch& launch, int rank, const std::string& program) {
+  const EnvironmentChanges seat = placement::seat_environment(launch.plan, rank, launch.env);
   Environment env = launch.env;
-  env.apply(placement::seat_environment(plan, rank, launch.env));
+  env.apply(seat);
+  carry_into_container(program, seat, env);
   // These describe this launch, and a gpuseat inside the program would take them for its own.
   env.apply({{"GPUSEAT_RANKS", std::nullopt},
              {"GPUSEAT_LOCAL_RANK", std::nullopt},
              {"GPUSEAT_LOCAL_SIZE", std::nullopt},
              {rank::kSeatLaunchVariable, launch.who.mark}});
-  bind_memory(plan, plan.seats[rank], warn);
-  bind_cores(plan, plan.seats[rank]);
+  return env;
+}
+
+void become_program(const Launch& launch, int rank, const Strings& command, const Warn& warn) {
+  const Environment env = program_environment(launch, rank, command.front());
+  bind_memory(launch.plan, launch.plan.seats[rank], warn);
+  bind_cores(launch.plan, launch.plan.seats[rank]);
   throw cannot_run(command.front(), os::execute(command, env));
 }
 

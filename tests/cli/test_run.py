@@ -173,3 +173,13 @@ def test_ranks_without_a_number_claim_different_seats(box):
     ranks = [box.start_app("--local-size", 3)[1] for _ in range(3)]
     assert sorted(rank["env"]["CUDA_VISIBLE_DEVICES"] for rank in ranks) == ["0", "1", "2"]
     assert_refused(box.gpuseat("run", "--local-size", 3, "--", *APP), "are taken")
+
+
+def test_apptainer_is_told_to_let_the_seat_in(box):
+    (box.path / "apptainer").symlink_to("/usr/bin/env")
+    lines = box.succeed(
+        "run", "--mps", "on", "--", "./apptainer", env={"APPTAINER_BIND": "/data"}
+    ).splitlines()
+    env = dict(line.split("=", 1) for line in lines)
+    assert env["APPTAINERENV_CUDA_VISIBLE_DEVICES"] == gpu_uuid(0)
+    assert env["APPTAINER_BIND"] == "/data," + env["APPTAINERENV_CUDA_MPS_PIPE_DIRECTORY"]

@@ -53,7 +53,7 @@ class Login:
         return self.output(job)
 
     def assert_clean(self):
-        """Under cgroup tracking Slurm may kill a keeper before it has removed its files. The next one does."""
+        """Slurm may kill a keeper in a cgroup before it has removed its files. The next gpuseat does."""
         assert wait_until(lambda: not self.box.processes()), self.box.processes()
         swept = self.cgroups and bool(self.box.leftovers())
         if swept:
