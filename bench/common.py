@@ -84,3 +84,10 @@ def mps_by_hand() -> Iterator[Env]:
             yield env
         finally:
             output([CONTROL], env, "quit\n")
+
+
+@contextlib.contextmanager
+def meeting(copies: int) -> Iterator[Env]:
+    """Variables that make the examples start their clocks together, as under `gpuseat tune`."""
+    with tempfile.TemporaryDirectory() as directory:
+        yield {"GPUSEAT_MEETING_DIR": directory, "GPUSEAT_MEETING_SIZE": str(copies)}

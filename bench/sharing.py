@@ -6,9 +6,8 @@ import contextlib
 import re
 import statistics
 import sys
-import tempfile
 
-from common import GPUSEAT, NBODY, ROOT, gpu_name, mpirun, mps_by_hand, output, own_runtime, spread
+from common import GPUSEAT, NBODY, ROOT, gpu_name, meeting, mpirun, mps_by_hand, output, own_runtime, spread
 
 BY_HAND = "MPS by hand"
 # Ranks, what stands between mpirun and the program, and whether the ranks must be MPS clients.
@@ -25,18 +24,8 @@ def throughput(way: str, pdb: str | None, seconds: float) -> float:
     ranks, wrapper, clients = WAYS[way]
     with contextlib.ExitStack() as stack:
         env = stack.enter_context(mps_by_hand() if way == BY_HAND else own_runtime())
-        program: list[object] = [NBODY, "--ensemble"]
-        if pdb:
-            meeting = stack.enter_context(tempfile.TemporaryDirectory())
-            program = [
-                sys.executable,
-                ROOT / "examples/openmm_dhfr.py",
-                pdb,
-                "--meet",
-                meeting,
-                "--copies",
-                ranks,
-            ]
+        program = [sys.executable, ROOT / "examples/openmm_dhfr.py", pdb] if pdb else [NBODY, "--ensemble"]
+        env = {**env, **stack.enter_context(meeting(ranks))}
         text = output([*mpirun(ranks), *wrapper, *program, "--seconds", seconds], env)
     if sum(map(int, re.findall(r"mps_clients=(\d+)", text))) != (ranks if clients else 0):
         raise SystemExit(f"{way}: the wrong number of ranks were MPS clients:\n{text}")

@@ -6,9 +6,13 @@
 #include <mpi.h>
 #endif
 
+#include <unistd.h>
 #include <algorithm>
+#include <chrono>
 #include <cstdio>
 #include <cstdlib>
+#include <filesystem>
+#include <fstream>
 #include <map>
 #include <memory>
 #include <stdexcept>
@@ -31,6 +35,7 @@ class DeviceArray {
   explicit DeviceArray(const std::vector<Item>& host) : DeviceArray(host.size()) { upload(host); }
 
   Item* get() const { return items_.get(); }
+  void clear() { CUDA(cudaMemsetAsync(get(), 0, count_ * sizeof(Item))); }
   void upload(const std::vector<Item>& host) {
     CUDA(cudaMemcpy(get(), host.data(), count_ * sizeof(Item), cudaMemcpyHostToDevice));
   }
@@ -48,15 +53,20 @@ class DeviceArray {
   std::unique_ptr<Item, Free> items_;
 };
 
-/// Reads `--name number` pairs over these defaults. A name alone means 1.
+/// Reads `--name number` pairs over these defaults. A name alone means 1; `named` are words for numbers.
 inline std::map<std::string, double> read_options(int count, char** words,
-                                                  std::map<std::string, double> options, const char* usage) {
+                                                  std::map<std::string, double> options, const char* usage,
+                                                  const std::map<std::string, double>& named = {}) {
   for (int i = 1; i < count; ++i) {
     const auto option = options.find(words[i]);
     if (option == options.end())
       throw std::runtime_error(std::string("unknown option ") + words[i] + "\n" + usage);
     option->second = 1;
     if (i + 1 == count || std::string(words[i + 1]).rfind("--", 0) == 0) continue;
+    if (named.count(words[i + 1]) > 0) {
+      option->second = named.at(words[++i]);
+      continue;
+    }
     char* end = nullptr;
     option->second = std::strtod(words[++i], &end);
     if (*end != '\0' || !(option->second >= 0 && option->second <= 1e9)) {
@@ -129,12 +139,40 @@ class Ranks {
 #endif
   }
 
+  /// Sends `lowest` to the rank before and `highest` to the one after, and receives theirs.
+  void swap_with_neighbours([[maybe_unused]] const double* lowest, [[maybe_unused]] const double* highest,
+                            [[maybe_unused]] double* from_before, [[maybe_unused]] double* from_after,
+                            [[maybe_unused]] int count) const {
+#ifdef WITH_MPI
+    if (!joined_) return;
+    const int before = rank > 0 ? rank - 1 : MPI_PROC_NULL;
+    const int after = rank + 1 < size ? rank + 1 : MPI_PROC_NULL;
+    MPI_Sendrecv(lowest, count, MPI_DOUBLE, before, 0, from_after, count, MPI_DOUBLE, after, 0,
+                 MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    MPI_Sendrecv(highest, count, MPI_DOUBLE, after, 0, from_before, count, MPI_DOUBLE, before, 0,
+                 MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+#endif
+  }
+
   int rank = 0;
   int size = 1;
 
  private:
   [[maybe_unused]] bool joined_ = false;
 };
+
+/// Waits for the copies that `gpuseat tune` started with this one, so that all are timed side by side.
+inline void meet_other_copies() {
+  const char* directory = std::getenv("GPUSEAT_MEETING_DIR");
+  const char* size = std::getenv("GPUSEAT_MEETING_SIZE");
+  if (directory == nullptr || size == nullptr) return;
+  std::ofstream(std::filesystem::path(directory) / std::to_string(getpid())).flush();
+  const auto give_up = std::chrono::steady_clock::now() + std::chrono::minutes(2);
+  while (std::distance(std::filesystem::directory_iterator(directory), {}) < std::stoi(size)) {
+    if (std::chrono::steady_clock::now() > give_up) throw std::runtime_error("the other copies did not come");
+    usleep(1000);
+  }
+}
 
 /// Runs a program's body, and turns an exception into a message and status 2.
 template <typename Body>

@@ -182,6 +182,7 @@ int simulate(int count, char** words) {
                         std::max(devices, static_cast<int>(options["--slices"])),
                         together ? &ranks : nullptr);
   simulation.step();
+  meet_other_copies();
   ranks.barrier();
 
   const auto start = std::chrono::steady_clock::now();

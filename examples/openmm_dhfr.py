@@ -39,10 +39,6 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pdb")
     parser.add_argument("--seconds", type=float, default=3)
-    parser.add_argument(
-        "--meet", type=Path, help="an empty directory in which the copies wait for each other"
-    )
-    parser.add_argument("--copies", type=int, default=1)
     options = parser.parse_args()
 
     structure = app.PDBFile(options.pdb)
@@ -59,8 +55,8 @@ def main() -> int:
     context.setVelocitiesToTemperature(KELVIN)
     integrator.step(200)
     context.getState(getEnergy=True)
-    if options.meet:
-        meet(options.meet, options.copies)
+    if "GPUSEAT_MEETING_DIR" in os.environ:
+        meet(Path(os.environ["GPUSEAT_MEETING_DIR"]), int(os.environ["GPUSEAT_MEETING_SIZE"]))
 
     start, steps = time.monotonic(), 0
     while time.monotonic() - start < options.seconds:

@@ -39,6 +39,7 @@ static_assert(ours::kComputeModeExclusiveProcess == NVML_COMPUTEMODE_EXCLUSIVE_P
 static_assert(ours::kMigEnabled == NVML_DEVICE_MIG_ENABLE);
 static_assert(ours::kTextSize >= NVML_DEVICE_UUID_V2_BUFFER_SIZE);
 static_assert(ours::kTextSize >= NVML_DEVICE_NAME_V2_BUFFER_SIZE);
+static_assert(offsetof(ours::MemoryInfo, free) == offsetof(nvmlMemory_t, free));
 static_assert(offsetof(ours::PciInfo, domain) == offsetof(nvmlPciInfo_t, domain));
 static_assert(offsetof(ours::PciInfo, bus) == offsetof(nvmlPciInfo_t, bus));
 static_assert(offsetof(ours::PciInfo, device) == offsetof(nvmlPciInfo_t, device));

@@ -127,17 +127,34 @@ std::string replaced(std::string text, std::string_view part, std::string_view b
   return text;
 }
 
-std::string without_bom_and_cr(std::string_view text) {
+std::string without_bom_and_cr(std::string text) {
   constexpr std::string_view kBom = "\xEF\xBB\xBF";
-  std::string result(text.substr(text.starts_with(kBom) ? kBom.size() : 0));
-  std::erase(result, '\r');
-  return result;
+  if (text.starts_with(kBom)) text.erase(0, kBom.size());
+  // A carriage return alone ends a line on old Macs; elsewhere it is text.
+  if (!contains(text, "\n")) std::replace(text.begin(), text.end(), '\r', '\n');
+  std::size_t kept = 0;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    if (text[at] != '\r' || (at + 1 < text.size() && text[at + 1] != '\n')) text[kept++] = text[at];
+  }
+  text.resize(kept);
+  return text;
 }
 
-std::string digest(std::string_view text) {
+std::uint64_t stable_hash(std::string_view text) {
   std::uint64_t hash = 0xcbf29ce484222325;  // FNV-1a; std::hash may differ between builds
   for (const char letter : text) hash = (hash ^ static_cast<unsigned char>(letter)) * 0x100000001b3;
-  return sformat("{:016x}", hash);
+  return hash;
+}
+
+std::string duration_text(double seconds) {
+  if (seconds < 100) return sformat("{:.{}f} s", seconds, seconds < 10 ? 1 : 0);
+  return seconds < 6000 ? sformat("{:.0f} min", seconds / 60) : sformat("{:.1f} h", seconds / 3600);
+}
+
+std::string digest(std::string_view text) { return sformat("{:016x}", stable_hash(text)); }
+
+std::string figure_text(double value) {
+  return value >= 1000 ? sformat("{:.0f}", value) : sformat("{:.4g}", value);
 }
 
 }  // namespace gpuseat

@@ -46,7 +46,12 @@ std::string shell_word(std::string_view text);
 std::string shell_line(const Strings& command);
 std::string replaced(std::string text, std::string_view part, std::string_view by);
 /// Text without a leading byte order mark or the carriage returns of CRLF.
-std::string without_bom_and_cr(std::string_view text);
+std::string without_bom_and_cr(std::string text);
+std::uint64_t stable_hash(std::string_view text);
+/// A measurement with four digits or all its whole ones.
+std::string figure_text(double value);
+/// "45 s", "12 min", "3.5 h".
+std::string duration_text(double seconds);
 /// Sixteen hex digits that stay the same in every release, for names of files and directories.
 std::string digest(std::string_view text);
 

@@ -32,6 +32,7 @@ struct Cut {
   Strings options;
   Specs named;
   Strings operands;
+  Strings files;
   bool wants_help = false;
 };
 
@@ -39,7 +40,11 @@ Cut cut_at_program(const Command& command, const Strings& arguments) {
   const Specs specs = all_options(command);
   Cut cut;
   auto word = arguments.begin();
-  for (; word != arguments.end() && is_option(*word) && *word != "--"; ++word) {
+  for (; word != arguments.end() && (is_option(*word) || command.takes_files) && *word != "--"; ++word) {
+    if (!is_option(*word)) {
+      cut.files.push_back(*word);
+      continue;
+    }
     cut.wants_help = *word == "-h" || *word == "--help";
     if (cut.wants_help) return cut;
     const bool is_long = word->starts_with("--");
@@ -123,6 +128,7 @@ bool parse_arguments(const Command& command, const Strings& arguments, Invocatio
   }
   if (!cut.options.empty()) read_flags(command, cut, invocation.settings);
   invocation.operands = std::move(cut.operands);
+  invocation.files = std::move(cut.files);
   return true;
 }
 

@@ -13,6 +13,7 @@ struct Invocation {
   Environment env;
   config::Settings settings;
   Strings operands;  ///< the program and its arguments, exactly as typed
+  Strings files;     ///< words among the options
   std::vector<config::TableEntry> tables;
 };
 
@@ -24,10 +25,13 @@ struct Command {
   config::OptionSpecs options;
   bool takes_program = false;
   int (*run)(const Invocation&) = nullptr;
+  bool takes_files = false;  ///< then a program must follow --
 };
 
 const Command& run_command();
 const Command& plan_command();
+const Command& batch_command();
+const Command& tune_command();
 const Command& script_command();
 /// `mps start`, `stop`, `status` and `env`, and those with no summary, which only gpuseat itself calls.
 std::span<const Command> mps_commands();

@@ -9,7 +9,7 @@ namespace gpuseat::cli {
 namespace {
 
 std::vector<const Command*> commands() {
-  std::vector all{&run_command(), &plan_command(), &script_command()};
+  std::vector all{&run_command(), &plan_command(), &batch_command(), &tune_command(), &script_command()};
   for (const Command& command : mps_commands()) all.push_back(&command);
   return all;
 }

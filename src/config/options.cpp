@@ -31,6 +31,7 @@ constexpr auto kSeatOptions = std::to_array<OptionSpec>({
     {"share-unchecked", "", "accept a share that is not known to give right results"},
     {"mem-limit", "SIZE", "GPU memory for each MPS client, such as 4G"},
     {"connections", "N", "work queues for each process (CUDA_DEVICE_MAX_CONNECTIONS)"},
+    {"profile", "NAME", "the way to share that `gpuseat tune --save NAME` found", kNotInFiles},
     {"mps-log-dir", "DIR", "keep MPS's logs here"},
     {"mps-timeout", "TIME", "how long MPS may take to start (default 20s)"},
     {"topology", "FILE", "hwloc XML to use in place of discovery"},
@@ -149,7 +150,10 @@ Strings seat_flags(const Settings& settings, const Strings& except) {
     if (option.value.empty() && !settings.is_on(option.name)) continue;
     flags.push_back(sformat("--{}", option.name));
     if (!option.value.empty())
-      flags.push_back(option.value == "FILE" || option.value == "DIR" ? os::absolute_path(text) : text);
+      flags.push_back(option.value == "FILE" || option.value == "DIR" ||
+                              (option.name == "profile" && contains(text, "/"))
+                          ? os::absolute_path(text)
+                          : text);
   }
   return flags;
 }
@@ -180,6 +184,9 @@ Options read_options(const Settings& settings) {
   options.mps_log_directory = settings.text("mps-log-dir");
   if (const Setting* timeout = settings.find("mps-timeout"))
     options.mps_timeout_seconds = timeout->as_seconds();
+  if (const auto per_gpu = settings.integer("profile-per-gpu", 1, kMostRanks)) {
+    options.profile = {settings.text("profile"), settings.text("profile-gpu-model"), *per_gpu};
+  }
   options.topology = settings.text("topology");
   options.runtime_parent = settings.text("runtime-dir", kDefaultRuntimeParent);
   for (const char* name : {"topology", "runtime-dir", "mps-log-dir"}) {

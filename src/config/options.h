@@ -19,6 +19,13 @@ enum class Visibility { kOwn, kAll, kKeep };
 enum class GpuIds { kAuto, kIndex, kUuid };
 enum class MpsMode { kAuto, kOn, kOff };
 
+/// What a profile of `gpuseat tune` says besides options.
+struct Profile {
+  std::string name;
+  std::string gpu_model;
+  int per_gpu = 1;
+};
+
 /// How to seat, checked for form. Whether it fits the node is found out later.
 struct Options {
   std::optional<int> ranks;
@@ -52,6 +59,7 @@ struct Options {
   std::string mps_log_directory;
   double mps_timeout_seconds = 20;
 
+  std::optional<Profile> profile;
   std::string topology;
   std::string runtime_parent;
 };

@@ -29,7 +29,7 @@ using OptionSpecs = std::span<const OptionSpec>;
 std::string variable_name(std::string_view option);
 
 /// Where a value came from, strongest first.
-enum class Level { kFlag, kVariable, kUserFile, kSiteFile };
+enum class Level { kFlag, kVariable, kProfile, kUserFile, kSiteFile };
 
 struct Setting {
   Strings values;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "config/options.h"
+#include "config/profile.h"
 #include "os/files.h"
 
 namespace gpuseat::config {
@@ -13,12 +14,6 @@ std::string chosen_file(const Settings& settings, std::string_view option, const
   if (const Setting* named = settings.find(option)) return named->text();
   const auto found = std::find_if(usual_places.begin(), usual_places.end(), os::exists);
   return found == usual_places.end() ? "" : *found;
-}
-
-Strings user_places(const Environment& env) {
-  if (!env.get("XDG_CONFIG_HOME").empty()) return {env.get("XDG_CONFIG_HOME") + "/gpuseat/config.toml"};
-  if (!env.get("HOME").empty()) return {env.get("HOME") + "/.config/gpuseat/config.toml"};
-  return {};
 }
 
 Strings site_places() {
@@ -66,7 +61,9 @@ void add_variables(Settings& settings, OptionSpecs options, const Environment& e
 
 std::vector<TableEntry> add_files(Settings& settings, const Environment& env) {
   std::vector<TableEntry> tables;
-  add_file(chosen_file(settings, "config", user_places(env)), Level::kUserFile, settings, tables);
+  if (const Setting* name = settings.find("profile")) add_profile(settings, *name, env);
+  add_file(chosen_file(settings, "config", {user_directory(env) + "/config.toml"}), Level::kUserFile,
+           settings, tables);
   add_file(chosen_file(settings, "site", site_places()), Level::kSiteFile, settings, tables);
   return tables;
 }

@@ -11,7 +11,7 @@ namespace gpuseat::config {
 /// An entry under [script] or [queues], which only `gpuseat script` interprets.
 struct TableEntry {
   Entry entry;
-  Level level;
+  Level level = Level::kUserFile;
 };
 
 /// Adds the GPUSEAT_* variables of these options.

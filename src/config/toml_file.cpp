@@ -46,6 +46,12 @@ void flatten(const toml::table& table, const Strings& above, const std::string& 
 
 }  // namespace
 
+std::string toml_text(std::string text) {
+  std::replace_if(
+      text.begin(), text.end(), [](unsigned char letter) { return letter < ' ' || letter > '~'; }, '?');
+  return "\"" + replaced(replaced(text, "\\", "\\\\"), "\"", "\\\"") + "\"";
+}
+
 std::vector<Entry> read_toml_file(const std::string& path) {
   const std::string text =
       os::read_user_file(path, "settings file", os::kMebibyte, "name a TOML file that you can read");

@@ -20,4 +20,7 @@ inline constexpr int kSettingsVersion = 1;
 /// Throws for a file that is missing, broken, too large or from a newer release.
 std::vector<Entry> read_toml_file(const std::string& path);
 
+/// A TOML string for a note. What is not plain ASCII becomes a question mark.
+std::string toml_text(std::string text);
+
 }  // namespace gpuseat::config

@@ -118,6 +118,24 @@ std::optional<NvmlReport> query_nvml() {
   return report;
 }
 
+struct MemoryGauge::Loaded {
+  Library library;
+};
+
+MemoryGauge::MemoryGauge() : loaded_(std::make_unique<Loaded>()) {}
+MemoryGauge::~MemoryGauge() = default;
+
+std::optional<Memory> MemoryGauge::read(const std::string& uuid) const {
+  const nvml::Functions& api = loaded_->library.api();
+  nvml::Device device = nullptr;
+  nvml::MemoryInfo memory{};
+  if (!loaded_->library.ready() || !call(api.by_uuid, uuid.c_str(), &device) ||
+      !call(api.memory, device, &memory))
+    return std::nullopt;
+  return Memory{static_cast<std::int64_t>(memory.total >> 20U),
+                static_cast<std::int64_t>(memory.free >> 20U)};
+}
+
 std::vector<NvidiaCard> read_kernel_cards(const std::string& directory) {
   std::vector<NvidiaCard> cards;
   for (const std::string& address : os::list_directory(directory)) {

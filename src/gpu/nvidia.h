@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -35,6 +37,26 @@ struct NvmlReport {
 
 /// The cards that this process may use, or nothing without a working driver. Creates no CUDA context.
 std::optional<NvmlReport> query_nvml();
+
+struct Memory {
+  std::int64_t total_mib = 0;
+  std::int64_t free_mib = 0;
+};
+
+/// Keeps NVML loaded, to read GPUs' memory again and again.
+class MemoryGauge {
+ public:
+  MemoryGauge();
+  MemoryGauge(const MemoryGauge&) = delete;
+  MemoryGauge& operator=(const MemoryGauge&) = delete;
+  ~MemoryGauge();
+
+  [[nodiscard]] std::optional<Memory> read(const std::string& uuid) const;
+
+ private:
+  struct Loaded;
+  std::unique_ptr<Loaded> loaded_;
+};
 
 /// The cards that the kernel module drives, those of other jobs too.
 std::vector<NvidiaCard> read_kernel_cards(const std::string& directory = "/proc/driver/nvidia/gpus");

@@ -24,6 +24,12 @@ struct PciInfo {
   std::array<char, 32> bus_id;
 };
 
+struct MemoryInfo {
+  unsigned long long total;
+  unsigned long long free;
+  unsigned long long used;
+};
+
 struct DeviceAttributes {
   unsigned multiprocessors;
   std::array<unsigned, 7> engines_and_slices;
@@ -37,6 +43,8 @@ struct DeviceAttributes {
   X(cuda_version, nvmlSystemGetCudaDriverVersion, int*)                       \
   X(count, nvmlDeviceGetCount_v2, unsigned*)                                  \
   X(by_index, nvmlDeviceGetHandleByIndex_v2, unsigned, Device*)               \
+  X(by_uuid, nvmlDeviceGetHandleByUUID, const char*, Device*)                 \
+  X(memory, nvmlDeviceGetMemoryInfo, Device, MemoryInfo*)                     \
   X(name, nvmlDeviceGetName, Device, char*, unsigned)                         \
   X(uuid, nvmlDeviceGetUUID, Device, char*, unsigned)                         \
   X(pci, nvmlDeviceGetPciInfo_v3, Device, PciInfo*)                           \

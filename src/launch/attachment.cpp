@@ -112,14 +112,25 @@ void attach_process(const Launch& launch, int rank, const os::ProcessId& process
   static_cast<void>(join_daemon(launch, keepers_for(launch), launch.plan.daemons[daemon], process));
 }
 
-void terminate_clients(const Launch& launch, const Ints& pids) {
-  if (pids.empty() || !launch.plan.mps.control_program) return;
+mps::Control control_of(const Launch& launch, const Daemon& daemon) {
+  return {launch.plan.mps.control_program.value_or(mps::kControlProgram), daemon.directory, launch.env};
+}
+
+void renew_daemon(const Launch& launch, const Daemon& daemon) {
+  const mps::Keepers keepers = keepers_for(launch);
+  mps::Ticket ticket =
+      keepers.renew(daemon_spec(launch, daemon, scope_of(launch, daemon)), os::own_process());
+  keepers.wait(ticket);
+}
+
+void terminate_clients(const Launch& launch, const std::function<bool(pid_t)>& chosen) {
+  if (!launch.plan.mps.control_program) return;
   const os::Deadline deadline(os::Milliseconds(10000));
   for (const Daemon& daemon : launch.plan.daemons) {
-    const mps::Control control(*launch.plan.mps.control_program, daemon.directory, launch.env);
+    const mps::Control control = control_of(launch, daemon);
     for (const int server : control.servers(deadline).value_or(Ints())) {
       for (const int client : control.clients(server, deadline)) {
-        if (holds(pids, client)) control.terminate_client(server, client, deadline);
+        if (chosen(client)) control.terminate_client(server, client, deadline);
       }
     }
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "launch/launch.h"
+#include "mps/control.h"
 #include "mps/keepers.h"
 
 /// Between a plan's daemons and the keepers that run them.
@@ -20,7 +21,11 @@ void attach(Launch& launch, const Ints& ranks);
 /// Keeps a rank's daemon, which is running, for another process as well.
 void attach_process(const Launch& launch, int rank, const os::ProcessId& process);
 
-/// Cancels the GPU work of those of these processes that are MPS clients, so that they can safely be killed.
-void terminate_clients(const Launch& launch, const Ints& pids);
+mps::Control control_of(const Launch& launch, const Daemon& daemon);
+/// Has the keeper replace a daemon that no client uses, and returns once the new one is ready.
+void renew_daemon(const Launch& launch, const Daemon& daemon);
+
+/// Cancels the GPU work of the chosen MPS clients, so that they can safely be killed.
+void terminate_clients(const Launch& launch, const std::function<bool(pid_t)>& chosen);
 
 }  // namespace gpuseat::launch

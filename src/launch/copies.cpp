@@ -7,39 +7,11 @@
 
 #include "base/error.h"
 #include "launch/attachment.h"
+#include "os/signals.h"
 #include "os/spawn.h"
 
 namespace gpuseat::launch {
 namespace {
-
-/// Holds signals back for sigwaitinfo, from before the first fork, so that none is lost.
-class HeldSignals {
- public:
-  HeldSignals() {
-    sigemptyset(&held_);
-    for (const int signal : {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU,
-                             SIGCONT, SIGURG, SIGWINCH}) {
-      sigaddset(&held_, signal);
-    }
-    ::pthread_sigmask(SIG_BLOCK, &held_, &before_);
-  }
-  HeldSignals(const HeldSignals&) = delete;
-  HeldSignals& operator=(const HeldSignals&) = delete;
-  // What came after the last copy ended must not replace its status, so the signals stay blocked.
-  ~HeldSignals() = default;
-
-  void release() const { ::pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
-
-  [[nodiscard]] siginfo_t next() const {
-    siginfo_t info{};
-    TEMP_FAILURE_RETRY(::sigwaitinfo(&held_, &info));
-    return info;
-  }
-
- private:
-  sigset_t held_{};
-  sigset_t before_{};
-};
 
 class Copies {
  public:
@@ -69,7 +41,8 @@ class Copies {
 
  private:
   /// In the child. What it has to say goes to the parent, which says each thing once.
-  int become_copy(int rank, const Strings& command, pid_t parent, const os::Descriptor& reports) const {
+  [[nodiscard]] int become_copy(int rank, const Strings& command, pid_t parent,
+                                const os::Descriptor& reports) const {
     const auto report = [&](int status, const std::string& text) {
       return reports.write_all(sformat("{} {}\n", status, text));
     };
@@ -122,17 +95,16 @@ class Copies {
   /// A program that handles the signal keeps its GPU, to write a checkpoint. One that would die of it with
   /// work in flight could take the server's other clients along.
   void pass_on(int signal) const {
-    if (!launch_.plan.daemons.empty()) {
-      terminate_clients(launch_,
-                        filtered(running_, [&](pid_t copy) { return os::would_die_of(copy, signal); }));
-    }
+    const Ints doomed = filtered(running_, [&](pid_t copy) { return os::would_die_of(copy, signal); });
+    if (!doomed.empty()) terminate_clients(launch_, [&](pid_t client) { return holds(doomed, client); });
     for (const pid_t copy : running_) ::kill(copy, signal);
   }
 
   const Launch& launch_;
   const Warn& warn_;
   os::ChildStatusGuard child_statuses_;
-  HeldSignals signals_;
+  os::HeldSignals signals_{{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU,
+                            SIGCONT, SIGURG, SIGWINCH}};
   Ints running_;
   int status_ = 0;
   std::optional<Error> failure_;

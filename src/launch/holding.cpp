@@ -25,8 +25,7 @@ void set_limits(const Launch& launch, const Daemon& daemon) {
   const Options& options = launch.plan.options;
   if (!options.share && !options.memory_limit_mib) return;
   const os::Deadline deadline(os::Milliseconds(10000));
-  const mps::Control control(launch.plan.mps.control_program.value_or(mps::kControlProgram),
-                             job_daemon(launch, daemon).directory, launch.env);
+  const mps::Control control = control_of(launch, {.directory = job_daemon(launch, daemon).directory});
   const Ints servers = control.servers(deadline).value_or(Ints());
   bool done = !servers.empty();
   if (options.share) done = done && control.set_share(servers.front(), *options.share, deadline);
@@ -47,11 +46,12 @@ Launch prepare_daemons(Options options, const Environment& env) {
   options.gpus_per_rank = options.gpus_per_rank.value_or(1);
   options.map_gpu.clear();
   options.ranks.reset();
+  options.profile.reset();
   options.cores_per_rank.reset();
   options.auto_share = false;
   options.local_rank = 0;
   options.local_size = 1;
-  return prepare(options, env, Purpose::kDaemons);
+  return prepare(options, env, Purpose::kWholeNode);
 }
 
 os::ProcessId natural_holder(const Launch& launch) {

@@ -38,13 +38,14 @@ int one_rank_for_each_gpu(const Node& node, const Options& options, GpuAllocatio
   Remarks unheard;
   placement::select_gpus(node, options, gpus, unheard);
   if (!options.map_gpu.empty()) return length(options.map_gpu);
-  return std::max(1, length(gpus.gpus) / std::max(1, options.gpus_per_rank.value_or(1)));
+  const int each = options.profile && !gpus.gpus.empty() ? options.profile->per_gpu : 1;
+  return std::clamp(length(gpus.gpus) / std::max(1, options.gpus_per_rank.value_or(1)) * each, 1, kMostRanks);
 }
 
 /// Whether this process plans for ranks that it starts itself, or only shows, rather than being one of them.
 bool plans_for_all(const Launch& launch, const Options& options, Purpose purpose) {
   const rank::Identity& who = launch.who;
-  if (who.size == 1) return options.ranks || purpose == Purpose::kShow || purpose == Purpose::kDaemons;
+  if (who.size == 1) return options.ranks || purpose == Purpose::kShow || purpose == Purpose::kWholeNode;
   if (options.ranks && options.ranks != who.size) {
     throw Error(
         sformat("-n {} contradicts {}, which started {} on this node", *options.ranks,
@@ -97,9 +98,21 @@ Plan decide(Node node, const rank::Asker& asker, MpsFacts mps, Remarks remarks, 
                               asker.around.env);
 }
 
+Launch reseat(const Launch& launch, int ranks, const Options& options) {
+  Allocation allocation = launch.plan.allocation;
+  allocation.ranks = ranks;
+  allocation.gpus.gpus = launch.plan.job_gpus;
+  if (allocation.cores.keep) allocation.cores.kept.assign(ranks, allocation.cores.pool);
+  Launch next{
+      placement::make_plan(launch.plan.node, options, std::move(allocation), launch.plan.mps, launch.env),
+      launch.env, launch.job, launch.who, launch.host};
+  locate_daemons(next);
+  return next;
+}
+
 Launch prepare(const Options& options, const Environment& env, Purpose purpose) {
   rank::Surroundings around = rank::look_around(env);
-  if (purpose >= Purpose::kDaemons || options.topology.empty()) rank::add_confinement(around);
+  if (purpose >= Purpose::kWholeNode || options.topology.empty()) rank::add_confinement(around);
 
   const os::RuntimeDirectory runtime(options.runtime_parent);
   around.slurm_gpus = [&] {

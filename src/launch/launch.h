@@ -9,9 +9,9 @@
 namespace gpuseat::launch {
 
 enum class Purpose {
-  kShow,     ///< `plan`: all seats, for this node or a described one
-  kDryRun,   ///< what `run` would do, with nothing started
-  kDaemons,  ///< `mps`: one seat for each GPU of this node, to find the daemons
+  kShow,       ///< `plan`: all seats, for this node or a described one
+  kDryRun,     ///< what `run` would do, with nothing started
+  kWholeNode,  ///< one seat for each GPU of this node, as a start for `mps`, `batch` and `tune`
   kRun,
 };
 
@@ -29,5 +29,8 @@ Plan decide(Node node, const rank::Asker& asker, MpsFacts mps, Remarks remarks, 
 
 /// Gathers the facts and makes the plan. Only kRun writes anything, and only in the runtime directory.
 Launch prepare(const Options& options, const Environment& env, Purpose purpose);
+
+/// The same GPUs and cores for another number of copies. Its remarks are only those of the new seats.
+Launch reseat(const Launch& launch, int ranks, const Options& options);
 
 }  // namespace gpuseat::launch

@@ -6,6 +6,7 @@
 #include "os/binding.h"
 #include "os/spawn.h"
 #include "placement/seat_environment.h"
+#include "placement/sharing.h"
 
 namespace gpuseat::launch {
 namespace {
@@ -58,8 +59,10 @@ Error cannot_run(const std::string& program, int reason) {
 
 }  // namespace
 
-Environment program_environment(const Launch& launch, int rank, const std::string& program) {
-  const EnvironmentChanges seat = placement::seat_environment(launch.plan, rank, launch.env);
+Environment program_environment(const Launch& launch, int rank, const std::string& program,
+                                std::optional<int> share) {
+  EnvironmentChanges seat = placement::seat_environment(launch.plan, rank, launch.env);
+  if (share) seat[placement::kShareVariable] = std::to_string(*share);
   Environment env = launch.env;
   env.apply(seat);
   carry_into_container(program, seat, env);

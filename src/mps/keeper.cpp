@@ -135,6 +135,9 @@ class Keeper {
 
   std::string admit(const Strings& request, std::string& failure) {
     if (!failure.empty()) return failure;
+    // One that is held may have limits that a new one would lack; its server recovers by itself.
+    if (request[0] == "renew" && !held() && daemon_.clients().empty()) daemon_.stop();
+    if (request[0] == "renew") daemon_.forget_check();
     double share = 0;
     try {
       share = daemon_.make_ready();
@@ -142,9 +145,9 @@ class Keeper {
       return failure = sformat("failed {}", error.what());
     }
     const os::ProcessId process{to_int(request[1]).value_or(0), to_uint64(request[2]).value_or(0)};
-    if (request[0] == "join") {
+    if (request[0] != "hold") {
       members_.emplace_back(process);
-      hurry_ = request.back() == "hurry";
+      if (request[0] == "join") hurry_ = request.back() == "hurry";
     } else if (process.pid == 0) {
       held_for_good_ = true;
     } else {

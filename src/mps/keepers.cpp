@@ -165,6 +165,10 @@ Ticket Keepers::hold(const DaemonSpec& daemon, const os::ProcessId& process) con
   return send(daemon, sformat("hold {} {}", process.pid, process.started));
 }
 
+Ticket Keepers::renew(const DaemonSpec& daemon, const os::ProcessId& process) const {
+  return send(daemon, sformat("renew {} {}", process.pid, process.started));
+}
+
 double Keepers::wait(Ticket& ticket) const {
   const Deadline deadline(setup_.timeout + kStopTime);
   os::Backoff backoff;

@@ -63,6 +63,8 @@ class Keepers {
   [[nodiscard]] Ticket join(const DaemonSpec& daemon, const os::ProcessId& process, bool hurry) const;
   /// Likewise, but `stop` ends it sooner. Without a process, only `stop` does.
   [[nodiscard]] Ticket hold(const DaemonSpec& daemon, const os::ProcessId& process) const;
+  /// Like join(), with a new daemon in place of one that has no clients.
+  [[nodiscard]] Ticket renew(const DaemonSpec& daemon, const os::ProcessId& process) const;
   /// Returns the share that the daemon imposes, once it is ready. Throws if it cannot be had.
   double wait(Ticket& ticket) const;
 

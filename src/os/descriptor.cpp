@@ -11,6 +11,7 @@
 #include <cerrno>
 #include <climits>
 
+#include <sys/stat.h>
 #include "base/error.h"
 
 namespace gpuseat::os {
@@ -71,6 +72,9 @@ bool Descriptor::write_all(std::string_view data) const {
 
 std::optional<std::string> Descriptor::read_all(std::size_t limit) const {
   std::string data;
+  // Growing by doubling would need twice a large file's size.
+  if (struct stat status{}; ::fstat(number_, &status) == 0)
+    data.reserve(std::min(static_cast<std::size_t>(status.st_size), limit));
   while (data.size() <= limit) {
     const ssize_t got = read_more(number_, data);
     if (got < 0) return std::nullopt;

@@ -23,6 +23,16 @@ class Deadline {
   Clock::time_point end_;
 };
 
+class Stopwatch {
+ public:
+  [[nodiscard]] double seconds() const {
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
+  }
+
+ private:
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+};
+
 /// Paces the retries of something that offers no event to wait for: 0.1 ms at first, 20 ms at most.
 class Backoff {
  public:

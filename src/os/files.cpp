@@ -18,6 +18,11 @@ namespace fs = std::filesystem;
 std::optional<std::string> read_file(const std::string& path, std::size_t limit) {
   const Descriptor file = Descriptor::open(path, O_RDONLY);
   if (!file) return std::nullopt;
+  if (struct stat status{};
+      ::fstat(file.get(), &status) == 0 && static_cast<std::size_t>(status.st_size) > limit) {
+    errno = EFBIG;
+    return std::nullopt;
+  }
   auto content = file.read_all(limit);
   if (content && content->size() > limit) {
     errno = EFBIG;
@@ -28,7 +33,7 @@ std::optional<std::string> read_file(const std::string& path, std::size_t limit)
 
 std::string read_user_file(const std::string& path, std::string_view kind, std::size_t limit,
                            const std::string& remedy) {
-  const auto content = read_file(path, limit);
+  auto content = read_file(path, limit);
   const int reason = errno;
   const std::string subject = sformat("{} {}", kind, gpuseat::quoted(path));
   if (!content && reason == EFBIG) {
@@ -38,7 +43,19 @@ std::string read_user_file(const std::string& path, std::string_view kind, std::
   if (content->find('\0') != std::string::npos) {
     throw Error(sformat("the {} is binary or UTF-16", subject), "save it as UTF-8 text");
   }
-  return without_bom_and_cr(*content);
+  return without_bom_and_cr(std::move(*content));
+}
+
+std::string read_from(const std::string& path, off_t& offset) {
+  const auto status = file_status(path);
+  if (!status || status->st_size < offset) offset = 0;
+  std::string text(status ? std::min(static_cast<std::size_t>(status->st_size - offset), kLongestReading) : 0,
+                   '\0');
+  if (text.empty()) return text;
+  text.resize(static_cast<std::size_t>(std::max<ssize_t>(
+      ::pread(Descriptor::open(path, O_RDONLY).get(), text.data(), text.size(), offset), 0)));
+  offset += static_cast<off_t>(text.size());
+  return text;
 }
 
 void write_user_file(const std::string& path, std::string_view content) {
@@ -95,6 +112,11 @@ void remove_tree(const std::string& path) {
 
 std::string absolute_path(const std::string& path) {
   return path.empty() || path.starts_with('/') ? path : fs::absolute(path).string();
+}
+
+std::string real_path(const std::string& path) {
+  std::error_code ignored;
+  return fs::weakly_canonical(absolute_path(path), ignored);
 }
 
 std::optional<std::string> find_program(std::string_view name, std::string_view search_path) {

@@ -17,6 +17,9 @@ std::optional<std::string> read_file(const std::string& path, std::size_t limit 
 /// A text file that the user named, without BOM and CR. Throws with `kind` and `remedy` in the message.
 std::string read_user_file(const std::string& path, std::string_view kind, std::size_t limit,
                            const std::string& remedy);
+inline constexpr std::size_t kLongestReading = 4 * kMebibyte;
+/// What a growing file has from `offset` on, up to kLongestReading, and moves the offset past that.
+std::string read_from(const std::string& path, off_t& offset);
 /// Writes a file that the user named, or throws.
 void write_user_file(const std::string& path, std::string_view content);
 /// Replaces a private file so that readers see all of it or none.
@@ -31,6 +34,8 @@ Strings list_directory(const std::string& path);
 bool make_directories(const std::string& path);
 void remove_tree(const std::string& path);
 std::string absolute_path(const std::string& path);
+/// With links followed, as far as the path exists.
+std::string real_path(const std::string& path);
 /// The absolute path of a program on a PATH-style list.
 std::optional<std::string> find_program(std::string_view name, std::string_view search_path);
 

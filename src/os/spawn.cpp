@@ -16,14 +16,6 @@ namespace {
 
 constexpr std::size_t kLongestOutput = 64 * kMebibyte;
 
-std::vector<char*> pointers(Strings& strings) {
-  std::vector<char*> list;
-  list.reserve(strings.size() + 1);
-  for (std::string& text : strings) list.push_back(text.data());
-  list.push_back(nullptr);
-  return list;
-}
-
 int reap(pid_t child) {
   int status = 0;
   TEMP_FAILURE_RETRY(::waitpid(child, &status, 0));
@@ -95,6 +87,14 @@ void reset_signals(const std::vector<int>& ignored) {
   sigset_t none;
   sigemptyset(&none);
   ::pthread_sigmask(SIG_SETMASK, &none, nullptr);
+}
+
+std::vector<char*> pointers(Strings& strings) {
+  std::vector<char*> list;
+  list.reserve(strings.size() + 1);
+  for (std::string& text : strings) list.push_back(text.data());
+  list.push_back(nullptr);
+  return list;
 }
 
 int execute(const Strings& command, const Environment& env) {

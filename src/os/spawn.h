@@ -22,6 +22,8 @@ void fork_detached(const std::function<int()>& body);
 void keep_only_descriptors(const std::vector<int>& sources);
 /// In a child: no signal blocked or ignored, but for the ones named.
 void reset_signals(const std::vector<int>& ignored = {});
+/// The list that exec takes, pointing into `strings`.
+std::vector<char*> pointers(Strings& strings);
 /// Becomes the program, found as a shell would find it. Returns errno if that fails.
 int execute(const Strings& command, const Environment& env);
 

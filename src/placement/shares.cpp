@@ -65,6 +65,20 @@ void require_safe_share(const Gpu& gpu, double percent, const std::string& sourc
 
 int automatic_share(const Gpu& gpu, int clients) { return nearest(safe_shares(gpu).usual, 200.0 / clients); }
 
+Ints candidate_shares(const Gpu& gpu) {
+  return filtered(Ints{100, 50, 25, 13}, [&](int share) { return share_is_safe(gpu, share); });
+}
+
+std::string profile_warning(const Plan& plan, const std::optional<Profile>& profile) {
+  for (const int at : plan.allocation.gpus.positions()) {
+    const std::string& model = plan.node.gpus[at].model;
+    if (!profile || model == profile->gpu_model) continue;
+    return sformat("the profile {} was made on {}, and this GPU is {}; run `gpuseat tune` again here",
+                   quoted(profile->name), quoted(profile->gpu_model), quoted(model));
+  }
+  return "";
+}
+
 int client_limit(const Gpu& gpu, int cuda_version, std::optional<int> connections) {
   if (gpu.capability_major != 0 && gpu.capability_major < kVolta) return 16;
   int limit = cuda_version >= 13000 ? 60 : 48;

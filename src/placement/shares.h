@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "topology/node.h"
+#include "placement/plan.h"
 
 /// Which MPS shares and how many clients a card can be trusted with. docs/mps.md has the evidence.
 namespace gpuseat::placement {
@@ -15,6 +15,12 @@ void require_safe_share(const Gpu& gpu, double percent, const std::string& sourc
 
 /// The usual share that is nearest to 200 / clients.
 int automatic_share(const Gpu& gpu, int clients);
+
+/// The shares worth trying on this GPU, largest first.
+Ints candidate_shares(const Gpu& gpu);
+
+/// What to say if the profile was made on another model than the plan's GPUs; else empty text.
+std::string profile_warning(const Plan& plan, const std::optional<Profile>& profile);
 
 /// The clients that one MPS server takes on this GPU. `cuda_version` is 0 when unknown.
 int client_limit(const Gpu& gpu, int cuda_version, std::optional<int> connections);

@@ -45,6 +45,7 @@ class SharingPlanner {
     if (gpu(gpus.front()).vendor != Vendor::kNvidia) return refuse_mps_options(gpu(gpus.front()));
     check_shares(filtered(gpus, [&](int at) { return loads_[at] > 0; }));
     warn_of_stray_contexts(gpus);
+    check_profile();
     const std::vector<Ints> all_spans =
         spans(plan_, plan_.allocation.gpus.handed_of ? ranks_ : first_numbers(length(plan_.seats)));
     if (options_.mps != MpsMode::kOff && plan_.mps.foreign) adopt_ = can_adopt(all_spans);
@@ -81,6 +82,17 @@ class SharingPlanner {
     const std::string inherited = env_.get(kShareVariable);
     if (inherited.empty() || options_.auto_share || options_.mps == MpsMode::kOff) return;
     check_share(gpus, to_double(inherited).value_or(0), sformat("{}={}", kShareVariable, quoted(inherited)));
+  }
+
+  void check_profile() {
+    if (!options_.profile) return;
+    if (const std::string warning = profile_warning(plan_, options_.profile); !warning.empty()) warn(warning);
+    const int most = *std::max_element(loads_.begin(), loads_.end());
+    if (most == options_.profile->per_gpu) return;
+    warn(
+        sformat("the profile {} is for {} on each GPU, and this launch has {}; start as many, or leave the "
+                "profile out",
+                quoted(options_.profile->name), counted(options_.profile->per_gpu, "rank"), most));
   }
 
   void warn_of_stray_contexts(const Ints& gpus) {

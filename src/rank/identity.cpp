@@ -150,6 +150,16 @@ Identity identify(const Surroundings& around, const Job& job, const Options& opt
   return who;
 }
 
+World find_world(const Identity& who, const Environment& env) {
+  if (who.launcher == nullptr) return {};
+  const Strings names = words(who.launcher->world);
+  const std::string id = env.get(who.launcher->launch_id);
+  World world{{}, {}, id.empty() ? "" : digest(find_job(env).name() + " " + id)};
+  if (!names.empty()) world.rank = env.number(names[0]);
+  if (names.size() > 1) world.size = env.number(names[1]);
+  return world;
+}
+
 const Ancestor* launcher_process(const Surroundings& around, const Launcher& launcher) {
   for (int depth = 0; const Ancestor* ancestor = around.ancestor(depth); ++depth) {
     if (!inherited_from(*ancestor, launcher, around.env)) return ancestor;

@@ -25,6 +25,15 @@ struct Identity {
 /// Throws when the variables contradict each other or leave the local size unknown.
 Identity identify(const Surroundings& around, const Job& job, const Options& options);
 
+/// A rank's place among those of all nodes, as far as its launcher says.
+struct World {
+  std::optional<int> rank = 0;
+  std::optional<int> size = 1;
+  std::string launch =
+      {};  ///< the same for all of them and for no later launch; empty if there is no such text
+};
+World find_world(const Identity& who, const Environment& env);
+
 /// The process that started this rank: the nearest ancestor that does not have the rank's own variable.
 const Ancestor* launcher_process(const Surroundings& around, const Launcher& launcher);
 

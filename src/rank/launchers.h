@@ -32,6 +32,7 @@ struct Launcher {
   std::string_view daemons = {};      ///< the names of the processes that start its ranks
   std::string_view bound_signs = {};  ///< variables that show that it bound the rank
   std::string_view unbind_flag = {};  ///< what turns its binding off
+  std::string_view world = {};        ///< the variables of the global rank and size
   unsigned traits = 0;
   bool (*applies)(const Environment&) = nullptr;                    ///< a further condition
   LocalPlace (*derive)(const Surroundings&, const Job&) = nullptr;  ///< for what the variables leave out

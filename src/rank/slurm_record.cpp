@@ -23,8 +23,8 @@ Strings patterns_in(std::string_view list) {
   return patterns;
 }
 
-bool pattern_names(std::string_view pattern,
-                   std::string_view host) {  // NOLINT(misc-no-recursion): once for each bracket
+// NOLINTNEXTLINE(misc-no-recursion): once for each bracket
+bool pattern_names(std::string_view pattern, std::string_view host) {
   const auto open = pattern.find('[');
   const auto close = pattern.find(']');
   if (open == std::string_view::npos || close == std::string_view::npos || close < open)

@@ -7,11 +7,6 @@
 namespace gpuseat::report {
 namespace {
 
-template <typename Value>
-Json or_null(const std::optional<Value>& value) {
-  return value ? Json(*value) : Json();
-}
-
 std::string percent(std::optional<double> share) { return share ? sformat("{:g}%", *share) : "?"; }
 
 std::string owner(const mps::DaemonState& daemon) {

@@ -1,5 +1,6 @@
 #include <array>
 
+#include "report/markup.h"
 #include "report/plan_views.h"
 #include "report/table.h"
 
@@ -20,20 +21,6 @@ constexpr const char* kUnused = "#ffffff";
 /// Light enough for black text, and apart for the common kinds of colour blindness.
 constexpr std::array kColours = {"#8ecae6", "#ffc971", "#95d5b2", "#f4a6c0",
                                  "#c8b6ff", "#f6e58d", "#f9a27f", "#b8c4cc"};
-
-std::string escaped(std::string_view text) {
-  std::string result;
-  for (const char letter : printable(text)) {
-    const bool ascii = static_cast<unsigned char>(letter) < 0x80;  // other bytes may not be UTF-8
-    result += contains("<>&\"", std::string(1, letter)) ? sformat("&#{};", +letter)
-                                                        : std::string(1, ascii ? letter : '?');
-  }
-  return result;
-}
-
-std::string text_at(int x, int y, std::string_view text, std::string_view attributes = "") {
-  return sformat("<text x=\"{}\" y=\"{}\" {}>{}</text>\n", x, y, attributes, escaped(text));
-}
 
 std::string rectangle(int x, int y, int width, int height, std::string_view fill, std::string_view tip,
                       bool dashed = false) {

@@ -94,7 +94,9 @@ void choose_sizes(Request& request, const Settings& settings, const Queue& queue
   }
   const auto ranks = settings.integer(settings.find("ranks-per-node") != nullptr ? "ranks-per-node" : "ranks",
                                       1, kMostRanks);
-  request.ranks_per_node = ranks.value_or(std::max(request.gpus_per_node / gpus_per_rank, 1));
+  request.ranks_per_node = ranks.value_or(std::max(
+      request.gpus_per_node / gpus_per_rank * settings.integer("profile-per-gpu", 1, kMostRanks).value_or(1),
+      1));
   // A job that takes some of a node's GPUs takes as large a part of its cores.
   const int cores = queue.cores_per_node.value_or(0) * request.gpus_per_node /
                     std::max(queue.gpus_per_node.value_or(kMostGpus), 1);

@@ -3,6 +3,7 @@
 //     BUS UUID DEVICE_ID CAPABILITY LANES COMPUTE_MODE MIG_INSTANCES
 //
 // BUS and DEVICE_ID are in hex, and a CAPABILITY of 90 is 9.0. Without the variable there is no driver.
+// Every card has 16 GiB, of which outsiders use 2.
 #include <cstdlib>
 #include <deque>
 #include <sstream>
@@ -70,6 +71,15 @@ nvml::Return nvmlSystemGetCudaDriverVersion(int* version) { return give(version,
 nvml::Return nvmlDeviceGetCount_v2(unsigned* count) { return give(count, devices().size()); }
 nvml::Return nvmlDeviceGetHandleByIndex_v2(unsigned index, nvml::Device* device) {
   return give(device, &devices().at(index));
+}
+nvml::Return nvmlDeviceGetHandleByUUID(const char* uuid, nvml::Device* device) {
+  for (nvml::OpaqueDevice& candidate : devices()) {
+    if (candidate.uuid == uuid) return give(device, &candidate);
+  }
+  return kNotFound;
+}
+nvml::Return nvmlDeviceGetMemoryInfo(nvml::Device /*device*/, nvml::MemoryInfo* memory) {
+  return give(memory, nvml::MemoryInfo{16ULL << 30U, 14ULL << 30U, 2ULL << 30U});
 }
 nvml::Return nvmlDeviceGetName(nvml::Device /*device*/, char* name, unsigned size) {
   return give_text(name, size, "Stand-in GPU");

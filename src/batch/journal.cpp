@@ -1,0 +1,221 @@
+#include "batch/journal.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <ctime>
+
+#include "base/error.h"
+#include "base/lists.h"
+#include "os/files.h"
+
+namespace gpuseat::batch {
+namespace {
+
+constexpr std::string_view kHeading = "gpuseat-journal 1\n";
+constexpr std::array<std::string_view, 8> kOutcomeNames{"pending", "running", "stopped", "retry",
+                                                        "done",    "failed",  "timeout", "fault"};
+
+// The bytes of `locks`.
+constexpr std::uint64_t kDoor = 0;      // held while a batch comes in
+constexpr std::uint64_t kPresence = 1;  // held for as long as it runs
+std::uint64_t byte_of(std::uint64_t key) { return 2 + (key >> 2U); }
+
+Error unusable(const std::string& directory, std::string_view verb) {
+  const std::string reason = errno_text(errno);
+  return {sformat("cannot {} the journal in {}: {}", verb, quoted(directory), reason),
+          "free some space or name another place with --journal, and run the same command again"};
+}
+
+std::string_view next_word(std::string_view& text) {
+  const std::string_view word = text.substr(0, text.find(' '));
+  text.remove_prefix(std::min(text.size(), word.size() + 1));
+  return word;
+}
+
+std::string one_word(const std::string& text) { return text.empty() ? "-" : join(words(text), "_"); }
+
+}  // namespace
+
+std::string_view outcome_name(Outcome outcome) { return kOutcomeNames.at(static_cast<std::size_t>(outcome)); }
+
+Journal::Journal(std::string directory, const TaskList& tasks, const Opening& opening)
+    : directory_(std::move(directory)), tasks_(tasks), states_(tasks.size()), counts_{tasks.size()} {
+  if (os::exists(directory_ + "/journal")) open_file(O_RDONLY);
+  if (opening.access != Access::kRead) {
+    open_to_write(opening);
+  } else if (file_) {
+    catch_up();
+    locks_ = os::Descriptor::open(directory_ + "/locks", O_RDONLY);
+    for (int task = 0; task < tasks.size(); ++task) {
+      if (states_[task].outcome == Outcome::kRunning && !is_claimed(task))
+        set_outcome(states_[task], Outcome::kStopped);
+    }
+  }
+}
+
+Journal::~Journal() {
+  if (file_) ::fdatasync(file_.get());
+}
+
+void Journal::open_file(int flags) {
+  file_ = os::Descriptor::open(directory_ + "/journal", flags, 0666);
+  std::string heading(kHeading.size(), '\0');
+  const ssize_t got = file_ ? ::pread(file_.get(), heading.data(), heading.size(), 0) : -1;
+  if (got < 0) throw unusable(directory_, "open");
+  heading.resize(static_cast<std::size_t>(got));
+  if (kHeading.starts_with(heading)) return;
+  if (heading.starts_with("gpuseat-journal ")) {
+    throw Error(sformat("the journal in {} is from a newer gpuseat", quoted(directory_)),
+                "use that release, or name another with --journal");
+  }
+  throw Error(sformat("{} is not a journal", quoted(directory_ + "/journal")),
+              "name another directory with --journal");
+}
+
+void Journal::open_to_write(const Opening& opening) {
+  if (os::make_directories(directory_ + "/logs"))
+    locks_ = os::Descriptor::open(directory_ + "/locks", O_RDWR | O_CREAT, 0666);
+  if (!locks_) throw unusable(directory_, "make");
+  const os::ByteLock door(locks_, kDoor);
+  const bool first = os::try_lock_byte(locks_, kPresence);
+  if (opening.access == Access::kAlone ? !first
+                                       : !os::try_lock_byte(locks_, kPresence, os::Sharing::kShared)) {
+    throw Error(sformat("another batch is using the journal in {}", quoted(directory_)),
+                "wait for it, or see how far it is with --status");
+  }
+  open_file(O_RDWR | O_CREAT);
+  {
+    const Turn turn(*this);
+    // A copy that comes after its peers have finished must not start over.
+    if (!first || (!opening.launch.empty() && opening.launch == last_launch_)) return;
+  }
+  if (opening.fresh && read_up_to_ > 0) {
+    if (::rename((directory_ + "/journal").c_str(), (directory_ + "/journal.old").c_str()) != 0)
+      throw unusable(directory_, "set aside");
+    open_file(O_RDWR | O_CREAT);
+    read_up_to_ = 0;
+    damaged_lines_ = 0;
+    states_.assign(states_.size(), {});
+    counts_ = {tasks_.size()};
+    durations_ = {};
+  }
+  const Turn turn(*this);
+  append(sformat("begin {} {}", std::time(nullptr), one_word(opening.launch)));
+  if (opening.retry_failed) append("retry-failed");
+}
+
+void Journal::catch_up() {
+  std::string unread;
+  for (std::array<char, 65536> buffer;;) {  // NOLINT(*-member-init): filled by pread
+    const ssize_t got = TEMP_FAILURE_RETRY(
+        ::pread(file_.get(), buffer.data(), buffer.size(), read_up_to_ + static_cast<off_t>(unread.size())));
+    if (got < 0) throw unusable(directory_, "read");
+    if (got == 0) break;
+    const std::size_t searched = unread.size();
+    unread.append(buffer.data(), static_cast<std::size_t>(got));
+    std::size_t start = 0;
+    for (std::size_t end = unread.find('\n', searched); end != std::string::npos;
+         end = unread.find('\n', start)) {
+      damaged_lines_ += apply(std::string_view(unread).substr(start, end - start)) ? 0 : 1;
+      start = end + 1;
+    }
+    read_up_to_ += static_cast<off_t>(start);
+    unread.erase(0, start);
+  }
+  has_cut_record_ = !unread.empty();
+}
+
+void Journal::append(const std::string& line) {
+  const std::string text = sformat("{}{}\n", read_up_to_ == 0 ? kHeading : "", line);
+  if ((has_cut_record_ && ::ftruncate(file_.get(), read_up_to_) != 0) ||
+      ::lseek(file_.get(), read_up_to_, SEEK_SET) < 0 || !file_.write_all(text)) {
+    has_cut_record_ = true;
+    throw unusable(directory_, "write");
+  }
+  has_cut_record_ = false;
+  read_up_to_ += static_cast<off_t>(text.size());
+  apply(line);
+  // Against a node that loses power. A killed batch loses nothing without it.
+  if (!next_sync_.passed()) return;
+  ::fdatasync(file_.get());
+  next_sync_ = os::Deadline(os::Milliseconds(5000));
+}
+
+bool Journal::apply(std::string_view line) {
+  const std::string_view event = next_word(line);
+  if (event == "begin") last_launch_ = line.substr(line.find(' ') + 1);
+  for (int task = 0; event == "retry-failed" && task < tasks_.size(); ++task) {
+    if (!is_failure(states_[task].outcome)) continue;
+    set_outcome(states_[task], Outcome::kRetry);
+    states_[task].retries = 0;
+  }
+  if (event != "start" && event != "end")
+    return event == "begin" || event == "retry-failed" || event == "gpuseat-journal";
+
+  const auto key = to_uint64(next_word(line), 16);
+  const int task = key ? tasks_.find(*key) : -1;
+  if (task < 0) return key.has_value();  // a line that has been taken out of the task file
+  TaskState& state = states_[task];
+  if (event == "start") {
+    const auto id = to_int(next_word(line));
+    const auto started = to_uint64(next_word(line));
+    if (!id || !started || !contains(line, " ")) return false;
+    const auto [known, added] = place_numbers_.try_emplace(std::string(line), length(places_));
+    if (added) places_.push_back({std::string(next_word(line)), line == "-" ? "" : std::string(line)});
+    state = {state.outcome,
+             0,
+             static_cast<std::uint16_t>(state.attempts + 1),
+             state.retries,
+             *id,
+             known->second,
+             static_cast<std::uint32_t>(*started)};
+    set_outcome(state, Outcome::kRunning);
+    return true;
+  }
+  const auto* name = std::find(kOutcomeNames.begin(), kOutcomeNames.end(), next_word(line));
+  const auto status = to_int(next_word(line));
+  const auto seconds = to_double(line);
+  if (name == kOutcomeNames.end() || !status || !seconds) return false;
+  set_outcome(state, static_cast<Outcome>(name - kOutcomeNames.begin()));
+  state.status = static_cast<std::uint8_t>(*status);
+  state.seconds = static_cast<float>(*seconds);
+  if (state.outcome == Outcome::kRetry) ++state.retries;
+  if (state.outcome == Outcome::kDone) durations_.add(*seconds);
+  return true;
+}
+
+void Journal::set_outcome(TaskState& state, Outcome outcome) {
+  --counts_.at(static_cast<std::size_t>(state.outcome));
+  ++counts_.at(static_cast<std::size_t>(outcome));
+  state.outcome = outcome;
+}
+
+void Journal::record_start(int task, const Place& place) {
+  append(sformat("start {:016x} {} {} {} {}", tasks_.key(task), task + 1, std::time(nullptr),
+                 one_word(place.host), one_word(place.gpus)));
+}
+
+void Journal::record_end(int task, Outcome outcome, int status, double seconds) {
+  append(sformat("end {:016x} {} {} {:.3f}", tasks_.key(task), outcome_name(outcome), status, seconds));
+}
+
+os::Descriptor Journal::claim(int task) const {
+  os::Descriptor file = os::Descriptor::open(directory_ + "/locks", O_RDWR);
+  if (!file) throw unusable(directory_, "open");
+  if (!os::try_lock_byte(file, byte_of(tasks_.key(task)))) file.close();
+  return file;
+}
+
+void Journal::release(int task, const os::Descriptor& claim) const {
+  os::unlock_byte(claim, byte_of(tasks_.key(task)));
+}
+
+bool Journal::is_claimed(int task) const { return os::is_byte_locked(locks_, byte_of(tasks_.key(task))); }
+
+std::string Journal::log_path(int task, int id) const {
+  // The key keeps a task that has moved in the file from writing over another's log.
+  return sformat("{}/logs/{}-{:06x}.log", directory_, id, tasks_.key(task) & 0xffffffU);
+}
+
+}  // namespace gpuseat::batch

@@ -1,0 +1,49 @@
+#include "batch/task_log.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "os/files.h"
+
+namespace gpuseat::batch {
+
+TaskLog::TaskLog(std::string path, bool first_attempt)
+    : path_(std::move(path)),
+      file_(
+          os::Descriptor::open(path_, O_WRONLY | O_CREAT | O_APPEND | (first_attempt ? O_TRUNC : 0), 0666)) {
+  if (!file_) {
+    const std::string reason = errno_text(errno);
+    throw Error(sformat("cannot make the log {}: {}", quoted(path_), reason),
+                "free some space, and run the same command again");
+  }
+  if (!first_attempt) shown_up_to_ = start_ = ::lseek(file_.get(), 0, SEEK_END);
+}
+
+std::string TaskLog::tagged_lines(const std::string& tag, bool at_end) {
+  off_t read_up_to = shown_up_to_;
+  const std::string news = os::read_from(path_, read_up_to);
+  // A line longer than one reading is cut.
+  const bool full = news.size() == os::kLongestReading;
+  const std::size_t whole = news.rfind('\n') + 1;
+  std::string_view rest =
+      std::string_view(news).substr(0, (full ? whole == 0 : at_end) ? news.size() : whole);
+  shown_up_to_ += static_cast<off_t>(rest.size());
+  std::string lines;
+  while (!rest.empty()) {
+    const std::string_view line = rest.substr(0, rest.find('\n'));
+    lines.append(tag).append(line).push_back('\n');
+    rest.remove_prefix(std::min(rest.size(), line.size() + 1));
+  }
+  return lines;
+}
+
+bool TaskLog::mentions_out_of_memory() const {
+  const auto status = os::file_status(path_);
+  off_t from = std::max<off_t>(start_, status ? status->st_size - 8192 : 0);
+  const std::string tail = lower(os::read_from(path_, from));
+  return contains(tail, "out of memory") || contains(tail, "out_of_memory") ||
+         contains(tail, "cudaerrormemoryallocation");
+}
+
+}  // namespace gpuseat::batch

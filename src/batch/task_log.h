@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+
+#include "os/descriptor.h"
+
+namespace gpuseat::batch {
+
+/// A task writes straight to its log, so nothing is lost with a killed batch. Merged output is read back from
+/// there.
+class TaskLog {
+ public:
+  /// A first attempt starts the log anew; a later one adds to it.
+  TaskLog(std::string path, bool first_attempt);
+
+  [[nodiscard]] const std::string& path() const { return path_; }
+  /// For the task. The batch needs no descriptor of its own.
+  os::Descriptor take_descriptor() { return std::move(file_); }
+  /// The next whole lines, with the tag before each; at the end also a last line that lacks its break.
+  std::string tagged_lines(const std::string& tag, bool at_end);
+  /// Whether the end of this attempt's output speaks of GPU memory that ran out.
+  [[nodiscard]] bool mentions_out_of_memory() const;
+
+ private:
+  std::string path_;
+  os::Descriptor file_;
+  off_t start_ = 0;
+  off_t shown_up_to_ = 0;
+};
+
+}  // namespace gpuseat::batch

@@ -1,0 +1,97 @@
+#include <unistd.h>
+
+#include "cli/command.h"
+#include "cli/messages.h"
+#include "config/profile.h"
+#include "os/files.h"
+#include "report/tune_views.h"
+
+namespace gpuseat::cli {
+namespace {
+
+/// Before the trials, which may take long.
+void require_writable(const std::string& path, const config::Setting& setting) {
+  const std::string directory = contains(path, "/") ? path.substr(0, path.rfind('/') + 1) : ".";
+  const auto status = os::file_status(path);
+  if (os::make_directories(directory) && ::access((status ? path : directory).c_str(), W_OK) == 0 &&
+      !(status && S_ISDIR(status->st_mode)))
+    return;
+  throw setting.refuse(sformat("cannot be written to {}", path),
+                       "name a file in a directory that you can write to");
+}
+
+/// Empty for none. An earlier chart is replaced only if it is named.
+std::string chart_path(const config::Settings& settings) {
+  if (const config::Setting* named = settings.find("svg")) {
+    if (named->text() == "none") return "";
+    require_writable(named->text(), *named);
+    return named->text();
+  }
+  std::string path = "gpuseat-tune.svg";
+  for (int number = 2; os::exists(path); ++number) path = sformat("gpuseat-tune-{}.svg", number);
+  return ::access(".", W_OK) == 0 ? path : "";
+}
+
+std::string line_to_use(const tune::Request& request, const tune::Result& result) {
+  const tune::Choice& best = result.search.winner().choice;
+  const bool has_gpu = !result.gpu_model.empty();
+  Strings flags = request.seating_flags;
+  if (has_gpu) append(flags, tune::sharing_flags(best));
+  if (!request.options.mpi)
+    return shell_line({"gpuseat", "batch", has_gpu ? "--per-gpu" : "--slots", std::to_string(best.per_gpu)}) +
+           (flags.empty() ? "" : " " + shell_line(flags)) + " TASKS";
+  Strings line = tune::launcher_line(request.options, best.per_gpu * result.cards);
+  append(line, {"gpuseat", "run"});
+  append(line, flags);
+  line.emplace_back("--");
+  append(line, request.command);
+  return shell_line(line);
+}
+
+int run_tune(const Invocation& call) {
+  const config::Settings& settings = call.settings;
+  if (call.operands.empty())
+    throw Error("no program is named", "write it after --, as in `gpuseat tune -- ./app`");
+  tune::Request request{call.operands, config::read_options(settings),
+                        config::seat_flags(settings, {"mps", "share", "connections"}),
+                        tune::read_tune_options(settings)};
+  if (const config::Setting* metric = settings.find("metric")) request.metric.emplace(*metric);
+  const config::Setting* name = settings.find("save");
+  const std::string profile = name == nullptr ? "" : config::profile_path(*name, call.env);
+  if (name != nullptr) require_writable(profile, *name);
+  const std::string chart = chart_path(settings);
+
+  const tune::Result result = tune::tune(request, call.env, say);
+  const std::string use = line_to_use(request, result);
+  print(settings.is_on("json") ? report::tune_json(result, use) : report::tune_text(result, use));
+  if (result.signal != 0) return 128 + result.signal;
+  if (name != nullptr) {
+    const tune::Finding& best = result.search.winner();
+    Options sharing = tune::with_choice(request.seating, best.choice);
+    // A profile for one process says nothing against MPS for more.
+    if (best.choice.per_gpu == 1) sharing.mps = MpsMode::kAuto;
+    config::save_profile(profile, {name->text(), result.gpu_model, best.choice.per_gpu}, sharing,
+                         result.gain(best), call.operands);
+    say("note", sformat("saved {}; `run`, `batch` and `script` take it with --profile {}", profile,
+                        shell_word(name->text())));
+  }
+  if (!chart.empty()) {
+    os::write_user_file(chart, report::tune_svg(result, shell_line(call.operands)));
+    say("note", "the chart is in " + chart);
+  }
+  return 0;
+}
+
+}  // namespace
+
+const Command& tune_command() {
+  static const Command command{"tune",
+                               "Find how many processes should share a GPU, and how",
+                               "gpuseat tune [OPTIONS] -- PROGRAM [ARGUMENTS]",
+                               tune::tune_options(),
+                               true,
+                               run_tune};
+  return command;
+}
+
+}  // namespace gpuseat::cli

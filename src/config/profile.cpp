@@ -1,0 +1,56 @@
+#include "config/profile.h"
+
+#include <cstdio>
+
+#include "base/lists.h"
+#include "config/sources.h"
+#include "os/files.h"
+
+namespace gpuseat::config {
+
+std::string user_directory(const Environment& env) {
+  return (env.get("XDG_CONFIG_HOME").empty() ? env.get("HOME") + "/.config" : env.get("XDG_CONFIG_HOME")) +
+         "/gpuseat";
+}
+
+std::string profile_path(const Setting& name, const Environment& env) {
+  std::string text = name.text();
+  if (text.empty() || text.size() > 200 || text.ends_with('/'))
+    throw name.refuse("is not a name", "give a short word, or a file's path");
+  return contains(text, "/") || text.ends_with(".toml")
+             ? text
+             : sformat("{}/profiles/{}.toml", user_directory(env), text);
+}
+
+void add_profile(Settings& settings, const Setting& name, const Environment& env) {
+  const std::string path = profile_path(name, env);
+  if (!os::exists(path))
+    throw name.refuse(sformat("is not a profile: there is no {}", path),
+                      "make it with `gpuseat tune --save NAME`");
+  for (const Entry& entry : read_toml_file(path)) {
+    const std::string key = normal_key(join(entry.key, "."));
+    const bool is_option = holds<std::string>({"mps", "share", "connections"}, key);
+    if (!is_option && !holds<std::string>({"per-gpu", "gpu-model", "gain", "command"}, key)) {
+      throw Error(sformat("{}: {} is not a key of a profile", entry.origin, quoted(key)),
+                  "take it out, or run `gpuseat tune` again");
+    }
+    settings.offer(is_option ? key : "profile-" + key,
+                   {entry.values, sformat("{}: {}", entry.origin, key), Level::kProfile});
+  }
+}
+
+void save_profile(const std::string& path, const Profile& profile, const Options& options, double gain,
+                  const Strings& command) {
+  std::string text = sformat(
+      "# Written by `gpuseat tune`.\nversion = {}\ncommand = {}\ngpu-model = {}\ngain = {:.2f}\nper-gpu = "
+      "{}\nmps = \"{}\"\n",
+      kSettingsVersion, toml_text(shell_line(command).substr(0, 200)), toml_text(profile.gpu_model), gain,
+      profile.per_gpu, options.mps == MpsMode::kOff ? "off" : "auto");
+  if (options.share) text += sformat("share = {}\n", *options.share);
+  if (options.connections) text += sformat("connections = {}\n", *options.connections);
+  if (contains(path, "/")) os::make_directories(path.substr(0, path.rfind('/')));
+  static_cast<void>(std::rename(path.c_str(), (path + ".old").c_str()));
+  os::write_user_file(path, text);
+}
+
+}  // namespace gpuseat::config

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <functional>
+
+#include "batch/runner.h"
+
+namespace gpuseat::report {
+
+using Writer = std::function<void(const std::string&)>;
+
+/// "30 done, 1 failed and 1 to do, of 32 tasks".
+std::string batch_counts(const batch::Journal& journal);
+/// One line, with a bar if `width` is not 0. `done_before` tasks were finished `seconds` ago.
+std::string batch_progress(const batch::Journal& journal, int done_before, double seconds, int width);
+/// The counts, the first tasks that run or have failed, and what to do next.
+std::string batch_status(const batch::Journal& journal);
+std::string batch_summary(const batch::Journal& journal, const batch::Ending& ending);
+
+/// These write piece by piece, since there may be millions of tasks.
+void batch_json(const batch::Journal& journal, const Writer& write);
+void batch_csv(const batch::Journal& journal, const Writer& write);
+
+}  // namespace gpuseat::report

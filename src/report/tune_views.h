@@ -1,0 +1,12 @@
+#pragma once
+
+#include "tune/tuner.h"
+
+namespace gpuseat::report {
+
+/// `use` is the command line that gives the best setting.
+std::string tune_text(const tune::Result& result, const std::string& use);
+std::string tune_json(const tune::Result& result, const std::string& use);
+std::string tune_svg(const tune::Result& result, const std::string& title);
+
+}  // namespace gpuseat::report

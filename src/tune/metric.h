@@ -1,0 +1,29 @@
+#pragma once
+
+#include <memory>
+
+#include "config/settings.h"
+
+namespace gpuseat::tune {
+
+/// A program's own figure of speed, as found in what it wrote.
+class Metric {
+ public:
+  /// A preset's name or a regular expression. Throws for one that is neither.
+  explicit Metric(const config::Setting& setting);
+
+  /// The median of the later half of the figures in a text, which leaves the warm-up out.
+  [[nodiscard]] std::optional<double> find(std::string_view text) const;
+  [[nodiscard]] const std::string& unit() const { return unit_; }
+  [[nodiscard]] const std::string& name() const { return name_; }
+
+ private:
+  struct Pattern;
+
+  std::string name_;
+  std::string unit_ = "figure";
+  std::string_view column_;
+  std::shared_ptr<const Pattern> pattern_;
+};
+
+}  // namespace gpuseat::tune

@@ -1,0 +1,74 @@
+#include "tune/options.h"
+
+#include <array>
+
+#include "base/lists.h"
+#include "config/options.h"
+#include "os/files.h"
+
+namespace gpuseat::tune {
+namespace {
+
+using enum config::OptionSpec::Reach;
+
+constexpr auto kOptions = std::to_array<config::OptionSpec>({
+    {"metric", "REGEX", "the program's own figure, in parentheses; or openmm, gromacs, amber or lammps",
+     kFlagOnly},
+    {"lower-is-better", "", "the figure is a time, not a rate", kFlagOnly},
+    {"mpi", "", "find the ranks on each GPU that end one MPI job soonest", kFlagOnly},
+    {"launcher", "COMMAND", "with --mpi (default: mpirun -n {ranks})", kFlagOnly},
+    {"check", "COMMAND",
+     "run in each copy's directory; it must succeed and print the same as for one process", kFlagOnly},
+    {"input", "PATH", "a file or directory that each copy gets a copy of; may be repeated", kRepeatedFlag},
+    {"workdir", "DIR", "make the copies' directories here, and keep them", kFlagOnly},
+    {"budget", "TIME", "end within this time (default 10m)", kFlagOnly},
+    {"trials", "N", "at most this many trials (default 10)", kFlagOnly},
+    {"max-per-gpu", "N", "try no more processes on a GPU", kFlagOnly},
+    {"save", "NAME", "save the best setting as a profile", kFlagOnly},
+    {"svg", "FILE|none", "for the chart (default gpuseat-tune.svg)", kFlagOnly},
+    {"json", "", "print the results as JSON", kFlagOnly},
+});
+
+}  // namespace
+
+config::OptionSpecs tune_options() { return kOptions; }
+
+TuneOptions read_tune_options(const config::Settings& settings) {
+  for (const char* name : {"ranks", "profile"}) {
+    const config::Setting* setting = settings.find(name);
+    if (setting != nullptr)
+      throw setting->refuse("sets what `gpuseat tune` is to find",
+                            "leave it out; --max-per-gpu limits the search");
+  }
+  for (const auto& [name, needed] : {std::pair("lower-is-better", "metric"), {"launcher", "mpi"}}) {
+    if (settings.find(name) != nullptr && settings.find(needed) == nullptr)
+      throw Error(sformat("--{} needs --{}", name, needed), "add it");
+  }
+  TuneOptions options;
+  if (const config::Setting* budget = settings.find("budget")) options.budget_seconds = budget->as_seconds();
+  options.trials = settings.integer("trials", 2, 1000).value_or(options.trials);
+  options.most_per_gpu = settings.integer("max-per-gpu", 1, kMostRanks);
+  options.lower_is_better = settings.is_on("lower-is-better");
+  options.mpi = settings.is_on("mpi");
+  options.launcher = words(settings.text("launcher", "mpirun"));
+  if (options.launcher.empty())
+    throw Error("--launcher is blank", "give a command such as 'srun -n {ranks}'");
+  if (!contains(join(options.launcher, " "), "{ranks}")) append(options.launcher, {"-n", "{ranks}"});
+  options.check = settings.text("check");
+  options.workdir = settings.text("workdir");
+  if (const config::Setting* inputs = settings.find("input")) options.inputs = inputs->values;
+  for (const std::string& input : options.inputs) {
+    if (!os::exists(input))
+      throw Error(sformat("--input {} does not exist", quoted(input)), "check its path");
+  }
+  return options;
+}
+
+Strings launcher_line(const TuneOptions& options, int ranks) {
+  Strings line;
+  for (const std::string& word : options.launcher)
+    line.push_back(replaced(word, "{ranks}", std::to_string(ranks)));
+  return line;
+}
+
+}  // namespace gpuseat::tune

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "config/settings.h"
+
+namespace gpuseat::tune {
+
+struct TuneOptions {
+  double budget_seconds = 600;
+  int trials = 10;
+  std::optional<int> most_per_gpu;
+  bool lower_is_better = false;
+  bool mpi = false;
+  Strings launcher;  ///< with {ranks} in it
+  std::string check;
+  std::string workdir;
+  Strings inputs;
+};
+
+config::OptionSpecs tune_options();
+TuneOptions read_tune_options(const config::Settings& settings);
+Strings launcher_line(const TuneOptions& options, int ranks);
+
+}  // namespace gpuseat::tune

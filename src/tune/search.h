@@ -1,0 +1,80 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "base/lists.h"
+#include "base/statistics.h"
+
+namespace gpuseat::tune {
+
+/// One way to share a GPU.
+struct Choice {
+  int per_gpu = 1;
+  bool mps = false;
+  int share = 100;
+  std::optional<int> connections = {};
+
+  bool operator==(const Choice&) const = default;
+};
+
+/// What may be tried.
+struct Space {
+  int most_per_gpu = 1;
+  int cores_per_gpu = 1;
+  bool with_mps = false;
+  bool without_mps = true;
+  Ints shares{100};                     ///< largest first
+  std::optional<int> connections = {};  ///< as the user set it
+  bool vary_connections = false;
+  bool short_tasks = false;  ///< so that making a context is much of their time
+  bool ranks = false;        ///< of one job, where two often win, and each needs a core
+  int trials = 10;
+};
+
+struct Finding {
+  Choice choice;
+  Sample scores = {};  ///< higher is better
+  std::string rejection = {};
+
+  [[nodiscard]] bool stands() const { return rejection.empty() && scores.count() > 0; }
+};
+
+/// Climbs to the best choice in few trials: up a ladder of process counts, then around the best so far, then
+/// again wherever noise hides the winner. It runs nothing itself.
+class Search {
+ public:
+  explicit Search(Space space);
+
+  using Filter = std::function<bool(const Choice&)>;
+  /// What to try now, of what is `affordable`. The first is one process alone.
+  [[nodiscard]] std::optional<Choice> next(const Filter& affordable) const;
+  void record(const Choice& choice, double score);
+  void reject(const Choice& choice, const std::string& reason);
+
+  /// In the order of their first trials.
+  [[nodiscard]] const std::vector<Finding>& findings() const { return findings_; }
+  [[nodiscard]] int trials() const { return trials_; }
+  /// The highest score, unless one process alone is as good within the noise. Needs that one's trial.
+  [[nodiscard]] const Finding& winner() const;
+  /// How far one trial strays, as a part of its score. Nothing until a choice has been repeated.
+  [[nodiscard]] std::optional<double> noise() const;
+
+ private:
+  [[nodiscard]] Choice usual(int per_gpu) const;
+  [[nodiscard]] const Finding* find(const Choice& choice) const;
+  Finding& enter(const Choice& choice);
+  [[nodiscard]] std::vector<const Finding*> ranked() const;
+  [[nodiscard]] double margin(const Finding& one, const Finding& other) const;
+  [[nodiscard]] std::vector<Choice> ladder() const;
+  [[nodiscard]] std::vector<Choice> neighbours(const Choice& centre) const;
+  [[nodiscard]] std::vector<Choice> explorations() const;
+  [[nodiscard]] std::vector<Choice> repeats() const;
+
+  Space space_;
+  std::vector<Finding> findings_;
+  int trials_ = 0;
+};
+
+}  // namespace gpuseat::tune

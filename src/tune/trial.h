@@ -1,0 +1,48 @@
+#pragma once
+
+#include "batch/crew.h"
+#include "batch/room.h"
+#include "tune/workspace.h"
+
+namespace gpuseat::tune {
+
+/// One run of the program, or of a check.
+struct Run {
+  std::string directory;
+  std::string log;
+  double started = 0;
+  double ended = 0;
+  int status = 0;
+};
+
+struct Trial {
+  std::vector<Run> runs;
+  double seconds = 0;
+  std::optional<Run> failed;  ///< the first that did, after which the others were stopped
+  bool timed_out = false;
+  int signal = 0;  ///< that tune itself got
+  std::int64_t task_mib = 0;
+};
+
+/// Runs the program in the seats of a room, and times it.
+class Stage {
+ public:
+  Stage(batch::Room& room, const Workspace& workspace) : room_(room), workspace_(workspace) {}
+
+  /// A copy in every seat. A seat that comes free in the first `refill_seconds` gets another.
+  Trial run_copies(const std::string& name, const Strings& command, double refill_seconds,
+                   double most_seconds);
+  /// One process that seats its own, such as a launcher.
+  Trial run_job(const std::string& name, const Strings& command, double most_seconds);
+  /// A shell command in the directory of an earlier run. Its standard output is in the log.
+  Trial run_check(const std::string& command, const Run& checked, const Run& reference, double most_seconds);
+
+ private:
+  class Performance;
+
+  batch::Room& room_;
+  const Workspace& workspace_;
+  batch::Crew crew_{room_.launch()};
+};
+
+}  // namespace gpuseat::tune

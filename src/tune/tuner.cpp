@@ -1,0 +1,323 @@
+#include "tune/tuner.h"
+
+#include "batch/fault_watch.h"
+#include "batch/time_limit.h"
+#include "os/files.h"
+#include "placement/shares.h"
+#include "tune/trial.h"
+
+namespace gpuseat::tune {
+namespace {
+
+constexpr double kLeastTrialSeconds = 2;
+constexpr double kShortTaskSeconds = 3;
+constexpr std::size_t kMostFilesSearched = 100;
+
+Strings words_that_may_name_files(const Request& request) {
+  Strings found(request.command.begin() + 1, request.command.end());
+  append(found, words(request.options.check));
+  return found;
+}
+
+std::string end_of(const std::string& path) {
+  const auto status = os::file_status(path);
+  off_t from = std::max<off_t>(0, status ? status->st_size - static_cast<off_t>(os::kLongestReading) : 0);
+  return os::read_from(path, from);
+}
+
+std::string last_words(const std::string& log) {
+  const std::string text(trim(end_of(log)));
+  return text.empty() ? "" : sformat(", after {}", gpuseat::quoted(text.substr(text.rfind('\n') + 1)));
+}
+
+/// What a trial came to: a score, or why it has none.
+struct Verdict {
+  double score = 0;
+  std::string rejection = {};
+  std::string log = {};
+};
+
+class Tuner {
+ public:
+  Tuner(const Request& request, const Environment& env, const batch::Say& say)
+      : request_(request), options_(request.options), say_(say), room_(request.seating, env) {
+    if (contains(command_.front(), "/")) command_.front() = os::absolute_path(command_.front());
+    if (const auto left = batch::job_seconds_left(env)) budget_ = std::min(budget_, *left * 0.95);
+    if (!room_.has_gpus())
+      say("warning", "there is no GPU, so only the number of copies on the cores is tuned");
+  }
+
+  Result run() {
+    Space space = first_space();
+    const Choice alone = Search(space).next([](const Choice&) { return true; }).value_or(Choice());
+    // Caches of files and of compiled kernels are filled by a run that does not count.
+    say_("progress", "warming up with one process");
+    require(try_out(alone, "warm-up", true));
+    space.short_tasks = !request_.metric && !options_.mpi && alone_seconds_ < kShortTaskSeconds;
+    if (const auto fit = task_mib_ > 0 ? room_.fitting(task_mib_ * 11 / 10) : std::nullopt)
+      space.most_per_gpu = std::clamp(*fit, 1, space.most_per_gpu);
+
+    Search search(space);
+    bool short_of_time = false;
+    const auto affordable = [&](const Choice& choice) {
+      const bool fits = search.trials() == 0 || expected_seconds(choice) < seconds_left();
+      short_of_time = short_of_time || !fits;
+      return fits;
+    };
+    for (std::optional<Choice> choice; signal_ == 0 && (choice = search.next(affordable));) {
+      const Verdict verdict = try_out(*choice, sformat("trial-{}", search.trials() + 1), false);
+      const bool cut_short = !verdict.rejection.empty() && (signal_ != 0 || seconds_left() <= 0);
+      if (cut_short && search.trials() > 0) break;
+      if (*choice == alone) require(verdict);
+      enter(search, *choice, verdict);
+    }
+    if (short_of_time || seconds_left() <= 0)
+      say_("warning", "the budget left no time for some trials; raise --budget, or shorten the run");
+    return {search,           unit(), lower_is_better(), room_.has_gpus() ? gpu().model : "", room_.cards(),
+            clock_.seconds(), signal_};
+  }
+
+ private:
+  [[nodiscard]] const Gpu& gpu() const {
+    return room_.plan().node.gpus[room_.plan().seats.front().gpus.front()];
+  }
+  [[nodiscard]] double seconds_left() const { return budget_ - clock_.seconds(); }
+  [[nodiscard]] bool lower_is_better() const {
+    return request_.metric ? options_.lower_is_better : options_.mpi;
+  }
+  [[nodiscard]] std::string unit() const {
+    return request_.metric ? request_.metric->unit() : options_.mpi ? "seconds" : "tasks/hour";
+  }
+
+  [[nodiscard]] Space first_space() const {
+    const Options& seating = request_.seating;
+    const Plan& plan = room_.plan();
+    const bool nvidia = room_.has_gpus() && gpu().vendor == Vendor::kNvidia;
+    Space space{
+        .cores_per_gpu = std::max(room_.cores() / seating.cores_per_rank.value_or(1) / room_.cards(), 1),
+        .with_mps = nvidia && seating.mps != MpsMode::kOff && (plan.mps.control_program || plan.mps.foreign),
+        .connections = seating.connections,
+        .vary_connections = nvidia && !seating.connections,
+        .ranks = options_.mpi,
+        .trials = options_.trials};
+    space.without_mps = !space.with_mps || (seating.mps != MpsMode::kOn && !seating.memory_limit_mib &&
+                                            gpu().mode != gpu::ComputeMode::kExclusive);
+    if (nvidia && !space.with_mps && seating.mps != MpsMode::kOff)
+      say_("warning", "nvidia-cuda-mps-control is not on PATH, so only time-slicing is tried");
+    const bool core_each = options_.mpi || seating.cores_per_rank;
+    space.most_per_gpu =
+        std::min(options_.most_per_gpu.value_or(core_each ? space.cores_per_gpu : 64), room_.client_limit());
+    if (space.with_mps)
+      space.shares = seating.share ? Ints{*seating.share} : placement::candidate_shares(gpu());
+    for (const int at : seating.share ? Ints() : plan.allocation.gpus.positions()) {
+      space.shares = filtered(space.shares, [&](int share) {
+        return share == 100 || placement::share_is_safe(plan.node.gpus[at], share);
+      });
+    }
+    return space;
+  }
+
+  /// From the nearest trial so far, as if more processes gained nothing; time-slicing can lose half.
+  [[nodiscard]] double expected_seconds(const Choice& choice) const {
+    const auto& [count, seconds] = *std::prev(seconds_by_count_.upper_bound(choice.per_gpu));
+    return seconds * (options_.mpi ? 1.5 : 1.0 * choice.per_gpu / count) *
+           (choice.mps || choice.per_gpu == 1 ? 1 : 2);
+  }
+
+  [[nodiscard]] Strings job_line(const Choice& choice) const {
+    Strings line = launcher_line(options_, choice.per_gpu * room_.cards());
+    if (contains(line.front(), "/")) line.front() = os::absolute_path(line.front());
+    append(line, {os::own_executable(), "run"});
+    append(line, request_.seating_flags);
+    append(line, {"--mps", choice.mps ? "on" : "off"});
+    append(line, sharing_flags(choice));
+    line.emplace_back("--");
+    append(line, command_);
+    return line;
+  }
+
+  Verdict try_out(const Choice& choice, const std::string& name, bool warm_up) {
+    try {
+      // For an MPI job too, whose ranks then find their daemons running.
+      for (const std::string& warning :
+           room_.arrange(choice.per_gpu * room_.cards(), with_choice(request_.seating, choice))) {
+        if (warm_up) say_("warning", warning);
+      }
+    } catch (const Error& error) {
+      if (warm_up) throw;
+      return {0, error.what()};
+    }
+    const double patience =
+        std::min(seconds_left(), warm_up ? budget_ : 10 + 5 * alone_seconds_ * choice.per_gpu);
+    const double refill =
+        request_.metric || warm_up ? 0 : std::min(kLeastTrialSeconds, budget_ / 2 / options_.trials);
+    const Trial trial = options_.mpi ? stage_.run_job(name, job_line(choice), patience)
+                                     : stage_.run_copies(name, command_, refill, patience);
+    if (warm_up) {
+      alone_seconds_ = trial.seconds;
+      task_mib_ = trial.task_mib;
+      reference_ = trial.runs.front();
+    }
+    if (choice.mps || choice.per_gpu == 1) seconds_by_count_[choice.per_gpu] = trial.seconds;
+    Verdict verdict = judge(trial);
+    if (verdict.rejection.empty() && !warm_up) workspace_.discard(name);
+    for (const Daemon& daemon : verdict.rejection.empty() ? std::vector<Daemon>() : room_.plan().daemons) {
+      if (faults_.look(daemon)) faults_.renew(daemon);
+    }
+    return verdict;
+  }
+
+  std::optional<Verdict> mishap(const Trial& trial, const std::string& subject) {
+    signal_ = std::max(signal_, trial.signal);
+    if (trial.signal != 0) return Verdict{0, sformat("signal {} came", trial.signal)};
+    if (trial.timed_out)
+      return Verdict{0, sformat("{} had not ended after {}", subject, duration_text(trial.seconds)),
+                     trial.runs.front().log};
+    if (!trial.failed) return std::nullopt;
+    return Verdict{
+        0,
+        sformat("{} failed with status {}{}", subject, trial.failed->status, last_words(trial.failed->log)),
+        trial.failed->log};
+  }
+
+  [[nodiscard]] std::optional<double> figure_of(const Run& run) const {
+    if (!request_.metric) return std::nullopt;
+    if (const auto figure = request_.metric->find(end_of(run.log))) return figure;
+    Strings files = workspace_.written(run.directory);
+    files.resize(std::min(files.size(), kMostFilesSearched));
+    for (const std::string& file : files) {
+      const std::string text = end_of(file);
+      if (const auto figure =
+              text.find('\0') == std::string::npos ? request_.metric->find(text) : std::nullopt)
+        return figure;
+    }
+    return std::nullopt;
+  }
+
+  Verdict judge(const Trial& trial) {
+    if (const auto verdict = mishap(trial, "the program")) return *verdict;
+    double score = request_.metric ? 0
+                   : options_.mpi  ? 1 / trial.seconds
+                                   : 3600 * length(trial.runs) / trial.seconds;
+    for (const Run& run : trial.runs) {
+      const auto figure = figure_of(run);
+      if (request_.metric && !figure) {
+        return {0,
+                sformat("--metric {} finds no positive number in the program's output or files",
+                        gpuseat::quoted(request_.metric->name())),
+                run.log};
+      }
+      if (figure) score += options_.lower_is_better ? 1 / *figure : *figure;
+      if (const auto verdict = check(run)) return *verdict;
+    }
+    if (request_.metric) note_stagger(trial);
+    return {score};
+  }
+
+  std::optional<Verdict> check(const Run& run) {
+    if (options_.check.empty()) return std::nullopt;
+    const Trial checked = stage_.run_check(options_.check, run, reference_, seconds_left());
+    if (auto verdict = mishap(checked, "--check")) return verdict;
+    const std::string said = end_of(checked.runs.front().log);
+    if (!reference_says_) reference_says_ = said;
+    if (said == reference_says_) return std::nullopt;
+    return Verdict{0, "the results differ: --check prints other text than after the warm-up",
+                   checked.runs.front().log};
+  }
+
+  /// A copy that is timed after others have ended finds the GPU emptier than it will be.
+  void note_stagger(const Trial& trial) {
+    const auto sooner = [](const Run& one, const Run& other) { return one.ended < other.ended; };
+    const double first_end = std::min_element(trial.runs.begin(), trial.runs.end(), sooner)->ended;
+    if (first_end > 0.6 * trial.seconds || trial.seconds - first_end < 0.5 ||
+        std::exchange(said_stagger_, true))
+      return;
+    say_("warning",
+         "some copies ended long before others, so the sum of their figures may be too high; lengthen the "
+         "run, or leave out --metric");
+  }
+
+  void require(const Verdict& verdict) {
+    if (verdict.rejection.empty()) return;
+    if (signal_ != 0)
+      throw Error(verdict.rejection + " before one process was measured", "run the same command again",
+                  128 + signal_);
+    if (seconds_left() <= 0)
+      throw Error(sformat("two runs of one process do not fit in the budget of {}", duration_text(budget_)),
+                  "shorten the run, or raise --budget");
+    workspace_.keep();
+    throw Error(
+        "with one process alone, " + verdict.rejection,
+        sformat("see {}; each copy runs in a new directory, so name the files that it needs with --input",
+                verdict.log));
+  }
+
+  void enter(Search& search, const Choice& choice, const Verdict& verdict) {
+    const std::string heading = sformat("trial {}, {}", search.trials() + 1, describe(choice));
+    if (verdict.rejection.empty()) {
+      search.record(choice, verdict.score);
+      return say_("progress",
+                  sformat("{}: {} {}", heading,
+                          figure_text(lower_is_better() ? 1 / verdict.score : verdict.score), unit()));
+    }
+    search.reject(choice, verdict.rejection);
+    if (!verdict.log.empty()) workspace_.keep();
+    say_("warning", sformat("{}, is rejected: {}{}", heading, verdict.rejection,
+                            verdict.log.empty() ? "" : "; see " + verdict.log));
+  }
+
+  const Request& request_;
+  const TuneOptions& options_;
+  const batch::Say& say_;
+  os::Stopwatch clock_;
+  double budget_ = options_.budget_seconds;
+  Strings command_ = request_.command;
+  batch::Room room_;
+  Workspace workspace_{options_, words_that_may_name_files(request_)};
+  Stage stage_{room_, workspace_};
+  batch::FaultWatch faults_{room_.launch()};
+  Run reference_;
+  std::optional<std::string> reference_says_;
+  double alone_seconds_ = 0;
+  std::int64_t task_mib_ = 0;
+  std::map<int, double> seconds_by_count_;
+  bool said_stagger_ = false;
+  int signal_ = 0;
+};
+
+}  // namespace
+
+std::optional<double> Result::uncertainty(const Finding& finding) const {
+  const auto noise = search.noise();
+  return noise && finding.stands() ? std::optional(*noise / std::sqrt(finding.scores.count())) : std::nullopt;
+}
+
+std::string describe(const Choice& choice) {
+  Strings parts{choice.per_gpu == 1 ? "1 process" : sformat("{} processes", choice.per_gpu)};
+  if (choice.mps || choice.per_gpu > 1) parts.emplace_back(choice.mps ? "MPS" : "no MPS");
+  if (choice.share < 100) parts.push_back(sformat("share {}", choice.share));
+  if (choice.connections) parts.push_back(counted(*choice.connections, "connection"));
+  return join(parts, ", ");
+}
+
+Strings sharing_flags(const Choice& choice) {
+  Strings flags;
+  if (!choice.mps && choice.per_gpu > 1) append(flags, {"--mps", "off"});
+  if (choice.share < 100) append(flags, {"--share", std::to_string(choice.share)});
+  if (choice.connections) append(flags, {"--connections", std::to_string(*choice.connections)});
+  return flags;
+}
+
+Options with_choice(Options options, const Choice& choice) {
+  options.mps = choice.mps ? MpsMode::kOn : MpsMode::kOff;
+  options.auto_share = false;
+  options.share = choice.share < 100 ? std::optional(choice.share) : std::nullopt;
+  options.connections = choice.connections;
+  return options;
+}
+
+Result tune(const Request& request, const Environment& env, const batch::Say& say) {
+  return Tuner(request, env, say).run();
+}
+
+}  // namespace gpuseat::tune

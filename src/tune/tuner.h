@@ -1,0 +1,46 @@
+#pragma once
+
+#include "batch/slots.h"
+#include "tune/metric.h"
+#include "tune/options.h"
+#include "tune/search.h"
+
+namespace gpuseat::tune {
+
+struct Request {
+  Strings command;
+  Options seating;
+  Strings seating_flags;  ///< for the ranks of an MPI job, without those that are searched
+  TuneOptions options;
+  std::optional<Metric> metric;
+};
+
+struct Result {
+  Search search;
+  std::string unit;
+  bool lower_is_better = false;  ///< then a score is one over the figure
+  std::string gpu_model;         ///< empty without a GPU
+  int cards = 1;
+  double seconds = 0;
+  int signal = 0;  ///< that cut it short
+
+  [[nodiscard]] double figure(const Finding& finding) const {
+    return lower_is_better ? 1 / finding.scores.mean() : finding.scores.mean();
+  }
+  [[nodiscard]] double gain(const Finding& finding) const {
+    return finding.scores.mean() / search.findings().front().scores.mean();
+  }
+  /// The standard error of a figure, as a part of it.
+  [[nodiscard]] std::optional<double> uncertainty(const Finding& finding) const;
+};
+
+/// "8 processes, MPS, share 25".
+std::string describe(const Choice& choice);
+/// The flags of `run` and `batch` that give a choice, besides the number of processes.
+Strings sharing_flags(const Choice& choice);
+Options with_choice(Options options, const Choice& choice);
+
+/// Runs the trials. Throws unless one process alone could be measured.
+Result tune(const Request& request, const Environment& env, const batch::Say& say);
+
+}  // namespace gpuseat::tune
