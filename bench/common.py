@@ -29,6 +29,12 @@ def output(command: Sequence[object], env: Env | None = None, text: str = "") ->
     return result.stdout
 
 
+def seconds_of(command: Sequence[object], env: Env | None = None, text: str = "") -> float:
+    began = time.monotonic()
+    output(command, env, text)
+    return time.monotonic() - began
+
+
 def mpirun(ranks: int) -> list[str]:
     as_root = ["--allow-run-as-root"] if os.geteuid() == 0 else []
     return ["mpirun", *as_root, "--oversubscribe", "-n", str(ranks)]

@@ -134,8 +134,10 @@ pid_t Crew::start(const Assignment& assignment) {
 }
 
 void Crew::stop(const Ints& pids, Milliseconds grace) {
-  for (const pid_t pid : pids) members_.at(pid).kill_at.emplace(grace);
-  signal_groups(launch_, pids, SIGTERM);
+  // The caller may not have handled the end of some yet.
+  const Ints living = filtered(pids, [&](pid_t pid) { return members_.contains(pid); });
+  for (const pid_t pid : living) members_.at(pid).kill_at.emplace(grace);
+  signal_groups(launch_, living, SIGTERM);
 }
 
 void Crew::collect(Events& events) {

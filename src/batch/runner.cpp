@@ -105,6 +105,17 @@ class Runner {
   }
 
   [[nodiscard]] int waiting() const { return unfinished(journal_) - journal_.count(Outcome::kRunning); }
+  /// In whole tasks. One that is overdue may go on for a while yet.
+  [[nodiscard]] double work_left_on(const Ints& gpus) const {
+    const double usual = journal_.durations().mean();
+    double left = 0;
+    for (const auto& [pid, task] : running_) {
+      if (task.sitting.gpus == gpus)
+        left += usual > 0 ? std::max(1 - (clock_.seconds() - task.started) / usual, 0.25) : 1;
+    }
+    return left;
+  }
+
   [[nodiscard]] std::string daemon_of(const Seat& seat) const {
     return seat.daemon < 0 ? "" : room_.plan().daemons[seat.daemon].directory;
   }
@@ -190,8 +201,9 @@ class Runner {
                           claimed->claim.get()};
     // If this fails, so does the task, and its log says why.
     if (elsewhere) os::make_directories(assignment.directory);
-    assignment.env = launch::program_environment(room_.launch(), seat_number, assignment.command.front(),
-                                                 slots_.share_for(seat, suspect ? 0 : waiting()));
+    assignment.env =
+        launch::program_environment(room_.launch(), seat_number, assignment.command.front(),
+                                    slots_.share_for(seat, suspect ? 0 : waiting(), work_left_on(seat.gpus)));
     assignment.env.set("GPUSEAT_TASK_ID", std::to_string(task + 1));
     if (tasks.has_inputs()) assignment.env.set("GPUSEAT_TASK_INPUT", tasks.expand("{}", task, elsewhere));
     const pid_t pid = crew_.start(assignment);

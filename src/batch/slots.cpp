@@ -89,10 +89,9 @@ bool Slots::make_room(int others) {
   return true;
 }
 
-std::optional<int> Slots::share_for(const Seat& seat, int waiting) const {
+std::optional<int> Slots::share_for(const Seat& seat, int waiting, double beside) const {
   if (!seat.share || waiting >= room_.size()) return seat.share;
-  // Those that are running now are half done, on average.
-  const int company = divide_up(waiting + 1, room_.cards()) + room_.tasks_on(seat.gpus) / 2;
+  const int company = divide_up(waiting + 1, room_.cards()) + static_cast<int>(std::lround(beside));
   const Node& node = room_.plan().node;
   const int larger = placement::automatic_share(node.gpus[seat.gpus.front()], company);
   const auto safe = [&](int gpu) { return placement::share_is_safe(node.gpus[gpu], larger); };

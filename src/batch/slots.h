@@ -19,8 +19,9 @@ class Slots {
   /// After a task ran out of GPU memory beside `others`. True if fewer will run, so that it should try again.
   bool make_room(int others);
 
-  /// The share for a task on this seat when `waiting` others are yet to start.
-  [[nodiscard]] std::optional<int> share_for(const Seat& seat, int waiting) const;
+  /// The share for a task on this seat when `waiting` others are yet to start, and those on its GPU have the
+  /// work of `beside` whole tasks left.
+  [[nodiscard]] std::optional<int> share_for(const Seat& seat, int waiting, double beside) const;
 
  private:
   void arrange(int seats);

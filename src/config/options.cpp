@@ -178,6 +178,7 @@ Options read_options(const Settings& settings) {
   options.gpu_ids = static_cast<GpuIds>(chosen(settings, "gpu-ids"));
   options.mps = static_cast<MpsMode>(chosen(settings, "mps"));
   read_share(settings, options);
+  if (options.share) options.share_origin = settings.find("share")->origin;
   options.share_unchecked = settings.is_on("share-unchecked");
   if (const Setting* limit = settings.find("mem-limit")) options.memory_limit_mib = limit->as_mebibytes();
   options.connections = settings.integer("connections", 1, 32);

@@ -53,6 +53,7 @@ struct Options {
   MpsMode mps = MpsMode::kAuto;
   bool auto_share = false;
   std::optional<int> share;
+  std::string share_origin = "--share";
   bool share_unchecked = false;
   std::optional<std::int64_t> memory_limit_mib;
   std::optional<int> connections;

@@ -78,7 +78,8 @@ class SharingPlanner {
   }
 
   void check_shares(const Ints& gpus) {
-    if (options_.share) return check_share(gpus, *options_.share, sformat("--share {}", *options_.share));
+    if (options_.share)
+      return check_share(gpus, *options_.share, sformat("{} {}", options_.share_origin, *options_.share));
     const std::string inherited = env_.get(kShareVariable);
     if (inherited.empty() || options_.auto_share || options_.mps == MpsMode::kOff) return;
     check_share(gpus, to_double(inherited).value_or(0), sformat("{}={}", kShareVariable, quoted(inherited)));

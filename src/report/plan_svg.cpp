@@ -82,15 +82,11 @@ class Picture {
     const std::string summary = plan_summary(plan_, ranks_);
     const int width = std::max(columns * (kBoxWidth + kMargin) + kMargin, length(summary) * 10);
     const int height = top + kLine + 4;
-    return sformat(
-        R"(<svg xmlns="http://www.w3.org/2000/svg" width="{0}" height="{1}" viewBox="0 0 {0} {1}" )"
-        R"(font-family="sans-serif" font-size="12" fill="#1b1f23">)"
-        "\n"
-        R"(<rect width="{0}" height="{1}" fill="#ffffff"/>)"
-        "\n{2}{3}{4}</svg>\n",
-        width, height, text_at(kMargin, 2 * kMargin, summary, R"(font-size="16" font-weight="bold")"), body_,
-        text_at(kMargin, top + 8,
-                "A square is a core, with its rank, in its GPU's colour. Dashed: far. White: unused."));
+    return svg_document(
+        width, height, summary,
+        text_at(kMargin, 2 * kMargin, summary, R"(font-size="16" font-weight="bold")") + body_ +
+            text_at(kMargin, top + 8,
+                    "A square is a core, with its rank, in its GPU's colour. Dashed: far. White: unused."));
   }
 
  private:

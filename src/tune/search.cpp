@@ -4,6 +4,7 @@ namespace gpuseat::tune {
 namespace {
 
 constexpr double kWorthClimbing = 1.03;
+constexpr double kWorthSharing = 0.025;  // it costs cores and memory, and a fault spreads
 constexpr double kAssumedNoise = 0.02;
 constexpr double kNotWorthKnowing = 0.01;
 constexpr int kMostRuns = 3;
@@ -69,9 +70,8 @@ double Search::margin(const Finding& one, const Finding& other) const {
 const Finding& Search::winner() const {
   const Finding& best = *ranked().front();
   const Finding& alone = findings_.front();
-  return best.scores.mean() / alone.scores.mean() > 1 + std::max(margin(best, alone), kNotWorthKnowing)
-             ? best
-             : alone;
+  return best.scores.mean() / alone.scores.mean() > 1 + std::max(margin(best, alone), kWorthSharing) ? best
+                                                                                                     : alone;
 }
 
 /// The rungs as far as each has paid, and the next one.

@@ -117,11 +117,15 @@ class Tuner {
     return space;
   }
 
+  [[nodiscard]] double refill_seconds() const {
+    return request_.metric || options_.mpi ? 0 : std::min(kLeastTrialSeconds, budget_ / 2 / options_.trials);
+  }
+
   /// From the nearest trial so far, as if more processes gained nothing; time-slicing can lose half.
   [[nodiscard]] double expected_seconds(const Choice& choice) const {
     const auto& [count, seconds] = *std::prev(seconds_by_count_.upper_bound(choice.per_gpu));
-    return seconds * (options_.mpi ? 1.5 : 1.0 * choice.per_gpu / count) *
-           (choice.mps || choice.per_gpu == 1 ? 1 : 2);
+    return refill_seconds() + seconds * (options_.mpi ? 1.5 : 1.0 * choice.per_gpu / count) *
+                                  (choice.mps || choice.per_gpu == 1 ? 1 : 2);
   }
 
   [[nodiscard]] Strings job_line(const Choice& choice) const {
@@ -147,10 +151,10 @@ class Tuner {
       if (warm_up) throw;
       return {0, error.what()};
     }
+    for (const Daemon& daemon : room_.plan().daemons) faults_.look(daemon);
     const double patience =
         std::min(seconds_left(), warm_up ? budget_ : 10 + 5 * alone_seconds_ * choice.per_gpu);
-    const double refill =
-        request_.metric || warm_up ? 0 : std::min(kLeastTrialSeconds, budget_ / 2 / options_.trials);
+    const double refill = warm_up ? 0 : refill_seconds();
     const Trial trial = options_.mpi ? stage_.run_job(name, job_line(choice), patience)
                                      : stage_.run_copies(name, command_, refill, patience);
     if (warm_up) {
@@ -158,7 +162,8 @@ class Tuner {
       task_mib_ = trial.task_mib;
       reference_ = trial.runs.front();
     }
-    if (choice.mps || choice.per_gpu == 1) seconds_by_count_[choice.per_gpu] = trial.seconds;
+    if (choice.mps || choice.per_gpu == 1)
+      seconds_by_count_[choice.per_gpu] = trial.runs.front().ended - trial.runs.front().started;
     Verdict verdict = judge(trial);
     if (verdict.rejection.empty() && !warm_up) workspace_.discard(name);
     for (const Daemon& daemon : verdict.rejection.empty() ? std::vector<Daemon>() : room_.plan().daemons) {

@@ -3,16 +3,8 @@
 import json
 
 import pytest
-from make_node import gpu_bus, gpu_uuid
-from sandbox import APP, assert_refused, reports
-
-
-def cards(count, mode=0, instances=0, lanes=16896):
-    return {
-        "FAKE_NVML": ";".join(
-            f"{gpu_bus(i):x} {gpu_uuid(i)} 2330 90 {lanes} {mode} {instances}" for i in range(count)
-        )
-    }
+from make_node import gpu_uuid
+from sandbox import APP, assert_refused, cards, reports
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ import shlex
 import pytest
 from make_node import gpu_uuid
 from sandbox import APP, GPUSEAT, reports, wait_until
+from tasks import results, write_tasks
 
 PROGRAM = shlex.join(APP)
 LAUNCHERS = ["srun", "mpirun.openmpi", "mpirun.mpich"]
@@ -215,3 +216,36 @@ def test_srun_binds_as_emitted(login):
         f"{seat['local_rank']}: {seat['cpus']} {seat['gpus'][0]['index']}"
         for seat in login.box.plan(*options)["seats"]
     ]
+
+
+def test_two_nodes_split_a_batch_and_one_resumes_it(login):
+    box = login.box
+    write_tasks(box, [f"echo {id} >> ran; sleep 0.2; test {id} != 5 -o -e mended" for id in range(24)])
+    line = f"{GPUSEAT} batch --per-gpu 2 tasks"
+    output = login.batch("--nodes=2 --gres=gpu:2", f"! srun --ntasks-per-node=1 {line}")
+    assert output.count("23 done, 1 failed, of 24 tasks") == 1
+    assert sorted(map(int, (box.path / "ran").read_text().split())) == list(range(24))
+    places = {(task["host"], task["gpus"]) for task in results(box, "--status")["tasks"]}
+    assert places == {(host, gpu) for host in ["n1", "n2"] for gpu in "01"}
+    box.write("mended", "")
+    login.batch("--nodes=1 --gres=gpu:1", f"{line} --retry-failed")
+    assert (box.path / "ran").read_text().split()[24:] == ["5"]
+    login.assert_clean()
+
+
+@pytest.mark.parametrize("launcher", ["mpirun.openmpi --map-by ppr:1:node", "mpirun.mpich -ppn 1 -n 2"])
+def test_mpirun_starts_a_batch_on_each_node(login, launcher):
+    write_tasks(login.box, ["sleep 0.3"] * 12)
+    login.batch("--nodes=2 --gres=gpu:1", f"{launcher} {GPUSEAT} batch --slots 1 --fresh tasks")
+    tasks = results(login.box, "--status")["tasks"]
+    assert {(task["host"], task["attempts"]) for task in tasks} == {("n1", 1), ("n2", 1)}
+
+
+def test_a_batch_knows_the_jobs_time_limit(login):
+    write_tasks(login.box, ["true", "touch late"])
+    login.box.gpuseat("batch", "--slots", 1, "--journal", "first", "tasks")
+    began, start, end = (login.box.path / "first/journal").read_text().splitlines()[1:4]
+    took_five_minutes = end.rsplit(" ", 1)[0] + " 300"
+    login.box.write("tasks.gpuseat/journal", f"gpuseat-journal 1\n{began}\n{start}\n{took_five_minutes}\n")
+    assert "time limit" in login.batch("--time=2 --gres=gpu:1", f"! {GPUSEAT} batch tasks")
+    assert "2 done" in login.batch("--time=10 --gres=gpu:1", f"{GPUSEAT} batch tasks")

@@ -39,6 +39,15 @@ def as_rank(rank, size):
     return {"OMPI_COMM_WORLD_LOCAL_RANK": str(rank), "OMPI_COMM_WORLD_LOCAL_SIZE": str(size)}
 
 
+def cards(count, mode=0, instances=0, lanes=16896):
+    return {
+        "FAKE_NVML": ";".join(
+            f"{make_node.gpu_bus(i):x} {make_node.gpu_uuid(i)} 2330 90 {lanes} {mode} {instances}"
+            for i in range(count)
+        )
+    }
+
+
 def reports(output):
     """What the stand-in programs printed, by host and seat."""
     found = [json.loads(line) for line in output.splitlines() if line.startswith("{")]
@@ -86,6 +95,11 @@ class Sandbox:
         self.use_node(
             make_node.Node(1, 1, CPUS[-1] + 1, 1, make_node.on(make_node.H100, [0] * count), **more)
         )
+
+    def use_driver(self, count):
+        """As many H100s, which the stand-in NVML knows too."""
+        self.use_gpus(count)
+        self.env |= cards(count)
 
     def without_mps(self):
         self.env["PATH"] = str(BUILD / "bin")

@@ -1,0 +1,160 @@
+"""`gpuseat batch` after kills, edits, full disks and faulted MPS servers."""
+
+import collections
+import json
+import random
+import resource
+import shutil
+import signal
+import time
+
+import pytest
+from sandbox import GPUSEAT, ROOT, assert_refused, wait_until
+from tasks import PROGRAM, logs, results, write_tasks
+
+
+def lines_of(box, name):
+    path = box.path / name
+    return path.read_text().split() if path.exists() else []
+
+
+def states(batch):
+    return [task["state"] for task in batch["tasks"]]
+
+
+def test_only_unfinished_tasks_run_after_an_edit(box):
+    write_tasks(box, ["echo a >> ran", "echo b >> ran; echo B", "echo b >> ran; echo B"])
+    results(box, "--slots", 1)
+    write_tasks(box, ["echo new >> ran; echo N", *["echo b >> ran; echo B"] * 3])
+    assert logs(box, results(box, "--slots", 1)) == ["N\n", "B\n", "B\n", "B\n"]
+    assert lines_of(box, "ran") == ["a", "b", "b", "new", "b"]
+    results(box, "--fresh")
+    assert len(lines_of(box, "ran")) == 9
+    assert (box.path / "tasks.gpuseat/journal.old").exists()
+
+
+def test_a_second_batch_is_refused(box):
+    write_tasks(box, [f"{PROGRAM} until=go"])
+    first = box.start([GPUSEAT, "batch", "tasks"])
+    assert wait_until(lambda: results(box, "--status")["running"] == 1)
+    assert_refused(box.gpuseat("batch", "--fresh", "tasks"), "another batch")
+    box.release()
+    assert first.wait(20) == 0
+
+
+def test_a_hundred_kills(box):
+    slots, count, chance = 3, 1500, random.Random(4)
+    # flock fails if the same task is running.
+    write_tasks(box, [f"echo {id} >> ran; flock -n -E 77 lock-{id} sleep 0.002" for id in range(count)])
+    done_at = []
+    for _ in range(100):
+        before = len(lines_of(box, "ran"))
+        batch = box.start([GPUSEAT, "batch", "--mps", "off", "--slots", slots, "tasks"])
+        time.sleep(chance.uniform(0, 0.04))
+        batch.kill()
+        batch.communicate()
+        done = {str(task["id"] - 1) for task in results(box, "--status")["tasks"] if task["state"] == "done"}
+        assert not done_at or not done_at[-1] & set(lines_of(box, "ran")[before:]), (
+            "a finished task ran again"
+        )
+        done_at.append(done)
+    assert results(box, "--mps", "off", "--slots", slots)["done"] == count
+    runs = collections.Counter(lines_of(box, "ran"))
+    assert len(runs) == count
+    assert runs.total() <= count + 100 * slots
+    box.assert_clean()
+
+
+def test_tasks_end_with_a_killed_batch_in_the_safe_order(box):
+    write_tasks(box, [f"{PROGRAM} until=go"] * 2)
+    batch = box.start([GPUSEAT, "batch", "--slots", 2, "tasks"])
+    assert wait_until(lambda: len(box.events("client")) == 2)
+    batch.kill()
+    box.assert_clean()
+    assert len(box.events("terminate_client")) == 2
+    assert states(results(box, "--status")) == ["stopped", "stopped"]
+
+
+def test_a_task_that_outlives_its_batch_is_waited_for(box):
+    write_tasks(box, [f"setsid -w sh -c 'echo in >> ran; {PROGRAM} until=go; echo out >> ran'"])
+    first = box.start([GPUSEAT, "batch", "tasks"])
+    assert wait_until(lambda: lines_of(box, "ran"))
+    first.kill()
+    first.wait()
+    second = box.start([GPUSEAT, "batch", "tasks"])
+    assert "still running from a batch that was killed" in second.stderr.readline()
+    box.release()
+    assert second.wait(20) == 0
+    assert lines_of(box, "ran") == ["in", "out", "in", "out"]
+
+
+@pytest.mark.parametrize(
+    ("number", "expected"), [(signal.SIGUSR1, "done"), (signal.SIGUSR2, "done"), (signal.SIGTERM, "stopped")]
+)
+def test_the_schedulers_signals(box, number, expected):
+    write_tasks(box, [f"touch began; {PROGRAM} until=go", "true"])
+    batch = box.start([GPUSEAT, "batch", "--json", "--slots", 1, "tasks"])
+    assert wait_until((box.path / "began").exists)
+    batch.send_signal(number)
+    assert batch.stderr.readline()
+    box.release()
+    assert states(json.loads(batch.stdout.read())) == [expected, "pending"]
+    assert batch.wait() == 1
+    assert results(box)["done"] == 2
+
+
+def test_a_full_disk_loses_nothing(box):
+    write_tasks(box, [f"touch ran-{id}" for id in range(60)])
+    full = lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (2500, 2500))  # noqa: E731
+    result = box.gpuseat("batch", "--slots", 1, "tasks", preexec_fn=full)
+    assert_refused(result, "cannot write the journal", "same command again")
+    assert 0 < results(box, "--status")["done"] < 60
+    batch = results(box)
+    assert len(list(box.path.glob("ran-*"))) == 60
+    assert sum(task["attempts"] for task in batch["tasks"]) <= 61
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"), [("gpuseat-journal 2\nx\n", "newer"), ("notes\n", "not a journal")]
+)
+def test_a_foreign_journal_is_refused_untouched(box, content, cause):
+    write_tasks(box, ["true"])
+    box.write("tasks.gpuseat/journal", content)
+    assert_refused(box.gpuseat("batch", "--fresh", "tasks"), cause)
+    assert [path.read_text() for path in (box.path / "tasks.gpuseat").iterdir()] == [content]
+
+
+def test_the_journal_of_version_1_opens(box):
+    shutil.copytree(ROOT / "tests/samples/journal-v1", box.path, dirs_exist_ok=True)
+    batch = results(box, "--status")
+    assert states(batch) == ["done", "done", "failed", "timeout", "stopped", "pending"]
+    failed = batch["tasks"][2]
+    assert (failed["status"], failed["attempts"], failed["host"], failed["gpus"]) == (3, 2, "n1", "0")
+    assert [task["attempts"] for task in results(box, status=1)["tasks"]] == [1, 1, 2, 1, 2, 1]
+
+
+def fault(blame):
+    """Faults the stand-in server once the others are its clients, as a bad memory access would."""
+    variables = '/proc/$(cat "$CUDA_MPS_PIPE_DIRECTORY"/*.pid)/environ'
+    logs = f"$(sed -zn s/^CUDA_MPS_LOG_DIRECTORY=//p {variables})"
+    note = f'echo "[2026-01-01 Server 1] The fault was triggered by client $$." >> {logs}/server.log; '
+    return f'sleep 0.5; {note if blame else ""}touch "$CUDA_MPS_PIPE_DIRECTORY/fault"; exit 1'
+
+
+@pytest.mark.parametrize("blame", [False, True])
+def test_a_fault_is_traced_to_its_culprit(box, blame):
+    victim = f"{PROGRAM} sleep=1"
+    write_tasks(box, [victim, fault(blame), victim, victim])
+    result = box.gpuseat("batch", "--json", "--slots", 3, "tasks")
+    assert states(json.loads(result.stdout)) == ["done", "fault", "done", "done"]
+    assert f"{'1 suspect' if blame else '3 suspects'} alone" in result.stderr
+    assert "task 2" in next(line for line in result.stderr.splitlines() if "culprit" in line)
+    assert len(box.events("server")) == 3
+    box.assert_clean()
+
+
+def test_a_fault_on_one_gpu_leaves_the_other_alone(box):
+    box.use_gpus(2)
+    write_tasks(box, [fault(False), *[f"{PROGRAM} sleep=1"] * 3])
+    tasks = results(box, "--per-gpu", 2, status=1)["tasks"]
+    assert [task["attempts"] for task in tasks if task["gpus"] == "1"] == [1, 1]

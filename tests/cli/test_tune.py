@@ -1,0 +1,161 @@
+"""`gpuseat tune` on a stand-in workload, and the profiles that it saves."""
+
+import json
+import re
+import shutil
+import signal
+from xml.etree import ElementTree
+
+import make_node
+import pytest
+from sandbox import APP, CPUS, GPUSEAT, ROOT, assert_refused, reports, wait_until
+from tasks import PROGRAM, most_at_once, results, seated, timed, write_tasks
+
+WORKLOAD = [*APP[:2], ROOT / "tests/fakes/workload.py"]
+SPEED = ["--metric", r"speed: ([\d.]+)"]
+
+
+def tune(box, *arguments):
+    return json.loads(box.succeed("tune", "--json", *arguments))
+
+
+def setting(found):
+    return found["per_gpu"], found["mps"], found["share"], found["connections"]
+
+
+def test_finds_the_best_setting_and_saves_it(box):
+    found = tune(box, *SPEED, "--save", "md", "--", *WORKLOAD, 800)
+    assert setting(found["best"]) == (8, True, 25, None)
+    assert found["best"]["gain"] == pytest.approx(9.6)
+    assert found["trials"] <= 10
+    assert {entry["share"] for entry in found["settings"]} <= {None, 50, 25, 13}
+    assert any(entry["per_gpu"] > 1 and not entry["mps"] for entry in found["settings"])
+    assert re.fullmatch("gpuseat batch --per-gpu 8 .*--share 25 TASKS", found["use"])
+    assert "9.60 x" in "".join(ElementTree.parse(box.path / "gpuseat-tune.svg").getroot().itertext())
+    assert not list(box.path.glob("gpuseat-tune-*"))
+    box.assert_clean()
+
+    write_tasks(box, [f"{timed(0.5)}; {PROGRAM}"] * 16)
+    tasks = seated(box, results(box, "--profile", "md"))
+    assert most_at_once(box) == 8
+    assert tasks[0]["env"]["CUDA_MPS_ACTIVE_THREAD_PERCENTAGE"] == "25"
+
+
+def test_one_process_is_a_fine_answer(box):
+    text = box.succeed("tune", *SPEED, "--", *WORKLOAD, 80)
+    assert "One process is best" in text
+    assert "gpuseat batch --per-gpu 1 " in text
+
+
+def test_lower_is_better(box):
+    found = tune(box, "--metric", r"time: (\S+)", "--lower-is-better", "--", *WORKLOAD, 800)
+    assert setting(found["best"]) == (8, True, 25, None)
+
+
+def test_tasks_per_hour(box):
+    found = tune(box, "--trials", 2, "--budget", "4s", "--", "sleep", 0.2)
+    alone, four = found["settings"]
+    assert (found["unit"], four["per_gpu"]) == ("tasks/hour", 4)
+    assert alone["value"] <= 18000 < four["value"]
+
+
+def test_a_check_rejects_other_results(box):
+    found = tune(box, *SPEED, "--check", "cat result", "--", *WORKLOAD, 800, "fragile")
+    assert found["best"]["share"] != 25
+    assert all("differ" in entry["rejected"] for entry in found["settings"] if entry["share"] == 25)
+    assert any(entry["rejected"] for entry in found["settings"])
+
+
+def test_copies_never_touch_the_users_files(box):
+    for name in ["named.txt", "data/deep/x"]:
+        box.write(name, "mine")
+    script = (
+        'test "$(cat "$0" data/deep/x)" = minemine && echo 1 | tee "$0" data/deep/x && echo speed: 5 > md.log'
+    )
+    flags = [*SPEED, "--trials", 2, "--input", "data", "--workdir", "kept"]
+    found = tune(box, *flags, "--", "sh", "-c", script, "named.txt")
+    assert [entry["value"] for entry in found["settings"]] == [5, 20]
+    assert [(box.path / name).read_text() for name in ["named.txt", "data/deep/x"]] == ["mine"] * 2
+    assert len(list(box.path.glob("kept/*/trial-2/*/md.log"))) == 4
+
+
+def test_mpi_ranks(box):
+    script = 'test "$GPUSEAT_SEAT_INDEX" != 0 || echo time: $((GPUSEAT_SEAT_COUNT == 2 ? 3 : 10))'
+    flags = ["--mpi", "--launcher", "mpirun.mpich", "--metric", r"time: (\d+)", "--lower-is-better"]
+    found = tune(box, *flags, "--max-per-gpu", 4, "--trials", 4, "--", "sh", "-c", script)
+    assert (found["best"]["per_gpu"], found["best"]["value"]) == (2, 3)
+    assert found["use"].startswith("mpirun.mpich -n 2 gpuseat run")
+    box.assert_clean()
+
+
+def test_the_budget_holds(box):
+    result = box.gpuseat(
+        "tune", "--json", "--budget", "3s", "--", "flock", box.write("lock", ""), "sleep", 0.7
+    )
+    assert json.loads(result.stdout)["trials"] < 4
+    assert "raise --budget" in result.stderr
+
+
+def test_an_interrupt_leaves_nothing_running(box):
+    process = box.start([GPUSEAT, "tune", "--mps", "on", "--", *APP, "sleep=60"])
+    assert wait_until(lambda: box.events("client"))
+    process.send_signal(signal.SIGTERM)
+    assert process.wait(20) == 143
+    assert box.events("terminate_client")
+    box.assert_clean()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ([], ["no program"]),
+        (["--metric", "(", "--", "true"], ["not a regular expression"]),
+        (["--metric", "gromacs", "--", "echo", "hello"], ["finds no positive number"]),
+        (["--", "sh", "-c", "echo no input; exit 4"], ["alone", "status 4", "no input"]),
+        (["--", "no-such-program"], ["cannot find the program"]),
+        (["--check", "false", "--", "true"], ["--check failed"]),
+        (["--input", "missing", "--", "true"], ["does not exist"]),
+        (["--budget", "1s", "--", "sleep", "30"], ["budget"]),
+        (["--lower-is-better", "--", "true"], ["needs --metric"]),
+        (["--save", "/proc/x/p", "--", "true"], ["cannot be written"]),
+    ],
+)
+def test_bad_input(box, arguments, words):
+    assert_refused(box.gpuseat("tune", *arguments), *words)
+    box.assert_clean()
+
+
+@pytest.fixture
+def profile(box):
+    return shutil.copy(ROOT / "tests/samples/profile-v1.toml", box.path)
+
+
+def test_the_profile_of_version_1_opens(box, profile):
+    ranks = reports(box.succeed("run", "-n", 2, "--profile", profile, "--", *APP))
+    assert len(box.plan("--profile", profile)["seats"]) == 8
+    assert ranks[0]["env"]["CUDA_MPS_ACTIVE_THREAD_PERCENTAGE"] == "25"
+    assert ranks[0]["env"]["CUDA_DEVICE_MAX_CONNECTIONS"] == "1"
+
+
+def test_flags_and_variables_beat_a_profile_which_beats_files(box, profile):
+    box.write(".config/gpuseat/config.toml", "share = 13\n")
+    share = lambda *flags, **options: box.plan("-n", 8, *flags, **options)["seats"][0]["share"]  # noqa: E731
+    assert share() == 13
+    assert share("--profile", profile) == 25
+    assert share("--profile", profile, env={"GPUSEAT_SHARE": "50"}) == 50
+
+
+def test_a_profile_from_another_model_is_checked_again(box, profile):
+    box.use_node(make_node.Node(1, 1, CPUS[-1] + 1, 1, make_node.on(make_node.A100, [0])))
+    assert "H100" in " ".join(box.plan("--profile", profile)["warnings"])
+    box.use_gpus(1)
+    box.write("a100.toml", 'gpu-model = "NVIDIA A100"\nper-gpu = 6\nshare = 33\n')
+    assert_refused(box.gpuseat("run", "--profile", "a100.toml", "--", "true"), "33", "a100.toml")
+
+
+def test_a_job_script_takes_a_profile(box, profile):
+    script = box.succeed(
+        "script", "--scheduler", "slurm", "--gpus-per-node", 2, "--profile", profile, "--", "./app"
+    )
+    assert "--ntasks-per-node=16" in script
+    assert "--share 25" in script or "--profile" in script

@@ -1,0 +1,36 @@
+"""Task files for the tests of `gpuseat batch`, and what became of them."""
+
+import itertools
+import json
+import shlex
+
+from sandbox import APP, reports
+
+PROGRAM = shlex.join(APP)
+
+
+def write_tasks(box, lines):
+    box.write("tasks", "".join(f"{line}\n" for line in lines))
+
+
+def results(box, *flags, status=0, **options):
+    result = box.gpuseat("batch", "--json", *flags, "tasks", **options)
+    assert result.returncode == status, result.stderr
+    return json.loads(result.stdout)
+
+
+def logs(box, batch):
+    return [(box.path / task["log"]).read_text() for task in batch["tasks"]]
+
+
+def seated(box, batch):
+    """What the stand-in program saw in each task's last attempt."""
+    return [reports(log.splitlines()[-1])[0] for log in logs(box, batch)]
+
+
+def timed(seconds):
+    return f"echo 1 >> steps; sleep {seconds}; echo -1 >> steps"
+
+
+def most_at_once(box):
+    return max(itertools.accumulate(map(int, (box.path / "steps").read_text().split())))
