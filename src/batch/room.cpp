@@ -65,6 +65,8 @@ Strings Room::arrange(int seats, const Options& options) {
   wanted.profile.reset();
   if (has_gpus()) wanted.gpus_per_rank = wanted.gpus_per_rank.value_or(1);
   launch::Launch next = launch::reseat(first_, seats, wanted);
+  // Even an idle server keeps the driver awake, which would flatter what is measured without MPS.
+  if (next.plan.daemons.empty()) launch::detach(launch_);
   launch::attach(next, first_numbers(seats));
   launch_ = std::move(next);
 

@@ -112,6 +112,12 @@ void attach_process(const Launch& launch, int rank, const os::ProcessId& process
   static_cast<void>(join_daemon(launch, keepers_for(launch), launch.plan.daemons[daemon], process));
 }
 
+void detach(const Launch& launch) {
+  for (const Daemon& daemon : launch.plan.daemons) {
+    if (!daemon.foreign) keepers_for(launch).leave(daemon.directory);
+  }
+}
+
 mps::Control control_of(const Launch& launch, const Daemon& daemon) {
   return {launch.plan.mps.control_program.value_or(mps::kControlProgram), daemon.directory, launch.env};
 }

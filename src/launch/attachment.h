@@ -21,6 +21,9 @@ void attach(Launch& launch, const Ints& ranks);
 /// Keeps a rank's daemon, which is running, for another process as well.
 void attach_process(const Launch& launch, int rank, const os::ProcessId& process);
 
+/// Lets go of the daemons that attach() kept for this process.
+void detach(const Launch& launch);
+
 mps::Control control_of(const Launch& launch, const Daemon& daemon);
 /// Has the keeper replace a daemon that no client uses, and returns once the new one is ready.
 void renew_daemon(const Launch& launch, const Daemon& daemon);

@@ -127,6 +127,11 @@ class Keeper {
       } else if (request[0] == "stop") {
         release_hold();
         stoppers_.push_back(std::move(connection));
+      } else if (request[0] == "leave") {
+        std::erase_if(members_, [&](const os::ProcessWatch& member) {
+          return member.process().pid == to_int(request.back());
+        });
+        stoppers_.push_back(std::move(connection));
       } else if (request.size() >= 3) {
         os::send_message(connection, admit(request, failure));
       }

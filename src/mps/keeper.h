@@ -9,11 +9,12 @@
 ///
 /// It listens at the daemon's pipe directory plus ".sock". One message goes each way:
 ///
-///     join PID STARTED [hurry]   ready SHARE | failed TEXT    the daemon stays while that process lives
-///     hold PID STARTED           likewise                     the same until `stop`; PID 0 is no process
-///     renew PID STARTED          likewise                     as join, with a new daemon if it has no
-///     clients stop                       stopped | busy PROCESSES status                     JOB, STEP, KEY,
-///     LABEL, MASK, HELD and PROCESSES, a line each
+///     join PID STARTED [hurry]  ready SHARE | failed TEXT  the daemon stays while that process lives
+///     hold PID STARTED          likewise                   the same until `stop`; PID 0 is no process
+///     renew PID STARTED         likewise                   as join, with a new daemon if it is idle
+///     leave PID                 stopped | busy PROCESSES   takes back that process's joins
+///     stop                      likewise                   ends the holds
+///     status                    JOB, STEP, KEY, LABEL, MASK, HELD and PROCESSES, a line each
 ///
 /// The socket is made before the directory and removed after it, both under the runtime directory's lock.
 namespace gpuseat::mps {

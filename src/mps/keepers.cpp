@@ -186,6 +186,11 @@ double Keepers::wait(Ticket& ticket) const {
               "end this user's gpuseat-keeper process, or pass --mps off");
 }
 
+void Keepers::leave(const std::string& directory) const {
+  const Descriptor connection = connected_with(directory, sformat("leave {}", ::getpid()));
+  if (connection) os::receive_message(connection, Deadline(kStopTime));
+}
+
 std::vector<int> Keepers::stop(const std::vector<KeeperStatus>& keepers) const {
   std::vector<Descriptor> connections;
   connections.reserve(keepers.size());

@@ -71,6 +71,9 @@ class Keepers {
   /// Ends holds. Returns, for each daemon, how many processes still keep it running; -1 if its keeper is
   /// silent.
   [[nodiscard]] std::vector<int> stop(const std::vector<KeeperStatus>& keepers) const;
+  /// Takes back this process's joins, and returns once the daemon has stopped or is known to be needed still.
+  void leave(const std::string& directory) const;
+
   /// Clears away what killed keepers left. A daemon that outlived its keeper gets a new one to stop it.
   void sweep() const;
 

@@ -47,6 +47,13 @@ def test_one_process_is_a_fine_answer(box):
     assert "gpuseat batch --per-gpu 1 " in text
 
 
+def test_no_server_is_left_running_in_a_trial_without_mps(box):
+    probe = f"ls {box.runtime}/mps-*/control && echo $GPUSEAT_SEAT_COUNT $CUDA_MPS_PIPE_DIRECTORY >> {box.path}/seen"
+    found = tune(box, *SPEED, "--", "sh", "-c", f"{probe}; echo speed: 1")
+    assert [entry["mps"] for entry in found["settings"]].count(False) == 2
+    assert all("mps-" in line for line in (box.path / "seen").read_text().splitlines())
+
+
 def test_lower_is_better(box):
     found = tune(box, "--metric", r"time: (\S+)", "--lower-is-better", "--", *WORKLOAD, 800)
     assert setting(found["best"]) == (8, True, 25, None)
