@@ -6,6 +6,7 @@ The structure is 5dfr_solv-cube_equil.pdb, from the benchmarks that come with Op
 
 import argparse
 import ctypes
+import json
 import os
 import sys
 import time
@@ -35,13 +36,8 @@ def meet(directory: Path, copies: int) -> None:
         time.sleep(0.002)
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("pdb")
-    parser.add_argument("--seconds", type=float, default=3)
-    options = parser.parse_args()
-
-    structure = app.PDBFile(options.pdb)
+def build_model(pdb: str) -> tuple[openmm.System, list[openmm.Vec3]]:
+    structure = app.PDBFile(pdb)
     system = app.ForceField("amber99sb.xml", "tip3p.xml").createSystem(
         structure.topology,
         nonbondedMethod=app.PME,
@@ -49,9 +45,31 @@ def main() -> int:
         constraints=app.HBonds,
         hydrogenMass=1.5 * unit.amu,
     )
+    return system, structure.positions.value_in_unit(unit.nanometer)
+
+
+def load_model(path: str) -> tuple[openmm.System, list[openmm.Vec3]]:
+    if not path.endswith(".json"):
+        return build_model(path)
+    saved = json.loads(Path(path).read_text())
+    return openmm.XmlSerializer.deserialize(saved["system"]), [openmm.Vec3(*at) for at in saved["positions"]]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("structure", help="the PDB file, or what --save made of it")
+    parser.add_argument("--seconds", type=float, default=3)
+    parser.add_argument("--save", metavar="FILE.json", help="only save the model, which then loads faster")
+    options = parser.parse_args()
+
+    system, positions = load_model(options.structure)
+    if options.save:
+        model = {"system": openmm.XmlSerializer.serialize(system), "positions": positions}
+        Path(options.save).write_text(json.dumps(model))
+        return 0
     integrator = openmm.LangevinMiddleIntegrator(KELVIN, 1, STEP_NS * 1000)
     context = openmm.Context(system, integrator, openmm.Platform.getPlatformByName("CUDA"))
-    context.setPositions(structure.positions)
+    context.setPositions(positions)
     context.setVelocitiesToTemperature(KELVIN)
     integrator.step(200)
     context.getState(getEnergy=True)
