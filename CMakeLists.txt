@@ -2,7 +2,8 @@ cmake_minimum_required(VERSION 3.22)
 project(gpuseat VERSION 0.1.0 LANGUAGES CXX)
 
 option(GPUSEAT_TESTS "Build the tests and benchmarks" OFF)
-option(GPUSEAT_EXAMPLES "Build the CUDA examples, if nvcc is there" ON)
+option(GPUSEAT_CUDA "Build the probes and the CUDA examples, if nvcc is there" ON)
+option(GPUSEAT_EXAMPLES "Build the examples" ON)
 option(GPUSEAT_WERROR "Treat warnings as errors" OFF)
 option(GPUSEAT_SANITIZE "Build with ASan and UBSan" OFF)
 
@@ -18,9 +19,11 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 include(cmake/Dependencies.cmake)
 include(cmake/Modules.cmake)
+include(cmake/Cuda.cmake)
 
 add_subdirectory(src)
-if(GPUSEAT_EXAMPLES)
+add_subdirectory(probe)
+if(GPUSEAT_EXAMPLES AND GPUSEAT_WITH_CUDA)
   add_subdirectory(examples)
 endif()
 if(GPUSEAT_TESTS)

@@ -1,4 +1,14 @@
-include_guard(DIRECTORY)
+# Sets GPUSEAT_WITH_CUDA, and says how CUDA code is built.
+include(CheckLanguage)
+if(GPUSEAT_CUDA)
+  check_language(CUDA)
+endif()
+if(NOT GPUSEAT_CUDA OR NOT CMAKE_CUDA_COMPILER)
+  message(STATUS "Without nvcc, the probes of `gpuseat bench` and the CUDA examples are left out")
+  return()
+endif()
+set(GPUSEAT_WITH_CUDA ON)
+
 # A login node has no card to detect. Code for Turing runs on all later cards, compiled once more at first use.
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
   set(CMAKE_CUDA_ARCHITECTURES 75 CACHE STRING "")
@@ -8,11 +18,16 @@ find_package(CUDAToolkit REQUIRED)
 set(MPI_CXX_SKIP_MPICXX ON)
 find_package(MPI COMPONENTS CXX)
 
+function(gpuseat_cuda_target name)
+  set_target_properties(${name} PROPERTIES CUDA_STANDARD 17)
+  target_compile_options(${name} PRIVATE -Xcompiler=-Wall,-Wextra $<$<BOOL:${GPUSEAT_WERROR}>:-Werror=all-warnings>)
+endfunction()
+
+# An example or a test, with MPI where there is one.
 function(gpuseat_cuda_program name)
   add_executable(${name} ${ARGN})
-  set_target_properties(${name} PROPERTIES CUDA_STANDARD 17)
+  gpuseat_cuda_target(${name})
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/examples)
-  target_compile_options(${name} PRIVATE -Xcompiler=-Wall,-Wextra $<$<BOOL:${GPUSEAT_WERROR}>:-Werror=all-warnings>)
   if(MPI_CXX_FOUND)
     target_compile_definitions(${name} PRIVATE WITH_MPI)
     target_link_libraries(${name} PRIVATE MPI::MPI_CXX)

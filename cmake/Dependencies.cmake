@@ -11,3 +11,12 @@ target_include_directories(fmt_headers SYSTEM INTERFACE
   $<TARGET_PROPERTY:fmt::fmt-header-only,INTERFACE_INCLUDE_DIRECTORIES>)
 add_library(toml_headers INTERFACE)
 target_include_directories(toml_headers SYSTEM INTERFACE ${TOML_INCLUDE_DIR})
+
+# Linked statically where the system has the archives: two more libraries to load would slow every rank's start.
+pkg_check_modules(NCURSES REQUIRED ncursesw)
+add_library(curses INTERFACE)
+target_include_directories(curses SYSTEM INTERFACE ${NCURSES_INCLUDE_DIRS})
+foreach(name IN LISTS NCURSES_LIBRARIES)
+  find_library(CURSES_${name} NAMES lib${name}.a ${name} HINTS ${NCURSES_LIBRARY_DIRS} ${NCURSES_LIBDIR} REQUIRED)
+  target_link_libraries(curses INTERFACE ${CURSES_${name}})
+endforeach()

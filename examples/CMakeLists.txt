@@ -1,11 +1,3 @@
-include(CheckLanguage)
-check_language(CUDA)
-if(NOT CMAKE_CUDA_COMPILER)
-  message(STATUS "No working nvcc: the CUDA examples are left out")
-  return()
-endif()
-include(${PROJECT_SOURCE_DIR}/cmake/Cuda.cmake)
-
 gpuseat_cuda_program(nbody nbody.cu)
 gpuseat_cuda_program(whereami whereami.cu)
 gpuseat_cuda_program(poisson poisson/poisson.cu)

@@ -25,6 +25,6 @@ target_include_directories(fake_nvml PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(fake_nvml PRIVATE gpuseat_flags)
 set_target_properties(fake_nvml PROPERTIES OUTPUT_NAME nvidia-ml SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${fakes})
 
-if(GPUSEAT_EXAMPLES AND CMAKE_CUDA_COMPILER)
+if(GPUSEAT_WITH_CUDA)
   add_subdirectory(gpu)
 endif()

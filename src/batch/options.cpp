@@ -27,6 +27,8 @@ constexpr auto kOptions = std::to_array<config::OptionSpec>({
     {"status", "", "say how far the batch is, and run nothing", kFlagOnly},
     {"json", "", "print every task's result as JSON", kFlagOnly},
     {"csv", "", "print every task's result as CSV", kFlagOnly},
+    config::kReportOption,
+    config::kReportIntervalOption,
 });
 
 }  // namespace

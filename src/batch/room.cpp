@@ -70,6 +70,7 @@ Strings Room::arrange(int seats, const Options& options) {
   launch::attach(next, first_numbers(seats));
   launch_ = std::move(next);
 
+  after_arranging_();
   ++arrangement_;
   taken_.assign(seats, false);
   capacities_.assign(loads_.size(), 0);

@@ -26,6 +26,7 @@ class Room {
 
   /// Returns once the daemons of this many seats are ready, with the warnings that are new.
   Strings arrange(int seats, const Options& options);
+  void after_arranging(std::function<void()> action) { after_arranging_ = std::move(action); }
   [[nodiscard]] int size() const { return length(plan().seats); }
 
   /// What a task holds while it runs.
@@ -52,6 +53,7 @@ class Room {
   Ints loads_;
   Ints capacities_;
   Strings said_;
+  std::function<void()> after_arranging_ = [] {};
   gpu::MemoryGauge gauge_;
   std::vector<std::optional<gpu::Memory>> at_start_;
 };

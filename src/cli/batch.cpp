@@ -4,6 +4,8 @@
 #include "batch/runner.h"
 #include "cli/command.h"
 #include "cli/messages.h"
+#include "cli/recording.h"
+#include "monitor/recording.h"
 #include "os/files.h"
 #include "report/batch_views.h"
 
@@ -95,6 +97,25 @@ void require_shared_tasks(const Invocation& call, const std::string& directory) 
               "put the journal where locks reach all nodes, with --journal");
 }
 
+/// The words that name this batch's tasks, for a report's advice.
+Strings task_words(const Invocation& call) {
+  Strings task;
+  const config::Setting* each = call.settings.find("each");
+  for (const std::string& pattern : each == nullptr ? Strings() : each->values)
+    append(task, {"--each", pattern});
+  append(task, call.files);
+  if (each != nullptr) task.emplace_back("--");
+  append(task, call.operands);
+  return task;
+}
+
+void record(batch::Room& room, const monitor::RecordRequest& request) {
+  room.after_arranging([&room, path = monitor::join_recording(room.launch(), request)] {
+    monitor::add_to_recording(
+        path, monitor::reseat_line() + monitor::seat_lines(room.plan(), first_numbers(room.size())));
+  });
+}
+
 int run_batch(const Invocation& call) {
   const config::Settings& settings = call.settings;
   const Options seating = config::read_options(settings);
@@ -105,6 +126,7 @@ int run_batch(const Invocation& call) {
     throw Error(sformat("--{} and --{} both want standard output", outputs[0], outputs[1]),
                 "get the results afterwards, with --status");
   }
+  const auto recording = record_request(call, "batch", task_words(call));
   const TaskList tasks = read_tasks(call);
   const std::string directory = journal_directory(call, tasks);
   if (settings.is_on("status")) {
@@ -125,6 +147,7 @@ int run_batch(const Invocation& call) {
     say("warning", sformat("the journal has {}, which are passed over; their tasks may run again",
                            counted(journal.damaged_lines(), "damaged line")));
   }
+  if (recording) record(room, *recording);
   const bool leads = world.rank.value_or(0) == 0;
   ProgressLine progress(journal);
   const batch::Voice voice{[&](std::string_view kind, const std::string& text) {

@@ -17,7 +17,7 @@ struct Invocation {
   std::vector<config::TableEntry> tables;
 };
 
-/// A subcommand. Each takes the seating options besides its own.
+/// A subcommand.
 struct Command {
   std::string_view name;
   std::string_view summary;
@@ -26,6 +26,8 @@ struct Command {
   bool takes_program = false;
   int (*run)(const Invocation&) = nullptr;
   bool takes_files = false;  ///< then a program must follow --
+  /// The names of the seating options that it takes besides its own, if not all.
+  std::optional<std::string_view> seating = {};
 };
 
 const Command& run_command();
@@ -33,6 +35,10 @@ const Command& plan_command();
 const Command& batch_command();
 const Command& tune_command();
 const Command& script_command();
+const Command& top_command();
+const Command& report_command();
+const Command& doctor_command();
+std::span<const Command> bench_commands();
 /// `mps start`, `stop`, `status` and `env`, and those with no summary, which only gpuseat itself calls.
 std::span<const Command> mps_commands();
 

@@ -3,14 +3,18 @@
 #include "cli/arguments.h"
 #include "cli/messages.h"
 #include "config/options.h"
+#include "monitor/recorder.h"
 #include "mps/keeper.h"
 
 namespace gpuseat::cli {
 namespace {
 
 std::vector<const Command*> commands() {
-  std::vector all{&run_command(), &plan_command(), &batch_command(), &tune_command(), &script_command()};
-  for (const Command& command : mps_commands()) all.push_back(&command);
+  std::vector all{&run_command(),    &plan_command(), &batch_command(),  &tune_command(),
+                  &script_command(), &top_command(),  &report_command(), &doctor_command()};
+  for (const std::span<const Command> family : {mps_commands(), bench_commands()}) {
+    for (const Command& command : family) all.push_back(&command);
+  }
   return all;
 }
 
@@ -19,7 +23,7 @@ std::string overview() {
       "gpuseat gives each process of a job its GPU, cores and memory, and runs MPS where they "
       "share.\n\nCommands:\n";
   for (const Command* command : commands()) {
-    if (!command->summary.empty()) text += sformat("  {:<12}{}\n", command->name, command->summary);
+    if (!command->summary.empty()) text += sformat("  {:<17}{}\n", command->name, command->summary);
   }
   return text +
          "\nExample: mpirun -n 8 gpuseat run -- ./app\nMore: gpuseat COMMAND --help, gpuseat --version\n";
@@ -29,6 +33,7 @@ int dispatch(const Strings& arguments, Invocation& call) {
   if (arguments.empty()) throw Error("no command is given", "see `gpuseat --help`");
   const std::string& first = arguments.front();
   if (first == mps::kKeeperCommand) return mps::run_keeper({arguments.begin() + 1, arguments.end()});
+  if (first == monitor::kRecorderCommand) return monitor::run_recorder();
   if (first == "--version") {
     print("gpuseat " GPUSEAT_VERSION "\n");
     return 0;
@@ -39,11 +44,18 @@ int dispatch(const Strings& arguments, Invocation& call) {
     config::add_variables(call.settings, config::seat_options(), call.env);
     config::add_variables(call.settings, command->options, call.env);
     if (!parse_arguments(*command, {arguments.begin() + length(name), arguments.end()}, call)) return 0;
-    call.tables = config::add_files(call.settings, call.env);
+    if (command->seating != "") call.tables = config::add_files(call.settings, call.env);
     return command->run(call);
   }
   if (first != "help" && !holds<std::string>(arguments, "--help") && !holds<std::string>(arguments, "-h")) {
-    if (first == "mps") throw Error("`gpuseat mps` needs one more word", "add start, stop, status or env");
+    Strings second_words;
+    for (const Command* command : commands()) {
+      if (command->name.starts_with(first + " ") && !command->summary.empty())
+        second_words.push_back(words(command->name).back());
+    }
+    if (!second_words.empty())
+      throw Error(sformat("`gpuseat {}` needs one more word", first),
+                  "add one of " + join(second_words, ", "));
     throw Error(sformat("{} is not a command", quoted(first)), "see `gpuseat --help`");
   }
   print(overview());

@@ -2,9 +2,11 @@
 
 #include "cli/command.h"
 #include "cli/messages.h"
+#include "cli/recording.h"
 #include "cli/show_plan.h"
 #include "launch/attachment.h"
 #include "launch/copies.h"
+#include "monitor/recording.h"
 
 namespace gpuseat::cli {
 namespace {
@@ -15,6 +17,8 @@ constexpr auto kOptions = std::to_array<OptionSpec>({
     {"dry-run", "", "show the seat and start nothing", OptionSpec::kFlagOnly},
     {"json", "", "with --dry-run: as JSON", OptionSpec::kFlagOnly},
     {"explain", "", "with --dry-run: with the reasons", OptionSpec::kFlagOnly},
+    config::kReportOption,
+    config::kReportIntervalOption,
 });
 
 int run(const Invocation& call) {
@@ -27,6 +31,8 @@ int run(const Invocation& call) {
   if (!dry && call.operands.empty())
     throw Error("no program is named", "write it after --, as in `gpuseat run -- ./app`");
 
+  const auto recording = record_request(call, "run", call.operands);
+
   launch::Launch launch =
       launch::prepare(options, call.env, dry ? launch::Purpose::kDryRun : launch::Purpose::kRun);
   const std::optional<int> own_rank = launch.plan.allocation.own_rank;
@@ -37,6 +43,9 @@ int run(const Invocation& call) {
   }
   launch::attach(launch, ranks);
   say_warnings(launch.plan);
+  if (recording)
+    monitor::add_to_recording(monitor::join_recording(launch, *recording),
+                              monitor::seat_lines(launch.plan, ranks));
   const launch::Warn warn = [&](const std::string& text) {
     say_once("warning", text, options.runtime_parent);
   };

@@ -70,6 +70,13 @@ namespace config {
 inline constexpr const char* kDefaultRuntimeParent =
     "/tmp";  // TMPDIR can be long, shared, or different for each launch
 
+/// These belong to `run` and `batch`.
+inline constexpr OptionSpec kReportOption{
+    "report", "DIR", "record what the GPUs do, for `gpuseat report DIR`", OptionSpec::kNotInFiles};
+inline constexpr OptionSpec kReportIntervalOption{"report-interval", "SECONDS",
+                                                  "between samples (default: from 0.5, growing to 10)",
+                                                  OptionSpec::kNotInFiles};
+
 /// The options that `run` and `plan` share.
 OptionSpecs seat_options();
 Options read_options(const Settings& settings);

@@ -96,6 +96,14 @@ double Setting::as_seconds() const {
   return *seconds;
 }
 
+double Setting::as_interval() const {
+  const auto bare = to_double(trim(text()));
+  const double seconds = bare ? *bare : as_seconds();
+  if (seconds < 0.1 || seconds > 3600)
+    throw refuse("is not a usable interval", "give from 0.1 to 3600 seconds");
+  return seconds;
+}
+
 void Settings::offer(const std::string& name, Setting setting) {
   const Setting* present = find(name);
   if (present == nullptr || setting.level < present->level) settings_[name] = std::move(setting);

@@ -18,7 +18,7 @@ struct OptionSpec {
 
   std::string_view name;
   std::string_view value;  ///< a word for the help, or choices such as "own|all|keep"; empty for a switch
-  std::string_view help;
+  std::string_view help;   ///< empty for an option that only gpuseat itself passes
   Reach reach = kEverywhere;
   char letter = 0;
 };
@@ -48,6 +48,8 @@ struct Setting {
   [[nodiscard]] std::int64_t as_mebibytes() const;
   /// From "90s", "1h30m", "2d", "HH:MM:SS" or "D-HH:MM:SS".
   [[nodiscard]] double as_seconds() const;
+  /// The same or a bare number of seconds, from a tenth of a second to an hour.
+  [[nodiscard]] double as_interval() const;
 };
 
 /// For each option, the value from the strongest place that gives one.

@@ -17,8 +17,9 @@ std::string chosen_file(const Settings& settings, std::string_view option, const
 }
 
 Strings site_places() {
-  const std::string program = os::own_executable();
-  return {program.substr(0, program.rfind('/')) + "/../etc/gpuseat/site.toml", "/etc/gpuseat/site.toml"};
+  Strings places = site_directories();
+  for (std::string& place : places) place += "/site.toml";
+  return places;
 }
 
 void add_file(const std::string& path, Level level, Settings& settings, std::vector<TableEntry>& tables) {
@@ -43,6 +44,8 @@ void add_file(const std::string& path, Level level, Settings& settings, std::vec
 }
 
 }  // namespace
+
+Strings site_directories() { return {os::own_prefix() + "/etc/gpuseat", "/etc/gpuseat"}; }
 
 std::string normal_key(std::string_view key) {
   std::string name = lower(key);

@@ -23,4 +23,7 @@ std::vector<TableEntry> add_files(Settings& settings, const Environment& env);
 /// A key as options are named: in lower case, with hyphens.
 std::string normal_key(std::string_view key);
 
+/// Where a site keeps its files: beside this installation, then the system's place.
+Strings site_directories();
+
 }  // namespace gpuseat::config

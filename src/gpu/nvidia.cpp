@@ -1,51 +1,13 @@
 #include "gpu/nvidia.h"
 
-#include <dlfcn.h>
-
 #include <memory>
 
 #include "base/text.h"
-#include "gpu/nvml_api.h"
+#include "gpu/nvml_library.h"
 #include "os/files.h"
 
 namespace gpuseat::gpu {
 namespace {
-
-/// Older drivers lack some functions; a missing one fails like any other call.
-template <typename Function, typename... Args>
-bool call(Function* function, Args... arguments) {
-  return function != nullptr && function(arguments...) == nvml::kSuccess;
-}
-
-struct CloseLibrary {
-  void operator()(void* handle) const { ::dlclose(handle); }
-};
-
-class Library {
- public:
-  // The name without ".1" can find the toolkit's stub.
-  Library() : handle_(::dlopen("libnvidia-ml.so.1", RTLD_NOW | RTLD_LOCAL)) {
-    if (!handle_) return;
-#define GPUSEAT_NVML_LOAD(member, symbol, ...) \
-  api_.member = reinterpret_cast<decltype(api_.member)>(::dlsym(handle_.get(), #symbol));
-    GPUSEAT_NVML_FUNCTIONS(GPUSEAT_NVML_LOAD)
-#undef GPUSEAT_NVML_LOAD
-    ready_ = call(api_.init);
-  }
-  Library(const Library&) = delete;
-  Library& operator=(const Library&) = delete;
-  ~Library() {
-    if (ready_) call(api_.shutdown);
-  }
-
-  [[nodiscard]] bool ready() const { return ready_; }
-  [[nodiscard]] const nvml::Functions& api() const { return api_; }
-
- private:
-  std::unique_ptr<void, CloseLibrary> handle_;
-  nvml::Functions api_;
-  bool ready_ = false;
-};
 
 std::string text_of(nvml::Return (*function)(nvml::Device, char*, unsigned), nvml::Device device) {
   std::array<char, nvml::kTextSize + 1> text{};
@@ -111,11 +73,20 @@ std::optional<NvmlReport> query_nvml() {
   if (!library.ready() || !call(library.api().count, &count)) return std::nullopt;
   NvmlReport report;
   call(library.api().cuda_version, &report.cuda_version);
+  std::array<char, nvml::kTextSize + 1> version{};
+  if (call(library.api().driver_version, version.data(), nvml::kTextSize))
+    report.driver_version = version.data();
   for (unsigned index = 0; index < count; ++index) {
     nvml::Device device = nullptr;
     if (call(library.api().by_index, index, &device)) report.cards.push_back(describe(library.api(), device));
   }
   return report;
+}
+
+std::optional<DriverFailure> driver_failure() {
+  const Library library;
+  if (library.ready()) return std::nullopt;
+  return DriverFailure{failure_text(library.status()), library.status() == nvml::kVersionMismatch};
 }
 
 struct MemoryGauge::Loaded {

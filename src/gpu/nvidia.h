@@ -33,10 +33,19 @@ struct NvidiaCard {
 struct NvmlReport {
   int cuda_version = 0;  ///< 13000 is CUDA 13.0
   std::vector<NvidiaCard> cards;
+  std::string driver_version = {};
 };
 
 /// The cards that this process may use, or nothing without a working driver. Creates no CUDA context.
 std::optional<NvmlReport> query_nvml();
+
+struct DriverFailure {
+  std::string cause;
+  bool versions_differ = false;
+};
+
+/// Why NVML does not start, if it does not.
+std::optional<DriverFailure> driver_failure();
 
 struct Memory {
   std::int64_t total_mib = 0;

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "launch/attachment.h"
+#include "launch/share_records.h"
 #include "mps/control.h"
 #include "mps/survey.h"
 #include "placement/gpu_selection.h"
@@ -125,6 +126,7 @@ Launch prepare(const Options& options, const Environment& env, Purpose purpose) 
   launch.who.rank = settle_rank(launch, options, purpose);
 
   Node node = find_node(launch, options, purpose);
+  apply_share_records(node, env);
   Remarks remarks;
   MpsFacts mps = find_mps(launch, node, options, purpose, remarks);
   launch.plan = decide(std::move(node), {around, launch.job, launch.who, options}, std::move(mps),

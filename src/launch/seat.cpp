@@ -70,6 +70,7 @@ Environment program_environment(const Launch& launch, int rank, const std::strin
   env.apply({{"GPUSEAT_RANKS", std::nullopt},
              {"GPUSEAT_LOCAL_RANK", std::nullopt},
              {"GPUSEAT_LOCAL_SIZE", std::nullopt},
+             {"GPUSEAT_REPORT", std::nullopt},
              {rank::kSeatLaunchVariable, launch.who.mark}});
   return env;
 }

@@ -122,9 +122,13 @@ void Keepers::spawn(const DaemonSpec& daemon) const {
               "name a node-local directory with GPUSEAT_RUNTIME_DIR");
 }
 
+Strings Keepers::stale() const {
+  return filtered(directories(),
+                  [](const std::string& directory) { return !os::has_listener(keeper_socket(directory)); });
+}
+
 void Keepers::sweep_locked() const {
-  for (const std::string& directory : directories()) {
-    if (os::has_listener(keeper_socket(directory))) continue;
+  for (const std::string& directory : stale()) {
     if (const auto orphan = daemon_process(directory)) {
       spawn({directory, orphan->env.get("CUDA_VISIBLE_DEVICES"), orphan->env.get(kLogVariable), {}});
     } else {

@@ -74,6 +74,8 @@ class Keepers {
   /// Takes back this process's joins, and returns once the daemon has stopped or is known to be needed still.
   void leave(const std::string& directory) const;
 
+  /// The directories that killed keepers left.
+  [[nodiscard]] Strings stale() const;
   /// Clears away what killed keepers left. A daemon that outlived its keeper gets a new one to stop it.
   void sweep() const;
 

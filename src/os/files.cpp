@@ -136,4 +136,10 @@ std::string host_name() {
 
 std::string own_executable() { return fs::read_symlink("/proc/self/exe"); }
 
+std::string own_prefix() {
+  const std::string program = own_executable();
+  const std::string directory = program.substr(0, program.rfind('/'));
+  return directory.substr(0, directory.rfind('/'));
+}
+
 }  // namespace gpuseat::os

@@ -41,5 +41,7 @@ std::optional<std::string> find_program(std::string_view name, std::string_view 
 
 std::string host_name();
 std::string own_executable();
+/// The directory above the one that holds this program.
+std::string own_prefix();
 
 }  // namespace gpuseat::os

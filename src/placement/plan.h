@@ -25,6 +25,11 @@ struct Seat {
   [[nodiscard]] std::string cpu_list() const;
 };
 
+struct RankedSeat {
+  int rank = 0;
+  Seat seat;
+};
+
 /// An MPS daemon that some seats attach to.
 struct Daemon {
   Ints gpus;    ///< in the order in which its clients count them

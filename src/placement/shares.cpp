@@ -17,8 +17,26 @@ struct SafeShares {
   std::string why;
 };
 
+int nearest(const Ints& shares, double wanted) {
+  return *std::min_element(shares.begin(), shares.end(), [&](int one, int other) {
+    return std::abs(one - wanted) < std::abs(other - wanted);
+  });
+}
+
+/// The accepted shares that are nearest to a whole, a half, a quarter and an eighth.
+Ints steps_within(const IdSet& accepted) {
+  Ints steps;
+  for (const int step : {100, 50, 25, 13}) intern(steps, nearest(accepted.ids(), step));
+  return steps;
+}
+
 SafeShares safe_shares(const Gpu& gpu) {
   const IdSet whole = IdSet::range(100, 100);
+  if (gpu.verified_shares) {
+    IdSet accepted = *gpu.verified_shares;
+    accepted |= whole;
+    return {accepted, steps_within(accepted), "by `gpuseat bench shares` it is among the shares that"};
+  }
   if (gpu.capability_major == 0)
     return {whole, {100}, "this card cannot be identified, and on Hopper most shares"};
   if (gpu.capability_major != kHopper) {
@@ -34,12 +52,6 @@ SafeShares safe_shares(const Gpu& gpu) {
           "on Hopper it is among the shares that"};
 }
 
-int nearest(const Ints& shares, double wanted) {
-  return *std::min_element(shares.begin(), shares.end(), [&](int one, int other) {
-    return std::abs(one - wanted) < std::abs(other - wanted);
-  });
-}
-
 }  // namespace
 
 bool share_is_safe(const Gpu& gpu, double percent) {
@@ -48,26 +60,30 @@ bool share_is_safe(const Gpu& gpu, double percent) {
          accepted.has(static_cast<int>(std::ceil(percent)));
 }
 
-void require_safe_share(const Gpu& gpu, double percent, const std::string& source) {
+std::optional<Objection> object_to_share(const Gpu& gpu, double percent, const std::string& source) {
   if (percent < 1 || percent > 100)
-    throw Error(source + " is out of range", "give a percentage from 1 to 100");
-  if (share_is_safe(gpu, percent)) return;
+    return Objection{source + " is out of range", "give a percentage from 1 to 100"};
+  if (share_is_safe(gpu, percent)) return std::nullopt;
   const SafeShares safe = safe_shares(gpu);
-  const std::string others = safe.usual.size() == 1 ? ""
+  const std::string others = safe.usual.size() == 1 ? " (`gpuseat bench shares` can verify more)"
                                                     : sformat(" (verified: {}; the usual ones are {})",
                                                               safe.accepted.list(), join(safe.usual, ", "));
-  throw Error(
+  return Objection{
       sformat("{} is not verified for GPU {}: {} can make half-precision matrix products silently wrong",
               source, gpu.label(), safe.why),
-      sformat("the nearest safe share is {}{}, or pass --share-unchecked",
-              nearest(safe.accepted.ids(), percent), others));
+      sformat("the nearest safe share is {}{}", nearest(safe.accepted.ids(), percent), others)};
+}
+
+void require_safe_share(const Gpu& gpu, double percent, const std::string& source) {
+  const auto objection = object_to_share(gpu, percent, source);
+  if (!objection) return;
+  const bool possible = percent >= 1 && percent <= 100;
+  throw Error(objection->cause, objection->remedy + (possible ? ", or pass --share-unchecked" : ""));
 }
 
 int automatic_share(const Gpu& gpu, int clients) { return nearest(safe_shares(gpu).usual, 200.0 / clients); }
 
-Ints candidate_shares(const Gpu& gpu) {
-  return filtered(Ints{100, 50, 25, 13}, [&](int share) { return share_is_safe(gpu, share); });
-}
+Ints candidate_shares(const Gpu& gpu) { return steps_within(safe_shares(gpu).accepted); }
 
 std::string profile_warning(const Plan& plan, const std::optional<Profile>& profile) {
   for (const int at : plan.allocation.gpus.positions()) {

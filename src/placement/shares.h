@@ -10,7 +10,14 @@ namespace gpuseat::placement {
 
 bool share_is_safe(const Gpu& gpu, double percent);
 
-/// Throws unless the share is safe. `source` says where it came from, as in "--share 33".
+struct Objection {
+  std::string cause;
+  std::string remedy;
+};
+
+/// Nothing if the share is safe. `source` says where it came from, as in "--share 33".
+std::optional<Objection> object_to_share(const Gpu& gpu, double percent, const std::string& source);
+/// Throws the objection, if there is one.
 void require_safe_share(const Gpu& gpu, double percent, const std::string& source);
 
 /// The usual share that is nearest to 200 / clients.

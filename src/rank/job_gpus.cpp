@@ -69,12 +69,15 @@ class GpuFinder {
     result.promised_by = promise();
     if (owned_.empty()) {
       result.absence = absence();
-      return found;
+    } else {
+      note_handed(result);
+      explain(result);
     }
-    note_handed(result);
-    explain(result);
+    found.faults = faults_;
     return found;
   }
+
+  [[nodiscard]] bool can_open_any() const { return !open_.empty(); }
 
  private:
   [[nodiscard]] bool fenced() const { return open_.size() < cards_.size(); }
@@ -209,7 +212,7 @@ class GpuFinder {
   }
 
   void check_mask() {
-    if (!mask_ || open_.empty() || asker_.options.gpus_per_rank == 0) return;
+    if (!mask_ || asker_.options.gpus_per_rank == 0) return;
     if (!mask_->bad_entry.empty()) {
       const bool stacks = vendor_ == Vendor::kAmd && mask_->variable != mask_variable(vendor_) &&
                           env_.has(mask_variable(vendor_));
@@ -218,8 +221,7 @@ class GpuFinder {
                   stacks ? "of those that ROCR_VISIBLE_DEVICES leaves" : "that this process can open");
       const std::string remedy = stacks ? "set ROCR_VISIBLE_DEVICES alone"
                                         : "correct or unset it; `gpuseat plan` without it lists the GPUs";
-      if (owned_.empty()) throw Error(cause, remedy);
-      remarks_.warnings.push_back(sformat("{} and ends the list; {}", cause, remedy));
+      faults_.push_back({GpuFault::kBadMask, owned_.empty() ? cause : cause + " and ends the list", remedy});
     }
     const auto unlike = [&](const OwnedGpu& gpu) {
       const Gpu& first = node_.gpus[open_.front().at];
@@ -227,10 +229,9 @@ class GpuFinder {
     };
     if (vendor_ == Vendor::kNvidia && mask_->numeric && owned_.size() < open_.size() &&
         env_.get("CUDA_DEVICE_ORDER") != "PCI_BUS_ID" && std::any_of(open_.begin(), open_.end(), unlike)) {
-      remarks_.warnings.push_back(
-          sformat("{} is ambiguous among unlike cards, and is read in PCI order; export "
-                  "CUDA_DEVICE_ORDER=PCI_BUS_ID or use UUIDs",
-                  shown_mask()));
+      faults_.push_back({GpuFault::kAmbiguousOrder,
+                         shown_mask() + " is ambiguous among unlike cards, and is read in PCI order",
+                         "export CUDA_DEVICE_ORDER=PCI_BUS_ID or use UUIDs"});
     }
     if (std::any_of(owned_.begin(), owned_.end(),
                     [&](const OwnedGpu& gpu) { return node_.gpus[gpu.at].index < 0; })) {
@@ -277,9 +278,10 @@ class GpuFinder {
       result.handed_of = length(cards_);
     result.handed_apart = result.handed_of == own * who.size && slurm_ && slurm_->hands_apart();
     if (result.handed_of && slurm_ && fenced() && length(open_) < *result.handed_of) {
-      remarks_.warnings.emplace_back(
-          "Slurm fences each rank off from its neighbours' GPUs, which breaks CUDA IPC and GPU-aware MPI; "
-          "use --gpus-per-node=N --gpu-bind=none, or --gres-flags=allow-task-sharing");
+      faults_.push_back(
+          {GpuFault::kFenced,
+           "Slurm fences each rank off from its neighbours' GPUs, which breaks CUDA IPC and GPU-aware MPI",
+           "use --gpus-per-node=N --gpu-bind=none, or --gres-flags=allow-task-sharing"});
     }
     const std::int64_t per_task = env_.number("SLURM_GPUS_PER_TASK").value_or(0);
     if (slurm_ && who.size > 1 && !who.has(Launcher::kSlurmTasks) && !asker_.job.step.empty() &&
@@ -311,13 +313,27 @@ class GpuFinder {
   OwnedGpus owned_;
   std::optional<MaskReading> mask_;
   std::optional<SlurmGpus> slurm_;
+  std::vector<GpuFault> faults_;
 };
 
 }  // namespace
 
+JobGpus examine_job_gpus(Node& node, const Asker& asker, const std::optional<std::string>& daemon_mask,
+                         Remarks& remarks) {
+  return GpuFinder(node, asker, remarks).find(daemon_mask);
+}
+
 JobGpus find_job_gpus(Node& node, const Asker& asker, const std::optional<std::string>& daemon_mask,
                       Remarks& remarks) {
-  return GpuFinder(node, asker, remarks).find(daemon_mask);
+  GpuFinder finder(node, asker, remarks);
+  JobGpus found = finder.find(daemon_mask);
+  for (const auto& [kind, cause, remedy] : found.faults) {
+    // With no GPU to name, their absence is the thing to say.
+    if (kind == GpuFault::kBadMask && !finder.can_open_any()) continue;
+    if (kind == GpuFault::kBadMask && found.allocation.gpus.empty()) throw Error(cause, remedy);
+    remarks.warnings.push_back(sformat("{}; {}", cause, remedy));
+  }
+  return found;
 }
 
 }  // namespace gpuseat::rank

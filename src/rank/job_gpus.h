@@ -17,8 +17,17 @@ struct Asker {
   const Options& options;
 };
 
+struct GpuFault {
+  enum Kind { kBadMask, kAmbiguousOrder, kFenced };
+
+  Kind kind = kBadMask;
+  std::string cause;
+  std::string remedy;
+};
+
 struct JobGpus {
   GpuAllocation allocation;
+  std::vector<GpuFault> faults;
   /// The GPUs of the MPS daemon whose mask was given, in the order in which its clients count them.
   std::optional<Ints> daemon_gpus;
 };
@@ -27,5 +36,9 @@ struct JobGpus {
 /// `daemon_mask` is the mask of a running MPS daemon that the program would attach to, which renumbers GPUs.
 JobGpus find_job_gpus(Node& node, const Asker& asker, const std::optional<std::string>& daemon_mask,
                       Remarks& remarks);
+
+/// The same, but its faults are only listed, where find_job_gpus() warns of them or throws.
+JobGpus examine_job_gpus(Node& node, const Asker& asker, const std::optional<std::string>& daemon_mask,
+                         Remarks& remarks);
 
 }  // namespace gpuseat::rank

@@ -36,16 +36,6 @@ Json task_json(const Journal& journal, int task) {
           {"log", began ? Json(journal.log_path(task, state.id)) : Json()}};
 }
 
-/// A spreadsheet takes a cell that begins with one of these for a formula, even in quotes.
-std::string csv_cell(const Json& value) {
-  if (!value.is_string()) return value.is_null() ? "" : value.dump();
-  std::string text = value.get<std::string>();
-  if (!text.empty() && (contains("\t\r\n", text.substr(0, 1)) || trim(text).find_first_of("=+-@") == 0))
-    text.insert(0, "'");
-  return text.find_first_of(",;\t\"\r\n") == std::string::npos ? text
-                                                               : "\"" + replaced(text, "\"", "\"\"") + "\"";
-}
-
 void write_rows(const Journal& journal, std::string text, const Writer& write,
                 const std::function<std::string(int)>& row) {
   for (int task = 0; task < journal.tasks().size(); ++task) {

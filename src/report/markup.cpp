@@ -1,13 +1,12 @@
 #include "report/markup.h"
 
-#include "report/json.h"
 #include "report/table.h"
 
 namespace gpuseat::report {
 
 std::string escaped(std::string_view text) {
   std::string result;
-  for (const char letter : Json::parse(dump(printable(text))).get<std::string>()) {
+  for (const char letter : printable(text)) {
     result += contains("<>&\"'", std::string(1, letter)) ? sformat("&#{};", +letter) : std::string(1, letter);
   }
   return result;

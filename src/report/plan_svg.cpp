@@ -65,10 +65,10 @@ std::vector<Domain> domains_of(const Node& node) {
 
 class Picture {
  public:
-  Picture(const Plan& plan, const Ints& ranks) : plan_(plan), ranks_(ranks) {}
+  Picture(const Node& node, const std::vector<RankedSeat>& seats) : node_(node), seats_(seats) {}
 
-  std::string draw() {
-    const std::vector<Domain> domains = domains_of(plan_.node);
+  std::string draw(const std::string& summary) {
+    const std::vector<Domain> domains = domains_of(node_);
     const int columns = std::clamp(length(domains), 1, 2);
     int top = 3 * kMargin;
     for (int first = 0; first < length(domains); first += columns) {
@@ -79,7 +79,7 @@ class Picture {
         draw_domain(domains[i], kMargin + (i - first) * (kBoxWidth + kMargin), top, height);
       top += height + kMargin;
     }
-    const std::string summary = plan_summary(plan_, ranks_);
+
     const int width = std::max(columns * (kBoxWidth + kMargin) + kMargin, length(summary) * 10);
     const int height = top + kLine + 4;
     return svg_document(
@@ -100,15 +100,20 @@ class Picture {
   }
 
   void draw_core(const Core& core, int x, int y) {
-    const Ints users =
-        filtered(ranks_, [&](int rank) { return plan_.seats[rank].cpus.intersects(core.cpus); });
+    Ints users;
+    const Seat* first = nullptr;
+    for (const auto& [rank, seat] : seats_) {
+      if (!seat.cpus.intersects(core.cpus)) continue;
+      users.push_back(rank);
+      if (first == nullptr) first = &seat;
+    }
     const std::string tip =
         sformat("CPUs {}{}", core.cpus.list(), users.empty() ? "" : ": rank " + join(users, ","));
-    if (users.empty()) {
+    if (first == nullptr) {
       body_ += rectangle(x, y, kCell - 4, kCell - 4, kUnused, tip);
       return;
     }
-    const Seat& seat = plan_.seats[users.front()];
+    const Seat& seat = *first;
     body_ +=
         rectangle(x, y, kCell - 4, kCell - 4, colour(seat.gpus.empty() ? users.front() : seat.gpus.front()),
                   tip, !seat.near_cpus.intersects(core.cpus));
@@ -117,14 +122,17 @@ class Picture {
   }
 
   void draw_gpu(int at, int x, int y) {
-    const Gpu& gpu = plan_.node.gpus[at];
+    const Gpu& gpu = node_.gpus[at];
     IdSet users;
-    for (const int rank : ranks_) {
-      if (holds(plan_.seats[rank].gpus, at)) users.add(rank);
+    bool mps = false;
+    for (const auto& [rank, seat] : seats_) {
+      if (!holds(seat.gpus, at)) continue;
+      users.add(rank);
+      mps = mps || seat.daemon >= 0;
     }
     const std::string who =
         users.empty() ? "unused" : sformat("{} {}", users.count() == 1 ? "rank" : "ranks", users.list());
-    const bool mps = !users.empty() && plan_.seats[users.first()].daemon >= 0;
+
     body_ += rectangle(x, y, kGpuWidth - 4, kGpuHeight - 6, users.empty() ? kUnused : colour(at),
                        join({gpu.model, gpu.uuid, who}, " "));
     body_ +=
@@ -139,8 +147,7 @@ class Picture {
     body_ += text_at(x, top + kLine, domain.title, R"(font-weight="bold")");
     int y = top + kLine + 12;
     for (int i = 0; i < length(domain.cores); ++i) {
-      draw_core(plan_.node.cores[domain.cores[i]], x + i % kCoresPerRow * kCell,
-                y + i / kCoresPerRow * kCell);
+      draw_core(node_.cores[domain.cores[i]], x + i % kCoresPerRow * kCell, y + i / kCoresPerRow * kCell);
     }
     y += divide_up(length(domain.cores), kCoresPerRow) * kCell + 8;
     for (int i = 0; i < length(domain.gpus); ++i)
@@ -152,13 +159,21 @@ class Picture {
                                                            : join(domain.nics, ", ")));
   }
 
-  const Plan& plan_;
-  const Ints& ranks_;
+  const Node& node_;
+  const std::vector<RankedSeat>& seats_;
   std::string body_;
 };
 
 }  // namespace
 
-std::string plan_svg(const Plan& plan, const Ints& ranks) { return Picture(plan, ranks).draw(); }
+std::string seats_svg(const Node& node, const std::vector<RankedSeat>& seats, const std::string& title) {
+  return Picture(node, seats).draw(title);
+}
+
+std::string plan_svg(const Plan& plan, const Ints& ranks) {
+  std::vector<RankedSeat> seats;
+  for (const int rank : ranks) seats.push_back({rank, plan.seats[rank]});
+  return seats_svg(plan.node, seats, plan_summary(plan, ranks));
+}
 
 }  // namespace gpuseat::report

@@ -17,5 +17,6 @@ std::string plan_table(const Plan& plan, const Ints& ranks);
 std::string plan_reasons(const Plan& plan, const Ints& ranks, const Environment& env);
 std::string plan_json(const Plan& plan, const Ints& ranks, const Environment& env);
 std::string plan_svg(const Plan& plan, const Ints& ranks);
+std::string seats_svg(const Node& node, const std::vector<RankedSeat>& seats, const std::string& title);
 
 }  // namespace gpuseat::report

@@ -22,9 +22,6 @@ constexpr std::time_t kCacheSeconds = 60;  // compute modes and links can change
 constexpr int kRefused = 3;
 
 Node read_node(const Source& source) {
-  // hwloc's plugins are slow to load, and those for CUDA and OpenCL would open the cards.
-  ::setenv("HWLOC_PLUGINS_PATH", "", 1);  // NOLINT(concurrency-mt-unsafe): alone in a child
-  ::setenv("HWLOC_HIDE_ERRORS", "2", 1);  // NOLINT(concurrency-mt-unsafe)
   const bool live = source.file.empty();
   Node node = live ? read_this_machine() : read_xml_file(source.file);
   complete_gpus(node, source.ask_drivers ? ask_drivers() : DriverReports(),
@@ -79,28 +76,44 @@ void remove_old_caches(const os::RuntimeDirectory& runtime) {
   }
 }
 
-}  // namespace
-
-Node discover(const Source& source) {
+/// What `read` gives in a child process.
+std::string in_child(const Source& source, const std::function<std::string()>& read) {
   const os::Finished child = os::run_forked(
       [&](const os::Descriptor& output) {
         const os::Descriptor quiet = os::Descriptor::open("/dev/null", O_WRONLY);
         if (output.get() != STDERR_FILENO) ::dup2(quiet.get(), STDERR_FILENO);
+        // hwloc's plugins are slow to load, and those for CUDA and OpenCL would open the cards.
+        ::setenv("HWLOC_PLUGINS_PATH", "", 1);  // NOLINT(concurrency-mt-unsafe): alone in a child
+        ::setenv("HWLOC_HIDE_ERRORS", "2", 1);  // NOLINT(concurrency-mt-unsafe)
         try {
-          return output.write_all(encode(read_node(source))) ? 0 : 1;
+          return output.write_all(read()) ? 0 : 1;
         } catch (const Error& error) {
           return output.write_all(error.what()) ? kRefused : 1;
         }
       },
       os::Deadline(kDiscoveryPatience));
   if (child.status == kRefused) throw Error::relayed(child.output);
-  if (auto node = decode(child.output)) return std::move(*node);
+  if (child.status == 0) return child.output;
   if (!child.status)
     throw Error("the GPU driver or hwloc gave no answer in two minutes", "see whether `nvidia-smi` hangs");
   if (source.file.empty())
     throw Error("hwloc or the GPU driver crashed", "describe the node with --topology FILE");
   throw Error(sformat("the topology file {} is damaged: hwloc cannot load it", quoted(source.file)),
               kTopologyRemedy);
+}
+
+}  // namespace
+
+Node discover(const Source& source) {
+  auto node = decode(in_child(source, [&] { return encode(read_node(source)); }));
+  if (!node)
+    throw Error("the node's description was lost on its way from a child process",
+                "check that memory is free");
+  return std::move(*node);
+}
+
+std::string describe_as_xml(const Source& source, const Notes& notes) {
+  return in_child(source, [&] { return export_xml(source.file, notes); });
 }
 
 Node discover_cached(const Source& source, const os::RuntimeDirectory& runtime, const Environment& env,

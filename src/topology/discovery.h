@@ -21,4 +21,10 @@ Node discover(const Source& source);
 Node discover_cached(const Source& source, const os::RuntimeDirectory& runtime, const Environment& env,
                      const std::string& job);
 
+using Notes = std::vector<std::pair<std::string, std::string>>;
+
+/// hwloc's XML without serial numbers, network addresses and names, with notes whose names begin with
+/// "gpuseat".
+std::string describe_as_xml(const Source& source, const Notes& notes);
+
 }  // namespace gpuseat::topology

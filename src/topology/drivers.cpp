@@ -112,7 +112,10 @@ void complete_gpus(Node& node, const DriverReports& reports, Origin origin) {
     if (live)
       gpu.usable = reports.nvml ? listed != nullptr : reports.kernel_cards.empty() || driven != nullptr;
   }
-  if (node.nvml_answered) node.cuda_version = reports.nvml->cuda_version;
+  if (node.nvml_answered && reports.nvml) {
+    node.cuda_version = reports.nvml->cuda_version;
+    node.driver_version = reports.nvml->driver_version;
+  }
   if (live && nvidia_cards > 0 && !reports.nvml && reports.kernel_cards.empty()) {
     node.warnings.emplace_back(
         "this node has an NVIDIA card, but its driver does not answer; see `nvidia-smi`");

@@ -95,17 +95,15 @@ std::string in_hwloc_layout(std::string_view xml) {
   return plain.substr(std::min(plain.find("<topology"), plain.size()));
 }
 
-}  // namespace
-
-Node read_this_machine() {
-  const Topology topology = new_topology();
+Topology load_this_machine() {
+  Topology topology = new_topology();
   if (hwloc_topology_load(topology.get()) != 0) {
     throw Error("hwloc cannot read this machine: " + errno_text(errno), "describe it with --topology FILE");
   }
-  return to_node(topology.get());
+  return topology;
 }
 
-Node read_xml_file(const std::string& path) {
+Topology load_xml_file(const std::string& path) {
   const std::string xml =
       in_hwloc_layout(os::read_user_file(path, "topology file", kLargestFile, kTopologyRemedy));
   const auto refuse = [&](std::string_view why, const std::string& remedy = kTopologyRemedy) {
@@ -113,7 +111,7 @@ Node read_xml_file(const std::string& path) {
   };
   if (xml.empty()) throw refuse("is not hwloc XML");
   if (!contains(xml, "</topology>")) throw refuse("is cut short");
-  const Topology topology = new_topology();
+  Topology topology = new_topology();
   if (hwloc_topology_set_xmlbuffer(topology.get(), xml.c_str(), static_cast<int>(xml.size() + 1)) != 0 ||
       hwloc_topology_load(topology.get()) != 0) {
     if (xml.starts_with("<topology version=\"3")) {
@@ -122,7 +120,42 @@ Node read_xml_file(const std::string& path) {
     }
     throw refuse("is damaged: hwloc cannot load it");
   }
-  Node node = to_node(topology.get());
+  return topology;
+}
+
+/// Whether a line of hwloc's XML is free of what tells one machine or user from another.
+bool is_anonymous(std::string_view line) {
+  constexpr std::string_view kInfo = "<info name=\"";
+  constexpr std::string_view kKept =
+      "PCIVendor PCIDevice CPUVendor CPUModel GPUVendor GPUModel NVIDIAUUID AMDUUID CUDAMultiProcessors "
+      "Backend "
+      "OSRelease Architecture hwlocVersion";
+  line = trim(line);
+  if (!line.starts_with(kInfo)) return !line.starts_with("<userdata");
+  const std::string name(line.substr(kInfo.size(), line.find('"', kInfo.size()) - kInfo.size()));
+  return holds(words(kKept), name) || name.starts_with("gpuseat") ||
+         (name.starts_with("Port") && (name.ends_with("State") || name.ends_with("LID")));
+}
+
+}  // namespace
+
+std::string export_xml(const std::string& path, const Notes& notes) {
+  const Topology topology = path.empty() ? load_this_machine() : load_xml_file(path);
+  for (const auto& [name, value] : notes)
+    hwloc_obj_add_info(hwloc_get_root_obj(topology.get()), name.c_str(), value.c_str());
+  char* buffer = nullptr;
+  int size = 0;
+  if (hwloc_topology_export_xmlbuffer(topology.get(), &buffer, &size, 0) != 0)
+    throw Error("hwloc cannot write the topology", kTopologyRemedy);
+  const Strings lines = split(buffer, '\n');
+  hwloc_free_xmlbuffer(topology.get(), buffer);
+  return join(filtered(lines, is_anonymous), "\n");
+}
+
+Node read_this_machine() { return to_node(load_this_machine().get()); }
+
+Node read_xml_file(const std::string& path) {
+  Node node = to_node(load_xml_file(path).get());
   if (node.cores.empty()) {
     node.warnings.push_back(sformat("the topology file {} lists no cores, so ranks get GPUs only; {}",
                                     quoted(path), kTopologyRemedy));

@@ -46,6 +46,7 @@ struct Gpu {
   std::string part;  ///< "GI/CI" of a MIG instance, or the number of an Intel tile
   std::string card_uuid;
   int card_multiprocessors = 0;
+  std::optional<IdSet> verified_shares;  ///< by `gpuseat bench shares`, where it has run
 
   [[nodiscard]] bool is_mig() const { return uuid.starts_with("MIG-"); }
   /// "3", or "3:1/0" for a part, in messages and tables.
@@ -66,6 +67,7 @@ struct Node {
   Ints numa_ids;        ///< the rows and columns of numa_distances
   Ints numa_distances;  ///< relative latencies, row by row; empty when unknown
   int cuda_version = 0;
+  std::string driver_version;
   bool nvml_answered = false;
   Strings warnings;
 

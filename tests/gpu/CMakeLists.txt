@@ -1,8 +1,3 @@
-include(${PROJECT_SOURCE_DIR}/cmake/Cuda.cmake)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 gpuseat_cuda_program(allocate allocate.cu)
 gpuseat_cuda_program(ipc_exchange ipc_exchange.cu)
-if(TARGET CUDA::cublas)
-  gpuseat_cuda_program(half_products half_products.cu)
-  target_link_libraries(half_products PRIVATE CUDA::cublas)
-endif()

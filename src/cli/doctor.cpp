@@ -1,0 +1,39 @@
+#include <array>
+
+#include "cli/command.h"
+#include "cli/messages.h"
+#include "doctor/capture.h"
+#include "os/files.h"
+#include "report/doctor_views.h"
+
+namespace gpuseat::cli {
+namespace {
+
+constexpr auto kOptions = std::to_array<config::OptionSpec>({
+    {"json", "", "print JSON", config::OptionSpec::kFlagOnly},
+    {"capture", "FILE", "also save the topology and the relevant variables, for a bug report",
+     config::OptionSpec::kFlagOnly},
+});
+
+int examine(const Invocation& call) {
+  const doctor::Facts facts = doctor::gather_facts(config::read_options(call.settings), call.env);
+  const doctor::Findings findings = doctor::diagnose(facts);
+  if (const config::Setting* file = call.settings.find("capture"))
+    os::write_user_file(file->text(), doctor::capture(facts, findings, GPUSEAT_VERSION));
+  print(call.settings.is_on("json") ? report::doctor_json(facts, findings)
+                                    : report::doctor_text(facts, findings));
+  return !findings.empty() && findings.front().severity == doctor::Severity::kError ? 1 : 0;
+}
+
+constexpr Command kCommand{"doctor",
+                           "Check the node, the environment and the running processes",
+                           "[mpirun ...] gpuseat doctor [-n N] [OPTIONS]",
+                           kOptions,
+                           false,
+                           examine};
+
+}  // namespace
+
+const Command& doctor_command() { return kCommand; }
+
+}  // namespace gpuseat::cli

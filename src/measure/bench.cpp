@@ -1,0 +1,42 @@
+#include "measure/bench.h"
+
+#include "base/error.h"
+#include "placement/sharing.h"
+
+namespace gpuseat::measure {
+namespace {
+
+/// Whatever the settings say of sharing, the probes measure the plain card.
+Options plain(const Options& given) {
+  return {.gpus = given.gpus,
+          .exclude_gpus = given.exclude_gpus,
+          .vendor = VendorChoice::kNvidia,
+          .gpus_asked_by = "`gpuseat bench`",
+          .cpus = given.cpus,
+          .mps_timeout_seconds = given.mps_timeout_seconds,
+          .topology = given.topology,
+          .runtime_parent = given.runtime_parent};
+}
+
+Environment without_share(Environment env) {
+  env.apply({{placement::kShareVariable, std::nullopt}});
+  return env;
+}
+
+}  // namespace
+
+Bench::Bench(const Request& request)
+    : request_(request),
+      options_(plain(request.options)),
+      room_(options_, without_share(request.env)),
+      gpus_(room_.plan().allocation.gpus.positions()) {}
+
+const launch::Launch& Bench::seat(int processes, int gpus_each, MpsMode mps) {
+  Options options = options_;
+  options.gpus_per_rank = gpus_each;
+  options.mps = mps;
+  for (const std::string& warning : room_.arrange(processes, options)) request_.say("warning", warning);
+  return room_.launch();
+}
+
+}  // namespace gpuseat::measure

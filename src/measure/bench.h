@@ -1,0 +1,36 @@
+#pragma once
+
+#include "batch/room.h"
+
+namespace gpuseat::measure {
+
+struct Request {
+  Options options;
+  Environment env;
+  std::string probe_directory;
+  double seconds = 0.3;  ///< for each measurement
+  std::function<void(std::string_view kind, const std::string& text)> say;
+};
+
+/// The job's NVIDIA GPUs and its cores, for one measurement after another.
+class Bench {
+ public:
+  explicit Bench(const Request& request);
+
+  [[nodiscard]] const Node& node() const { return room_.plan().node; }
+  [[nodiscard]] const Ints& gpus() const { return gpus_; }
+  [[nodiscard]] int cores() const { return room_.cores(); }
+  [[nodiscard]] int client_limit() const { return room_.client_limit() * length(gpus_); }
+  [[nodiscard]] bool has_mps() const { return room_.plan().mps.control_program || room_.plan().mps.foreign; }
+
+  /// Seats for so many processes, with as many GPUs each. Their MPS daemons are ready.
+  const launch::Launch& seat(int processes, int gpus_each, MpsMode mps);
+
+ private:
+  const Request& request_;
+  Options options_;
+  batch::Room room_;
+  Ints gpus_;
+};
+
+}  // namespace gpuseat::measure

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "monitor/summary.h"
+
+namespace gpuseat::monitor {
+
+struct Advice {
+  std::string id;
+  std::string verdict;
+  std::string evidence;
+  std::string command;  ///< what to try, if there is something
+};
+
+/// The most pressing first. docs/watching.md lists the rules.
+std::vector<Advice> advise(const Summary& summary);
+
+}  // namespace gpuseat::monitor

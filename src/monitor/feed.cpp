@@ -1,0 +1,175 @@
+#include "monitor/feed.h"
+
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "base/error.h"
+#include "os/files.h"
+#include "os/spawn.h"
+
+namespace gpuseat::monitor {
+namespace {
+
+constexpr os::Milliseconds kSlurmPatience{30000};
+
+os::Deadline after(double seconds) {
+  return os::Deadline(os::Milliseconds(static_cast<long>(seconds * 1000)));
+}
+
+class LocalFeed : public Feed {
+ public:
+  LocalFeed(Watcher watcher, double interval)
+      : watcher_(std::move(watcher)), interval_(interval), due_(after(interval)) {}
+
+  std::optional<std::vector<Snapshot>> next(const os::Deadline& deadline) override {
+    ::poll(nullptr, 0, std::min(due_.left_ms(), deadline.left_ms()));
+    if (!due_.passed()) return std::nullopt;
+    due_ = after(interval_);
+    return std::vector{watcher_.look()};
+  }
+
+ private:
+  Watcher watcher_;
+  double interval_;
+  os::Deadline due_;
+};
+
+struct RunningJob {
+  std::string id;  ///< a plain number, also for a task of an array
+  int nodes = 1;
+};
+
+/// srun would wait for a job that is pending.
+RunningJob find_running_job(const std::string& job, const Environment& env) {
+  if (!os::find_program("squeue", env.get("PATH")) || !os::find_program("srun", env.get("PATH"))) {
+    throw Error("--job needs Slurm, and its squeue and srun are not on PATH",
+                "under another scheduler, run `gpuseat top` on the job's node");
+  }
+  const os::Finished answer = os::run_helper(
+      {{"squeue", "--noheader", "--format=%T %D %A", "--jobs=" + job}, env}, os::Deadline(kSlurmPatience));
+  const Strings fields = words(answer.output);
+  if (answer.status != 0 || fields.size() != 3) {
+    throw Error(sformat("Slurm knows no single job {}{}", quoted(job),
+                        answer.status == 0 ? "" : sformat(" ({})", trim(answer.output))),
+                "see `squeue --me`");
+  }
+  if (fields[0] != "RUNNING")
+    throw Error(sformat("job {} is {}, not running", job, lower(fields[0])), "see `squeue --me`");
+  return {fields[2], to_int(fields[1]).value_or(1)};
+}
+
+class JobFeed : public Feed {
+ public:
+  JobFeed(const std::string& job, const Strings& arguments, double interval, Environment env)
+      : job_(job), interval_(interval) {
+    // Those of another job would be taken as options.
+    const auto configuration = env.find("SLURM_CONF");
+    env.remove_starting_with("SLURM_");
+    env.remove_starting_with("SRUN_");
+    env.apply({{"SLURM_CONF", configuration}, {"CUDA_VISIBLE_DEVICES", std::nullopt}});
+    const RunningJob running = find_running_job(job, env);
+    nodes_ = running.nodes;
+    Strings command{"srun",
+                    "--jobid=" + running.id,
+                    "--overlap",
+                    "--whole",
+                    "--nodes=" + std::to_string(nodes_),
+                    "--ntasks=" + std::to_string(nodes_),
+                    "--ntasks-per-node=1",
+                    "--cpus-per-task=1",
+                    "--gpu-bind=none",
+                    "--mpi=none",
+                    "--kill-on-bad-exit=0",
+                    "--job-name=gpuseat-top",
+                    os::own_executable()};
+    append(command, arguments);
+    os::Pipe pipe = os::make_pipe();
+    srun_ = os::fork_child([&] {
+      ::setsid();
+      ::prctl(PR_SET_PDEATHSIG, SIGTERM);
+      os::keep_only_descriptors({-1, pipe.write_end.get(), pipe.write_end.get()});
+      os::reset_signals();
+      return os::execute(command, env);
+    });
+    output_ = std::move(pipe.read_end);
+  }
+
+  JobFeed(const JobFeed&) = delete;
+  JobFeed& operator=(const JobFeed&) = delete;
+
+  ~JobFeed() override {
+    ::kill(srun_, SIGTERM);
+    if (output_.read_until_closed(after(5))) ::waitpid(srun_, nullptr, 0);
+  }
+
+  std::optional<std::vector<Snapshot>> next(const os::Deadline& deadline) override {
+    while (!round_is_over()) {
+      const int wait =
+          std::min(deadline.left_ms(), heard_.empty() ? deadline.left_ms() : laggards_due_.left_ms());
+      if (output_.wait_readable(os::Deadline(os::Milliseconds(wait)))) listen();
+      if (ended_ || (deadline.passed() && !round_is_over())) return std::nullopt;
+    }
+    std::vector<Snapshot> snapshots;
+    for (const auto& [host, snapshot] : latest_) {
+      const bool silent = snapshot.time < newest_ - 3 * interval_ - 2 && !holds(heard_, host);
+      snapshots.push_back(silent ? Snapshot{host, snapshot.time, {}, "this node no longer answers"}
+                                 : snapshot);
+    }
+    heard_.clear();
+    return snapshots;
+  }
+
+  [[nodiscard]] bool ended() const override { return ended_; }
+
+ private:
+  [[nodiscard]] bool round_is_over() const {
+    return length(heard_) >= nodes_ || (!heard_.empty() && laggards_due_.passed());
+  }
+
+  void listen() {
+    std::array<char, 65536> buffer{};
+    const ssize_t size = ::read(output_.get(), buffer.data(), buffer.size());
+    if (size < 0) return;
+    ended_ = size == 0;
+    relay_.add({buffer.data(), static_cast<std::size_t>(size)});
+    for (Snapshot& snapshot : relay_.take()) {
+      if (heard_.empty()) laggards_due_ = after(latest_.empty() ? 10 : interval_ + 0.5);
+      intern(heard_, snapshot.host);
+      newest_ = std::max(newest_, snapshot.time);
+      latest_[snapshot.host] = std::move(snapshot);
+    }
+    if (ended_ && latest_.empty()) {
+      throw Error(sformat("srun cannot show job {}: {}", job_, join(relay_.other_lines(), " / ")),
+                  "the job must be yours, and gpuseat must have the same path on its nodes");
+    }
+  }
+
+  std::string job_;
+  double interval_;
+  int nodes_ = 1;
+  pid_t srun_ = 0;
+  os::Descriptor output_;
+  Relay relay_;
+  std::map<std::string, Snapshot> latest_;
+  Strings heard_;  ///< in this round
+  os::Deadline laggards_due_ = after(0);
+  double newest_ = 0;
+  bool ended_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Feed> local_feed(Watcher watcher, double interval) {
+  return std::make_unique<LocalFeed>(std::move(watcher), interval);
+}
+
+std::unique_ptr<Feed> job_feed(const std::string& job, const Strings& arguments, double interval,
+                               const Environment& env) {
+  return std::make_unique<JobFeed>(job, arguments, interval, env);
+}
+
+}  // namespace gpuseat::monitor

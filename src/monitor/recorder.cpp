@@ -1,0 +1,214 @@
+#include "monitor/recorder.h"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <csignal>
+#include <ctime>
+
+#include "base/error.h"
+#include "monitor/meters.h"
+#include "monitor/recording.h"
+#include "os/binding.h"
+#include "os/files.h"
+#include "os/runtime_directory.h"
+#include "os/spawn.h"
+#include "topology/node_members.h"
+
+namespace gpuseat::monitor {
+
+struct Orders {
+  Node node;
+  Ints gpus;
+  double start = 0;
+  std::optional<double> interval;
+  std::string runtime_parent;
+  std::string name;  ///< of the recording
+};
+
+void members(auto& archive, Orders& orders) {
+  auto& [node, gpus, start, interval, runtime_parent, name] = orders;
+  archive(node, gpus, start, interval, runtime_parent, name);
+}
+
+namespace {
+
+constexpr const char* kRoll = "recorders";
+constexpr double kFirstInterval = 0.5;
+constexpr double kLastInterval = 10;
+/// A slow driver makes samples rarer, not the recorder busier than this part of a core.
+constexpr double kMostLoad = 0.005;
+constexpr std::size_t kMostNames = 20;
+
+struct Member {
+  std::string launch;
+  os::ProcessId process;
+  std::string name;
+};
+
+Member member_in(const std::string& line) {
+  const Strings fields = words(line);
+  if (fields.size() != 4) return {};
+  return {fields[0], {to_int(fields[1]).value_or(0), to_uint64(fields[2]).value_or(0)}, fields[3]};
+}
+
+/// In a scheduler's job, a GPU that the options left out is paid for and idle.
+Ints gpus_to_record(const launch::Launch& launch) {
+  const bool scheduled = launch.job.scheduler != rank::Scheduler::kNone && !launch.who.inside_seat;
+  return (scheduled ? GpuAllocation{launch.plan.job_gpus} : launch.plan.allocation.gpus).positions();
+}
+
+/// Ranks that are fenced off from each other's GPUs each need a recorder.
+std::string launch_key(const launch::Launch& launch, const std::string& directory) {
+  const auto tag =
+      launch.who.launcher == nullptr ? std::nullopt : rank::launch_tag(rank::look_around(launch.env));
+  const os::ProcessId own = os::own_process();
+  return digest(sformat("{} {} {}", tag ? tag->launch : sformat("{} {}", own.pid, own.started), directory,
+                        launch.plan.node.gpu_labels(gpus_to_record(launch))));
+}
+
+std::string start_recorder(const launch::Launch& launch, const RecordRequest& request) {
+  const Plan& plan = launch.plan;
+  const double start = wall_time();
+  const Orders orders{plan.node,
+                      gpus_to_record(launch),
+                      start,
+                      request.interval,
+                      os::absolute_path(plan.options.runtime_parent),
+                      sformat("{}-{:.0f}-{}{}", replaced(replaced(launch.host, "/", "_"), " ", "_"),
+                              start * 1000, ::getpid(), kRecordingSuffix)};
+  const Heading heading{start,
+                        launch.host,
+                        rank::find_world(launch.who, launch.env).launch,
+                        launch.job.name(),
+                        request.kind,
+                        shell_line(request.command)};
+  const os::Descriptor file = os::make_directories(request.directory)
+                                  ? os::Descriptor::open(request.directory + "/" + orders.name,
+                                                         O_WRONLY | O_CREAT | O_EXCL | O_APPEND, 0666)
+                                  : os::Descriptor();
+  if (!file || !file.write_all(heading_lines(heading, plan.node, orders.gpus))) {
+    throw Error(sformat("cannot record in {}: {}", quoted(request.directory), errno_text(errno)),
+                "give --report a directory that you can write to");
+  }
+  const os::Descriptor input = os::memory_file(archive::encode(orders));
+  os::fork_detached([&] {
+    os::keep_only_descriptors({input.get(), file.get(), -1});
+    // Schedulers send these to all of a job's processes, and the job may well run on.
+    os::reset_signals({SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2, SIGXFSZ});
+    static_cast<void>(os::set_affinity(plan.allocation.cores.pool));
+    return os::execute({os::own_executable(), kRecorderCommand}, launch.env);
+  });
+  return orders.name;
+}
+
+/// A rank that still runs. Without one, the recording is over, and later ranks start another.
+std::optional<os::ProcessId> running_member(const Orders& orders) {
+  std::optional<os::ProcessId> found;
+  os::RuntimeDirectory(orders.runtime_parent).update_lines(kRoll, [&](Strings& lines) {
+    const auto ours = [&](const std::string& line) { return member_in(line).name == orders.name; };
+    for (const std::string& line : lines) {
+      if (!found && ours(line) && os::is_running(member_in(line).process)) found = member_in(line).process;
+    }
+    if (!found) std::erase_if(lines, ours);
+  });
+  return found;
+}
+
+class Recorder {
+ public:
+  explicit Recorder(Orders orders)
+      : orders_(std::move(orders)),
+        meters_(meters_for(orders_.node, orders_.gpus, Detail::kCheap)),
+        said_(meters_.size()) {}
+
+  void run() {
+    os::Deadline due = next_sample();
+    while (const auto member = running_member(orders_)) {
+      for (const os::ProcessWatch watch(*member); !watch.wait(due); due = next_sample())
+        write(sample_lines());
+    }
+    // In this order, since a scheduler may be about to kill us.
+    const double end = now();
+    write(end_line(end));
+    write(sample_lines(end));
+  }
+
+ private:
+  [[nodiscard]] double now() const { return late_by_ + clock_.seconds(); }
+
+  /// A full disk may have room again later.
+  void write(std::string_view lines) const { static_cast<void>(file_.write_all(lines)); }
+
+  os::Deadline next_sample() {
+    const std::clock_t used = std::clock();
+    const double cost = static_cast<double>(used - std::exchange(used_, used)) / CLOCKS_PER_SEC;
+    const double automatic =
+        std::clamp(std::max(now() / 120, cost / kMostLoad), kFirstInterval, kLastInterval);
+    return os::Deadline(os::Milliseconds(static_cast<long>(orders_.interval.value_or(automatic) * 1000)));
+  }
+
+  std::string sample_lines(std::optional<double> time = {}) {
+    std::string text;
+    for (std::size_t i = 0; i < meters_.size(); ++i) {
+      const int at = orders_.gpus[i];
+      const auto say_once = [&](const std::string& line) {
+        if (holds(said_[i], line) || said_[i].size() >= kMostNames) return;
+        text += said_[i].emplace_back(line);
+      };
+      const gpu::Reading reading = meters_[i]->read();
+      if (!reading.problem.empty()) say_once(problem_line(at, reading.problem));
+      for (const gpu::Process& process : reading.processes.value_or(std::vector<gpu::Process>())) {
+        const auto status =
+            process.role == gpu::Role::kServer ? std::nullopt : os::process_status(process.pid);
+        if (status) say_once(program_line(at, status->name));
+      }
+      text += sample_line(time.value_or(now()), at, reading.values);
+    }
+    return text;
+  }
+
+  Orders orders_;
+  os::Stopwatch clock_;
+  double late_by_ = std::max(wall_time() - orders_.start, 0.0);
+  os::Descriptor file_{STDOUT_FILENO};
+  std::vector<std::unique_ptr<gpu::Meter>> meters_;
+  std::vector<Strings> said_;
+  std::clock_t used_ = std::clock();
+};
+
+}  // namespace
+
+std::string join_recording(const launch::Launch& launch, const RecordRequest& request) {
+  const std::string directory = os::absolute_path(request.directory);
+  const std::string key = launch_key(launch, directory);
+  const os::ProcessId own = os::own_process();
+  std::string name;
+  os::RuntimeDirectory(launch.plan.options.runtime_parent).update_lines(kRoll, [&](Strings& lines) {
+    const auto fellow = std::find_if(lines.begin(), lines.end(),
+                                     [&](const std::string& line) { return line.starts_with(key); });
+    name = fellow == lines.end() ? start_recorder(launch, request) : member_in(*fellow).name;
+    // A recorder that was killed leaves its lines.
+    if (fellow == lines.end())
+      std::erase_if(lines, [](const std::string& line) { return !os::is_running(member_in(line).process); });
+    lines.push_back(sformat("{} {} {} {}", key, own.pid, own.started, name));
+  });
+  return directory + "/" + name;
+}
+
+void add_to_recording(const std::string& path, std::string_view lines) {
+  static_cast<void>(os::Descriptor::open(path, O_WRONLY | O_APPEND).write_all(lines));
+}
+
+int run_recorder() {
+  const auto orders =
+      archive::decode<Orders>(os::Descriptor(STDIN_FILENO).read_all(64 * os::kMebibyte).value_or(""));
+  if (!orders) throw Error("only gpuseat starts a recorder", "use `gpuseat run --report DIR`");
+  ::prctl(PR_SET_NAME, "gpuseat-report");
+  Recorder(*orders).run();
+  return 0;
+}
+
+}  // namespace gpuseat::monitor

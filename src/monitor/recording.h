@@ -1,0 +1,61 @@
+#pragma once
+
+#include <functional>
+
+#include "gpu/metrics.h"
+#include "placement/plan.h"
+
+/// A recording is one text file from one node, only ever added to. docs/watching.md has the format.
+namespace gpuseat::monitor {
+
+inline constexpr int kRecordingVersion = 1;
+inline constexpr std::string_view kRecordingSuffix = ".recording";
+inline constexpr int kMostRecordings = 100000;
+
+/// What a recording says first.
+struct Heading {
+  double start = 0;  ///< seconds since 1970; the other times count from here
+  std::string host;
+  std::string launch;  ///< the same on all nodes of one launch, where the launcher tells
+  std::string job;
+  std::string kind;  ///< "run" or "batch"
+  std::string command;
+};
+
+/// These give whole lines. `watched` and `gpu` are positions in Node::gpus.
+std::string heading_lines(const Heading& heading, const Node& node, const Ints& watched);
+std::string seat_lines(const Plan& plan, const Ints& ranks);
+/// Takes back the seats before it.
+std::string reseat_line();
+std::string sample_line(double time, int gpu, const gpu::Values& values);
+std::string problem_line(int gpu, std::string_view text);
+std::string program_line(int gpu, std::string_view name);
+std::string end_line(double time);
+
+/// What the two ends of a file tell.
+struct Outline {
+  std::string path;
+  Heading heading;
+  double seconds = 0;
+  bool ended = false;  ///< as opposed to cut short, or still being written
+};
+
+/// Throws for a file that is no recording, or one of a later release.
+Outline read_outline(const std::string& path);
+
+/// All but the samples.
+struct Contents {
+  Node node;
+  Ints watched;
+  std::vector<RankedSeat> seats;
+  std::vector<Strings> programs;  ///< for each GPU
+  std::vector<Strings> problems;  ///< likewise
+  int damaged_lines = 0;
+};
+
+using SampleReader = std::function<void(const Contents& so_far, double time, int gpu, const gpu::Values&)>;
+
+/// Reads line by line, so that a recording of any length takes the same memory.
+Contents read_recording(const std::string& path, const SampleReader& on_sample);
+
+}  // namespace gpuseat::monitor

@@ -1,0 +1,74 @@
+#include "monitor/snapshot.h"
+
+#include "os/binding.h"
+#include "os/files.h"
+#include "os/process.h"
+#include "rank/launchers.h"
+
+namespace gpuseat::monitor {
+namespace {
+
+std::optional<int> local_rank(const Environment& env) {
+  if (const auto seat = env.number("GPUSEAT_SEAT_INDEX")) return seat;
+  for (const rank::Launcher& launcher : rank::launchers()) {
+    if (launcher.shows_in(env)) return env.number(launcher.local_rank);
+  }
+  return std::nullopt;
+}
+
+/// An OpenMP runtime may pin the first thread to one core of many.
+IdSet cpus_of_all_threads(int pid) {
+  IdSet cpus;
+  for (const std::string& thread : os::list_directory(sformat("/proc/{}/task", pid))) {
+    cpus |= os::affinity(to_int(thread).value_or(pid)).value_or(IdSet());
+  }
+  return cpus;
+}
+
+ProcessView describe(const gpu::Process& process, const Gpu& gpu) {
+  ProcessView view{process};
+  const auto status = os::process_status(process.pid);
+  if (!status) return view;
+  view.name = status->name;
+  view.cpus = cpus_of_all_threads(process.pid);
+  view.place = place_of(view.cpus, gpu);
+  // A server has the variables of whichever rank started it.
+  if (const auto env = os::process_environment(process.pid); env && process.role != gpu::Role::kServer)
+    view.rank = local_rank(*env);
+  return view;
+}
+
+}  // namespace
+
+Place place_of(const IdSet& cpus, const Gpu& gpu) {
+  if (cpus.empty() || gpu.at.near_cpus.empty() || gpu.index < 0) return Place::kUnknown;
+  if (gpu.at.near_cpus.includes(cpus)) return Place::kNear;
+  return gpu.at.near_cpus.intersects(cpus) ? Place::kMixed : Place::kFar;
+}
+
+Watcher::Watcher(const Node& node, const Ints& gpus, std::string absence)
+    : blank_{os::host_name(), 0, {}, std::move(absence)}, meters_(meters_for(node, gpus, Detail::kAll)) {
+  for (const int at : gpus) blank_.gpus.push_back({node.gpus[at]});
+}
+
+Snapshot Watcher::look() {
+  Snapshot snapshot = blank_;
+  snapshot.time = wall_time();
+  for (std::size_t i = 0; i < meters_.size(); ++i) {
+    gpu::Reading reading = meters_[i]->read();
+    GpuView& view = snapshot.gpus[i];
+    view.values = reading.values;
+    view.problem = std::move(reading.problem);
+    if (!reading.processes) continue;
+    std::vector<ProcessView>& processes = view.processes.emplace();
+    for (const gpu::Process& process : *reading.processes) processes.push_back(describe(process, view.gpu));
+    const auto order = [](const ProcessView& one) {
+      return std::tuple(one.on_gpu.role == gpu::Role::kServer, one.rank, one.on_gpu.pid);
+    };
+    std::sort(processes.begin(), processes.end(),
+              [&](const ProcessView& one, const ProcessView& other) { return order(one) < order(other); });
+  }
+  return snapshot;
+}
+
+}  // namespace gpuseat::monitor
