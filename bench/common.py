@@ -2,8 +2,10 @@
 
 import contextlib
 import os
+import signal
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -16,6 +18,9 @@ NBODY = str(BUILD / "bin/nbody")
 CONTROL = "nvidia-cuda-mps-control"
 
 Env = Mapping[str, str]
+
+# So that a benchmark that is told to end still stops its daemons.
+signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
 
 
 def output(command: Sequence[object], env: Env | None = None, text: str = "") -> str:

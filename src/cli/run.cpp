@@ -31,7 +31,7 @@ int run(const Invocation& call) {
   if (!dry && call.operands.empty())
     throw Error("no program is named", "write it after --, as in `gpuseat run -- ./app`");
 
-  const auto recording = record_request(call, "run", call.operands);
+  auto recording = record_request(call, "run", call.operands);
 
   launch::Launch launch =
       launch::prepare(options, call.env, dry ? launch::Purpose::kDryRun : launch::Purpose::kRun);
@@ -43,6 +43,7 @@ int run(const Invocation& call) {
   }
   launch::attach(launch, ranks);
   say_warnings(launch.plan);
+  if (recording && launch.who.launcher != nullptr) recording->kind = "rank";
   if (recording)
     monitor::add_to_recording(monitor::join_recording(launch, *recording),
                               monitor::seat_lines(launch.plan, ranks));

@@ -26,13 +26,17 @@ constexpr auto kOptions = std::to_array<config::OptionSpec>({
     {"relay", "", "", kFlagOnly},
 });
 
+constexpr std::string_view kSeating = "gpus exclude-gpus vendor topology config site";
+
 std::unique_ptr<monitor::Feed> open_feed(const Invocation& call, double interval) {
   if (const config::Setting* job = call.settings.find("job")) {
     const std::string id = job->text();
     if (id.find_first_not_of("0123456789_+") != std::string::npos)
       throw job->refuse("is not a job's number", "see `squeue --me`");
     Strings arguments{"top", "--relay", sformat("--interval={}", interval)};
-    append(arguments, config::seat_flags(call.settings, {}));
+    for (const std::string& name : words(kSeating)) {
+      if (call.settings.asked(name)) arguments.push_back(sformat("--{}={}", name, call.settings.text(name)));
+    }
     return monitor::job_feed(id, arguments, interval, call.env);
   }
   const launch::Situation here = launch::look_at_node(config::read_options(call.settings), call.env);
@@ -87,7 +91,7 @@ constexpr Command kCommand{"top",
                            false,
                            top,
                            false,
-                           "gpus exclude-gpus vendor topology config site"};
+                           kSeating};
 
 }  // namespace
 

@@ -10,7 +10,9 @@ namespace gpuseat::launch {
 
 Situation look_at_node(const Options& options, const Environment& env) {
   Situation here{options, rank::look_around(env), rank::find_job(env)};
-  if (options.topology.empty()) rank::add_confinement(here.around);
+  rank::add_confinement(here.around);
+  // A file's CPUs need not be this machine's.
+  if (!options.topology.empty()) here.around.affinity = here.around.cpuset = std::nullopt;
   here.around.slurm_gpus = [env] { return rank::ask_slurm_for_gpus(env, nullptr); };
   try {
     here.who = rank::identify(here.around, here.job, options);

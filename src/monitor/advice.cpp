@@ -53,14 +53,19 @@ class Adviser {
 
   [[nodiscard]] bool is_batch() const { return summary_.heading.kind == "batch"; }
 
-  [[nodiscard]] std::string again(const std::string& flags) const {
+  [[nodiscard]] std::string again(const std::string& flags, int least_ranks = 1) const {
     const std::string& command = summary_.heading.command;
-    return is_batch() ? sformat("gpuseat batch {} {}", flags, command)
-                      : sformat("gpuseat run {} -- {}", flags, command);
+    if (is_batch()) return sformat("gpuseat batch {} {}", flags, command);
+    const int ranks = std::max(length(summary_.nodes.front().seats), least_ranks);
+    if (summary_.heading.kind == "run")
+      return sformat("gpuseat run {}{} -- {}", ranks > 1 ? sformat("-n {} ", ranks) : "", flags, command);
+    return sformat("LAUNCHER gpuseat run {} -- {}", flags, command);
   }
 
   [[nodiscard]] std::string tune_command() const {
-    return is_batch() ? again("--slots auto") : "gpuseat tune -- " + summary_.heading.command;
+    if (is_batch()) return again("--slots auto");
+    return sformat("gpuseat tune {}-- {}", summary_.heading.kind == "run" ? "" : "--mpi ",
+                   summary_.heading.command);
   }
 
   void find_unused() {
@@ -73,7 +78,8 @@ class Adviser {
          sformat("No work was seen in {}, {}. Ask for fewer GPUs, or give each a process of its own.",
                  duration_text(summary_.seconds),
                  held ? "though a process had memory there" : "and no process"),
-         is_batch() ? again("--per-gpu 1") : again("--gpus-per-rank 1")});
+         is_batch() ? again("--per-gpu 1")
+                    : again("--gpus-per-rank 1", length(summary_.nodes.front().tracks))});
   }
 
   bool find_time_slicing() {
@@ -115,10 +121,12 @@ class Adviser {
     }
     const std::string evidence = sformat("From the first work to the last: {}.", join(figures, ", "));
     if (*sm >= kFullSmPercent || working_[gpu::kBandwidth] >= kFullBandwidthPercent) {
+      // An SM counts as busy with a single warp, so under MPS a share can still pack more in.
       const bool shared = working_[gpu::kClients] > 1;
       advice_.push_back({"full",
-                         sformat("The GPU is full: do not expect much from {}sharing", shared ? "more " : ""),
-                         evidence, ""});
+                         shared ? "MPS keeps the GPU full: only another count or a share can add to it"
+                                : "The GPU is full: do not expect much from sharing",
+                         evidence, shared ? tune_command() : ""});
     } else {
       advice_.push_back({"share", sformat("SMs {:.0f}% busy: try sharing the GPU among more processes", *sm),
                          evidence, tune_command()});

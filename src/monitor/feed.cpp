@@ -41,6 +41,7 @@ class LocalFeed : public Feed {
 struct RunningJob {
   std::string id;  ///< a plain number, also for a task of an array
   int nodes = 1;
+  int tasks = 1;  ///< that it takes to see all of its GPUs
 };
 
 /// srun would wait for a job that is pending.
@@ -50,16 +51,38 @@ RunningJob find_running_job(const std::string& job, const Environment& env) {
                 "under another scheduler, run `gpuseat top` on the job's node");
   }
   const os::Finished answer = os::run_helper(
-      {{"squeue", "--noheader", "--format=%T %D %A", "--jobs=" + job}, env}, os::Deadline(kSlurmPatience));
+      {{"squeue", "--noheader", "--Format=State:30,NumNodes:30,JobID:30,NumTasks:30,tres-per-task:200",
+        "--jobs=" + job},
+       env},
+      os::Deadline(kSlurmPatience));
   const Strings fields = words(answer.output);
-  if (answer.status != 0 || fields.size() != 3) {
+  if (answer.status != 0 || fields.size() != 5) {
     throw Error(sformat("Slurm knows no single job {}{}", quoted(job),
                         answer.status == 0 ? "" : sformat(" ({})", trim(answer.output))),
                 "see `squeue --me`");
   }
   if (fields[0] != "RUNNING")
     throw Error(sformat("job {} is {}, not running", job, lower(fields[0])), "see `squeue --me`");
-  return {fields[2], to_int(fields[1]).value_or(1)};
+  // Slurm gives no task more GPUs than the job asked for each.
+  return {fields[2], to_int(fields[1]).value_or(1),
+          to_int(fields[contains(fields[4], "gpu") ? 3 : 1]).value_or(1)};
+}
+
+/// Keeps the nodes in the order of their names, each once, with its GPUs in theirs.
+void merge(std::vector<Snapshot>& nodes, const Snapshot& part) {
+  auto node = std::find_if(nodes.begin(), nodes.end(), [&](const Snapshot& one) {
+    return std::pair(one.host.size(), one.host) >= std::pair(part.host.size(), part.host);
+  });
+  if (node == nodes.end() || node->host != part.host)
+    node = nodes.insert(node, {part.host, part.time, {}, part.problem});
+  const auto order = [](const GpuView& view) {
+    return std::tie(view.gpu.index, view.gpu.part, view.gpu.uuid);
+  };
+  for (const GpuView& view : part.gpus) {
+    const auto place = std::find_if(node->gpus.begin(), node->gpus.end(),
+                                    [&](const GpuView& one) { return order(one) >= order(view); });
+    if (place == node->gpus.end() || order(*place) != order(view)) node->gpus.insert(place, view);
+  }
 }
 
 class JobFeed : public Feed {
@@ -72,20 +95,18 @@ class JobFeed : public Feed {
     env.remove_starting_with("SRUN_");
     env.apply({{"SLURM_CONF", configuration}, {"CUDA_VISIBLE_DEVICES", std::nullopt}});
     const RunningJob running = find_running_job(job, env);
-    nodes_ = running.nodes;
+    senders_ = running.tasks;
     Strings command{"srun",
                     "--jobid=" + running.id,
                     "--overlap",
                     "--whole",
-                    "--nodes=" + std::to_string(nodes_),
-                    "--ntasks=" + std::to_string(nodes_),
-                    "--ntasks-per-node=1",
-                    "--cpus-per-task=1",
-                    "--gpu-bind=none",
+                    sformat("--nodes={}", running.nodes),
+                    sformat("--ntasks={}", running.tasks),
                     "--mpi=none",
                     "--kill-on-bad-exit=0",
-                    "--job-name=gpuseat-top",
-                    os::own_executable()};
+                    "--job-name=gpuseat-top"};
+    if (running.tasks == running.nodes) command.emplace_back("--ntasks-per-node=1");
+    command.push_back(os::own_executable());
     append(command, arguments);
     os::Pipe pipe = os::make_pipe();
     srun_ = os::fork_child([&] {
@@ -114,10 +135,10 @@ class JobFeed : public Feed {
       if (ended_ || (deadline.passed() && !round_is_over())) return std::nullopt;
     }
     std::vector<Snapshot> snapshots;
-    for (const auto& [host, snapshot] : latest_) {
-      const bool silent = snapshot.time < newest_ - 3 * interval_ - 2 && !holds(heard_, host);
-      snapshots.push_back(silent ? Snapshot{host, snapshot.time, {}, "this node no longer answers"}
-                                 : snapshot);
+    for (const auto& [sender, snapshot] : latest_) {
+      const bool silent = snapshot.time < newest_ - 3 * interval_ - 2 && !holds(heard_, sender);
+      merge(snapshots,
+            silent ? Snapshot{snapshot.host, snapshot.time, {}, "this node no longer answers"} : snapshot);
     }
     heard_.clear();
     return snapshots;
@@ -127,7 +148,7 @@ class JobFeed : public Feed {
 
  private:
   [[nodiscard]] bool round_is_over() const {
-    return length(heard_) >= nodes_ || (!heard_.empty() && laggards_due_.passed());
+    return length(heard_) >= senders_ || (!heard_.empty() && laggards_due_.passed());
   }
 
   void listen() {
@@ -136,11 +157,11 @@ class JobFeed : public Feed {
     if (size < 0) return;
     ended_ = size == 0;
     relay_.add({buffer.data(), static_cast<std::size_t>(size)});
-    for (Snapshot& snapshot : relay_.take()) {
+    for (auto& [sender, snapshot] : relay_.take()) {
       if (heard_.empty()) laggards_due_ = after(latest_.empty() ? 10 : interval_ + 0.5);
-      intern(heard_, snapshot.host);
+      intern(heard_, sender);
       newest_ = std::max(newest_, snapshot.time);
-      latest_[snapshot.host] = std::move(snapshot);
+      latest_[sender] = std::move(snapshot);
     }
     if (ended_ && latest_.empty()) {
       throw Error(sformat("srun cannot show job {}: {}", job_, join(relay_.other_lines(), " / ")),
@@ -150,7 +171,7 @@ class JobFeed : public Feed {
 
   std::string job_;
   double interval_;
-  int nodes_ = 1;
+  int senders_ = 1;
   pid_t srun_ = 0;
   os::Descriptor output_;
   Relay relay_;

@@ -35,8 +35,8 @@ std::string relayed(const Snapshot& snapshot);
 class Relay {
  public:
   void add(std::string_view text);
-  /// Those that are new since the last call.
-  std::vector<Snapshot> take() { return std::exchange(whole_, {}); }
+  /// Those that are new since the last call, by the process that sent them.
+  std::map<std::string, Snapshot> take() { return std::exchange(whole_, {}); }
   /// The last lines that were no part of a snapshot.
   [[nodiscard]] const Strings& other_lines() const { return other_lines_; }
 
@@ -44,8 +44,8 @@ class Relay {
   void add_line(const std::string& line);
 
   std::string unfinished_line_;
-  std::map<std::string, std::string> bytes_by_host_;
-  std::vector<Snapshot> whole_;
+  std::map<std::string, std::string> bytes_by_sender_;
+  std::map<std::string, Snapshot> whole_;
   Strings other_lines_;
 };
 

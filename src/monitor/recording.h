@@ -18,7 +18,7 @@ struct Heading {
   std::string host;
   std::string launch;  ///< the same on all nodes of one launch, where the launcher tells
   std::string job;
-  std::string kind;  ///< "run" or "batch"
+  std::string kind;  ///< "run", "rank" under a launcher, or "batch"
   std::string command;
 };
 

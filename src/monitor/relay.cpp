@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include "monitor/feed.h"
 #include "topology/node_members.h"
 
@@ -38,7 +40,7 @@ constexpr std::size_t kOtherLinesKept = 5;
 
 std::string relayed(const Snapshot& snapshot) {
   const std::string bytes = archive::encode(snapshot);
-  const std::string start = sformat("{} {}", kMark, digest(snapshot.host));
+  const std::string start = sformat("{} {}", kMark, digest(sformat("{} {}", snapshot.host, ::getpid())));
   std::string text;
   for (std::size_t first = 0; first < bytes.size(); first += kBytesPerLine) {
     text += start + " ";
@@ -64,10 +66,10 @@ void Relay::add_line(const std::string& line) {
     if (other_lines_.size() > kOtherLinesKept) other_lines_.erase(other_lines_.begin());
     return;
   }
-  std::string& bytes = bytes_by_host_[fields[1]];
+  std::string& bytes = bytes_by_sender_[fields[1]];
   if (fields[2] == kEnd) {
     if (auto snapshot = archive::decode<Snapshot>(std::exchange(bytes, "")))
-      whole_.push_back(std::move(*snapshot));
+      whole_[fields[1]] = std::move(*snapshot);
     return;
   }
   for (std::size_t i = 0; i < fields[2].size(); i += 2)

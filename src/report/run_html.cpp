@@ -19,13 +19,13 @@ constexpr int kMostNodeSections = 64;
 constexpr std::string_view kStyle = R"(
 body{font:15px/1.45 system-ui,sans-serif;color:#1c2730;background:#f4f6f8;margin:0}
 main{max-width:1090px;margin:auto;padding:20px}
-h1{font-size:21px;margin:0;overflow-wrap:anywhere}h2{font-size:16px;margin:22px 0 8px}
+h1{font-size:19px;margin:0;overflow-wrap:anywhere}h2{font-size:16px;margin:22px 0 8px}
 p{margin:3px 0}.faint{color:#5b6670}
 svg{max-width:100%;height:auto;display:block;border-radius:6px}
 code{background:#eef1f4;padding:2px 6px;border-radius:4px;overflow-wrap:anywhere}
-.tiles{display:grid;grid-template-columns:repeat(auto-fit,minmax(104px,1fr));gap:8px;margin:14px 0}
+.tiles{display:grid;grid-template-columns:repeat(auto-fit,minmax(94px,1fr));gap:8px;margin:14px 0}
 .tiles div,.advice,details,.table{background:#fff;border-radius:6px;padding:8px 12px}
-.tiles b{display:block;font-size:19px;white-space:nowrap}.tiles span{color:#5b6670;font-size:13px}
+.tiles div{padding:8px;white-space:nowrap}.tiles b{display:block;font-size:18px}.tiles span{color:#5b6670;font-size:12px}
 .advice{border-left:4px solid #d9730d;margin:8px 0}.advice.full{border-color:#159d78}
 .pair{display:grid;grid-template-columns:repeat(auto-fit,minmax(min(100%,420px),1fr));gap:10px;margin:10px 0}
 .pair>*{min-width:0}.pair>svg{width:100%;max-width:540px}

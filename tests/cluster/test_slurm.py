@@ -6,7 +6,7 @@ import shlex
 
 import pytest
 from make_node import gpu_uuid
-from sandbox import APP, GPUSEAT, reports, wait_until
+from sandbox import APP, GPUSEAT, cards, reports, wait_until
 from tasks import results, write_tasks
 
 PROGRAM = shlex.join(APP)
@@ -249,3 +249,49 @@ def test_a_batch_knows_the_jobs_time_limit(login):
     login.box.write("tasks.gpuseat/journal", f"gpuseat-journal 1\n{began}\n{start}\n{took_five_minutes}\n")
     assert "time limit" in login.batch("--time=2 --gres=gpu:1", f"! {GPUSEAT} batch tasks")
     assert "2 done" in login.batch("--time=10 --gres=gpu:1", f"{GPUSEAT} batch tasks")
+
+
+@pytest.mark.parametrize("flags", ["--gpus-per-node=2", "--gpus-per-task=1"])
+def test_top_shows_every_node_of_a_job_and_only_its_gpus(login, flags):
+    login.box.env |= cards(4)
+    login.box.set_load(*(f"gpm2={10 * gpu}" for gpu in range(4)))
+    another_job_takes_gpus_0_and_1_of_n2(login)
+    tasks = 1 if login.cgroups else 2
+    job = login.submit(f"--nodes=2 --ntasks-per-node={tasks} {flags}", f"srun {PROGRAM} until=go")
+    assert wait_until(lambda: len(reports(login.output(job))) == 2 * tasks)
+    lines = login.call(GPUSEAT, "top", "--job", job, "--json", "--count=2", "--interval=0.2").stdout
+    each = tasks if "task" in flags else 2
+    for line in lines.splitlines():
+        shown = [(gpu["host"], gpu["sm_percent"]) for gpu in json.loads(line)["gpus"]]
+        assert shown == [("n1", 0), ("n1", 10)][:each] + [("n2", 20), ("n2", 30)][:each]
+    assert wait_until(lambda: "gpuseat" not in login.box.processes().values())
+
+    top = login.start(GPUSEAT, "top", "--job", job, "--csv", "--interval=0.2")
+    assert top.stdout.readline().startswith("time,host")
+    login.box.release()
+    assert f"job {job} has ended" in top.communicate(timeout=60)[1]
+    assert login.wait(job).endswith("finished\n")
+
+
+def test_top_refuses_a_job_that_does_not_run(login):
+    for job, words in [(login.submit("--hold", "true"), "is pending"), ("99999", "no single job")]:
+        assert words in login.start(GPUSEAT, "top", "--job", job).communicate()[1]
+
+
+@pytest.mark.parametrize("flags", ["--gpus-per-node=2", "--gpus-per-task=1"])
+def test_a_report_merges_the_nodes_of_a_job(login, flags):
+    login.box.env |= cards(4)
+    login.box.set_load("gpm2=90", "gpm2=90")
+    login.run(f"{TWO_BY_TWO} {flags}", "--report=rep", "--", *APP, "sleep=1.5")
+    found = json.loads(login.call(GPUSEAT, "report", "--json", "rep").stdout)
+    assert (found["runs"], found["seats"]) == (1, 4)
+    assert [(gpu["host"], gpu["index"], gpu["used"]) for gpu in found["gpus"]] == [
+        (host, index, True) for host in ("n1", "n2") for index in (0, 1)
+    ]
+    login.assert_clean()
+
+
+@pytest.mark.parametrize("flags", ["--gpus-per-node=2", "--gpus-per-task=1"])
+def test_doctor_finds_ranks_that_are_fenced_apart(login, flags):
+    text = login.call("srun", "-N1", "-n2", flags, GPUSEAT, "doctor").stdout
+    assert ("warning: ipc-fenced" in text) == (login.cgroups and "task" in flags)

@@ -4,41 +4,27 @@
 //
 // BUS and DEVICE_ID are in hex, and a CAPABILITY of 90 is 9.0. Without the variable there is no driver.
 // Every card has 16 GiB, of which outsiders use 2.
+#include <algorithm>
 #include <cstdlib>
 #include <deque>
 #include <sstream>
 #include <string>
 #include <vector>
 
-#include "gpu/nvml_api.h"
-
-namespace nvml = gpuseat::gpu::nvml;
-
-struct nvml::OpaqueDevice {
-  unsigned bus = 0;
-  std::string uuid;
-  unsigned device_id = 0;
-  int capability = 0;
-  unsigned lanes = 0;
-  int mode = 0;
-  unsigned instances = 0;
-  unsigned number = 0;
-};
+#include "nvml_device.h"
 
 namespace {
-
-constexpr nvml::Return kNotFound = 6;
-constexpr nvml::Return kDriverNotLoaded = 9;
 
 std::deque<nvml::OpaqueDevice>& devices() {
   static std::deque<nvml::OpaqueDevice> cards_then_instances;
   return cards_then_instances;
 }
 
-template <typename Target, typename Value>
-nvml::Return give(Target* target, Value value) {
-  *target = static_cast<Target>(value);
-  return nvml::kSuccess;
+nvml::OpaqueDevice instance_of(nvml::OpaqueDevice card, unsigned slot) {
+  card.uuid = "MIG-" + std::to_string(slot) + card.uuid.substr(5);
+  card.number = slot;
+  card.instances = 0;
+  return card;
 }
 
 nvml::Return give_text(char* target, unsigned size, const std::string& text) {
@@ -53,9 +39,10 @@ extern "C" {
 
 nvml::Return nvmlInit_v2() {
   const char* cards = std::getenv("FAKE_NVML");
-  if (cards == nullptr) return kDriverNotLoaded;
+  if (cards == nullptr) return nvml::kDriverNotLoaded;
   if (std::string(cards) == "crash") std::abort();
-  devices().clear();
+  if (std::string(cards) == "mismatch") return nvml::kVersionMismatch;
+  if (!devices().empty()) return nvml::kSuccess;
   std::istringstream list(cards);
   for (std::string line; std::getline(list, line, ';');) {
     nvml::OpaqueDevice& card = devices().emplace_back();
@@ -68,17 +55,30 @@ nvml::Return nvmlInit_v2() {
 
 nvml::Return nvmlShutdown() { return nvml::kSuccess; }
 nvml::Return nvmlSystemGetCudaDriverVersion(int* version) { return give(version, 12040); }
-nvml::Return nvmlDeviceGetCount_v2(unsigned* count) { return give(count, devices().size()); }
+nvml::Return nvmlSystemGetDriverVersion(char* version, unsigned size) {
+  const char* chosen = std::getenv("FAKE_NVML_DRIVER");
+  return give_text(version, size, chosen == nullptr ? "550.54" : chosen);
+}
+nvml::Return nvmlDeviceGetCount_v2(unsigned* count) {
+  return give(count, std::count_if(devices().begin(), devices().end(), [](const nvml::OpaqueDevice& one) {
+                return !one.uuid.starts_with("MIG");
+              }));
+}
 nvml::Return nvmlDeviceGetHandleByIndex_v2(unsigned index, nvml::Device* device) {
   return give(device, &devices().at(index));
 }
 nvml::Return nvmlDeviceGetHandleByUUID(const char* uuid, nvml::Device* device) {
   for (nvml::OpaqueDevice& candidate : devices()) {
     if (candidate.uuid == uuid) return give(device, &candidate);
+    for (unsigned slot = 0; slot < candidate.instances; ++slot) {
+      if (instance_of(candidate, slot).uuid == uuid)
+        return give(device, &devices().emplace_back(instance_of(candidate, slot)));
+    }
   }
-  return kNotFound;
+  return nvml::kNotFound;
 }
-nvml::Return nvmlDeviceGetMemoryInfo(nvml::Device /*device*/, nvml::MemoryInfo* memory) {
+nvml::Return nvmlDeviceGetMemoryInfo(nvml::Device device, nvml::MemoryInfo* memory) {
+  if (device->lost) return nvml::kGpuIsLost;
   return give(memory, nvml::MemoryInfo{16ULL << 30U, 14ULL << 30U, 2ULL << 30U});
 }
 nvml::Return nvmlDeviceGetName(nvml::Device /*device*/, char* name, unsigned size) {
@@ -118,11 +118,8 @@ nvml::Return nvmlDeviceGetMigMode(nvml::Device device, unsigned* current, unsign
 }
 
 nvml::Return nvmlDeviceGetMigDeviceHandleByIndex(nvml::Device card, unsigned slot, nvml::Device* instance) {
-  if (slot >= card->instances) return kNotFound;
-  nvml::OpaqueDevice part = *card;
-  part.uuid = "MIG-" + std::to_string(slot) + card->uuid.substr(5);
-  part.number = slot;
-  return give(instance, &devices().emplace_back(part));
+  if (slot >= card->instances) return nvml::kNotFound;
+  return give(instance, &devices().emplace_back(instance_of(*card, slot)));
 }
 
 nvml::Return nvmlDeviceGetAttributes_v2(nvml::Device /*device*/, nvml::DeviceAttributes* attributes) {

@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 
 import make_node
+import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("GPUSEAT_TEST_BUILD", ROOT / "build")).resolve()
@@ -21,6 +22,11 @@ APP = ["/usr/bin/python3", "-SI", str(ROOT / "tests/fakes/app.py")]
 CPUS = sorted(os.sched_getaffinity(0))
 OPEN_MPI = ["mpirun.openmpi", "--oversubscribe"]
 MPICH = ["mpirun.mpich"]
+
+
+SMALL_LOAD = "util=91 gpm2=21 gpm3=1 gpm12=5 gpm11=2 gpm5=3 gpm10=4 gpm21=30 gpm20=10 memory=600 power=120"
+FULL_LOAD = "util=100 gpm2=97 gpm3=25 gpm12=60 memory=600 power=500"
+needs_two_cpus = pytest.mark.skipif(not {0, 1} <= set(CPUS), reason="needs CPUs 0 and 1")
 
 
 def wait_until(condition, seconds=20):
@@ -39,10 +45,10 @@ def as_rank(rank, size):
     return {"OMPI_COMM_WORLD_LOCAL_RANK": str(rank), "OMPI_COMM_WORLD_LOCAL_SIZE": str(size)}
 
 
-def cards(count, mode=0, instances=0, lanes=16896):
+def cards(count, mode=0, instances=0, lanes=16896, capability=90):
     return {
         "FAKE_NVML": ";".join(
-            f"{make_node.gpu_bus(i):x} {make_node.gpu_uuid(i)} 2330 90 {lanes} {mode} {instances}"
+            f"{make_node.gpu_bus(i):x} {make_node.gpu_uuid(i)} 2330 {capability} {lanes} {mode} {instances}"
             for i in range(count)
         )
     }
@@ -73,6 +79,7 @@ class Sandbox:
             "HOME": str(self.path),
             "GPUSEAT_RUNTIME_DIR": str(self.path),
             "FAKE_MPS_JOURNAL": str(self.path / "journal"),
+            "FAKE_NVML_STATE": str(self.path / "load"),
             "OMPI_ALLOW_RUN_AS_ROOT": "1",
             "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
             "ASAN_OPTIONS": "detect_leaks=0",
@@ -100,6 +107,24 @@ class Sandbox:
         """As many H100s, which the stand-in NVML knows too."""
         self.use_gpus(count)
         self.env |= cards(count)
+
+    def set_load(self, *gpus):
+        """What the stand-in NVML reports from now on: a line of its state for each GPU."""
+        lines = (f"{make_node.gpu_uuid(i)} {state}\n" for i, state in enumerate(gpus))
+        os.replace(self.write("load.new", "".join(lines)), self.path / "load")
+
+    def start_sleeper(self, name="app", cpus=None, env=None):
+        """A process with this name, to stand on a GPU."""
+        program = os.fsencode(self.path) + b"/" + os.fsencode(name)
+        if not os.path.lexists(program):
+            os.symlink(b"/bin/sleep", program)
+        bind = None if cpus is None else lambda: os.sched_setaffinity(0, cpus)
+        return self.start([os.fsdecode(program), "600"], env, preexec_fn=bind)
+
+    def use_two_sockets(self):
+        """CPU 0 and GPU 0 on one socket, CPU 1 and GPU 1 on the other."""
+        self.use_node(make_node.Node(2, 1, 1, 1, make_node.on(make_node.H100, [0, 1])))
+        self.env |= cards(2)
 
     def without_mps(self):
         self.env["PATH"] = str(BUILD / "bin")
@@ -149,7 +174,7 @@ class Sandbox:
         for process in Path("/proc").glob("[0-9]*"):
             with contextlib.suppress(OSError):
                 if mark in (process / "environ").read_bytes().split(b"\0"):
-                    found[int(process.name)] = (process / "comm").read_text().strip()
+                    found[int(process.name)] = (process / "comm").read_text(errors="replace").strip()
         return found
 
     def leftovers(self):
