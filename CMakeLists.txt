@@ -5,7 +5,7 @@ option(GPUSEAT_TESTS "Build the tests and benchmarks" OFF)
 option(GPUSEAT_CUDA "Build the probes and the CUDA examples, if nvcc is there" ON)
 option(GPUSEAT_EXAMPLES "Build the examples" ON)
 option(GPUSEAT_WERROR "Treat warnings as errors" OFF)
-option(GPUSEAT_SANITIZE "Build with ASan and UBSan" OFF)
+set(GPUSEAT_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined or thread")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)

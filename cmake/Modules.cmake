@@ -7,8 +7,8 @@ target_compile_options(gpuseat_flags INTERFACE
   $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
 if(GPUSEAT_SANITIZE)
   target_compile_options(gpuseat_flags INTERFACE
-    -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS -g1)
-  target_link_options(gpuseat_flags INTERFACE -fsanitize=address,undefined)
+    -fsanitize=${GPUSEAT_SANITIZE} -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS -g1)
+  target_link_options(gpuseat_flags INTERFACE -fsanitize=${GPUSEAT_SANITIZE})
 endif()
 
 # gpuseat_module(NAME USES module... LIBRARIES target...) builds src/NAME.

@@ -6,10 +6,20 @@ add_library(gpuseat_test_support STATIC support/nodes.cpp support/rules.cpp supp
 target_include_directories(gpuseat_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(gpuseat_test_support PUBLIC gpuseat_launch)
 
+add_library(fuzz_targets STATIC fuzz/targets.cpp)
+target_link_libraries(fuzz_targets PUBLIC gpuseat_test_support gpuseat_report)
+target_compile_definitions(fuzz_targets PUBLIC GPUSEAT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+add_library(fuzzer_main OBJECT fuzz/main.cpp)
+target_link_libraries(fuzzer_main PUBLIC fuzz_targets)
+if(GPUSEAT_SANITIZE MATCHES fuzzer)
+  add_executable(fuzzer)
+  target_link_libraries(fuzzer PRIVATE fuzzer_main)
+  target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
+endif()
+
 file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)
 add_executable(unit_tests ${unit_sources})
-target_link_libraries(unit_tests PRIVATE gpuseat_test_support gpuseat_cli GTest::gmock GTest::gtest_main rapidcheck)
-target_compile_definitions(unit_tests PRIVATE GPUSEAT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+target_link_libraries(unit_tests PRIVATE fuzz_targets gpuseat_cli GTest::gmock GTest::gtest_main rapidcheck)
 # The tests' own code needs no speed, and compiles in half the time without.
 target_compile_options(unit_tests PRIVATE -O0)
 target_precompile_headers(unit_tests PRIVATE <gmock/gmock.h>)

@@ -17,18 +17,9 @@ using Specs = std::vector<const OptionSpec*>;
 bool value_is_optional(const OptionSpec& spec) { return spec.value.starts_with('['); }
 bool is_option(const std::string& word) { return word.size() > 1 && word.starts_with('-'); }
 
-Specs seating_options(const Command& command) {
-  Specs specs;
-  for (const OptionSpec& spec : config::seat_options()) {
-    if (!command.seating || holds(words(*command.seating), std::string(spec.name))) specs.push_back(&spec);
-  }
-  return specs;
-}
-
 Specs all_options(const Command& command) {
   Specs specs;
-  for (const OptionSpec& spec : command.options) specs.push_back(&spec);
-  append(specs, seating_options(command));
+  for (const OptionGroup& group : option_groups(command)) append(specs, group.options);
   return specs;
 }
 
@@ -94,11 +85,11 @@ CLI::Option* declare(CLI::App& app, const OptionSpec& spec) {
 
 void print_help(const Command& command) {
   CLI::App app(std::string(command.summary), sformat("gpuseat {}", command.name));
-  for (const OptionSpec& spec : command.options) {
-    if (!spec.help.empty()) declare(app, spec);
+  for (const auto& [title, options] : option_groups(command)) {
+    for (const OptionSpec* spec : options) {
+      if (!spec->help.empty()) declare(app, *spec)->group(std::string(title));
+    }
   }
-  for (const OptionSpec* spec : seating_options(command))
-    declare(app, *spec)->group("Seating (also GPUSEAT_* variables and settings files)");
   app.get_formatter()->column_width(34);
   print(sformat("{}.\n\nUsage: {}\n{}", command.summary, command.usage,
                 CLI::Formatter(dynamic_cast<const CLI::Formatter&>(*app.get_formatter()))

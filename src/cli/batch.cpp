@@ -8,6 +8,7 @@
 #include "monitor/recording.h"
 #include "os/files.h"
 #include "report/batch_views.h"
+#include "reserve/reservation.h"
 
 namespace gpuseat::cli {
 namespace {
@@ -118,8 +119,9 @@ void record(batch::Room& room, const monitor::RecordRequest& request) {
 
 int run_batch(const Invocation& call) {
   const config::Settings& settings = call.settings;
-  const Options seating = config::read_options(settings);
-  const batch::BatchOptions options = batch::read_batch_options(settings);
+  Options seating = config::read_options(settings);
+  const reserve::Terms terms = reserve::read_terms(settings, call.tables, reserve::own_groups);
+  batch::BatchOptions options = batch::read_batch_options(settings);
   const Strings outputs =
       filtered(Strings{"json", "csv", "tag"}, [&](const std::string& name) { return settings.is_on(name); });
   if (outputs.size() > 1) {
@@ -136,7 +138,14 @@ int run_batch(const Invocation& call) {
     return 0;
   }
 
-  batch::Room room(seating, call.env);
+  Environment env = call.env;
+  if (terms.count) {
+    Strings command{"batch"};
+    append(command, task_words(call));
+    reserve::reserve_gpus(terms, command, seating, env, say);
+    options.time_limit_seconds = terms.time_limit_seconds;
+  }
+  batch::Room room(seating, env);
   const rank::World world = rank::find_world(room.launch().who, call.env);
   const bool peers = world.size != 1;
   if (peers) require_shared_tasks(call, directory);
@@ -180,6 +189,8 @@ const Command& batch_command() {
       batch::batch_options(),
       true,
       run_batch,
+      true,
+      {},
       true};
   return command;
 }

@@ -28,6 +28,7 @@ struct Command {
   bool takes_files = false;  ///< then a program must follow --
   /// The names of the seating options that it takes besides its own, if not all.
   std::optional<std::string_view> seating = {};
+  bool reserves = false;  ///< takes --reserve and what goes with it
 };
 
 const Command& run_command();
@@ -39,7 +40,18 @@ const Command& top_command();
 const Command& report_command();
 const Command& doctor_command();
 std::span<const Command> bench_commands();
+std::span<const Command> queue_commands();
+/// All of them, in the order of the help.
+std::vector<const Command*> commands();
 /// `mps start`, `stop`, `status` and `env`, and those with no summary, which only gpuseat itself calls.
 std::span<const Command> mps_commands();
+
+struct OptionGroup {
+  std::string_view title;
+  std::vector<const config::OptionSpec*> options;
+};
+
+/// What the parser, the help, the manual pages and the completions all go by.
+std::vector<OptionGroup> option_groups(const Command& command);
 
 }  // namespace gpuseat::cli

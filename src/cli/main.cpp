@@ -5,18 +5,10 @@
 #include "config/options.h"
 #include "monitor/recorder.h"
 #include "mps/keeper.h"
+#include "reserve/terms.h"
 
 namespace gpuseat::cli {
 namespace {
-
-std::vector<const Command*> commands() {
-  std::vector all{&run_command(),    &plan_command(), &batch_command(),  &tune_command(),
-                  &script_command(), &top_command(),  &report_command(), &doctor_command()};
-  for (const std::span<const Command> family : {mps_commands(), bench_commands()}) {
-    for (const Command& command : family) all.push_back(&command);
-  }
-  return all;
-}
 
 std::string overview() {
   std::string text =
@@ -41,8 +33,9 @@ int dispatch(const Strings& arguments, Invocation& call) {
   for (const Command* command : commands()) {
     const Strings name = words(command->name);
     if (arguments.size() < name.size() || !std::equal(name.begin(), name.end(), arguments.begin())) continue;
-    config::add_variables(call.settings, config::seat_options(), call.env);
-    config::add_variables(call.settings, command->options, call.env);
+    for (const config::OptionSpecs options :
+         {config::seat_options(), reserve::reserve_options(), command->options})
+      config::add_variables(call.settings, options, call.env);
     if (!parse_arguments(*command, {arguments.begin() + length(name), arguments.end()}, call)) return 0;
     if (command->seating != "") call.tables = config::add_files(call.settings, call.env);
     return command->run(call);

@@ -7,6 +7,7 @@
 #include "launch/attachment.h"
 #include "launch/copies.h"
 #include "monitor/recording.h"
+#include "reserve/reservation.h"
 
 namespace gpuseat::cli {
 namespace {
@@ -17,12 +18,15 @@ constexpr auto kOptions = std::to_array<OptionSpec>({
     {"dry-run", "", "show the seat and start nothing", OptionSpec::kFlagOnly},
     {"json", "", "with --dry-run: as JSON", OptionSpec::kFlagOnly},
     {"explain", "", "with --dry-run: with the reasons", OptionSpec::kFlagOnly},
+    {"time-limit", "TIME", "warn the program with SIGUSR1, then stop it safely after this long",
+     OptionSpec::kFlagOnly},
     config::kReportOption,
     config::kReportIntervalOption,
 });
 
 int run(const Invocation& call) {
-  const Options options = config::read_options(call.settings);
+  Options options = config::read_options(call.settings);
+  const reserve::Terms terms = reserve::read_terms(call.settings, call.tables, reserve::own_groups);
   const bool dry = call.settings.is_on("dry-run");
   if (!dry && (call.settings.is_on("json") || call.settings.is_on("explain"))) {
     throw Error("standard output is the program's, so --json and --explain need --dry-run",
@@ -33,8 +37,14 @@ int run(const Invocation& call) {
 
   auto recording = record_request(call, "run", call.operands);
 
+  Environment env = call.env;
+  if (terms.count && dry) reserve::imagine_reservation(*terms.count, options, env);
+  if (terms.count && !dry) reserve::reserve_gpus(terms, call.operands, options, env, say);
+  if (!terms.count && !dry && terms.time_limit_seconds)
+    reserve::guard_time_limit(*terms.time_limit_seconds, env, say);
+
   launch::Launch launch =
-      launch::prepare(options, call.env, dry ? launch::Purpose::kDryRun : launch::Purpose::kRun);
+      launch::prepare(options, env, dry ? launch::Purpose::kDryRun : launch::Purpose::kRun);
   const std::optional<int> own_rank = launch.plan.allocation.own_rank;
   const Ints ranks = own_rank ? Ints{*own_rank} : first_numbers(length(launch.plan.seats));
   if (dry) {
@@ -59,7 +69,10 @@ constexpr Command kCommand{"run",
                            "[mpirun ...] gpuseat run [-n N] [OPTIONS] -- PROGRAM [ARGUMENTS]",
                            kOptions,
                            true,
-                           run};
+                           run,
+                           false,
+                           {},
+                           true};
 
 }  // namespace
 

@@ -26,7 +26,7 @@ void add_file(const std::string& path, Level level, Settings& settings, std::vec
   if (path.empty()) return;
   for (Entry& entry : read_toml_file(path)) {
     const std::string name = normal_key(entry.key.front());
-    if (name == "script" || name == "queues") {
+    if (name == "script" || name == "queues" || name == "reserve") {
       tables.push_back({std::move(entry), level});
       continue;
     }

@@ -8,7 +8,7 @@
 
 namespace gpuseat::config {
 
-/// An entry under [script] or [queues], which only `gpuseat script` interprets.
+/// An entry under [script], [queues] or [reserve], which the command that needs it interprets.
 struct TableEntry {
   Entry entry;
   Level level = Level::kUserFile;

@@ -60,16 +60,17 @@ class NvidiaMeter : public Meter {
     if (found_ != nvml::kSuccess) return;
     card_ = device_;
     if (is_instance()) call(api_.by_uuid, target_.card_uuid.c_str(), &card_);
-    gpm_ = start_gpm();
+    if (target_.detail != Detail::kProcesses) gpm_ = start_gpm();
   }
 
   Reading read() override {
     Reading reading;
     const nvml::Return status = found_ == nvml::kSuccess ? read_memory(reading.values) : found_;
     if (found_ != nvml::kSuccess || status == nvml::kGpuIsLost) return {.problem = failure_text(status)};
+    read_processes(reading);
+    if (target_.detail == Detail::kProcesses) return reading;
     const nvml::Return gpm = gpm_ == nvml::kSuccess ? read_gpm(reading.values) : gpm_;
     read_plain(reading.values);
-    read_processes(reading);
     if (gpm != nvml::kSuccess) {
       reading.problem = sformat(
           "{}, since SM activity needs GPM (Hopper or later) and {}",
@@ -143,7 +144,7 @@ class NvidiaMeter : public Meter {
       values[kSlowedByHeat] = (why & nvml::kSlowedByHeat) != 0 ? 100 : 0;
       values[kSlowedByHardware] = (why & nvml::kSlowedByHardware) != 0 ? 100 : 0;
     }
-    if (!target_.pcie_at_any_cost || values[kPcieIn]) return;
+    if (target_.detail != Detail::kAll || values[kPcieIn]) return;
     if (unsigned kib = 0; call(api_.pcie, device_, nvml::kPcieReceived, &kib)) values[kPcieIn] = kib / 1024.0;
     if (unsigned kib = 0; call(api_.pcie, device_, nvml::kPcieSent, &kib)) values[kPcieOut] = kib / 1024.0;
   }

@@ -35,12 +35,17 @@ class Meter {
   virtual Reading read() = 0;
 };
 
+enum class Detail {
+  kProcesses,
+  kCheap,
+  kAll,  ///< PCIe too without GPM, for which the driver holds each reading up for 40 ms
+};
+
 struct NvidiaTarget {
   std::string uuid;
   std::string card_uuid;  ///< for a MIG instance
   unsigned instance = 0;
-  /// Without GPM, the driver holds each reading of PCIe up for 40 ms.
-  bool pcie_at_any_cost = false;
+  Detail detail = Detail::kCheap;
 };
 
 /// Creates no CUDA context.

@@ -132,14 +132,8 @@ void renew_daemon(const Launch& launch, const Daemon& daemon) {
 void terminate_clients(const Launch& launch, const std::function<bool(pid_t)>& chosen) {
   if (!launch.plan.mps.control_program) return;
   const os::Deadline deadline(os::Milliseconds(10000));
-  for (const Daemon& daemon : launch.plan.daemons) {
-    const mps::Control control = control_of(launch, daemon);
-    for (const int server : control.servers(deadline).value_or(Ints())) {
-      for (const int client : control.clients(server, deadline)) {
-        if (chosen(client)) control.terminate_client(server, client, deadline);
-      }
-    }
-  }
+  for (const Daemon& daemon : launch.plan.daemons)
+    control_of(launch, daemon).terminate_clients(chosen, deadline);
 }
 
 }  // namespace gpuseat::launch

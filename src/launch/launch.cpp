@@ -17,7 +17,7 @@ namespace {
 
 Node find_node(const Launch& launch, const Options& options, Purpose purpose) {
   const topology::Source source{options.topology, purpose != Purpose::kShow || options.topology.empty()};
-  if (purpose != Purpose::kRun) return topology::discover(source);
+  if (purpose < Purpose::kWholeNode) return topology::discover(source);
   return topology::discover_cached(source, os::RuntimeDirectory(options.runtime_parent), launch.env,
                                    launch.job.name());
 }

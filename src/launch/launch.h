@@ -8,6 +8,9 @@
 
 namespace gpuseat::launch {
 
+/// The ids of the reservations that a process runs inside.
+inline constexpr const char* kReservationVariable = "GPUSEAT_SEAT_RESERVATION";
+
 enum class Purpose {
   kShow,       ///< `plan`: all seats, for this node or a described one
   kDryRun,     ///< what `run` would do, with nothing started
@@ -27,7 +30,7 @@ struct Launch {
 /// The plan that follows from these facts, for one rank or, with `for_all`, for ranks that are yet to start.
 Plan decide(Node node, const rank::Asker& asker, MpsFacts mps, Remarks remarks, bool for_all);
 
-/// Gathers the facts and makes the plan. Only kRun writes anything, and only in the runtime directory.
+/// Gathers the facts and makes the plan. From kWholeNode on it writes, and only in the runtime directory.
 Launch prepare(const Options& options, const Environment& env, Purpose purpose);
 
 /// The same GPUs and cores for another number of copies. Its remarks are only those of the new seats.

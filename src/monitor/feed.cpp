@@ -16,19 +16,15 @@ namespace {
 
 constexpr os::Milliseconds kSlurmPatience{30000};
 
-os::Deadline after(double seconds) {
-  return os::Deadline(os::Milliseconds(static_cast<long>(seconds * 1000)));
-}
-
 class LocalFeed : public Feed {
  public:
   LocalFeed(Watcher watcher, double interval)
-      : watcher_(std::move(watcher)), interval_(interval), due_(after(interval)) {}
+      : watcher_(std::move(watcher)), interval_(interval), due_(os::Deadline::after(interval)) {}
 
   std::optional<std::vector<Snapshot>> next(const os::Deadline& deadline) override {
     ::poll(nullptr, 0, std::min(due_.left_ms(), deadline.left_ms()));
     if (!due_.passed()) return std::nullopt;
-    due_ = after(interval_);
+    due_ = os::Deadline::after(interval_);
     return std::vector{watcher_.look()};
   }
 
@@ -124,7 +120,7 @@ class JobFeed : public Feed {
 
   ~JobFeed() override {
     ::kill(srun_, SIGTERM);
-    if (output_.read_until_closed(after(5))) ::waitpid(srun_, nullptr, 0);
+    if (output_.read_until_closed(os::Deadline::after(5))) ::waitpid(srun_, nullptr, 0);
   }
 
   std::optional<std::vector<Snapshot>> next(const os::Deadline& deadline) override {
@@ -158,7 +154,7 @@ class JobFeed : public Feed {
     ended_ = size == 0;
     relay_.add({buffer.data(), static_cast<std::size_t>(size)});
     for (auto& [sender, snapshot] : relay_.take()) {
-      if (heard_.empty()) laggards_due_ = after(latest_.empty() ? 10 : interval_ + 0.5);
+      if (heard_.empty()) laggards_due_ = os::Deadline::after(latest_.empty() ? 10 : interval_ + 0.5);
       intern(heard_, sender);
       newest_ = std::max(newest_, snapshot.time);
       latest_[sender] = std::move(snapshot);
@@ -177,7 +173,7 @@ class JobFeed : public Feed {
   Relay relay_;
   std::map<std::string, Snapshot> latest_;
   Strings heard_;  ///< in this round
-  os::Deadline laggards_due_ = after(0);
+  os::Deadline laggards_due_ = os::Deadline::after(0);
   double newest_ = 0;
   bool ended_ = false;
 };

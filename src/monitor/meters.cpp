@@ -18,8 +18,7 @@ std::vector<std::unique_ptr<gpu::Meter>> meters_for(const Node& node, const Ints
     } else {
       if (!library) library = std::make_shared<gpu::Library>();
       const auto instance = static_cast<unsigned>(to_int(gpu.part.substr(0, gpu.part.find('/'))).value_or(0));
-      meters.push_back(
-          gpu::nvidia_meter(library, {gpu.uuid, gpu.card_uuid, instance, detail == Detail::kAll}));
+      meters.push_back(gpu::nvidia_meter(library, {gpu.uuid, gpu.card_uuid, instance, detail}));
     }
   }
   return meters;

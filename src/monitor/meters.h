@@ -5,7 +5,7 @@
 
 namespace gpuseat::monitor {
 
-enum class Detail { kCheap, kAll };
+using gpu::Detail;
 
 /// One for each of these GPUs, whoever made it and whether or not its driver answers.
 std::vector<std::unique_ptr<gpu::Meter>> meters_for(const Node& node, const Ints& gpus, Detail detail);

@@ -56,7 +56,8 @@ Member member_in(const std::string& line) {
 
 /// In a scheduler's job, a GPU that the options left out is paid for and idle.
 Ints gpus_to_record(const launch::Launch& launch) {
-  const bool scheduled = launch.job.scheduler != rank::Scheduler::kNone && !launch.who.inside_seat;
+  const bool scheduled = launch.job.scheduler != rank::Scheduler::kNone && !launch.who.inside_seat &&
+                         !launch.env.has(launch::kReservationVariable);
   return (scheduled ? GpuAllocation{launch.plan.job_gpus} : launch.plan.allocation.gpus).positions();
 }
 
@@ -147,7 +148,7 @@ class Recorder {
     const double cost = static_cast<double>(used - std::exchange(used_, used)) / CLOCKS_PER_SEC;
     const double automatic =
         std::clamp(std::max(now() / 120, cost / kMostLoad), kFirstInterval, kLastInterval);
-    return os::Deadline(os::Milliseconds(static_cast<long>(orders_.interval.value_or(automatic) * 1000)));
+    return os::Deadline::after(orders_.interval.value_or(automatic));
   }
 
   std::string sample_lines(std::optional<double> time = {}) {

@@ -4,9 +4,7 @@
 #include "os/spawn.h"
 
 namespace gpuseat::mps {
-namespace {
 
-/// The lines that are pids. An unknown command is answered in words, with status 0.
 Ints pids_in(const std::string& reply) {
   Ints pids;
   for (const std::string& line : split(reply, '\n')) {
@@ -15,7 +13,9 @@ Ints pids_in(const std::string& reply) {
   return pids;
 }
 
-}  // namespace
+std::string state_in(const std::string& reply) { return words(reply).size() == 1 ? upper(trim(reply)) : ""; }
+
+std::optional<double> share_in(const std::string& reply) { return to_double(trim(reply)); }
 
 Control::Control(std::string program, const std::string& directory, Environment env)
     : program_(std::move(program)), env_(std::move(env)) {
@@ -39,16 +39,15 @@ Ints Control::clients(int server, const os::Deadline& deadline) const {
 }
 
 std::string Control::state(int server, const os::Deadline& deadline) const {
-  const std::string reply = ask(sformat("get_server_status {}", server), deadline).value_or("");
-  return words(reply).size() == 1 ? upper(reply) : "";
+  return state_in(ask(sformat("get_server_status {}", server), deadline).value_or(""));
 }
 
 std::optional<double> Control::share(const Ints& servers, const os::Deadline& deadline) const {
   if (!servers.empty()) {
     const auto reply = ask(sformat("get_active_thread_percentage {}", servers.front()), deadline);
-    if (const auto percent = to_double(reply.value_or(""))) return percent;
+    if (const auto percent = share_in(reply.value_or(""))) return percent;
   }
-  return to_double(ask("get_default_active_thread_percentage", deadline).value_or(""));
+  return share_in(ask("get_default_active_thread_percentage", deadline).value_or(""));
 }
 
 bool Control::set_share(int server, int percent, const os::Deadline& deadline) const {
@@ -71,9 +70,13 @@ bool Control::set_memory_limit(int server, int ordinal, std::int64_t mebibytes,
   return reply == sformat("{}M", mebibytes) || reply == sformat("{}G", mebibytes / 1024);
 }
 
-void Control::terminate_client(int server, int client, const os::Deadline& deadline) const {
-  // Whatever the answer, the signal must follow: the command does not end the process.
-  static_cast<void>(ask(sformat("terminate_client {} {}", server, client), deadline));
+void Control::terminate_clients(const std::function<bool(int)>& chosen, const os::Deadline& deadline) const {
+  for (const int server : servers(deadline).value_or(Ints())) {
+    for (const int client : clients(server, deadline)) {
+      // Whatever the answer, the signal must follow: the command does not end the process.
+      if (chosen(client)) static_cast<void>(ask(sformat("terminate_client {} {}", server, client), deadline));
+    }
+  }
 }
 
 std::optional<DaemonProcess> daemon_process(const std::string& directory) {

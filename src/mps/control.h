@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 
@@ -14,6 +15,11 @@ using placement::kPipeVariable;
 inline constexpr const char* kControlProgram = "nvidia-cuda-mps-control";
 inline constexpr const char* kLogVariable = "CUDA_MPS_LOG_DIRECTORY";
 inline constexpr const char* kDefaultDirectory = "/tmp/nvidia-mps";
+
+/// What the control program's replies say. An unknown command is answered in words, with status 0.
+Ints pids_in(const std::string& reply);
+std::string state_in(const std::string& reply);
+std::optional<double> share_in(const std::string& reply);
 
 /// Talks to one daemon through NVIDIA's control program. Every answer is absent, or empty, when no daemon
 /// gives one by the deadline.
@@ -36,8 +42,9 @@ class Control {
   [[nodiscard]] bool set_share(int server, int percent, const os::Deadline& deadline) const;
   [[nodiscard]] bool set_memory_limit(int server, int ordinal, std::int64_t mebibytes,
                                       const os::Deadline& deadline) const;
-  /// Cancels a client's GPU work, after which a signal cannot harm the server's other clients.
-  void terminate_client(int server, int client, const os::Deadline& deadline) const;
+  /// Cancels the chosen clients' GPU work, after which a signal to them cannot harm the server's other
+  /// clients.
+  void terminate_clients(const std::function<bool(int)>& chosen, const os::Deadline& deadline) const;
 
  private:
   std::string program_;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <cmath>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -14,6 +15,8 @@ using Milliseconds = std::chrono::milliseconds;
 class Deadline {
  public:
   explicit Deadline(Milliseconds from_now) : end_(Clock::now() + from_now) {}
+  static Deadline after(double seconds) { return Deadline(Milliseconds(std::llround(seconds * 1000))); }
+
   [[nodiscard]] bool passed() const { return Clock::now() >= end_; }
   /// The time left, as poll() takes it.
   [[nodiscard]] int left_ms() const;

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <functional>
+
+#include "config/sources.h"
+
+namespace gpuseat::reserve {
+
+inline constexpr config::OptionSpec kDirectoryOption{"reserve-dir", "DIR",
+                                                     "where requests are kept (default /run/lock, else /tmp)",
+                                                     config::OptionSpec::kNotInFiles};
+
+/// The options that `run` and `batch` have for it, but for --time-limit.
+config::OptionSpecs reserve_options();
+
+/// What a call asks for, within what the site allows.
+struct Terms {
+  std::optional<int> count;  ///< absent without --reserve, when only the time limit can be set
+  std::optional<double> patience_seconds;
+  std::optional<double> time_limit_seconds;
+  int priority = 0;
+  std::string directory;
+};
+
+/// `groups` are the caller's, by name and by number.
+Terms read_terms(const config::Settings& settings, const std::vector<config::TableEntry>& tables,
+                 const std::function<Strings()>& groups);
+
+Strings own_groups();
+
+}  // namespace gpuseat::reserve
