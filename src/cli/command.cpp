@@ -1,5 +1,6 @@
 #include "cli/command.h"
 
+#include "base/lists.h"
 #include "config/options.h"
 #include "reserve/terms.h"
 

@@ -35,13 +35,13 @@ Policy read_policy(const std::vector<config::TableEntry>& tables) {
     const std::string name = entry.key.size() > 1 ? config::normal_key(entry.key[1]) : "";
     if (level != config::Level::kSiteFile)
       throw setting.refuse("is the site's to set", "take [reserve] out of your own file");
-    if (name == "longest" && entry.key.size() == 2) {
+    if (name == "max-time" && entry.key.size() == 2) {
       policy.longest = setting;
     } else if (name == "priority" && entry.key.size() == 3) {
       policy.priorities.emplace_back(entry.key[2], setting.as_integer(-kMostPriority, kMostPriority));
     } else {
       throw setting.refuse("is not a setting of [reserve]",
-                           "use `longest = \"24h\"`, and `GROUP = N` under [reserve.priority]");
+                           "use `max-time = \"24h\"`, and `GROUP = N` under [reserve.priority]");
     }
   }
   return policy;

@@ -4,6 +4,8 @@
 #include <sys/inotify.h>
 #include <unistd.h>
 
+#include <array>
+
 namespace gpuseat::reserve {
 namespace {
 

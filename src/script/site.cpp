@@ -47,6 +47,7 @@ void add_to_queue(Queue& queue, const config::Entry& entry, const config::Settin
 Site read_site(const std::vector<config::TableEntry>& entries) {
   Site site;
   for (const auto& [entry, level] : entries) {
+    if (config::normal_key(entry.key.front()) == "reserve") continue;
     const config::Setting setting{entry.values, sformat("{}: {}", entry.origin, entry.key.back()), level};
     const bool in_queues = config::normal_key(entry.key.front()) == "queues";
     if (entry.key.size() < (in_queues ? 3U : 2U) && !entry.values.empty()) {
