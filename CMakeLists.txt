@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(gpuseat VERSION 0.1.0 LANGUAGES CXX)
+project(gpuseat VERSION 0.1.0 LANGUAGES C CXX DESCRIPTION "Gives each process of a job its GPU, cores and memory")
 
 option(GPUSEAT_TESTS "Build the tests and benchmarks" OFF)
 option(GPUSEAT_CUDA "Build the probes and the CUDA examples, if nvcc is there" ON)
@@ -23,7 +23,8 @@ include(cmake/Cuda.cmake)
 
 add_subdirectory(src)
 add_subdirectory(probe)
-if(GPUSEAT_EXAMPLES AND GPUSEAT_WITH_CUDA)
+include(cmake/Install.cmake)
+if(GPUSEAT_EXAMPLES)
   add_subdirectory(examples)
 endif()
 if(GPUSEAT_TESTS)

@@ -11,6 +11,14 @@ if(GPUSEAT_SANITIZE)
   target_link_options(gpuseat_flags INTERFACE -fsanitize=${GPUSEAT_SANITIZE})
 endif()
 
+# Loading libstdc++ takes half as long as all the rest of a rank's start, and an old system lacks a new enough one.
+find_package(Threads REQUIRED)
+add_library(own_runtime INTERFACE)
+target_link_libraries(own_runtime INTERFACE Threads::Threads)
+if(NOT GPUSEAT_SANITIZE)
+  target_link_options(own_runtime INTERFACE -static-libstdc++ -static-libgcc LINKER:--gc-sections)
+endif()
+
 # gpuseat_module(NAME USES module... LIBRARIES target...) builds src/NAME.
 # A module finds only its own headers and those of the modules that it uses, which enforces their direction.
 function(gpuseat_module name)

@@ -1,3 +1,7 @@
+add_subdirectory(library)
+if(NOT GPUSEAT_WITH_CUDA)
+  return()
+endif()
 gpuseat_cuda_program(nbody nbody.cu)
 gpuseat_cuda_program(whereami whereami.cu)
 gpuseat_cuda_program(poisson poisson/poisson.cu)

@@ -1,9 +1,8 @@
 # The probes' own logic needs no CUDA, so that the tests can put a stand-in GPU under it.
-find_package(Threads REQUIRED)
 foreach(name timer products)
   add_library(${name}_main OBJECT ${name}_main.cpp)
   target_include_directories(${name}_main PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-  target_link_libraries(${name}_main PUBLIC gpuseat_flags Threads::Threads)
+  target_link_libraries(${name}_main PUBLIC gpuseat_flags own_runtime)
 endforeach()
 
 if(NOT GPUSEAT_WITH_CUDA)

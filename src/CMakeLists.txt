@@ -1,5 +1,6 @@
 gpuseat_module(base)
 gpuseat_module(os USES base)
+set_target_properties(gpuseat_base gpuseat_os PROPERTIES POSITION_INDEPENDENT_CODE ON)
 gpuseat_module(config USES os LIBRARIES toml_headers)
 gpuseat_module(gpu USES os LIBRARIES ${CMAKE_DL_LIBS})
 gpuseat_module(topology USES gpu LIBRARIES PkgConfig::HWLOC)
@@ -18,10 +19,18 @@ gpuseat_module(script USES rank)
 gpuseat_module(cli USES launch report script LIBRARIES CLI11::CLI11 curses)
 
 add_executable(gpuseat cli/main.cpp)
-target_link_libraries(gpuseat PRIVATE gpuseat_cli)
+target_link_libraries(gpuseat PRIVATE gpuseat_cli own_runtime)
 target_compile_definitions(gpuseat_cli PUBLIC GPUSEAT_VERSION="${PROJECT_VERSION}")
-if(NOT GPUSEAT_SANITIZE)
-  # Loading libstdc++ takes half as long as all the rest of a rank's start.
-  target_link_options(gpuseat PRIVATE -static-libstdc++ -static-libgcc LINKER:--gc-sections)
-endif()
-install(TARGETS gpuseat)
+
+file(GLOB library_sources CONFIGURE_DEPENDS library/*.cpp)
+add_library(libgpuseat SHARED ${library_sources})
+add_library(gpuseat::gpuseat ALIAS libgpuseat)
+add_dependencies(libgpuseat gpuseat)
+set_target_properties(libgpuseat PROPERTIES OUTPUT_NAME gpuseat EXPORT_NAME gpuseat SOVERSION 1
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+target_include_directories(libgpuseat
+  PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>
+  PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(libgpuseat PRIVATE gpuseat_os own_runtime ${CMAKE_DL_LIBS})
+target_link_options(libgpuseat PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/library/exports.map)
+target_compile_definitions(libgpuseat PRIVATE GPUSEAT_VERSION="${PROJECT_VERSION}")

@@ -39,6 +39,15 @@ endforeach()
 target_sources(fake_nvml PRIVATE fakes/nvml_telemetry.cpp)
 set_target_properties(fake_nvml PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${fakes})
 
+add_library(fake_cuda SHARED fakes/cuda.cpp)
+target_link_libraries(fake_cuda PRIVATE gpuseat_flags)
+set_target_properties(fake_cuda PROPERTIES OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${fakes})
+
+add_executable(library_calls library/calls.cpp)
+target_link_libraries(library_calls PRIVATE gpuseat::gpuseat gpuseat_flags GTest::gmock GTest::gtest_main)
+target_compile_options(library_calls PRIVATE -O0)
+set_target_properties(library_calls PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
 add_library(fake_device STATIC fakes/probe_device.cpp)
 target_include_directories(fake_device PRIVATE ${PROJECT_SOURCE_DIR}/probe)
 target_link_libraries(fake_device PRIVATE gpuseat_os)

@@ -1,6 +1,8 @@
 #include <array>
 
 #include "cli/arguments.h"
+#include "cli/library.h"
+#include "cli/manual.h"
 #include "cli/messages.h"
 #include "config/options.h"
 #include "monitor/recorder.h"
@@ -14,9 +16,8 @@ std::string overview() {
   std::string text =
       "gpuseat gives each process of a job its GPU, cores and memory, and runs MPS where they "
       "share.\n\nCommands:\n";
-  for (const Command* command : commands()) {
-    if (!command->summary.empty()) text += sformat("  {:<17}{}\n", command->name, command->summary);
-  }
+  for (const Command* command : public_commands())
+    text += sformat("  {:<17}{}\n", command->name, command->summary);
   return text +
          "\nExample: mpirun -n 8 gpuseat run -- ./app\nMore: gpuseat COMMAND --help, gpuseat --version\n";
 }
@@ -26,6 +27,11 @@ int dispatch(const Strings& arguments, Invocation& call) {
   const std::string& first = arguments.front();
   if (first == mps::kKeeperCommand) return mps::run_keeper({arguments.begin() + 1, arguments.end()});
   if (first == monitor::kRecorderCommand) return monitor::run_recorder();
+  if (first == kLibraryCommand) return serve_library({arguments.begin() + 1, arguments.end()});
+  if (first == kManualCommand && arguments.size() == 2) {
+    write_manual(arguments.back());
+    return 0;
+  }
   if (first == "--version") {
     print("gpuseat " GPUSEAT_VERSION "\n");
     return 0;

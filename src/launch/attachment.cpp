@@ -73,7 +73,7 @@ void locate_daemons(Launch& launch) {
   }
 }
 
-void attach(Launch& launch, const Ints& ranks) {
+void attach(Launch& launch, const Ints& ranks, std::optional<os::ProcessId> instead) {
   Plan& plan = launch.plan;
   Ints wanted;
   for (const int rank : ranks) {
@@ -95,7 +95,8 @@ void attach(Launch& launch, const Ints& ranks) {
   std::map<int, mps::Ticket> tickets;
   for (const int daemon : wanted) {
     attempt(daemon, [&] {
-      tickets.emplace(daemon, join_daemon(launch, keepers, plan.daemons[daemon], os::own_process()));
+      tickets.emplace(
+          daemon, join_daemon(launch, keepers, plan.daemons[daemon], instead ? *instead : os::own_process()));
     });
   }
   for (auto& entry : tickets) {

@@ -14,9 +14,10 @@ mps::DaemonSpec daemon_spec(const Launch& launch, const Daemon& daemon, const mp
 /// Gives each of gpuseat's daemons its directory.
 void locate_daemons(Launch& launch);
 
-/// Returns once the daemons of these ranks are ready, and will stay so while this process lives.
-/// Ranks whose daemon cannot be had are left to time-slice, with a warning, if the plan allows that.
-void attach(Launch& launch, const Ints& ranks);
+/// Returns once the daemons of these ranks are ready, and will stay so while this process lives, or
+/// `instead`. Ranks whose daemon cannot be had are left to time-slice, with a warning, if the plan allows
+/// that.
+void attach(Launch& launch, const Ints& ranks, std::optional<os::ProcessId> instead = {});
 
 /// Keeps a rank's daemon, which is running, for another process as well.
 void attach_process(const Launch& launch, int rank, const os::ProcessId& process);

@@ -30,9 +30,9 @@ std::optional<IdSet> affinity(pid_t pid) {
   return IdSet::from_words(std::move(words));
 }
 
-bool set_affinity(const IdSet& cpus) {
+bool set_affinity(const IdSet& cpus, pid_t thread) {
   const Words& words = cpus.words();
-  return ::syscall(SYS_sched_setaffinity, 0, words.size() * sizeof(std::uint64_t), words.data()) == 0;
+  return ::syscall(SYS_sched_setaffinity, thread, words.size() * sizeof(std::uint64_t), words.data()) == 0;
 }
 
 IdSet cpuset() {

@@ -10,7 +10,7 @@ namespace gpuseat::os {
 
 /// The CPUs that a process may run on now; 0 is this one.
 std::optional<IdSet> affinity(pid_t pid = 0);
-[[nodiscard]] bool set_affinity(const IdSet& cpus);
+[[nodiscard]] bool set_affinity(const IdSet& cpus, pid_t thread = 0);
 /// The most that this process could widen its affinity to: the online CPUs of its cpuset.
 IdSet cpuset();
 

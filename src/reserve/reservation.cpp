@@ -26,7 +26,9 @@ class Offer {
           "leave that out, or narrow the choice with --gpus");
     }
     // A card has the same cores whatever else a request narrows, so that holders' cores do not overlap.
-    Options whole{.vendor = options.vendor,
+    Options whole{.local_rank = options.local_rank,
+                  .local_size = options.local_size,
+                  .vendor = options.vendor,
                   .gpus_per_rank = 1,
                   .gpus_asked_by = "--reserve",
                   .keep_cpus = options.keep_cpus,

@@ -26,6 +26,9 @@ MPICH = ["mpirun.mpich"]
 
 SMALL_LOAD = "util=91 gpm2=21 gpm3=1 gpm12=5 gpm11=2 gpm5=3 gpm10=4 gpm21=30 gpm20=10 memory=600 power=120"
 FULL_LOAD = "util=100 gpm2=97 gpm3=25 gpm12=60 memory=600 power=500"
+unless_sanitized = pytest.mark.skipif(
+    "GPUSEAT_SANITIZE:STRING=\n" not in (BUILD / "CMakeCache.txt").read_text(), reason="not with sanitizers"
+)
 needs_two_cpus = pytest.mark.skipif(not {0, 1} <= set(CPUS), reason="needs CPUs 0 and 1")
 
 
@@ -80,6 +83,8 @@ class Sandbox:
             "GPUSEAT_RUNTIME_DIR": str(self.path),
             "FAKE_MPS_JOURNAL": str(self.path / "journal"),
             "FAKE_NVML_STATE": str(self.path / "load"),
+            "GPUSEAT_RESERVE_DIR": str(self.path / "reserve"),
+            "TSAN_OPTIONS": f"log_path={self.path}/sanitizer",
             "OMPI_ALLOW_RUN_AS_ROOT": "1",
             "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
             "ASAN_OPTIONS": "detect_leaks=0",
@@ -191,4 +196,7 @@ class Sandbox:
         for process in self.started:
             with process:
                 process.kill()
+        # Keepers and guards have no standard error to report on.
+        reports = [path.read_text() for path in self.path.glob("sanitizer.*")]
         shutil.rmtree(self.path, ignore_errors=True)
+        assert not reports

@@ -1,0 +1,32 @@
+# Every file finds the others relative to itself, so that an installation can be moved.
+include(CMakePackageConfigHelpers)
+set(generated ${PROJECT_BINARY_DIR}/generated)
+
+add_custom_command(OUTPUT ${generated}/share/man/man1/gpuseat.1 COMMAND gpuseat manual ${generated}/share DEPENDS gpuseat)
+add_custom_target(manual ALL DEPENDS ${generated}/share/man/man1/gpuseat.1)
+configure_file(packaging/gpuseat.pc.in ${generated}/gpuseat.pc @ONLY)
+configure_file(packaging/modulefile.in ${generated}/share/modulefiles/gpuseat/${PROJECT_VERSION} @ONLY)
+write_basic_package_version_file(${generated}/gpuseat-config-version.cmake COMPATIBILITY AnyNewerVersion)
+
+install(TARGETS gpuseat DESTINATION bin)
+install(TARGETS libgpuseat EXPORT gpuseat DESTINATION lib)
+install(EXPORT gpuseat NAMESPACE gpuseat:: FILE gpuseat-config.cmake DESTINATION lib/cmake/gpuseat)
+install(FILES ${generated}/gpuseat-config-version.cmake DESTINATION lib/cmake/gpuseat)
+install(FILES ${generated}/gpuseat.pc DESTINATION lib/pkgconfig)
+install(DIRECTORY include ${generated}/share DESTINATION .)
+install(FILES README.md LICENSE DESTINATION share/doc/gpuseat)
+install(DIRECTORY docs examples DESTINATION share/doc/gpuseat PATTERN __pycache__ EXCLUDE)
+
+set(GPUSEAT_NOTICES "" CACHE STRING "Licence files of what is linked statically, to install too")
+install(FILES ${GPUSEAT_NOTICES} DESTINATION share/doc/gpuseat/notices)
+
+set(CPACK_GENERATOR TGZ DEB)
+set(CPACK_STRIP_FILES ON)
+set(CPACK_PACKAGE_CONTACT "The gpuseat project")
+set(CPACK_PACKAGE_FILE_NAME gpuseat-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
+set(CPACK_PACKAGE_DESCRIPTION "It seats the ranks of MPI and CUDA jobs, runs NVIDIA MPS where they share a card,
+and shows what the GPUs do, under any scheduler and without root.")
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION science)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+include(CPack)

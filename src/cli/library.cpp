@@ -1,0 +1,103 @@
+#include "cli/library.h"
+
+#include "cli/arguments.h"
+#include "cli/messages.h"
+#include "launch/attachment.h"
+#include "launch/seat.h"
+#include "os/binding.h"
+#include "report/plan_views.h"
+
+namespace gpuseat::cli {
+namespace {
+
+std::string pair(std::string_view key, std::string_view value) {
+  return sformat("{}{}{}{}", key, '\0', value, '\0');
+}
+
+std::string seat_pairs(const Plan& plan, const Seat& seat) {
+  Strings indices;
+  Strings uuids;
+  Strings addresses;
+  std::string_view vendor;
+  for (const int at : seat.gpus) {
+    const Gpu& gpu = plan.node.gpus[at];
+    indices.push_back(std::to_string(gpu.index));
+    uuids.push_back(gpu.uuid);
+    addresses.push_back(gpu.at.pci);
+    vendor = vendor_name(gpu.vendor);
+  }
+  std::string text = pair("seat", "") + pair("gpus", join(indices, ",")) + pair("uuids", join(uuids, ",")) +
+                     pair("pci", join(addresses, ",")) + pair("vendor", vendor) +
+                     pair("cpus", seat.cpus.list()) + pair("numa", seat.numa.list()) +
+                     pair("nic", seat.nic < 0 ? "" : plan.node.nics[seat.nic].name);
+  if (!plan.allocation.cores.keep) text += pair("bind-cpus", seat.cpus.list());
+  if (plan.options.memory != MemoryPolicy::kNone)
+    text +=
+        pair(plan.options.memory == MemoryPolicy::kBind ? "bind-memory" : "prefer-memory", seat.numa.list());
+  return text;
+}
+
+std::string warnings_pair(const Plan& plan) {
+  Strings warnings = plan.remarks.warnings;
+  append(warnings, plan.remarks.own_warnings);
+  return pair("warnings", join(warnings, "\n"));
+}
+
+std::string plan_threads(Options options, const Environment& env, pid_t caller) {
+  // The thread that asks may have been seated, and so have fewer CPUs than its process.
+  const auto cpus = os::affinity(caller);
+  if (cpus && !options.keep_cpus && !options.cpus && options.topology.empty() && os::set_affinity(*cpus))
+    options.cpus = cpus;
+  const launch::Launch launch = launch::prepare(options, env, launch::Purpose::kShow);
+  const Plan& plan = launch.plan;
+  std::string text = warnings_pair(plan) + pair("json", report::plan_json(plan, plan.known_ranks(), env));
+  for (const Seat& seat : plan.seats) text += seat_pairs(plan, seat);
+  return text;
+}
+
+std::string seat_caller(const Options& options, const Environment& env, const os::ProcessId& caller) {
+  launch::Launch launch = launch::prepare(options, env, launch::Purpose::kRun);
+  const std::optional<int> rank = launch.plan.allocation.own_rank;
+  if (!rank) throw Error("-n starts copies, and this process is to seat itself", "leave it out");
+  launch::attach(launch, {*rank}, caller);
+  std::string text = warnings_pair(launch.plan) + seat_pairs(launch.plan, launch.plan.seats[*rank]);
+  const Environment seated = launch::program_environment(launch, *rank, "");
+  const auto name_in = [](const std::string& entry) { return entry.substr(0, entry.find('=')); };
+  for (const std::string& entry : seated.entries()) {
+    if (seated.find(name_in(entry)) != env.find(name_in(entry))) text += pair("set", entry);
+  }
+  for (const std::string& entry : env.entries()) {
+    if (!seated.has(name_in(entry))) text += pair("unset", name_in(entry));
+  }
+  return text;
+}
+
+std::string answer(const Strings& arguments) {
+  const auto caller =
+      arguments.size() >= 2 ? os::process_status(to_int(arguments[1]).value_or(0)) : std::nullopt;
+  if (!caller) throw Error("only libgpuseat calls this, and needs /proc for it", "see `gpuseat --help`");
+  const Strings flags(arguments.begin() + 2, arguments.end());
+  if (holds<std::string>(flags, "-h") || holds<std::string>(flags, "--help"))
+    throw Error("the library prints no help", "see `gpuseat run --help`");
+  Invocation call{Environment::current()};
+  config::add_variables(call.settings, config::seat_options(), call.env);
+  parse_arguments({.name = "run"}, flags, call);
+  config::add_files(call.settings, call.env);
+  const Options options = config::read_options(call.settings);
+  return arguments[0] == "seat" ? seat_caller(options, call.env, caller->id)
+                                : plan_threads(options, call.env, caller->id.pid);
+}
+
+}  // namespace
+
+int serve_library(const Strings& arguments) {
+  try {
+    print(answer(arguments) + pair("end", ""));
+    return 0;
+  } catch (const Error& error) {
+    print(pair("error", error.what()));
+    return error.status();
+  }
+}
+
+}  // namespace gpuseat::cli

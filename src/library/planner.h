@@ -1,0 +1,24 @@
+#pragma once
+
+#include <map>
+
+#include "base/text.h"
+
+/// The library has the gpuseat program beside it do the planning, so that hwloc, NVML and their faults stay
+/// out of the caller's process, and nothing is forked there. src/cli/library.h has the protocol.
+namespace gpuseat::library {
+
+using Facts = std::multimap<std::string, std::string, std::less<>>;
+
+struct Answer {
+  Facts whole;
+  std::vector<Facts> seats;
+};
+
+/// Runs `gpuseat library ARGUMENTS OPTIONS`, or throws what it said.
+Answer ask_planner(Strings arguments, const char* options);
+
+/// Empty text if it is not there.
+const std::string& fact(const Facts& facts, std::string_view key);
+
+}  // namespace gpuseat::library

@@ -1,0 +1,350 @@
+import json
+import os
+import re
+import shlex
+import signal
+import subprocess
+from pathlib import Path
+
+import make_node
+import pytest
+from contention import USERS, as_user, compete, open_to_users
+from sandbox import APP, GPUSEAT, OPEN_MPI, ROOT, assert_refused, needs_two_cpus, reports, wait_until
+
+needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to be several users")
+
+
+@pytest.fixture(autouse=True)
+def four_gpus(box):
+    box.use_driver(4)
+
+
+def queue(box):
+    return json.loads(box.succeed("queue", "--json"))
+
+
+def entry_of(box, process):
+    listed = queue(box)
+    return next((one for one in listed["holders"] + listed["waiters"] if one["pid"] == process.pid), None)
+
+
+def request(box, count, *flags, gpuseat=GPUSEAT, **options):
+    """One that prints its GPUs and then holds them until it is killed."""
+    program = ["sh", "-c", "echo $GPUSEAT_SEAT_GPUS; exec sleep 600"]
+    process = box.start([gpuseat, "run", "--reserve", count, *flags, "--", *program], **options)
+    assert wait_until(lambda: entry_of(box, process)), process.communicate(timeout=1)
+    return process
+
+
+def gpus_of(process):
+    return process.stdout.readline().strip()
+
+
+def attempt(box, count, *flags, **options):
+    return box.gpuseat(
+        "run", "--reserve", count, "--no-wait", *flags, "--", "printenv", "GPUSEAT_SEAT_GPUS", **options
+    )
+
+
+def guards(box):
+    return [pid for pid, name in box.processes().items() if name == "gpuseat-guard"]
+
+
+def test_it_becomes_the_program_silently_and_leaves_nothing(box):
+    process = box.start([GPUSEAT, "run", "--reserve=2", "--", "sh", "-c", "echo $$; ls /proc/$$/fd; exit 7"])
+    assert process.communicate() == (f"{process.pid}\n0\n1\n2\n", "")
+    assert process.returncode == 7
+    box.assert_clean()
+    assert not list((box.path / "reserve").iterdir())
+
+
+def test_close_cards_go_together_and_pairs_are_kept_whole(box):
+    box.use_node(make_node.Node(2, 1, 1, 1, make_node.on(make_node.H100, [0, 1, 0, 1])))
+    first = gpus_of(request(box, 1))
+    assert (first, gpus_of(request(box, 1)), gpus_of(request(box, 2))) == ("0", "2", "1,3")
+
+
+@needs_two_cpus
+def test_each_holder_has_the_cores_beside_its_cards(box):
+    box.use_two_sockets()
+    seats = [box.start_app("--reserve=1", *flags)[1] for flags in (["--gpus=1"], [])]
+    assert [(seat["env"]["CUDA_VISIBLE_DEVICES"], seat["cpus"]) for seat in seats] == [("1", [1]), ("0", [0])]
+
+
+def test_first_come_first_served_and_a_large_request_is_not_overtaken(box):
+    holder = request(box, 1)
+    large, small = request(box, 4), request(box, 1)
+    assert f"GPU 0 held by {entry_of(box, holder)['id']}" == entry_of(box, large)["reason"]
+    assert f"behind {entry_of(box, large)['id']}" in entry_of(box, small)["reason"]
+    assert "waits for 4 GPUs: GPU 0 held by" in large.stderr.readline()
+    assert re.search(r"holds +0 .*\n.*waits +any 4 .*\n.*waits +any 1 .*behind", box.succeed("queue"))
+    assert_refused(attempt(box, 1), "behind")
+    holder.kill()
+    assert gpus_of(large) == "0,1,2,3"
+    assert [one["pid"] for one in queue(box)["waiters"]] == [small.pid]
+    large.kill()
+    assert gpus_of(small) == "0"
+
+
+def test_a_waiter_keeps_only_the_cards_that_would_do_for_it(box):
+    request(box, 1, "--gpus=0")
+    request(box, 2, "--gpus=0,1")
+    assert attempt(box, 2).stdout == "2,3\n"
+    assert attempt(box, 3).returncode == 125
+
+
+def test_priority_goes_before_arrival(box):
+    holder = request(box, 4)
+    low, usual, high = (request(box, 4, f"--priority={priority}") for priority in (-1, 0, 5))
+    for leaves, follows in [(holder, high), (high, usual), (usual, low)]:
+        leaves.kill()
+        assert gpus_of(follows) == "0,1,2,3"
+
+
+def test_requests_that_come_at_once_and_fit_need_not_wait(box):
+    command = [GPUSEAT, "run", "--reserve=1", "--no-wait", "--", *APP, "until=go"]
+    started = [box.start(command) for _ in range(4)]
+    assert sorted(json.loads(one.stdout.readline())["env"]["GPUSEAT_SEAT_GPUS"] for one in started) == list(
+        "0123"
+    )
+
+
+def test_giving_up(box):
+    request(box, 3)
+    assert_refused(attempt(box, 2), "2 GPUs are not free: GPU 0,1,2 held by")
+    assert_refused(box.gpuseat("run", "--reserve=2", "--wait=0.1s", "--", "true"), "not free after")
+    assert queue(box)["waiters"] == []
+
+
+def test_cards_are_free_though_a_child_of_the_holder_lives_on(box):
+    box.call([GPUSEAT, "run", "--reserve=4", "--", "sh", "-c", "sleep 600 >/dev/null 2>&1 &"])
+    assert attempt(box, 4).returncode == 0
+
+
+def test_a_holder_whose_guard_was_killed_keeps_its_cards_until_it_ends(box):
+    holder = request(box, 4)
+    gpus_of(holder)
+    os.kill(*guards(box), signal.SIGKILL)
+    waiter = request(box, 1)
+    assert "held by" in waiter.stderr.readline()
+    holder.kill()
+    assert gpus_of(waiter) == "0"
+
+
+def test_cards_that_outsiders_use_are_passed_over_and_hold_up_nobody(box):
+    outsider, server = box.start_sleeper(), box.start_sleeper("nvidia-cuda-mps-server")
+    box.set_load(f"process={outsider.pid}:500", f"process={server.pid}:30")
+    large = request(box, 4)
+    assert "GPU 0 in use without a reservation" in large.stderr.readline()
+    assert attempt(box, 3).stdout == "1,2,3\n"
+    box.set_load()
+    assert gpus_of(large) == "0,1,2,3"
+
+
+def test_with_copies_a_launcher_and_a_batch(box):
+    request(box, 2)
+    launcher = ["--", *OPEN_MPI, "-n", 2, GPUSEAT, "run"]
+    for flags in (["-n2"], launcher):
+        ranks = reports(box.succeed("run", "--reserve=2", *flags, "--", *APP))
+        assert [rank["env"]["CUDA_VISIBLE_DEVICES"] for rank in ranks] == ["2", "3"]
+    box.write("tasks", "echo $GPUSEAT_SEAT_GPUS >> seen; sleep 0.2\n" * 4)
+    box.succeed("batch", "--reserve=2", "tasks")
+    assert set((box.path / "seen").read_text().split()) == {"2", "3"}
+
+
+def test_inside_a_job_only_its_cards_are_dealt(box):
+    job = {"PBS_JOBID": "7.server", "CUDA_VISIBLE_DEVICES": "1,3"}
+    assert gpus_of(request(box, 1, env=job)) == "1"
+    assert attempt(box, 1, env=job).stdout == "3\n"
+    assert_refused(attempt(box, 3, env=job), "the 2 GPUs")
+
+
+def test_a_reservation_inside_one_deals_out_its_cards(box):
+    inner = f"gpuseat run --reserve 1 -- {shlex.join(APP)}"
+    script = f"until [ -e start ]; do sleep 0.01; done; {inner} until=go & {inner} until=go; wait"
+    outer = box.start([GPUSEAT, "run", "--reserve=2", "--gpus=2,3", "--", "sh", "-c", script])
+    assert wait_until(lambda: queue(box)["holders"])
+    request(box, 4)
+    box.write("start", "")
+    assert {json.loads(outer.stdout.readline())["env"]["GPUSEAT_SEAT_GPUS"] for _ in range(2)} == {"2", "3"}
+
+
+def test_a_dry_run_takes_nothing(box):
+    request(box, 4)
+    plan = json.loads(box.succeed("run", "--reserve=2", "--dry-run", "--json"))
+    assert [gpu["index"] for gpu in plan["seats"][0]["gpus"]] == [0, 1]
+
+
+def test_cancel(box):
+    holder, waiter = request(box, 4), request(box, 1)
+    for process, status in [(waiter, 125), (holder, -signal.SIGTERM)]:
+        box.succeed("queue", "cancel", entry_of(box, process)["id"].upper())
+        assert entry_of(box, process) is None
+        assert "was cancelled" in process.communicate()[1]
+        assert process.returncode == status
+    assert "Nobody" in box.succeed("queue")
+    assert_refused(box.gpuseat("queue", "cancel", "../node.xml"), "no request")
+
+
+@pytest.mark.parametrize("flags", [["--reserve=1"], [], ["-n1"]])
+def test_the_time_limit_warns_who_listens_and_then_stops_all(box, flags):
+    script = "trap 'echo warned' USR1; sleep 600 & wait; kill -0 $! && echo child lives; wait"
+    result = box.gpuseat("run", *flags, "--time-limit=1.5s", "--", "sh", "-c", script)
+    assert result.stdout == "warned\nchild lives\n"
+    assert result.returncode in (-signal.SIGTERM, 128 + signal.SIGTERM)
+    assert "time limit of 1.5 s is reached" in result.stderr
+    box.assert_clean()
+
+
+def test_an_mps_client_is_stopped_safely(box):
+    app, report = box.start_app("--reserve=1", "--mps=on", "--time-limit=1s")
+    assert app.wait() == -signal.SIGTERM
+    assert [event[2] for event in box.events("terminate_client")] == [str(report["pid"])]
+    box.assert_clean()
+
+
+def test_a_program_that_will_not_stop_keeps_its_cards_until_it_is_killed(box):
+    stubborn = box.start(
+        [GPUSEAT, "run", "--reserve=4", "--time-limit=0.5s", "--", "sh", "-c", "trap '' TERM; sleep 600"]
+    )
+    assert any("is reached" in line for line in stubborn.stderr)
+    assert attempt(box, 1).returncode == 125
+    assert stubborn.wait() == -signal.SIGKILL
+
+
+def test_the_site_sets_the_longest_time_and_who_goes_first(box):
+    box.env["GPUSEAT_SITE"] = box.write(
+        "site.toml", f'[reserve]\nmax-time = "2h"\n[reserve.priority]\n{os.getegid()} = 3\nnobody-here = 9\n'
+    )
+    entry = entry_of(box, request(box, 1))
+    assert (entry["time_limit_seconds"], entry["priority"]) == (7200, 3)
+    assert_refused(attempt(box, 1, "--time-limit=3h"), "up to 2h")
+    assert_refused(attempt(box, 1, "--priority=4"), "3 or less")
+    box.succeed("script", "--scheduler=slurm", "--time=1h", "--", "./app")
+    assert_refused(attempt(box, 1, "--config=site.toml"), "the site's to set")
+
+
+@pytest.mark.parametrize(
+    ("flags", "word"),
+    [
+        ("--reserve=5", "the 4 GPUs"),
+        ("--reserve=2 --gpus=3", "the 1 GPU"),
+        ("--reserve=0", "--reserve"),
+        ("--reserve=1 --share=33", "not verified"),
+        ("--reserve=1 --gpus-per-rank=2", "2"),
+        ("--reserve=1 --map-gpu=0", "--map-gpu"),
+        ("--reserve=1 --local-rank=0 --local-size=2", "around the launcher"),
+        ("--reserve=1 --wait=1s --no-wait", "cannot go with"),
+        ("--no-wait", "without --reserve"),
+        ("--reserve=1 --reserve-dir=node.xml", "a link or a file"),
+    ],
+)
+def test_what_cannot_work_is_refused_without_queueing(box, flags, word):
+    request(box, 4)
+    assert_refused(box.gpuseat("run", *flags.split(), "--", "true"), word)
+
+
+def test_damaged_and_stale_entries_block_nobody(box):
+    holder = request(box, 4)
+    gpus_of(holder)
+    (path,) = (box.path / "reserve").iterdir()
+    text = path.read_text()
+    holder.kill()
+    assert wait_until(lambda: not path.exists())
+    mine = re.sub(r"\npid \d+", f"\npid {os.getpid()}", text)
+    started = Path("/proc/self/stat").read_text().rpartition(")")[2].split()[19]
+    alive = re.sub(r"\nstarted \d+", f"\nstarted {started}", mine)
+    stale = [text, mine, re.sub(r"\nboot \S+", "\nboot earlier", alive), text[:90], "", "\0" * 5000000]
+    for number, content in enumerate([*stale, (ROOT / "tests/samples/request-v1").read_text()]):
+        box.write(f"reserve/gpuseat-request-{number:08x}", content)
+    os.mkfifo(box.path / "reserve/gpuseat-request-000000aa")
+    (box.path / "reserve/gpuseat-request-000000bb").mkdir()
+    assert attempt(box, 4).returncode == 0
+    assert queue(box)["holders"] == []
+    assert not list(box.path.glob("reserve/gpuseat-request-0000000?"))
+    box.write("reserve/gpuseat-request-000000cc", alive)
+    assert attempt(box, 4).returncode == 125
+
+
+@needs_root
+def test_users_see_but_cannot_touch_each_others_requests(box):
+    gpuseat = open_to_users(box)
+    owner, other = as_user(USERS[0]), as_user(USERS[1])
+    holder = request(box, 3, gpuseat=gpuseat, **owner)
+    assert gpus_of(holder) == "0,1,2"
+    name = entry_of(box, holder)["id"]
+    path = f"reserve/gpuseat-request-{name}"
+    for command in (
+        f"rm -f {path}",
+        f"echo cancel >> {path}",
+        f"mv {path} reserve/x",
+        f"{gpuseat} queue cancel {name}",
+    ):
+        assert box.call(["sh", "-c", command], **other).returncode != 0
+    assert f" {USERS[0]} " in box.call([gpuseat, "queue"], **other).stdout
+    assert gpus_of(request(box, 1, gpuseat=gpuseat, **other)) == "3"
+    assert box.call([gpuseat, "queue", "cancel", name], **owner).returncode == 0
+
+
+@needs_root
+def test_nothing_is_written_through_a_planted_link(box):
+    gpuseat = open_to_users(box)
+    victim, planter = as_user(USERS[0]), as_user(USERS[1])
+    holder = request(box, 1, gpuseat=gpuseat, **victim)
+    gpus_of(holder)
+    real = box.path / f"reserve/gpuseat-request-{entry_of(box, holder)['id']}"
+    before = real.read_text()
+    box.call(
+        [
+            "sh",
+            "-c",
+            f"ln -s {real} reserve/gpuseat-request-00000000; ln -s reserve link; mkdir -m 1777 theirs",
+        ],
+        **planter,
+    )
+    assert_refused(box.call([gpuseat, "queue", "cancel", "00000000"], **victim), "no request")
+    assert real.read_text() == before
+    (box.path / "loose").mkdir()
+    (box.path / "loose").chmod(0o777)
+    for directory, word in [("link/", "a link"), ("theirs", "another user"), ("loose", "sticky")]:
+        assert_refused(
+            box.call([gpuseat, "run", "--reserve=1", f"--reserve-dir={directory}", "--", "true"], **victim),
+            word,
+        )
+
+
+@needs_root
+def test_the_owners_group_goes_first(box):
+    gpuseat = open_to_users(box)
+    box.env["GPUSEAT_SITE"] = box.write("site.toml", "[reserve.priority]\ndaemon = 10\n")
+    holder = request(box, 4)
+    request(box, 4, gpuseat=gpuseat, **as_user(USERS[0]))
+    owner = request(box, 4, gpuseat=gpuseat, **as_user(USERS[1], "daemon"))
+    holder.kill()
+    assert gpus_of(owner) == "0,1,2,3"
+
+
+@needs_root
+def test_the_usual_directory_is_run_lock_and_else_tmp(box):
+    if subprocess.run(["unshare", "--mount", "true"]).returncode != 0:
+        pytest.skip("needs a mount namespace")
+    del box.env["GPUSEAT_RESERVE_DIR"]
+    private_tmp = (
+        f"cp {GPUSEAT} .; mount -t tmpfs none /run; mkdir /run/lock /run/box; mount --bind . /run/box; "
+        f"mount -t tmpfs none /tmp; mkdir {box.path}; mount --bind /run/box {box.path}"
+    )
+    show = "./gpuseat run --reserve 1 -- sh -c 'ls /run/lock/gpuseat-* /tmp/gpuseat-request-* 2>/dev/null'"
+    said = box.call(
+        ["unshare", "--mount", "sh", "-c", f"{private_tmp}; {show}; chmod 1777 /run/lock; {show}"]
+    ).stdout.split()
+    assert said[0].startswith("/tmp/gpuseat-request-")
+    assert said[1].startswith("/run/lock/gpuseat-request-")
+
+
+@needs_root
+def test_two_hundred_requests_of_three_users_with_kills(box):
+    spared, killed, guards_killed = compete(box, 200)
+    assert 99 not in spared + killed, "two held one card"
+    assert set(spared) <= {0, 125}
+    assert spared.count(125) <= guards_killed
+    assert len(killed) > 10
