@@ -2,7 +2,7 @@ import contextlib
 
 import pytest
 
-pytest.register_assert_rewrite("sandbox")
+pytest.register_assert_rewrite("sandbox", "installation", "terminal")
 collect_ignore = ["gpu"]
 
 

@@ -24,8 +24,10 @@ class LocalFeed : public Feed {
   std::optional<std::vector<Snapshot>> next(const os::Deadline& deadline) override {
     ::poll(nullptr, 0, std::min(due_.left_ms(), deadline.left_ms()));
     if (!due_.passed()) return std::nullopt;
+    std::vector snapshots{watcher_.look()};
+    // From the look's end, since GPM wants a full tenth of a second between samples.
     due_ = os::Deadline::after(interval_);
-    return std::vector{watcher_.look()};
+    return snapshots;
   }
 
  private:

@@ -161,9 +161,12 @@ class Merger {
     };
     track.most_processes = std::max(track.most_processes, count(values[gpu::kProcesses]));
 
-    // Plain utilisation lags by up to a second, so it only counts where there is nothing better.
-    const bool works = values[gpu::kSm] ? values[gpu::kSm] >= kLeastSmPercent
-                                        : !track.whole[gpu::kSm] && values[gpu::kUtilisation] >= 1;
+    // Plain utilisation lags by up to a second, so it only counts where there is nothing better. It is also
+    // high before any process has come, while a driver that wakes up scrubs the memory.
+    const bool scrubbing = !track.first_work && values[gpu::kProcesses] == 0;
+    const bool works = values[gpu::kSm]
+                           ? values[gpu::kSm] >= kLeastSmPercent
+                           : !track.whole[gpu::kSm] && !scrubbing && values[gpu::kUtilisation] >= 1;
     if (works && !track.first_work) track.first_work = from;
     if (track.first_work) progress.since_work.add(values, to - from);
     if (!works) return;

@@ -68,10 +68,14 @@ std::vector<Gpu> with_mig_instances(const std::vector<Gpu>& gpus, const std::vec
       if (card != nullptr && card->mig_enabled) result.back().usable = false;
       continue;
     }
+    // NVML does not count the cores of a card under MIG. It has at least those of its instances.
+    int in_instances = 0;
+    for (const gpu::MigInstance& instance : card->instances) in_instances += instance.multiprocessors;
     for (const gpu::MigInstance& instance : card->instances) {
       Gpu& part = result.emplace_back(gpu);
       part.card_uuid = std::exchange(part.uuid, instance.uuid);
-      part.card_multiprocessors = std::exchange(part.multiprocessors, instance.multiprocessors);
+      part.card_multiprocessors =
+          std::max(std::exchange(part.multiprocessors, instance.multiprocessors), in_instances);
       part.part = instance.ids;
     }
   }

@@ -50,3 +50,9 @@ def test_the_driver_completes_a_file_without_uuids(box):
     box.use_gpus(2, uuids=False)
     plan = json.loads(box.succeed("run", "--dry-run", "--json", "-n", 2, env=cards(2)))
     assert plan["seats"][1]["gpus"][0]["uuid"] == gpu_uuid(1)
+
+
+def test_instances_of_an_unknown_card_still_divide_its_clients(box):
+    del box.env["GPUSEAT_TOPOLOGY"]
+    box.env["FAKE_NVML"] = cards(1, instances=4)["FAKE_NVML"].replace(" 2330 ", " 2fff ")
+    assert [box.plan("-n", 4 * each)["mps"] for each in (12, 13)] == ["start", "off"]

@@ -129,6 +129,7 @@ ADVICE = {
     "share imbalance": lambda gpu, time: FULL if gpu else SMALL,
     "full throttled": lambda gpu, time: FULL | {"throttled_heat_percent": 100 * (time < 20)},
     "full memory": lambda gpu, time: FULL | {"memory_used_mib": 950 if time == 7 else 5},
+    "load-unknown idle-start": lambda gpu, time: {"utilisation_percent": 95, "process_count": time > 30},
     "load-unknown": lambda gpu, time: {"utilisation_percent": 95},
     "share ": lambda gpu, time: {"utilisation_percent": 30},
 }

@@ -92,7 +92,7 @@ nvml::Return nvmlDeviceGetMinorNumber(nvml::Device device, unsigned* minor) {
 }
 nvml::Return nvmlDeviceGetComputeMode(nvml::Device device, int* mode) { return give(mode, device->mode); }
 nvml::Return nvmlDeviceGetNumGpuCores(nvml::Device device, unsigned* lanes) {
-  return give(lanes, device->lanes);
+  return device->instances > 0 ? nvml::kNotSupported : give(lanes, device->lanes);
 }
 nvml::Return nvmlDeviceGetMaxMigDeviceCount(nvml::Device /*device*/, unsigned* count) {
   return give(count, 7);

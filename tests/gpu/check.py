@@ -14,7 +14,17 @@ import unittest
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "bench"))
-from common import BUILD, GPUSEAT, NBODY, mpirun, mps_by_hand, output, own_runtime, wait_until  # noqa: E402
+from common import (  # noqa: E402
+    BUILD,
+    GPUSEAT,
+    NBODY,
+    ROOT,
+    mpirun,
+    mps_by_hand,
+    output,
+    own_runtime,
+    wait_until,
+)
 
 WHEREAMI = str(BUILD / "bin/whereami")
 PROGRAMS = BUILD / "tests/gpu"
@@ -140,6 +150,33 @@ class RealGpu(unittest.TestCase):
         process.terminate()
         self.assertEqual(process.wait(), 143)
         self.assertTrue(wait_until(lambda: not self.servers()))
+
+    def test_threads_seat_themselves(self):
+        python = [sys.executable, ROOT / "examples/library/seat_threads.py"]
+        env = {**self.env, "LD_LIBRARY_PATH": f"{BUILD}/lib:{os.environ.get('LD_LIBRARY_PATH', '')}"}
+        uuids = {
+            gpu["uuid"]
+            for seat in json.loads(self.gpuseat("plan", "--json"))["seats"]
+            for gpu in seat["gpus"]
+        }
+        for command in ([BUILD / "bin/gpu_threads", 4], [BUILD / "bin/seat_threads"], python):
+            self.assertLessEqual({thread["uuid"] for thread in fields(output(command, env))}, uuids)
+        seated = fields(output([*mpirun(2), BUILD / "bin/seat_mpi"], {**env, "GPUSEAT_GPUS": "0"}))
+        self.assertEqual([rank["mps"] for rank in seated], ["1", "1"])
+
+    def test_a_card_in_use_is_not_reserved(self):
+        process, _ = self.start_idle_client()
+        attempt = [
+            GPUSEAT,
+            "run",
+            "--reserve=1",
+            "--gpus=0",
+            f"--reserve-dir={self.env['GPUSEAT_RUNTIME_DIR']}",
+        ]
+        refused = subprocess.run([*attempt, "--no-wait", "--", "true"], capture_output=True, text=True)
+        self.assertIn("in use without a reservation", refused.stderr)
+        process.terminate()
+        self.assertEqual(len(fields(output([*attempt, "--wait=10s", "--", WHEREAMI], self.env))), 1)
 
     @unittest.skipUnless(shutil.which("torchrun"), "needs PyTorch")
     def test_torchrun(self):

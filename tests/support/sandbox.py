@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -155,6 +156,14 @@ class Sandbox:
         result = self.gpuseat(*arguments, **options)
         assert result.returncode == 0, result.stderr
         return result.stdout
+
+    def commands(self):
+        return re.findall(r"^  (\w+(?: \w+)?)  ", self.succeed("--help"), re.MULTILINE)
+
+    def options(self, command):
+        return re.findall(
+            r"^  (?:-\w,)?(--(?!help)[\w-]+)", self.succeed(*command.split(), "--help"), re.MULTILINE
+        )
 
     def plan(self, *arguments, **options):
         return json.loads(self.succeed("plan", "--json", *arguments, **options))

@@ -1,0 +1,47 @@
+# rattler-build build --recipe packaging/conda/recipe.yaml --channel conda-forge
+package:
+  name: gpuseat
+  version: 0.1.0
+
+source:
+  path: ../..
+
+build:
+  number: 0
+  skip: not linux
+  script:
+    - cmake -S . -B build-conda -G Ninja $CMAKE_ARGS -DCMAKE_INSTALL_PREFIX="$PREFIX" -DGPUSEAT_CUDA=OFF -DGPUSEAT_EXAMPLES=OFF
+    - cmake --build build-conda
+    - cmake --install build-conda
+
+requirements:
+  build:
+    - ${{ compiler('c') }}
+    - ${{ compiler('cxx') }}
+    - sysroot_${{ target_platform }} 2.28.*
+    - cmake >=3.22
+    - ninja
+    - pkg-config
+  host:
+    - cli11 >=2
+    - fmt >=8
+    - libhwloc >=2.1
+    - libxml2-devel  # hwloc's pkg-config file asks for it
+    - ncurses
+    - nlohmann_json >=3.9
+    - tomlplusplus >=3
+  ignore_run_exports:
+    # Only their headers are used.
+    by_name: [fmt, tomlplusplus, libxml2, libxml2-16]
+
+tests:
+  - script:
+      - gpuseat run -n 2 --gpus-per-rank 0 -- true
+  - package_contents:
+      include: [gpuseat/gpuseat.h]
+      files: [lib/libgpuseat.so.1, lib/pkgconfig/gpuseat.pc]
+
+about:
+  license: Apache-2.0
+  license_file: LICENSE
+  summary: Gives each process of a job its GPU, cores and memory
