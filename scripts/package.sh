@@ -14,7 +14,9 @@ platform=linux-$(uname -m | sed s/x86_64/64/)
   "gxx_$platform=13" "sysroot_$platform=2.28" cli11=2.3 fmt=9 nlohmann_json tomlplusplus
 CC=$tools/bin/$(uname -m)-conda-linux-gnu-gcc
 CXX=${CC%gcc}g++
-export CC CXX
+# cuBLAS needs a libgcc_s, which the sysroot lacks.
+LDFLAGS=-Wl,-rpath-link,$tools/lib
+export CC CXX LDFLAGS
 # The compiler would have everything that it links look for libraries in its own directory.
 sed -i 's| -rpath [^ ]*||g' "$tools"/lib/gcc/*/*/specs
 

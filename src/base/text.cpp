@@ -95,7 +95,7 @@ std::string counted(std::size_t count, std::string_view noun) {
   return sformat("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
-std::string quoted(std::string_view text) {
+std::string in_quotes(std::string_view text) {
   constexpr std::size_t kLongest = 200;
   std::string result = "'";
   for (const char letter : text.substr(0, kLongest)) {

@@ -40,7 +40,9 @@ std::optional<double> to_double(std::string_view text);
 /// "1 core", "2 cores".
 std::string counted(std::size_t count, std::string_view noun);
 /// Users' text for a message: in quotes, cut to a readable length, control characters escaped.
-std::string quoted(std::string_view text);
+std::string in_quotes(std::string_view text);
+/// An object, since a function would lose to std::quoted wherever a standard header brings that in.
+inline constexpr auto quoted = &in_quotes;
 /// One word for a POSIX shell, whatever the text holds.
 std::string shell_word(std::string_view text);
 std::string shell_line(const Strings& command);

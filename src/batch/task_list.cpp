@@ -21,7 +21,7 @@ constexpr std::size_t kLongestLine = 128 * 1024 - 1;  // the kernel's limit on o
 TaskList TaskList::from_file(const std::string& path) {
   return from_text(os::read_user_file(path == "-" ? "/dev/stdin" : path, "task file", kLargestFile,
                                       "name a text file with one command a line"),
-                   path == "-" ? "standard input" : gpuseat::quoted(path));
+                   path == "-" ? "standard input" : quoted(path));
 }
 
 TaskList TaskList::from_text(std::string text, const std::string& source) {
@@ -128,7 +128,7 @@ Strings matching_files(const Strings& patterns) {
     } else if (os::exists(pattern)) {
       files.push_back(pattern);
     } else {
-      throw Error(sformat("--each {} matches no file", gpuseat::quoted(pattern)),
+      throw Error(sformat("--each {} matches no file", quoted(pattern)),
                   "check the pattern and the current directory");
     }
   }

@@ -51,7 +51,7 @@ Cut cut_at_program(const Command& command, const Strings& arguments) {
       return is_long ? candidate->name == name.substr(2) : candidate->letter == name[1];
     });
     if (spec == specs.end())
-      throw Error(sformat("{} is not an option of `gpuseat {}`", gpuseat::quoted(name), command.name),
+      throw Error(sformat("{} is not an option of `gpuseat {}`", quoted(name), command.name),
                   help_hint(command));
     intern(cut.named, *spec);
     cut.options.push_back(*word);
@@ -123,7 +123,7 @@ bool parse_arguments(const Command& command, const Strings& arguments, Invocatio
     return false;
   }
   if (!command.takes_program && !cut.operands.empty()) {
-    throw Error(sformat("`gpuseat {}` does not take {}", command.name, gpuseat::quoted(cut.operands.front())),
+    throw Error(sformat("`gpuseat {}` does not take {}", command.name, quoted(cut.operands.front())),
                 help_hint(command));
   }
   if (!cut.options.empty()) read_flags(command, cut, invocation.settings);

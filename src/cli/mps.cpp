@@ -98,7 +98,7 @@ int start(const Invocation& call) {
   launch::hold_daemons(launch, launch::natural_holder(launch));
   if (launch.plan.daemons.front().foreign && launch::held_daemons(launch).empty()) {
     say("note", sformat("an MPS daemon is already running at {}, and `gpuseat run` will use it",
-                        gpuseat::quoted(launch.plan.daemons.front().directory)));
+                        quoted(launch.plan.daemons.front().directory)));
   }
   say_warnings(launch.plan);
   return 0;

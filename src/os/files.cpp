@@ -35,7 +35,7 @@ std::string read_user_file(const std::string& path, std::string_view kind, std::
                            const std::string& remedy) {
   auto content = read_file(path, limit);
   const int reason = errno;
-  const std::string subject = sformat("{} {}", kind, gpuseat::quoted(path));
+  const std::string subject = sformat("{} {}", kind, quoted(path));
   if (!content && reason == EFBIG) {
     throw Error(sformat("the {} is larger than the limit of {} MiB", subject, limit / kMebibyte), remedy);
   }
@@ -62,7 +62,7 @@ void write_user_file(const std::string& path, std::string_view content) {
   const Descriptor file = Descriptor::open(path, O_WRONLY | O_CREAT | O_TRUNC, 0666);
   if (file && file.write_all(content)) return;
   const int reason = errno;
-  throw Error(sformat("cannot write {}: {}", gpuseat::quoted(path), errno_text(reason)),
+  throw Error(sformat("cannot write {}: {}", quoted(path), errno_text(reason)),
               "name a file in a directory that you can write to");
 }
 

@@ -16,7 +16,7 @@ class Stage::Performance {
     const os::Descriptor output = os::Descriptor::open(log, O_WRONLY | O_CREAT | O_TRUNC, 0666);
     if (!output) {
       const std::string reason = errno_text(errno);
-      throw Error(sformat("cannot write {}: {}", gpuseat::quoted(log), reason),
+      throw Error(sformat("cannot write {}: {}", quoted(log), reason),
                   "free some space, or name another place with --workdir");
     }
     assignment.output = output.get();

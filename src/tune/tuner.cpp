@@ -27,7 +27,7 @@ std::string end_of(const std::string& path) {
 
 std::string last_words(const std::string& log) {
   const std::string text(trim(end_of(log)));
-  return text.empty() ? "" : sformat(", after {}", gpuseat::quoted(text.substr(text.rfind('\n') + 1)));
+  return text.empty() ? "" : sformat(", after {}", quoted(text.substr(text.rfind('\n') + 1)));
 }
 
 /// What a trial came to: a score, or why it has none.
@@ -209,7 +209,7 @@ class Tuner {
       if (request_.metric && !figure) {
         return {0,
                 sformat("--metric {} finds no positive number in the program's output or files",
-                        gpuseat::quoted(request_.metric->name())),
+                        quoted(request_.metric->name())),
                 run.log};
       }
       if (figure) score += options_.lower_is_better ? 1 / *figure : *figure;

@@ -31,16 +31,16 @@ Workspace::Workspace(const TuneOptions& options, const Strings& words)
       }
     }
   } catch (const fs::filesystem_error& error) {
-    throw Error(sformat("cannot read the input {}: {}", gpuseat::quoted(error.path1().string()),
-                        error.code().message()),
-                "leave it out of --input");
+    throw Error(
+        sformat("cannot read the input {}: {}", quoted(error.path1().string()), error.code().message()),
+        "leave it out of --input");
   }
   // Beside the user's files, since the file system is part of what is measured.
   const std::string parent = keeps_all_ ? options.workdir : ".";
   std::string name = sformat("{}/{}XXXXXX", parent, kPrefix);
   if (!os::make_directories(parent) || ::mkdtemp(name.data()) == nullptr) {
     const std::string reason = errno_text(errno);
-    throw Error(sformat("cannot make a directory in {}: {}", gpuseat::quoted(parent), reason),
+    throw Error(sformat("cannot make a directory in {}: {}", quoted(parent), reason),
                 "name another place with --workdir");
   }
   root_ = os::real_path(name);
@@ -78,9 +78,9 @@ std::string Workspace::prepare(const std::string& name) const {
         fs::last_write_time(directory / to, fs::last_write_time(from));
     }
   } catch (const fs::filesystem_error& error) {
-    throw Error(sformat("cannot copy the inputs to {}: {}", gpuseat::quoted(directory.string()),
-                        error.code().message()),
-                "free some space, or name another place with --workdir");
+    throw Error(
+        sformat("cannot copy the inputs to {}: {}", quoted(directory.string()), error.code().message()),
+        "free some space, or name another place with --workdir");
   }
   return directory;
 }

@@ -83,7 +83,8 @@ def test_the_module_file_finds_the_installation_also_through_a_link(box, prefix)
     box.write("site/gpuseat/.keep", "")
     (box.path / "site/gpuseat/1").symlink_to(file)
     for place in (file.parents[1], box.path / "site"):
-        script = f". /usr/share/modules/init/bash; module use {place}; module load gpuseat; type -p gpuseat"assert succeed(box, "bash", "-c", script) == f"{prefix}/bin/gpuseat\n"
+        script = f". /usr/share/modules/init/bash; module use {place}; module load gpuseat; type -p gpuseat"
+        assert succeed(box, "bash", "-c", script) == f"{prefix}/bin/gpuseat\n"
 
 
 def test_cpack_makes_a_deb(box):

@@ -49,7 +49,7 @@ TEST(Text, StaysTextInShellsAndMessages) {
   EXPECT_EQ(shell_word("./app"), "./app");
   EXPECT_EQ(shell_word(""), "''");
   EXPECT_EQ(shell_word("it's $(x)"), "'it'\\''s $(x)'");
-  EXPECT_EQ(gpuseat::quoted("a\n\x1b"), "'a\\x0a\\x1b'");
+  EXPECT_EQ(quoted("a\n\x1b"), "'a\\x0a\\x1b'");
   EXPECT_EQ(digest("a"), "af63dc4c8601ec8c");
 }
 
