@@ -102,8 +102,8 @@ def test_driver_mismatch(live):
     path = live.env["LD_LIBRARY_PATH"]
     assert findings(live, CUDA_HOME="old") == {}
     assert findings(live, CUDA_HOME="new") == {"driver-mismatch": "warning"}
-    assert findings(live, CUDA_HOME="new", LD_LIBRARY_PATH=f"{path}:compat") == {}
-    assert findings(live, LD_LIBRARY_PATH=f"{path}:stubs") == {"driver-mismatch": "error"}
+    assert findings(live, CUDA_HOME="new", LD_LIBRARY_PATH=f"compat:{path}") == {}
+    assert findings(live, LD_LIBRARY_PATH=f"stubs:{path}") == {"driver-mismatch": "error"}
 
 
 def test_compute_modes(node):

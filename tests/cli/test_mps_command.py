@@ -131,7 +131,7 @@ def test_in_a_job_the_daemon_ends_with_the_job_script(box):
 
 
 def test_a_start_that_cannot_work_leaves_nothing(box):
-    assert_refused(box.gpuseat("mps"), "start, stop, status or env")
+    assert_refused(box.gpuseat("mps"), "start, stop, status, env")
     assert_refused(box.gpuseat("mps", "start", env={"FAKE_MPS": "dies"}), "died")
     box.assert_clean()
     box.without_mps()

@@ -81,6 +81,11 @@ class RealGpu(unittest.TestCase):
             ranks = fields(self.gpuseat("run", "-n", 2, *flags, "--", WHEREAMI))
             self.assertEqual([(rank["as_seated"], rank["mps"]) for rank in ranks], [("yes", "yes")] * 2)
 
+    def test_the_solver_is_right_wherever_it_assembles(self):
+        for assembly in ("cpu", "gpu"):
+            poisson = [str(BUILD / "bin/poisson"), "--cells", "128", "--assembly", assembly]
+            self.assertEqual(self.column("check", "--", *poisson, under=mpirun(2)), ["ok"])
+
     def test_the_nbody_is_right_alone_in_slices_and_across_ranks(self):
         self.assertEqual(self.column("check", "--", NBODY, "--steps", 20, "--slices", 3), ["ok"])
         self.assertEqual(self.column("mps_clients", "--", NBODY, "--steps", 20, under=mpirun(4)), ["4"])
