@@ -73,7 +73,7 @@ std::vector<Entry> read_toml_file(const std::string& path) {
     if (version->value<int>() != kSettingsVersion) {
       throw Error(sformat("{}: this gpuseat reads settings of version {} only",
                           origin_of(path, version->source()), kSettingsVersion),
-                  "use a newer gpuseat, or correct the version");
+                  sformat("use a newer gpuseat, or write version = {} without quotes", kSettingsVersion));
     }
     table.erase("version");
   }

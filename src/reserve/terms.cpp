@@ -100,8 +100,8 @@ Strings own_groups() {
   Strings groups;
   for (const gid_t number : numbers) {
     groups.push_back(std::to_string(number));
-    if (const group* found = ::getgrgid(number))
-      groups.emplace_back(found->gr_name);  // NOLINT(concurrency-mt-unsafe): one thread
+    const group* found = ::getgrgid(number);  // NOLINT(concurrency-mt-unsafe): one thread
+    if (found != nullptr) groups.emplace_back(found->gr_name);
   }
   return groups;
 }

@@ -32,7 +32,7 @@ class Waiter {
               : filtered(standing.open, [&](const std::string& card) { return in_use(card); });
       std::erase_if(standing.open, [&](const std::string& card) { return holds(outsiders, card); });
       if (length(standing.open) >= own_.count) {
-        if (const Ints gpus = take(standing.open); !gpus.empty()) return gpus;
+        if (Ints gpus = take(standing.open); !gpus.empty()) return gpus;
         continue;
       }
       entry_.announce(Stage::kWaiting, outsiders);

@@ -175,9 +175,8 @@ Request make_request(Settings settings, const Site& site, const Environment& env
   append(request.directives, queue.directives);
   append(request.directives, lines_of(settings.find("directive")));
   request.forbidden = lines_of(site.defaults.find("forbidden"));
-  request.module_command = site.defaults.find("module-command") != nullptr
-                               ? line_of(site.defaults, "module-command")
-                               : "module load";
+  request.module_command = line_of(site.defaults, "module-command");
+  if (trim(request.module_command).empty()) request.module_command = "module load";
   request.modules = lines_of(site.defaults.find("modules"));
   for (const std::string& name : lines_of(settings.find("module"))) intern(request.modules, name);
   const Setting from_site{{request.queue, request.gpu_request.value_or(""), join(queue.directives, " ")},

@@ -137,6 +137,11 @@ def test_the_older_lsf_site(box, gpus, request_line):
     assert "module add cuda || exit" in lines
 
 
+def test_an_empty_module_command_means_the_usual_one(box):
+    box.write("site.toml", '[script]\nmodule-command = ""')
+    assert "module load cuda || exit" in script(box, "--site site.toml --scheduler slurm --module cuda")
+
+
 def test_the_grace_hopper_site(box):
     lines = script(box, f"{site('slurm-grace-hopper')} --nodes 4 --ranks-per-node 8")
     assert "--cpus-per-task=9" in directives(lines)

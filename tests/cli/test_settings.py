@@ -43,6 +43,7 @@ def test_flag_then_variable_then_user_file_then_site_file(box):
         ("\n\nshar = 50", ["line 3", "'shar' is not a setting"]),
         ('mps = "maybe"', ["line 1", "auto, on, off"]),
         ("version = 2", ["version 1 only"]),
+        ('version = "1"', ["without quotes"]),
         ("a." * 100000 + "a = 1", ["dots"]),
         ("#" * (2 << 20), ["limit of 1 MiB"]),
     ],
