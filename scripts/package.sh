@@ -18,7 +18,7 @@ CXX=${CC%gcc}g++
 LDFLAGS=-Wl,-rpath-link,$tools/lib
 export CC CXX LDFLAGS
 # The compiler would have everything that it links look for libraries in its own directory.
-sed -i 's| -rpath [^ ]*||g' "$tools"/lib/gcc/*/*/specs
+sed -i 's|%{!static:-rpath [^}]*}||' "$tools"/lib/gcc/*/*/specs
 
 # Leaves the system's own lists and sources alone.
 apt_sources() {
@@ -43,7 +43,8 @@ build_static() {
   ) >"$source/log"
 }
 
-build_static hwloc --enable-static --disable-shared --disable-{cairo,libxml2,libudev,pci,opencl,cuda,nvml,rsmi,levelzero,gl}
+build_static hwloc --enable-static --disable-shared --localstatedir=/var \
+  --disable-{cairo,libxml2,libudev,pci,opencl,cuda,nvml,rsmi,levelzero,gl}
 build_static ncurses --enable-widec --enable-pc-files --with-pkg-config-libdir="$static/lib/pkgconfig" \
   --without-{shared,debug,cxx,cxx-binding,ada,progs,tests,manpages,gpm} --disable-db-install \
   --with-default-terminfo-dir=/usr/share/terminfo --with-terminfo-dirs=/etc/terminfo:/lib/terminfo:/usr/share/terminfo
