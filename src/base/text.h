@@ -17,7 +17,11 @@ std::string vsformat(fmt::string_view pattern, fmt::format_args arguments);
 /// fmt::format, compiled once. The packaged libfmt is shared and would load libstdc++ at every start.
 template <typename... Args>
 std::string sformat(fmt::format_string<Args...> pattern, Args&&... arguments) {
+#if FMT_VERSION >= 100000
+  return vsformat(pattern.get(), fmt::make_format_args(arguments...));
+#else
   return vsformat(pattern, fmt::make_format_args(arguments...));
+#endif
 }
 
 std::string_view trim(std::string_view text);
