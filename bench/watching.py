@@ -57,9 +57,8 @@ def recorder_use() -> tuple[float, float]:
     """Its CPU seconds so far, and its resident megabytes."""
     pid = output(["pgrep", "--newest", "--exact", "gpuseat-report"]).strip()
     fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK"), int(fields[21]) * os.sysconf(
-        "SC_PAGESIZE"
-    ) / 1e6
+    ticks, pages = int(fields[11]) + int(fields[12]), int(fields[21])
+    return ticks / os.sysconf("SC_CLK_TCK"), pages * os.sysconf("SC_PAGESIZE") / 1e6
 
 
 def cost(env: Env, keep: Path) -> None:

@@ -15,7 +15,7 @@ struct Work {
   bool right;
 };
 
-__global__ void square(int* number) { *number *= *number; }
+__global__ void square(int number, int* result) { *result = number * number; }
 
 void* run(void* argument) {
   Work& work = *static_cast<Work*>(argument);
@@ -27,14 +27,18 @@ void* run(void* argument) {
   }
   // No cudaSetDevice: the seat's GPU is current.
   int device = -1;
-  int* number = nullptr;
-  if (cudaGetDevice(&device) != cudaSuccess || cudaMallocManaged(&number, sizeof(int)) != cudaSuccess)
+  int* on_gpu = nullptr;
+  if (cudaGetDevice(&device) != cudaSuccess || cudaMalloc(&on_gpu, sizeof(int)) != cudaSuccess) {
+    std::fprintf(stderr, "thread %d: %s\n", work.seat, cudaGetErrorString(cudaGetLastError()));
     return nullptr;
-  *number = work.seat + 2;
-  square<<<1, 1>>>(number);
-  work.right = cudaDeviceSynchronize() == cudaSuccess && *number == (work.seat + 2) * (work.seat + 2) &&
-               device == place.device && gpuseat_check_thread(work.plan, work.seat) == GPUSEAT_OK;
-  cudaFree(number);
+  }
+  const int number = work.seat + 2;
+  int result = 0;
+  square<<<1, 1>>>(number, on_gpu);
+  work.right = cudaMemcpy(&result, on_gpu, sizeof(int), cudaMemcpyDeviceToHost) == cudaSuccess &&
+               result == number * number && device == place.device &&
+               gpuseat_check_thread(work.plan, work.seat) == GPUSEAT_OK;
+  cudaFree(on_gpu);
   std::printf("thread=%d cpu=%d device=%d uuid=%s check=%s\n", work.seat, place.cpu, device, place.uuid,
               work.right ? "ok" : "WRONG");
   return nullptr;

@@ -51,7 +51,7 @@ Ints slurm_counts(std::string_view text) {
     std::optional<int> times = 1;
     if (open != std::string::npos)
       times = run.ends_with(')') ? to_int(run.substr(open + 2, run.size() - open - 3)) : 0;
-    if (!count || !times || *times < 1 || *times > kMostSlots - length(counts)) return {};
+    if (count.value_or(-1) < 0 || !times || *times < 1 || *times > kMostSlots - length(counts)) return {};
     counts.insert(counts.end(), *times, *count);
   }
   return counts;

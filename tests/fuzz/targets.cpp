@@ -61,7 +61,7 @@ void lists(std::string_view bytes) {
     refusable([&] {
       const Options options = config::read_options(settings);
       expect(options.mps_timeout_seconds > 0 && options.memory_limit_mib.value_or(1) > 0 &&
-             length(options.gpus) <= kMostGpus);
+             length(options.gpus) <= kMostRanks);
     });
   }
 }

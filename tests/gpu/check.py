@@ -165,7 +165,8 @@ class RealGpu(unittest.TestCase):
             for gpu in seat["gpus"]
         }
         for command in ([BUILD / "bin/gpu_threads", 4], [BUILD / "bin/seat_threads"], python):
-            self.assertLessEqual({thread["uuid"] for thread in fields(output(command, env))}, uuids)
+            seen = {thread["uuid"] for thread in fields(output(command, env))}
+            self.assertTrue(seen and seen <= uuids, seen)
         seated = fields(output([*mpirun(2), BUILD / "bin/seat_mpi"], {**env, "GPUSEAT_GPUS": "0"}))
         self.assertEqual([rank["mps"] for rank in seated], ["1", "1"])
 

@@ -41,7 +41,7 @@ TEST(Setting, Times) {
 
 TEST(SlurmCounts, AreExpanded) {
   EXPECT_EQ(rank::slurm_counts("4,2(x3),1"), (Ints{4, 2, 2, 2, 1}));
-  for (const char* bad : {"x", "2(x", "2(x0)", "2(x2000000000)"})
+  for (const char* bad : {"50,-8,5", "x", "2(x", "2(x0)", "2(x2000000000)"})
     EXPECT_EQ(rank::slurm_counts(bad), Ints()) << bad;
 }
 
