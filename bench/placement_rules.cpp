@@ -77,8 +77,7 @@ int sweep_directory(const std::string& directory) {
     ++nodes;
   }
   if (nodes == 0)
-    throw Error("no node with GPUs is in " + gpuseat::quoted(directory),
-                "name a directory of hwloc XML files");
+    throw Error("no node with GPUs is in " + quoted(directory), "name a directory of hwloc XML files");
   const double percent = 100.0 / static_cast<double>(std::max(tally.ranks, 1L));
   std::puts(sformat("{} GPU nodes, {} plans, {} with a violation\n"
                     "ranks with a core near their GPU: {:.1f}% with gpuseat, {:.1f}% with rank modulo GPUs",
