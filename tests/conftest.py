@@ -1,4 +1,5 @@
 import contextlib
+import fcntl
 
 import pytest
 
@@ -12,3 +13,16 @@ def box():
 
     with contextlib.closing(Sandbox()) as sandbox:
         yield sandbox
+
+
+@pytest.fixture(autouse=True)
+def turn(request, tmp_path_factory):
+    """Keeps the other workers waiting during a test that is marked `alone`."""
+    own = tmp_path_factory.getbasetemp()
+    common = own.parent if hasattr(request.config, "workerinput") else own
+    with open(common / "running", "w") as running:
+        # Later tests queue at the gate, or one that wants to be alone would never get its turn.
+        with open(common / "gate", "w") as gate:
+            fcntl.flock(gate, fcntl.LOCK_EX)
+            fcntl.flock(running, fcntl.LOCK_EX if request.node.get_closest_marker("alone") else fcntl.LOCK_SH)
+        yield

@@ -1,18 +1,25 @@
 """`gpuseat batch`: seats, slots, output and bad input."""
 
-import collections
 import csv
 import io
 import json
 import re
-import shlex
-import subprocess
 from pathlib import Path
 
 import pytest
 from make_node import gpu_uuid
-from sandbox import APP, CPUS, GPUSEAT, assert_refused, wait_until
-from tasks import PROGRAM, logs, most_at_once, results, seated, timed, write_tasks
+from sandbox import (
+    APP,
+    CPUS,
+    GPUSEAT,
+    assert_refused,
+    needs_two_cpus,
+    read_until,
+    wait_until,
+    with_time_enough,
+)
+from tasks import PROGRAM, logs, meeting, most_at_once, results, seated, write_tasks
+from terminal import Terminal
 
 
 def test_tasks_get_seats_under_mps(box):
@@ -44,7 +51,7 @@ def test_a_freed_seat_is_refilled_on_whichever_gpu(box):
 @pytest.mark.parametrize(("flags", "slots"), [("--slots 3", 3), ("--per-gpu 2", 4), ("-n 5", 5)])
 def test_slots(box, flags, slots):
     box.use_gpus(2)
-    write_tasks(box, [timed(0.3)] * 10)
+    write_tasks(box, [meeting(slots)] * 10)
     results(box, *flags.split())
     assert most_at_once(box) == slots
 
@@ -57,7 +64,7 @@ def test_without_a_gpu_tasks_run_on_cores(box):
 
 
 def test_the_surplus_over_the_client_limit_queues(box):
-    write_tasks(box, [timed(0.5)] * 20)
+    write_tasks(box, [meeting(12)] * 20)
     result = box.gpuseat("batch", "--slots", 20, "--connections", 8, "tasks")
     assert result.returncode == 0
     assert "MPS takes no more clients" in result.stderr
@@ -66,7 +73,7 @@ def test_the_surplus_over_the_client_limit_queues(box):
 
 def test_task_mem_keeps_a_ledger(box):
     box.use_driver(1)
-    write_tasks(box, [timed(0.3)] * 6)
+    write_tasks(box, [meeting(3)] * 6)
     results(box, "--per-gpu", 6, "--task-mem", "4G")
     assert most_at_once(box) == 3, "14 GiB are free"
     assert_refused(box.gpuseat("batch", "--fresh", "--task-mem", "15G", "tasks"), "more than a GPU has free")
@@ -76,7 +83,7 @@ def test_the_last_tasks_get_a_larger_share(box):
     write_tasks(box, [f"{PROGRAM} until=go-{id}" for id in range(8)] + [PROGRAM])
     batch = box.start([GPUSEAT, "batch", "--json", "--per-gpu", 8, "--share", 25, "tasks"])
     assert wait_until(lambda: len(box.events("client")) == 8)
-    box.write("go-0", "")
+    box.write("go-7", "")  # the last to start, so the others are overdue
     assert wait_until(lambda: len(box.events("client")) == 9)
     for id in range(8):
         box.write(f"go-{id}", "")
@@ -161,24 +168,37 @@ def test_halt(box):
 
 def test_a_timeout_cancels_gpu_work_and_ends_the_whole_task(box):
     write_tasks(box, [f"sleep 60 & {PROGRAM} sleep=60", "true"])
-    batch = results(box, "--slots", 2, "--timeout", "1s", status=1)
-    assert [task["state"] for task in batch["tasks"]] == ["timeout", "done"]
-    assert [event[2] for event in box.events("terminate_client")] == [box.events("client")[0][1]]
-    box.assert_clean()
+
+    def is_stopped_as_a_client(scale):
+        slow, quick = results(box, "--fresh", "--slots", 2, "--timeout", f"{scale}s", status=1)["tasks"]
+        assert slow["state"] == "timeout"
+        box.assert_clean()
+        clients = box.events("client")
+        return quick["state"] == "done" and clients and box.was_terminated(clients[-1][1])
+
+    with_time_enough(is_stopped_as_a_client)
 
 
 def test_nothing_starts_that_would_pass_the_time_limit(box):
-    write_tasks(box, ["sleep 1"] * 5)
-    result = box.gpuseat("batch", "--json", "--slots", 1, "--time-limit", "2.9s", "tasks")
-    states = collections.Counter(task["state"] for task in json.loads(result.stdout)["tasks"])
-    assert set(states) == {"done", "pending"}
-    assert "time limit" in result.stderr
+    def none_is_cut_off(scale):
+        write_tasks(box, [f"sleep {scale}"] * 5)
+        result = box.gpuseat(
+            "batch", "--json", "--fresh", "--slots=1", f"--time-limit={2.9 * scale}s", "tasks"
+        )
+        assert "time limit" in result.stderr
+        return {task["state"] for task in json.loads(result.stdout)["tasks"]} == {"done", "pending"}
+
+    with_time_enough(none_is_cut_off)
 
 
+@needs_two_cpus
 def test_running_out_of_memory_lowers_the_slots(box):
-    greedy = "mkdir held || { echo CUDA error: out of memory; exit 1; }; sleep 0.3; rmdir held"
+    greedy = f"mkdir held || {{ echo CUDA error: out of memory; exit 1; }}; {PROGRAM} until=go; rmdir held"
     write_tasks(box, [greedy] * 3)
-    assert results(box)["done"] == 3
+    batch = box.start([GPUSEAT, "batch", "--json", "tasks"])
+    read_until(batch.stderr, "will run again, with 1 task on each GPU")
+    box.release()
+    assert json.loads(batch.stdout.read())["done"] == 3
 
 
 def test_csv_cells_are_never_formulas(box):
@@ -190,10 +210,11 @@ def test_csv_cells_are_never_formulas(box):
 
 
 def test_a_terminal_gets_a_bar_and_a_pipe_none(box):
-    write_tasks(box, ["sleep 0.2"] * 3)
-    line = shlex.join([GPUSEAT, "batch", "--slots", "1", "tasks"])
-    shown = box.call(["script", "-qec", line, "/dev/null"], stdin=subprocess.PIPE).stdout
-    assert re.search(r"\[#+\.+\] 1 done.* left", shown)
+    write_tasks(box, ["sleep 0.2", f"{PROGRAM} until=go", "true"])
+    terminal = Terminal(box, [GPUSEAT, "batch", "--slots", 1, "tasks"])
+    assert re.search(r"\[#+\.+\] 1 done.* left", terminal.wait_for("1 done", " left"))
+    box.release()
+    terminal.wait_for("status=0")
     assert "\033" not in box.gpuseat("batch", "--fresh", "tasks").stderr
 
 

@@ -133,28 +133,37 @@ def test_the_journal_of_version_1_opens(box):
     assert [task["attempts"] for task in results(box, status=1)["tasks"]] == [1, 1, 2, 1, 2, 1]
 
 
-def fault(blame):
-    """Faults the stand-in server once the others are its clients, as a bad memory access would."""
+def run_with_a_fault(box, tasks, *flags):
+    """The results, and what was said after the fault. The other tasks wait until that has been noticed."""
+    write_tasks(box, tasks)
+    batch = box.start([GPUSEAT, "batch", "--json", *flags, "tasks"])
+    notice = next(line for line in batch.stderr if "faulted under" in line)
+    box.release()
+    said = notice + batch.stderr.read()
+    return json.loads(batch.stdout.read()), said
+
+
+def fault(clients, blame=False):
+    """Faults the stand-in server once the others are clients, as a bad memory access would."""
+    wait = f"until [ $(grep -c ^client journal) -ge {clients} ]; do sleep 0.05; done"
     variables = '/proc/$(cat "$CUDA_MPS_PIPE_DIRECTORY"/*.pid)/environ'
     logs = f"$(sed -zn s/^CUDA_MPS_LOG_DIRECTORY=//p {variables})"
     note = f'echo "[2026-01-01 Server 1] The fault was triggered by client $$." >> {logs}/server.log; '
-    return f'sleep 0.5; {note if blame else ""}touch "$CUDA_MPS_PIPE_DIRECTORY/fault"; exit 1'
+    return f'{wait}; {note if blame else ""}touch "$CUDA_MPS_PIPE_DIRECTORY/fault"; exit 1'
 
 
 @pytest.mark.parametrize("blame", [False, True])
 def test_a_fault_is_traced_to_its_culprit(box, blame):
-    victim = f"{PROGRAM} sleep=1"
-    write_tasks(box, [victim, fault(blame), victim, victim])
-    result = box.gpuseat("batch", "--json", "--slots", 3, "tasks")
-    assert states(json.loads(result.stdout)) == ["done", "fault", "done", "done"]
-    assert f"{'1 suspect' if blame else '3 suspects'} alone" in result.stderr
-    assert "task 2" in next(line for line in result.stderr.splitlines() if "culprit" in line)
+    victim = f"{PROGRAM} until=go"
+    batch, said = run_with_a_fault(box, [victim, fault(2, blame), victim, victim], "--slots", 3)
+    assert states(batch) == ["done", "fault", "done", "done"]
+    assert f"{'1 suspect' if blame else '3 suspects'} alone" in said
+    assert "task 2" in next(line for line in said.splitlines() if "culprit" in line)
     assert len(box.events("server")) == 3
     box.assert_clean()
 
 
 def test_a_fault_on_one_gpu_leaves_the_other_alone(box):
     box.use_gpus(2)
-    write_tasks(box, [fault(False), *[f"{PROGRAM} sleep=1"] * 3])
-    tasks = results(box, "--per-gpu", 2, status=1)["tasks"]
-    assert [task["attempts"] for task in tasks if task["gpus"] == "1"] == [1, 1]
+    batch, _ = run_with_a_fault(box, [fault(3), *[f"{PROGRAM} until=go"] * 3], "--per-gpu", 2)
+    assert [task["attempts"] for task in batch["tasks"] if task["gpus"] == "1"] == [1, 1]

@@ -85,6 +85,7 @@ def test_bandwidth_takes_every_route(box):
     assert all(0 < route["to_device_gb_per_s"] <= 2.01 for route in routes if route["gpu"] is not None)
 
 
+@pytest.mark.alone
 def test_bandwidth_finds_the_cards_on_one_link(box):
     box.use_driver(3)
     link = f"{make_node.gpu_uuid(1)} {make_node.gpu_uuid(2)}"

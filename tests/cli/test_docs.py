@@ -45,7 +45,7 @@ def test_commands(box, page):
         script = (
             "" if block.startswith("#!") else "\n".join(line for line in lines if not ELSEWHERE.search(line))
         )
-        result = box.call(["bash", "-ex", "-c", script], timeout=240)
+        result = box.call(["bash", "-ex", "-c", script])
         assert result.returncode == 0, result.stderr
 
 

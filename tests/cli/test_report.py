@@ -9,6 +9,7 @@ from pathlib import Path
 import make_recordings
 import pytest
 from sandbox import APP, FULL_LOAD, GPUSEAT, MPICH, OPEN_MPI, ROOT, SMALL_LOAD, assert_refused, wait_until
+from tasks import PROGRAM, write_tasks
 
 RECORD = ["--report", "rep", "--report-interval", "0.15"]
 SAMPLE = ROOT / "tests/samples/recording-v1"
@@ -73,8 +74,11 @@ def test_one_recorder_serves_all_ranks_and_ends_with_them(box, launcher):
 def test_batch_records_its_slots(box):
     box.use_driver(1)
     box.set_load(SMALL_LOAD)
-    box.write("tasks", "sleep 0.6\n" * 4)
-    box.succeed("batch", "--slots=2", *RECORD, "tasks")
+    write_tasks(box, [f"{PROGRAM} until=go"] * 4)
+    batch = box.start([GPUSEAT, "batch", "--slots=2", *RECORD, "tasks"])
+    wait_for_samples(box, 8)
+    box.release()
+    assert batch.wait() == 0
     found = summary(box)
     assert (found["seats"], found["advice"][0]["command"]) == (2, "gpuseat batch --slots auto tasks")
 

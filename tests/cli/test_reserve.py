@@ -9,7 +9,18 @@ from pathlib import Path
 import make_node
 import pytest
 from contention import USERS, as_user, compete, open_to_users
-from sandbox import APP, GPUSEAT, OPEN_MPI, ROOT, assert_refused, needs_two_cpus, reports, wait_until
+from sandbox import (
+    APP,
+    GPUSEAT,
+    OPEN_MPI,
+    ROOT,
+    assert_refused,
+    needs_two_cpus,
+    read_until,
+    reports,
+    wait_until,
+    with_time_enough,
+)
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to be several users")
 
@@ -147,7 +158,7 @@ def test_with_copies_a_launcher_and_a_batch(box):
     for flags in (["-n2"], launcher):
         ranks = reports(box.succeed("run", "--reserve=2", *flags, "--", *APP))
         assert [rank["env"]["CUDA_VISIBLE_DEVICES"] for rank in ranks] == ["2", "3"]
-    box.write("tasks", "echo $GPUSEAT_SEAT_GPUS >> seen; sleep 0.2\n" * 4)
+    box.write("tasks", "echo $GPUSEAT_SEAT_GPUS >> seen\n" * 4)
     box.succeed("batch", "--reserve=2", "tasks")
     assert set((box.path / "seen").read_text().split()) == {"2", "3"}
 
@@ -189,25 +200,36 @@ def test_cancel(box):
 @pytest.mark.parametrize("flags", [["--reserve=1"], [], ["-n1"]])
 def test_the_time_limit_warns_who_listens_and_then_stops_all(box, flags):
     script = "trap 'echo warned' USR1; sleep 600 & wait; kill -0 $! && echo child lives; wait"
-    result = box.gpuseat("run", *flags, "--time-limit=1.5s", "--", "sh", "-c", script)
-    assert result.stdout == "warned\nchild lives\n"
-    assert result.returncode in (-signal.SIGTERM, 128 + signal.SIGTERM)
-    assert "time limit of 1.5 s is reached" in result.stderr
-    box.assert_clean()
+
+    def is_warned(scale):
+        result = box.gpuseat("run", *flags, f"--time-limit={1.5 * scale}s", "--", "sh", "-c", script)
+        assert result.returncode in (-signal.SIGTERM, 128 + signal.SIGTERM)
+        assert float(re.search(r"time limit of (\S+) s is reached", result.stderr)[1]) == 1.5 * scale
+        box.assert_clean()
+        return result.stdout == "warned\nchild lives\n"
+
+    with_time_enough(is_warned)
 
 
 def test_an_mps_client_is_stopped_safely(box):
-    app, report = box.start_app("--reserve=1", "--mps=on", "--time-limit=1s")
-    assert app.wait() == -signal.SIGTERM
-    assert [event[2] for event in box.events("terminate_client")] == [str(report["pid"])]
-    box.assert_clean()
+    def stopped_client(scale):
+        result = box.gpuseat(
+            "run", "--reserve=1", "--mps=on", f"--time-limit={scale}s", "--", *APP, "sleep=600"
+        )
+        assert result.returncode == -signal.SIGTERM
+        box.assert_clean()
+        return [report for report in reports(result.stdout) if box.was_terminated(report["pid"])]
+
+    (client,) = with_time_enough(stopped_client)
+    assert client["state"] == "ACTIVE"
 
 
 def test_a_program_that_will_not_stop_keeps_its_cards_until_it_is_killed(box):
     stubborn = box.start(
-        [GPUSEAT, "run", "--reserve=4", "--time-limit=0.5s", "--", "sh", "-c", "trap '' TERM; sleep 600"]
+        [GPUSEAT, "run", "--reserve=4", "--time-limit=0.5s", "--", "sleep", "600"],
+        preexec_fn=lambda: signal.signal(signal.SIGTERM, signal.SIG_IGN),
     )
-    assert any("is reached" in line for line in stubborn.stderr)
+    read_until(stubborn.stderr, "is reached")
     assert attempt(box, 1).returncode == 125
     assert stubborn.wait() == -signal.SIGKILL
 
@@ -342,6 +364,7 @@ def test_the_usual_directory_is_run_lock_and_else_tmp(box):
 
 
 @needs_root
+@pytest.mark.alone
 def test_two_hundred_requests_of_three_users_with_kills(box):
     spared, killed, guards_killed = compete(box, 200)
     assert 99 not in spared + killed, "two held one card"

@@ -91,8 +91,8 @@ def test_a_nested_gpuseat_divides_its_seat(box):
 
 def test_copies_return_the_first_failure_and_the_others_run_on(box):
     script = """case $GPUSEAT_SEAT_INDEX in
-        0) until [ -e go ]; do sleep 0.01; done; sleep 0.3; echo on; exit 4;;
-        1) :>go; exit 3;;
+        0) until [ -s pid ] && [ ! -e /proc/$(cat pid) ]; do sleep 0.01; done; sleep 0.3; echo on; exit 4;;
+        1) echo $$ > pid; exit 3;;
     esac"""
     result = box.gpuseat("run", "-n", 3, "--", "sh", "-c", script)
     assert (result.returncode, result.stdout) == (3, "on\n")

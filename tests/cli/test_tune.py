@@ -8,8 +8,8 @@ from xml.etree import ElementTree
 
 import make_node
 import pytest
-from sandbox import APP, CPUS, GPUSEAT, ROOT, assert_refused, reports, wait_until
-from tasks import PROGRAM, most_at_once, results, seated, timed, write_tasks
+from sandbox import APP, CPUS, GPUSEAT, ROOT, assert_refused, reports, wait_until, with_time_enough
+from tasks import PROGRAM, meeting, most_at_once, results, seated, write_tasks
 
 WORKLOAD = [*APP[:2], ROOT / "tests/fakes/workload.py"]
 SPEED = ["--metric", r"speed: ([\d.]+)"]
@@ -35,7 +35,7 @@ def test_finds_the_best_setting_and_saves_it(box):
     assert not list(box.path.glob("gpuseat-tune-*"))
     box.assert_clean()
 
-    write_tasks(box, [f"{timed(0.5)}; {PROGRAM}"] * 16)
+    write_tasks(box, [f"{meeting(8)}; {PROGRAM}"] * 16)
     tasks = seated(box, results(box, "--profile", "md"))
     assert most_at_once(box) == 8
     assert tasks[0]["env"]["CUDA_MPS_ACTIVE_THREAD_PERCENTAGE"] == "25"
@@ -61,10 +61,14 @@ def test_lower_is_better(box):
 
 
 def test_tasks_per_hour(box):
-    found = tune(box, "--trials", 2, "--budget", "4s", "--", "sleep", 0.2)
-    alone, four = found["settings"]
-    assert (found["unit"], four["per_gpu"]) == ("tasks/hour", 4)
-    assert alone["value"] <= 18000 < four["value"]
+    def four_beat_one(scale):
+        found = tune(box, "--trials", 2, "--", "sleep", 0.2 * scale)
+        alone, four = found["settings"]
+        assert (found["unit"], four["per_gpu"]) == ("tasks/hour", 4)
+        assert alone["value"] <= 18000 / scale
+        return 18000 / scale < four["value"] <= 4 * 18000 / scale
+
+    with_time_enough(four_beat_one)
 
 
 def test_a_check_rejects_other_results(box):
@@ -97,9 +101,12 @@ def test_mpi_ranks(box):
 
 
 def test_the_budget_holds(box):
-    result = box.gpuseat(
-        "tune", "--json", "--budget", "3s", "--", "flock", box.write("lock", ""), "sleep", 0.7
-    )
+    def tuned(scale):
+        program = ["flock", box.write("lock", ""), "sleep", 0.7 * scale]
+        result = box.gpuseat("tune", "--json", f"--budget={3 * scale}s", "--", *program)
+        return "do not fit in the budget" not in result.stderr and result
+
+    result = with_time_enough(tuned)
     assert json.loads(result.stdout)["trials"] < 4
     assert "raise --budget" in result.stderr
 

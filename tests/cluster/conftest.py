@@ -31,7 +31,7 @@ class Login:
         return self.box.start([*self.slurm.inside(self.box.path), *command])
 
     def call(self, *command):
-        result = self.box.call([*self.slurm.inside(self.box.path), *command], timeout=120)
+        result = self.box.call([*self.slurm.inside(self.box.path), *command])
         assert result.returncode == 0, result.stdout + result.stderr
         return result
 

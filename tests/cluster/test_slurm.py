@@ -7,7 +7,7 @@ import shlex
 import pytest
 from make_node import gpu_uuid
 from sandbox import APP, GPUSEAT, cards, reports, wait_until
-from tasks import results, write_tasks
+from tasks import meeting, results, write_tasks
 
 PROGRAM = shlex.join(APP)
 LAUNCHERS = ["srun", "mpirun.openmpi", "mpirun.mpich"]
@@ -67,7 +67,8 @@ def test_with_gpus_per_task_every_rank_has_a_gpu_of_its_job(login, launcher):
 
 @pytest.mark.parametrize("launcher", LAUNCHERS)
 def test_a_two_node_mps_job_is_one_line(login, launcher):
-    output = login.batch(f"{TWO_BY_TWO} --gpus-per-node=1", f"{launcher} gpuseat run -- {PROGRAM} sleep=0.5")
+    program = shlex.join(["sh", "-c", f"{PROGRAM}; {meeting(4)}"])
+    output = login.batch(f"{TWO_BY_TWO} --gpus-per-node=1", f"{launcher} gpuseat run -- {program}")
     ranks = reports(output)
     assert "gpuseat:" not in output
     assert [(rank["env"]["CUDA_VISIBLE_DEVICES"], rank["state"]) for rank in ranks] == [
@@ -220,7 +221,7 @@ def test_srun_binds_as_emitted(login):
 
 def test_two_nodes_split_a_batch_and_one_resumes_it(login):
     box = login.box
-    write_tasks(box, [f"echo {id} >> ran; sleep 0.2; test {id} != 5 -o -e mended" for id in range(24)])
+    write_tasks(box, [f"echo {id} >> ran; {meeting(8)}; test {id} != 5 -o -e mended" for id in range(24)])
     line = f"{GPUSEAT} batch --per-gpu 2 tasks"
     output = login.batch("--nodes=2 --gres=gpu:2", f"! srun --ntasks-per-node=1 {line}")
     assert output.count("23 done, 1 failed, of 24 tasks") == 1
@@ -235,7 +236,7 @@ def test_two_nodes_split_a_batch_and_one_resumes_it(login):
 
 @pytest.mark.parametrize("launcher", ["mpirun.openmpi --map-by ppr:1:node", "mpirun.mpich -ppn 1 -n 2"])
 def test_mpirun_starts_a_batch_on_each_node(login, launcher):
-    write_tasks(login.box, ["sleep 0.3"] * 12)
+    write_tasks(login.box, [meeting(2)] * 12)
     login.batch("--nodes=2 --gres=gpu:1", f"{launcher} {GPUSEAT} batch --slots 1 --fresh tasks")
     tasks = results(login.box, "--status")["tasks"]
     assert {(task["host"], task["attempts"]) for task in tasks} == {("n1", 1), ("n2", 1)}
@@ -282,7 +283,13 @@ def test_top_refuses_a_job_that_does_not_run(login):
 def test_a_report_merges_the_nodes_of_a_job(login, flags):
     login.box.env |= cards(4)
     login.box.set_load("gpm2=90", "gpm2=90")
-    login.run(f"{TWO_BY_TWO} {flags}", "--report=rep", "--", *APP, "sleep=1.5")
+    job = login.start(
+        "srun", *TWO_BY_TWO.split(), flags, GPUSEAT, "run", "--report=rep", "--", *APP, "until=go"
+    )
+    assert all(json.loads(job.stdout.readline()) for _ in range(4))
+    assert wait_until(lambda: all("\nsample" in path.read_text() for path in login.box.path.glob("rep/*")))
+    login.box.release()
+    assert job.wait() == 0
     found = json.loads(login.call(GPUSEAT, "report", "--json", "rep").stdout)
     assert (found["runs"], found["seats"]) == (1, 4)
     assert [(gpu["host"], gpu["index"], gpu["used"]) for gpu in found["gpus"]] == [

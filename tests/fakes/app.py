@@ -46,7 +46,7 @@ for step in sys.argv[1:]:
     if name == "sleep":
         time.sleep(float(value))
     elif name == "until":
-        give_up = time.monotonic() + 60
+        give_up = time.monotonic() + 300
         while not os.path.exists(value) and time.monotonic() < give_up:
             time.sleep(0.005)
     elif name == "exit":

@@ -33,11 +33,25 @@ unless_sanitized = pytest.mark.skipif(
 needs_two_cpus = pytest.mark.skipif(not {0, 1} <= set(CPUS), reason="needs CPUs 0 and 1")
 
 
-def wait_until(condition, seconds=20):
+def wait_until(condition, seconds=60):
     give_up = time.monotonic() + seconds
     while not (result := condition()) and time.monotonic() < give_up:
         time.sleep(0.005)
     return result
+
+
+def with_time_enough(attempt):
+    """For a test of a time limit, in which a busy machine may not get as far as what is to be seen.
+
+    Calls `attempt(scale)` with ever larger scales for its times, until that returns something true.
+    """
+    result = next(filter(None, map(attempt, (1, 4, 16))), None)
+    assert result, "more time does not help"
+    return result
+
+
+def read_until(stream, text):
+    assert any(text in line for line in stream), f"no line has {text!r}"
 
 
 def expand(cpu_list):
@@ -144,7 +158,7 @@ class Sandbox:
         self.started.append(process)
         return process
 
-    def call(self, command, env=None, text=None, timeout=60, **options):
+    def call(self, command, env=None, text=None, timeout=300, **options):
         process = self.start(command, env, **options | ({} if text is None else {"stdin": subprocess.PIPE}))
         stdout, stderr = process.communicate(text, timeout)
         return subprocess.CompletedProcess(command, process.returncode, stdout, stderr)
@@ -171,7 +185,9 @@ class Sandbox:
     def start_app(self, *flags, steps=("until=go",), env=None):
         """A rank that has reported and now waits for release()."""
         process = self.start([GPUSEAT, "run", *flags, "--", *APP, *steps], env)
-        return process, json.loads(process.stdout.readline())
+        line = process.stdout.readline()
+        assert line, process.communicate(timeout=20)[1]
+        return process, json.loads(line)
 
     def release(self):
         self.write("go", "")
@@ -180,6 +196,10 @@ class Sandbox:
         journal = self.path / "journal"
         lines = journal.read_text().splitlines() if journal.exists() else []
         return [words for words in map(str.split, lines) if words[0] == kind]
+
+    def was_terminated(self, pid):
+        """Whether MPS was asked to cancel this client's work."""
+        return str(pid) in [event[2] for event in self.events("terminate_client")]
 
     def processes(self):
         """The running processes that began in this sandbox, wherever they went, by pid."""

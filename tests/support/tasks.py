@@ -28,8 +28,10 @@ def seated(box, batch):
     return [reports(log.splitlines()[-1])[0] for log in logs(box, batch)]
 
 
-def timed(seconds):
-    return f"echo 1 >> steps; sleep {seconds}; echo -1 >> steps"
+def meeting(count):
+    """Waits until `count` tasks have begun, and then a little, in which one too many would show."""
+    wait = f"until [ $(grep -c ^1 steps) -ge {count} ]; do sleep 0.05; done"
+    return f"echo 1 >> steps; {wait}; sleep 0.2; echo -1 >> steps"
 
 
 def most_at_once(box):
