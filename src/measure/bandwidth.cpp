@@ -1,5 +1,6 @@
 #include "measure/bandwidth.h"
 
+#include <cmath>
 #include <map>
 
 #include "measure/timing.h"
@@ -11,6 +12,7 @@ namespace {
 
 constexpr std::size_t kCopyBytes = 64 * os::kMebibyte;
 constexpr double kSharedBelow = 0.75;
+constexpr int kTries = 3;
 
 double rate(Timers& timers, std::string_view call, double seconds, const Ints& ranks) {
   return timers.time(call, seconds, ranks).calls_per_second * kCopyBytes / 1e9;
@@ -29,21 +31,28 @@ std::map<int, IdSet> cpus_by_numa(const Plan& plan) {
   return cpus;
 }
 
-void find_shared_links(Bandwidth& found, const Plan& plan, Timers& timers, double seconds) {
+}  // namespace
+
+std::vector<SharedLink> find_shared_links(const Ints& gpus,
+                                          const std::function<double(const Ints&)>& rate_of) {
+  // A pause of the machine only ever lowers a rate, so the best of a few tries is the true one.
+  const auto best_rate = [&](const Ints& ranks, double enough) {
+    double best = 0;
+    for (int tries = 0; tries < kTries && best < enough; ++tries) best = std::max(best, rate_of(ranks));
+    return best;
+  };
   std::vector<double> alone;
-  for (int rank = 0; rank < length(plan.seats); ++rank)
-    alone.push_back(rate(timers, "to-device", seconds, {rank}));
-  for (int one = 0; one < length(alone); ++one) {
-    for (int other = one + 1; other < length(alone); ++other) {
-      const SharedLink pair{{plan.seats[one].gpus.front(), plan.seats[other].gpus.front()},
-                            alone[one] + alone[other],
-                            rate(timers, "to-device", seconds, {one, other})};
-      if (pair.together < kSharedBelow * pair.apart) found.shared_links.push_back(pair);
+  for (const int rank : first_numbers(length(gpus))) alone.push_back(best_rate({rank}, HUGE_VAL));
+  std::vector<SharedLink> links;
+  for (int one = 0; one < length(gpus); ++one) {
+    for (int other = one + 1; other < length(gpus); ++other) {
+      const double apart = alone[one] + alone[other];
+      const double together = best_rate({one, other}, kSharedBelow * apart);
+      if (together < kSharedBelow * apart) links.push_back({{gpus[one], gpus[other]}, apart, together});
     }
   }
+  return links;
 }
-
-}  // namespace
 
 Bandwidth measure_bandwidth(const Request& request) {
   Bench bench(request);
@@ -70,7 +79,10 @@ Bandwidth measure_bandwidth(const Request& request) {
   if (all.size() < 2) return found;
   Timers timers(seated, setup);
   found.routes.push_back({std::nullopt, std::nullopt, true, rates(timers, request.seconds, all)});
-  find_shared_links(found, seated.plan, timers, request.seconds);
+  Ints gpus;
+  for (const Seat& seat : seated.plan.seats) gpus.push_back(seat.gpus.front());
+  found.shared_links = find_shared_links(
+      gpus, [&](const Ints& ranks) { return rate(timers, "to-device", request.seconds, ranks); });
   return found;
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "measure/bench.h"
 
 namespace gpuseat::measure {
@@ -29,6 +31,10 @@ struct Bandwidth {
   std::vector<Route> routes;
   std::vector<SharedLink> shared_links;
 };
+
+/// `rate_of` measures what these ranks get at once; rank i is on `gpus[i]`.
+std::vector<SharedLink> find_shared_links(const Ints& gpus,
+                                          const std::function<double(const Ints& ranks)>& rate_of);
 
 Bandwidth measure_bandwidth(const Request& request);
 
