@@ -170,13 +170,13 @@ def test_a_timeout_cancels_gpu_work_and_ends_the_whole_task(box):
     write_tasks(box, [f"sleep 60 & {PROGRAM} sleep=60", "true"])
 
     def is_stopped_as_a_client(scale):
+        box.forget_events()
         slow, quick = results(box, "--fresh", "--slots", 2, "--timeout", f"{scale}s", status=1)["tasks"]
         assert slow["state"] == "timeout"
         box.assert_clean()
-        clients = box.events("client")
-        return quick["state"] == "done" and clients and box.was_terminated(clients[-1][1])
+        return quick["state"] == "done" and box.terminated()
 
-    with_time_enough(is_stopped_as_a_client)
+    assert with_time_enough(is_stopped_as_a_client) == [int(box.events("client")[0][1])]
 
 
 def test_nothing_starts_that_would_pass_the_time_limit(box):
@@ -198,7 +198,7 @@ def test_running_out_of_memory_lowers_the_slots(box):
     batch = box.start([GPUSEAT, "batch", "--json", "tasks"])
     read_until(batch.stderr, "will run again, with 1 task on each GPU")
     box.release()
-    assert json.loads(batch.stdout.read())["done"] == 3
+    assert (json.loads(batch.stdout.read())["done"], batch.wait()) == (3, 0)
 
 
 def test_csv_cells_are_never_formulas(box):

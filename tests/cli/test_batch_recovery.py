@@ -9,8 +9,8 @@ import signal
 import time
 
 import pytest
-from sandbox import GPUSEAT, ROOT, assert_refused, wait_until
-from tasks import PROGRAM, logs, results, write_tasks
+from sandbox import GPUSEAT, ROOT, assert_refused, read_until, wait_until
+from tasks import PROGRAM, logs, results, until_lines, write_tasks
 
 
 def lines_of(box, name):
@@ -71,7 +71,7 @@ def test_tasks_end_with_a_killed_batch_in_the_safe_order(box):
     assert wait_until(lambda: len(box.events("client")) == 2)
     batch.kill()
     box.assert_clean()
-    assert len(box.events("terminate_client")) == 2
+    assert len(box.terminated()) == 2
     assert states(results(box, "--status")) == ["stopped", "stopped"]
 
 
@@ -137,15 +137,17 @@ def run_with_a_fault(box, tasks, *flags):
     """The results, and what was said after the fault. The other tasks wait until that has been noticed."""
     write_tasks(box, tasks)
     batch = box.start([GPUSEAT, "batch", "--json", *flags, "tasks"])
-    notice = next(line for line in batch.stderr if "faulted under" in line)
+    notice = read_until(batch.stderr, "faulted under")
     box.release()
     said = notice + batch.stderr.read()
-    return json.loads(batch.stdout.read()), said
+    found = json.loads(batch.stdout.read())
+    assert batch.wait() == 1
+    return found, said
 
 
 def fault(clients, blame=False):
     """Faults the stand-in server once the others are clients, as a bad memory access would."""
-    wait = f"until [ $(grep -c ^client journal) -ge {clients} ]; do sleep 0.05; done"
+    wait = until_lines(clients, "client", "journal")
     variables = '/proc/$(cat "$CUDA_MPS_PIPE_DIRECTORY"/*.pid)/environ'
     logs = f"$(sed -zn s/^CUDA_MPS_LOG_DIRECTORY=//p {variables})"
     note = f'echo "[2026-01-01 Server 1] The fault was triggered by client $$." >> {logs}/server.log; '

@@ -190,7 +190,7 @@ def test_field_case_17_clients_are_terminated_before_they_are_signalled(box):
     second = reports(process.stdout.readline())[0]
     process.terminate()
     assert process.wait() == 128 + signal.SIGTERM
-    assert {int(event[2]) for event in box.events("terminate_client")} == {first["pid"], second["pid"]}
+    assert set(box.terminated()) == {first["pid"], second["pid"]}
     box.assert_clean()
 
 

@@ -213,15 +213,16 @@ def test_the_time_limit_warns_who_listens_and_then_stops_all(box, flags):
 
 def test_an_mps_client_is_stopped_safely(box):
     def stopped_client(scale):
+        box.forget_events()
         result = box.gpuseat(
             "run", "--reserve=1", "--mps=on", f"--time-limit={scale}s", "--", *APP, "sleep=600"
         )
         assert result.returncode == -signal.SIGTERM
         box.assert_clean()
-        return [report for report in reports(result.stdout) if box.was_terminated(report["pid"])]
+        return box.terminated() and reports(result.stdout)
 
     (client,) = with_time_enough(stopped_client)
-    assert client["state"] == "ACTIVE"
+    assert (client["state"], box.terminated()) == ("ACTIVE", [client["pid"]])
 
 
 def test_a_program_that_will_not_stop_keeps_its_cards_until_it_is_killed(box):

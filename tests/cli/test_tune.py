@@ -116,7 +116,7 @@ def test_an_interrupt_leaves_nothing_running(box):
     assert wait_until(lambda: box.events("client"))
     process.send_signal(signal.SIGTERM)
     assert process.wait(20) == 143
-    assert box.events("terminate_client")
+    assert box.terminated()
     box.assert_clean()
 
 

@@ -7,9 +7,8 @@ import shlex
 import pytest
 from make_node import gpu_uuid
 from sandbox import APP, GPUSEAT, cards, reports, wait_until
-from tasks import meeting, results, write_tasks
+from tasks import PROGRAM, meeting, results, write_tasks
 
-PROGRAM = shlex.join(APP)
 LAUNCHERS = ["srun", "mpirun.openmpi", "mpirun.mpich"]
 TWO_BY_TWO = "--nodes=2 --ntasks-per-node=2"
 

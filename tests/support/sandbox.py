@@ -51,7 +51,9 @@ def with_time_enough(attempt):
 
 
 def read_until(stream, text):
-    assert any(text in line for line in stream), f"no line has {text!r}"
+    line = next((line for line in stream if text in line), None)
+    assert line, f"no line has {text!r}"
+    return line
 
 
 def expand(cpu_list):
@@ -197,9 +199,12 @@ class Sandbox:
         lines = journal.read_text().splitlines() if journal.exists() else []
         return [words for words in map(str.split, lines) if words[0] == kind]
 
-    def was_terminated(self, pid):
-        """Whether MPS was asked to cancel this client's work."""
-        return str(pid) in [event[2] for event in self.events("terminate_client")]
+    def terminated(self):
+        """The pids of the clients whose work MPS was asked to cancel."""
+        return [int(event[2]) for event in self.events("terminate_client")]
+
+    def forget_events(self):
+        self.write("journal", "")
 
     def processes(self):
         """The running processes that began in this sandbox, wherever they went, by pid."""

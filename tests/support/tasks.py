@@ -28,9 +28,13 @@ def seated(box, batch):
     return [reports(log.splitlines()[-1])[0] for log in logs(box, batch)]
 
 
+def until_lines(count, start, file):
+    return f"until [ $(grep -c ^{start} {file}) -ge {count} ]; do sleep 0.05; done"
+
+
 def meeting(count):
     """Waits until `count` tasks have begun, and then a little, in which one too many would show."""
-    wait = f"until [ $(grep -c ^1 steps) -ge {count} ]; do sleep 0.05; done"
+    wait = until_lines(count, "1", "steps")
     return f"echo 1 >> steps; {wait}; sleep 0.2; echo -1 >> steps"
 
 
