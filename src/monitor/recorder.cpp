@@ -126,10 +126,14 @@ class Recorder {
         said_(meters_.size()) {}
 
   void run() {
-    os::Deadline due = next_sample();
+    os::Deadline due = next_sample(0);
     while (const auto member = running_member(orders_)) {
-      for (const os::ProcessWatch watch(*member); !watch.wait(due); due = next_sample())
+      for (const os::ProcessWatch watch(*member); !watch.wait(due);) {
+        // Only the sample counts: waiting costs no less if samples are rarer.
+        const std::clock_t before = std::clock();
         write(sample_lines());
+        due = next_sample(static_cast<double>(std::clock() - before) / CLOCKS_PER_SEC);
+      }
     }
     // In this order, since a scheduler may be about to kill us.
     const double end = now();
@@ -143,11 +147,9 @@ class Recorder {
   /// A full disk may have room again later.
   void write(std::string_view lines) const { static_cast<void>(file_.write_all(lines)); }
 
-  os::Deadline next_sample() {
-    const std::clock_t used = std::clock();
-    const double cost = static_cast<double>(used - std::exchange(used_, used)) / CLOCKS_PER_SEC;
+  [[nodiscard]] os::Deadline next_sample(double cpu_seconds) const {
     const double automatic =
-        std::clamp(std::max(now() / 120, cost / kMostLoad), kFirstInterval, kLastInterval);
+        std::clamp(std::max(now() / 120, cpu_seconds / kMostLoad), kFirstInterval, kLastInterval);
     return os::Deadline::after(orders_.interval.value_or(automatic));
   }
 
@@ -177,7 +179,6 @@ class Recorder {
   os::Descriptor file_{STDOUT_FILENO};
   std::vector<std::unique_ptr<gpu::Meter>> meters_;
   std::vector<Strings> said_;
-  std::clock_t used_ = std::clock();
 };
 
 }  // namespace

@@ -1,8 +1,8 @@
 #include "os/process.h"
 
-#include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <map>
 
@@ -11,13 +11,11 @@
 namespace gpuseat::os {
 namespace {
 
-Descriptor open_pidfd([[maybe_unused]] pid_t pid) {
-#ifdef SYS_pidfd_open
-  return Descriptor(static_cast<int>(::syscall(SYS_pidfd_open, pid, 0)));
-#else
-  return {};
-#endif
-}
+/// By number, the same on x86, Arm and POWER: packages are built on systems whose headers lack it.
+constexpr long kPidfdOpen = 434;
+constexpr double kSlowestLookSeconds = 0.1;
+
+Descriptor open_pidfd(pid_t pid) { return Descriptor(static_cast<int>(::syscall(kPidfdOpen, pid, 0))); }
 
 }  // namespace
 
@@ -94,9 +92,12 @@ bool ProcessWatch::ended() const {
 
 bool ProcessWatch::wait(const Deadline& deadline) const {
   if (handle_) return handle_.wait_readable(deadline);
-  Backoff backoff;
   while (!ended()) {
-    if (!backoff.wait(deadline)) return false;
+    if (deadline.passed()) return false;
+    // Late by a tenth of the watch at most, and cheap over hours.
+    const double pause =
+        std::min({1e-4 + age_.seconds() / 10, kSlowestLookSeconds, deadline.left_ms() / 1e3});
+    ::usleep(static_cast<useconds_t>(pause * 1e6));
   }
   return true;
 }

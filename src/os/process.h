@@ -53,6 +53,7 @@ class ProcessWatch {
  private:
   ProcessId process_;
   Descriptor handle_;
+  Stopwatch age_;
 };
 
 }  // namespace gpuseat::os

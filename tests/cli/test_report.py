@@ -100,7 +100,7 @@ def test_the_recorder_outlasts_a_warning_signal_and_a_lost_gpu(box):
     box.set_load(FULL_LOAD)
     app, _ = box.start_app(*RECORD)
     wait_for_samples(box, 2)
-    os.kill(next(pid for pid, name in box.processes().items() if name == "gpuseat-report"), signal.SIGTERM)
+    os.kill(box.pid_of("gpuseat-report"), signal.SIGTERM)
     box.set_load("lost=1")
     assert wait_until(lambda: "problem" in recordings(box)[0].read_text())
     app.kill()

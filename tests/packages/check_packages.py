@@ -8,7 +8,8 @@ import shutil
 import make_node
 import pytest
 from installation import check_linking, check_main_job, succeed
-from sandbox import ROOT
+from kernel import holds_pidfd
+from sandbox import ROOT, wait_until
 from terminal import Terminal
 
 PORTABLE = ROOT / "build-portable"
@@ -26,6 +27,11 @@ def test_the_tarball(box, unpacked):
     check_main_job(box, unpacked)
     check_linking(box, unpacked)
     Terminal(box, [unpacked / "bin/gpuseat", "top"]).wait_for("▁", "q: quit")
+
+
+def test_the_tarball_waits_without_polling_though_its_headers_are_old(box, unpacked):
+    box.start([unpacked / "bin/gpuseat", "run", "--report=rep", "--", "sleep", 600])
+    assert wait_until(lambda: holds_pidfd(box.pid_of("gpuseat-report")))
 
 
 def test_the_tarball_asks_for_no_later_glibc_and_no_place_of_the_build(box, unpacked):

@@ -216,6 +216,12 @@ class Sandbox:
                     found[int(process.name)] = (process / "comm").read_text(errors="replace").strip()
         return found
 
+    def pid_of(self, name):
+        """Of the process with this name, once there is one."""
+        pids = wait_until(lambda: [pid for pid, found in self.processes().items() if found == name])
+        assert len(pids) == 1, self.processes()
+        return pids[0]
+
     def leftovers(self):
         files = [path.name for path in self.runtime.glob("mps-*") if path.suffix != ".log"]
         return files + list(self.processes().values())
