@@ -72,15 +72,16 @@ def cost(env: Env, keep: Path) -> None:
         ratio = statistics.median(rates[True]) / statistics.median(rates[False])
         print(f"{copies} x: {spread(rates[True])} recorded, {spread(rates[False])} not: {ratio:.4f}")
     with subprocess.Popen(
-        nbody(["--report", keep / "cost"], SMALL, 23), env={**os.environ, **env}, stdout=subprocess.DEVNULL
+        nbody(["--report", keep / "long"], SMALL, 23), env={**os.environ, **env}, stdout=subprocess.DEVNULL
     ):
         time.sleep(2)
         before, _ = recorder_use()
         time.sleep(20)
         after, megabytes = recorder_use()
-    print(
-        f"recorder: {before:.2f} s to start, then {(after - before) / 20:.2%} of a core; {megabytes:.0f} MB"
-    )
+    # A recorder that hardly samples would be cheap too.
+    samples = max((keep / "long").glob("*.recording")).read_text().count("\nsample")
+    print(f"recorder: {before:.2f} s to start, then {(after - before) / 20:.2%} of a core")
+    print(f"{megabytes:.0f} MB; {samples} samples in 23 s")
 
 
 def main() -> None:
