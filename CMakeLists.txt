@@ -5,6 +5,9 @@ option(GPUSEAT_TESTS "Build the tests and benchmarks" OFF)
 option(GPUSEAT_CUDA "Build the probes and the CUDA examples, if nvcc is there" ON)
 option(GPUSEAT_EXAMPLES "Build the examples" ON)
 option(GPUSEAT_WERROR "Treat warnings as errors" OFF)
+# Halves a clean build. Turn it off to rebuild single files while you work.
+option(CMAKE_UNITY_BUILD "Compile each module's files together" ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 set(GPUSEAT_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined or thread")
 
 if(NOT CMAKE_BUILD_TYPE)

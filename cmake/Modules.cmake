@@ -19,10 +19,17 @@ if(NOT GPUSEAT_SANITIZE)
   target_link_options(own_runtime INTERFACE -static-libstdc++ -static-libgcc LINKER:--gc-sections)
 endif()
 
-# gpuseat_module(NAME USES module... LIBRARIES target...) builds src/NAME.
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/common_headers.cpp CONTENT "")
+add_library(common_headers OBJECT ${PROJECT_BINARY_DIR}/common_headers.cpp)
+target_link_libraries(common_headers PRIVATE gpuseat_flags fmt_headers)
+target_precompile_headers(common_headers PRIVATE <algorithm> <array> <chrono> <cmath> <deque> <functional> <map>
+  <memory> <numeric> <optional> <span> <stdexcept> <string> <vector> <fmt/core.h>)
+
+# gpuseat_module(NAME [SHARED_TOO] USES module... LIBRARIES target...) builds src/NAME. SHARED_TOO is for what
+# libgpuseat contains.
 # A module finds only its own headers and those of the modules that it uses, which enforces their direction.
 function(gpuseat_module name)
-  cmake_parse_arguments(ARG "" "" "USES;LIBRARIES" ${ARGN})
+  cmake_parse_arguments(ARG "SHARED_TOO" "" "USES;LIBRARIES" ${ARGN})
   file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${name}/*.cpp)
   list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
   set(headers ${PROJECT_BINARY_DIR}/modules/${name})
@@ -32,4 +39,9 @@ function(gpuseat_module name)
   add_library(gpuseat_${name} STATIC ${sources})
   target_include_directories(gpuseat_${name} PUBLIC ${headers})
   target_link_libraries(gpuseat_${name} PUBLIC gpuseat_flags fmt_headers ${ARG_USES} PRIVATE ${ARG_LIBRARIES})
+  if(ARG_SHARED_TOO)
+    set_target_properties(gpuseat_${name} PROPERTIES POSITION_INDEPENDENT_CODE ON)
+  else()
+    target_precompile_headers(gpuseat_${name} REUSE_FROM common_headers)
+  endif()
 endfunction()

@@ -23,6 +23,7 @@ target_link_libraries(unit_tests PRIVATE fuzz_targets gpuseat_cli GTest::gmock G
 # The tests' own code needs no speed, and compiles in half the time without.
 target_compile_options(unit_tests PRIVATE -O0)
 target_precompile_headers(unit_tests PRIVATE <gmock/gmock.h>)
+set_target_properties(unit_tests PROPERTIES UNITY_BUILD_BATCH_SIZE 6)
 set_target_properties(unit_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST)
 

@@ -75,9 +75,8 @@ Strings Room::arrange(int seats, const Options& options) {
   taken_.assign(seats, false);
   capacities_.assign(loads_.size(), 0);
   for (const Seat& seat : plan().seats) ++capacities_[card_of(seat.gpus)];
-  Strings warnings = first_.plan.remarks.warnings;
-  append(warnings, plan().remarks.warnings);
-  append(warnings, plan().remarks.own_warnings);
+  Strings warnings = texts_of(first_.plan.remarks.warnings);
+  append(warnings, texts_of(plan().remarks.all_warnings()));
   const int said = length(said_);
   for (const std::string& warning : warnings) intern(said_, warning);
   return {said_.begin() + said, said_.end()};

@@ -5,10 +5,10 @@
 #include "batch/quarantine.h"
 #include "batch/task_log.h"
 #include "batch/task_queue.h"
-#include "batch/time_limit.h"
-#include "launch/seat.h"
+#include "launch/environment.h"
 #include "os/files.h"
 #include "placement/sharing.h"
+#include "scheduler/time_left.h"
 
 namespace gpuseat::batch {
 namespace {
@@ -56,7 +56,7 @@ class Runner {
         slots_(room, seating, options, unfinished(journal), voice.say) {
     for (const Daemon& daemon : room.plan().daemons) faults_.look(daemon);
     // Enough to stop the tasks and write the journal before the scheduler's signal.
-    if (const auto left = job_seconds_left(room.launch().env))
+    if (const auto left = scheduler::seconds_left(room.launch().env))
       deadline_ = clock_.seconds() + *left - std::min(30.0, *left / 20);
     if (options.time_limit_seconds)
       deadline_ = std::min(*options.time_limit_seconds, deadline_.value_or(*options.time_limit_seconds));
@@ -202,7 +202,7 @@ class Runner {
     // If this fails, so does the task, and its log says why.
     if (elsewhere) os::make_directories(assignment.directory);
     assignment.env =
-        launch::program_environment(room_.launch(), seat_number, assignment.command.front(),
+        launch::program_environment(room_.launch(), seat_number, assignment.command,
                                     slots_.share_for(seat, suspect ? 0 : waiting(), work_left_on(seat.gpus)));
     assignment.env.set("GPUSEAT_TASK_ID", std::to_string(task + 1));
     if (tasks.has_inputs()) assignment.env.set("GPUSEAT_TASK_INPUT", tasks.expand("{}", task, elsewhere));

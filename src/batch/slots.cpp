@@ -32,8 +32,8 @@ Slots::Slots(Room& room, Options seating, const BatchOptions& options, int tasks
     per_card = seating_.profile->per_gpu;
   if (options.per_gpu && !room.has_gpus())
     throw Error("--per-gpu is given, and there is no GPU", "use --slots to run on cores");
-  if (const auto warning = placement::profile_warning(room.plan(), seating_.profile); !warning.empty())
-    say_("warning", warning);
+  if (const auto warning = placement::profile_warning(room.plan(), seating_.profile))
+    say_("warning", warning->text());
 
   int seats = options.slots.value_or(per_card.value_or(0) * room.cards());
   if (seats > most_per_card_ * room.cards()) {

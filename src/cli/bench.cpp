@@ -21,12 +21,13 @@ constexpr std::array kBandwidthOptions{kTime, kJson, kProbes};
 constexpr std::array kSharesOptions{kJson, kProbes};
 constexpr std::string_view kSeatingWithRanks =
     "ranks gpus exclude-gpus cpus mps-timeout topology runtime-dir config site";
-constexpr std::string_view kSeating = kSeatingWithRanks.substr(kSeatingWithRanks.find(' '));
+constexpr std::string_view kBenchSeating = kSeatingWithRanks.substr(kSeatingWithRanks.find(' '));
 constexpr int kMostWorkers = 256;
 constexpr double kLongestSeconds = 10;
 
-measure::Request request_of(const Invocation& call) {
-  measure::Request request{config::read_options(call.settings), call.env, call.settings.text("probe-dir")};
+measure::BenchOptions request_of(const Invocation& call) {
+  measure::BenchOptions request{config::read_options(call.settings), call.env,
+                                call.settings.text("probe-dir")};
   request.say = [](std::string_view kind, const std::string& text) { say(kind, text); };
   if (const config::Setting* time = call.settings.find("time")) {
     request.seconds = time->as_interval();
@@ -57,17 +58,17 @@ int shares(const Invocation& call) {
   return 0;
 }
 
-constexpr auto kCommands = std::to_array<Command>({
+constexpr auto kBenchCommands = std::to_array<Command>({
     {"bench latency", "Time launches and copies from threads and processes, with and without MPS",
      "gpuseat bench latency [-n N] [OPTIONS]", kLatencyOptions, false, latency, false, kSeatingWithRanks},
     {"bench bandwidth", "Time copies between each NUMA node and each GPU",
-     "gpuseat bench bandwidth [OPTIONS]", kBandwidthOptions, false, bandwidth, false, kSeating},
+     "gpuseat bench bandwidth [OPTIONS]", kBandwidthOptions, false, bandwidth, false, kBenchSeating},
     {"bench shares", "Find and record the MPS shares that give right results",
-     "gpuseat bench shares [OPTIONS]", kSharesOptions, false, shares, false, kSeating},
+     "gpuseat bench shares [OPTIONS]", kSharesOptions, false, shares, false, kBenchSeating},
 });
 
 }  // namespace
 
-std::span<const Command> bench_commands() { return kCommands; }
+std::span<const Command> bench_commands() { return kBenchCommands; }
 
 }  // namespace gpuseat::cli

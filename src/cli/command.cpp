@@ -2,7 +2,6 @@
 
 #include "base/lists.h"
 #include "config/options.h"
-#include "reserve/terms.h"
 
 namespace gpuseat::cli {
 
@@ -26,7 +25,7 @@ std::vector<OptionGroup> option_groups(const Command& command) {
     if (!group.options.empty()) groups.push_back(std::move(group));
   };
   add("Options", command.options, {});
-  if (command.reserves) add("Taking turns", reserve::reserve_options(), {});
+  if (command.reserves) add("Taking turns", config::reserve_options(), {});
   add("Seating (also GPUSEAT_* variables and settings files)", config::seat_options(), command.seating);
   return groups;
 }

@@ -9,7 +9,7 @@
 namespace gpuseat::cli {
 namespace {
 
-constexpr auto kOptions = std::to_array<config::OptionSpec>({
+constexpr auto kDoctorOptions = std::to_array<config::OptionSpec>({
     {"json", "", "print JSON", config::OptionSpec::kFlagOnly},
     {"capture", "FILE", "also save the topology and the relevant variables, for a bug report",
      config::OptionSpec::kFlagOnly},
@@ -25,15 +25,15 @@ int examine(const Invocation& call) {
   return !findings.empty() && findings.front().severity == doctor::Severity::kError ? 1 : 0;
 }
 
-constexpr Command kCommand{"doctor",
-                           "Check the node, the environment and the running processes",
-                           "[mpirun ...] gpuseat doctor [-n N] [OPTIONS]",
-                           kOptions,
-                           false,
-                           examine};
+constexpr Command kDoctorCommand{"doctor",
+                                 "Check the node, the environment and the running processes",
+                                 "[mpirun ...] gpuseat doctor [-n N] [OPTIONS]",
+                                 kDoctorOptions,
+                                 false,
+                                 examine};
 
 }  // namespace
 
-const Command& doctor_command() { return kCommand; }
+const Command& doctor_command() { return kDoctorCommand; }
 
 }  // namespace gpuseat::cli

@@ -3,7 +3,7 @@
 #include "cli/arguments.h"
 #include "cli/messages.h"
 #include "launch/attachment.h"
-#include "launch/seat.h"
+#include "launch/environment.h"
 #include "os/binding.h"
 #include "report/plan_views.h"
 
@@ -38,9 +38,7 @@ std::string seat_pairs(const Plan& plan, const Seat& seat) {
 }
 
 std::string warnings_pair(const Plan& plan) {
-  Strings warnings = plan.remarks.warnings;
-  append(warnings, plan.remarks.own_warnings);
-  return pair("warnings", join(warnings, "\n"));
+  return pair("warnings", join(texts_of(plan.remarks.all_warnings()), "\n"));
 }
 
 std::string plan_threads(Options options, const Environment& env, pid_t caller) {
@@ -61,7 +59,7 @@ std::string seat_caller(const Options& options, const Environment& env, const os
   if (!rank) throw Error("-n starts copies, and this process is to seat itself", "leave it out");
   launch::attach(launch, {*rank}, caller);
   std::string text = warnings_pair(launch.plan) + seat_pairs(launch.plan, launch.plan.seats[*rank]);
-  const Environment seated = launch::program_environment(launch, *rank, "");
+  const Environment seated = launch::program_environment(launch, *rank, {});
   const auto name_in = [](const std::string& entry) { return entry.substr(0, entry.find('=')); };
   for (const std::string& entry : seated.entries()) {
     if (seated.find(name_in(entry)) != env.find(name_in(entry))) text += pair("set", entry);
@@ -81,6 +79,7 @@ std::string answer(const Strings& arguments) {
     throw Error("the library prints no help", "see `gpuseat run --help`");
   Invocation call{Environment::current()};
   config::add_variables(call.settings, config::seat_options(), call.env);
+  config::add_variables(call.settings, config::reserve_options(), call.env);
   parse_arguments({.name = "run"}, flags, call);
   config::add_files(call.settings, call.env);
   const Options options = config::read_options(call.settings);

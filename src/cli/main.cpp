@@ -7,7 +7,6 @@
 #include "config/options.h"
 #include "monitor/recorder.h"
 #include "mps/keeper.h"
-#include "reserve/terms.h"
 
 namespace gpuseat::cli {
 namespace {
@@ -40,7 +39,7 @@ int dispatch(const Strings& arguments, Invocation& call) {
     const Strings name = words(command->name);
     if (arguments.size() < name.size() || !std::equal(name.begin(), name.end(), arguments.begin())) continue;
     for (const config::OptionSpecs options :
-         {config::seat_options(), reserve::reserve_options(), command->options})
+         {config::seat_options(), config::reserve_options(), command->options})
       config::add_variables(call.settings, options, call.env);
     if (!parse_arguments(*command, {arguments.begin() + length(name), arguments.end()}, call)) return 0;
     if (command->seating != "") call.tables = config::add_files(call.settings, call.env);

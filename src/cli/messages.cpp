@@ -67,11 +67,11 @@ void say_once(std::string_view kind, std::string_view text, const std::string& r
 }
 
 void say_warnings(Plan& plan) {
-  for (const std::string& warning : std::exchange(plan.remarks.warnings, {})) {
-    if (plan.allocation.own_rank.value_or(0) == 0) say("warning", warning);
+  for (const Warning& warning : std::exchange(plan.remarks.warnings, {})) {
+    if (plan.allocation.own_rank.value_or(0) == 0) say("warning", warning.text());
   }
-  for (const std::string& warning : std::exchange(plan.remarks.own_warnings, {})) {
-    say_once("warning", warning, plan.options.runtime_parent);
+  for (const Warning& warning : std::exchange(plan.remarks.own_warnings, {})) {
+    say_once("warning", warning.text(), plan.options.runtime_parent);
   }
 }
 

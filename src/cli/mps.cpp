@@ -17,7 +17,7 @@ namespace {
 using config::OptionSpec;
 using launch::EveryNode;
 
-constexpr auto kOptions = std::to_array<OptionSpec>({
+constexpr auto kMpsOptions = std::to_array<OptionSpec>({
     {"all-nodes", "", "once on every node of the job, through the scheduler", OptionSpec::kFlagOnly},
     {"json", "", "print JSON, one line for each node", OptionSpec::kFlagOnly},
 });
@@ -61,7 +61,7 @@ launch::Launch prepare(const Invocation& call) {
 
   // With one seat for each GPU, what is said of far cores says nothing about the job's ranks.
   std::erase_if(launch.plan.remarks.warnings,
-                [](const std::string& warning) { return !contains(warning, "MPS"); });
+                [](const Warning& warning) { return !warning.id.starts_with("mps-"); });
   return launch;
 }
 
@@ -201,14 +201,14 @@ int env(const Invocation& call) {
   return 0;
 }
 
-constexpr config::OptionSpecs kAllNodes = config::OptionSpecs(kOptions).first(1);
-constexpr auto kCommands = std::to_array<Command>({
+constexpr config::OptionSpecs kAllNodes = config::OptionSpecs(kMpsOptions).first(1);
+constexpr auto kMpsCommands = std::to_array<Command>({
     {"mps start", "Start MPS on the job's GPUs, for several steps or a shell",
      "gpuseat mps start [--all-nodes] [OPTIONS]", kAllNodes, false, start},
     {"mps stop", "Stop what `mps start` started", "gpuseat mps stop [--all-nodes] [--gpus LIST]", kAllNodes,
      false, stop},
     {"mps status", "List MPS servers, their clients, shares and faults",
-     "gpuseat mps status [--all-nodes] [--json]", kOptions, false, status},
+     "gpuseat mps status [--all-nodes] [--json]", kMpsOptions, false, status},
     {"mps env",
      "Print the variables that attach a program to that daemon",
      "eval \"$(gpuseat mps env [--gpus GPU])\"",
@@ -221,6 +221,6 @@ constexpr auto kCommands = std::to_array<Command>({
 
 }  // namespace
 
-std::span<const Command> mps_commands() { return kCommands; }
+std::span<const Command> mps_commands() { return kMpsCommands; }
 
 }  // namespace gpuseat::cli

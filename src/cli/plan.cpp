@@ -12,7 +12,7 @@ namespace {
 
 using config::OptionSpec;
 
-constexpr auto kOptions = std::to_array<OptionSpec>({
+constexpr auto kPlanOptions = std::to_array<OptionSpec>({
     {"explain", "", "give the reasons", OptionSpec::kFlagOnly},
     {"json", "", "print JSON", OptionSpec::kFlagOnly},
     {"svg", "[FILE]", "draw the node with its seats, to FILE or standard output", OptionSpec::kFlagOnly},
@@ -22,7 +22,7 @@ constexpr auto kOptions = std::to_array<OptionSpec>({
 });
 
 int emit(const Invocation& call, const config::Setting& format) {
-  const auto form = static_cast<report::Emission>(format.as_choice(kOptions[3].value));
+  const auto form = static_cast<report::Emission>(format.as_choice(kPlanOptions[3].value));
   for (const char* other : {"json", "svg", "explain"}) {
     if (call.settings.find(other) != nullptr)
       throw Error(sformat("--emit cannot go with --{}", other), "leave one of them out");
@@ -62,15 +62,15 @@ int plan(const Invocation& call) {
   return 0;
 }
 
-constexpr Command kCommand{"plan",
-                           "Show the seats for this node or a described one",
-                           "gpuseat plan [-n N] [--topology FILE] [OPTIONS]",
-                           kOptions,
-                           false,
-                           plan};
+constexpr Command kPlanCommand{"plan",
+                               "Show the seats for this node or a described one",
+                               "gpuseat plan [-n N] [--topology FILE] [OPTIONS]",
+                               kPlanOptions,
+                               false,
+                               plan};
 
 }  // namespace
 
-const Command& plan_command() { return kCommand; }
+const Command& plan_command() { return kPlanCommand; }
 
 }  // namespace gpuseat::cli

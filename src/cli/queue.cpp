@@ -2,16 +2,16 @@
 
 #include "cli/command.h"
 #include "cli/messages.h"
+#include "config/options.h"
+#include "ledger/watch.h"
 #include "report/queue_views.h"
-#include "reserve/terms.h"
-#include "reserve/watch.h"
 
 namespace gpuseat::cli {
 namespace {
 
 constexpr std::array kListOptions{config::OptionSpec{"json", "", "print JSON", config::OptionSpec::kFlagOnly},
-                                  reserve::kDirectoryOption};
-constexpr std::array kCancelOptions{reserve::kDirectoryOption};
+                                  config::kLedgerOption};
+constexpr std::array kCancelOptions{config::kLedgerOption};
 /// A program that ignores SIGTERM takes this long to stop.
 constexpr os::Milliseconds kLongestStop{30000};
 
@@ -40,7 +40,7 @@ int cancel(const Invocation& call) {
 }
 
 // The longer name first, since the first that matches is run.
-constexpr auto kCommands = std::to_array<Command>({
+constexpr auto kQueueCommands = std::to_array<Command>({
     {"queue cancel", "Withdraw a request of yours, and stop its program if that runs",
      "gpuseat queue cancel ID...", kCancelOptions, true, cancel, true, ""},
     {"queue", "Show who holds and who waits for GPUs, and why", "gpuseat queue [--json]", kListOptions, false,
@@ -49,6 +49,6 @@ constexpr auto kCommands = std::to_array<Command>({
 
 }  // namespace
 
-std::span<const Command> queue_commands() { return kCommands; }
+std::span<const Command> queue_commands() { return kQueueCommands; }
 
 }  // namespace gpuseat::cli

@@ -11,7 +11,7 @@ namespace {
 
 using enum config::OptionSpec::Reach;
 
-constexpr auto kOptions = std::to_array<config::OptionSpec>({
+constexpr auto kReportOptions = std::to_array<config::OptionSpec>({
     {"compare", "", "set two runs side by side", kFlagOnly},
     {"run", "N|all", "which run, where a directory holds several (default: the latest)", kFlagOnly},
     {"html", "FILE|none", "the page (default: report.html in DIR, or compare.html in B)", kFlagOnly},
@@ -58,17 +58,18 @@ int report_runs(const Invocation& call) {
   return 0;
 }
 
-constexpr Command kCommand{"report",
-                           "Sum up what --report recorded, with advice, as text and a web page",
-                           "gpuseat report [OPTIONS] DIR\n       gpuseat report [OPTIONS] --compare A B",
-                           kOptions,
-                           true,
-                           report_runs,
-                           true,
-                           ""};
+constexpr Command kReportCommand{
+    "report",
+    "Sum up what --report recorded, with advice, as text and a web page",
+    "gpuseat report [OPTIONS] DIR\n       gpuseat report [OPTIONS] --compare A B",
+    kReportOptions,
+    true,
+    report_runs,
+    true,
+    ""};
 
 }  // namespace
 
-const Command& report_command() { return kCommand; }
+const Command& report_command() { return kReportCommand; }
 
 }  // namespace gpuseat::cli

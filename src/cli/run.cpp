@@ -14,7 +14,7 @@ namespace {
 
 using config::OptionSpec;
 
-constexpr auto kOptions = std::to_array<OptionSpec>({
+constexpr auto kRunOptions = std::to_array<OptionSpec>({
     {"dry-run", "", "show the seat and start nothing", OptionSpec::kFlagOnly},
     {"json", "", "with --dry-run: as JSON", OptionSpec::kFlagOnly},
     {"explain", "", "with --dry-run: with the reasons", OptionSpec::kFlagOnly},
@@ -64,18 +64,18 @@ int run(const Invocation& call) {
   return launch::run_copies(launch, call.operands, warn);
 }
 
-constexpr Command kCommand{"run",
-                           "Seat this rank and become the program, or start N seated copies",
-                           "[mpirun ...] gpuseat run [-n N] [OPTIONS] -- PROGRAM [ARGUMENTS]",
-                           kOptions,
-                           true,
-                           run,
-                           false,
-                           {},
-                           true};
+constexpr Command kRunCommand{"run",
+                              "Seat this rank and become the program, or start N seated copies",
+                              "[mpirun ...] gpuseat run [-n N] [OPTIONS] -- PROGRAM [ARGUMENTS]",
+                              kRunOptions,
+                              true,
+                              run,
+                              false,
+                              {},
+                              true};
 
 }  // namespace
 
-const Command& run_command() { return kCommand; }
+const Command& run_command() { return kRunCommand; }
 
 }  // namespace gpuseat::cli

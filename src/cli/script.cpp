@@ -11,7 +11,7 @@ namespace {
 
 int write_script(const Invocation& call) {
   Options options = config::read_options(call.settings);
-  const script::Request request =
+  const script::JobSpec request =
       script::make_request(call.settings, script::read_site(call.tables), call.env, call.operands);
   if (!options.topology.empty() && request.gpus_per_node > 0) {
     // What the ranks would refuse after hours in the queue is refused now.

@@ -16,7 +16,7 @@ namespace {
 using enum config::OptionSpec::Reach;
 using Snapshots = std::vector<monitor::Snapshot>;
 
-constexpr auto kOptions = std::to_array<config::OptionSpec>({
+constexpr auto kTopOptions = std::to_array<config::OptionSpec>({
     {"job", "ID", "every node of one of your running Slurm jobs", kFlagOnly},
     {"interval", "SECONDS", "between samples (default 1)", kFlagOnly},
     {"once", "", "print one sample", kFlagOnly},
@@ -26,7 +26,7 @@ constexpr auto kOptions = std::to_array<config::OptionSpec>({
     {"relay", "", "", kFlagOnly},
 });
 
-constexpr std::string_view kSeating = "gpus exclude-gpus vendor topology config site";
+constexpr std::string_view kTopSeating = "gpus exclude-gpus vendor topology config site";
 
 std::unique_ptr<monitor::Feed> open_feed(const Invocation& call, double interval) {
   if (const config::Setting* job = call.settings.find("job")) {
@@ -34,7 +34,7 @@ std::unique_ptr<monitor::Feed> open_feed(const Invocation& call, double interval
     if (id.find_first_not_of("0123456789_+") != std::string::npos)
       throw job->refuse("is not a job's number", "see `squeue --me`");
     Strings arguments{"top", "--relay", sformat("--interval={}", interval)};
-    for (const std::string& name : words(kSeating)) {
+    for (const std::string& name : words(kTopSeating)) {
       if (call.settings.asked(name)) arguments.push_back(sformat("--{}={}", name, call.settings.text(name)));
     }
     return monitor::job_feed(id, arguments, interval, call.env);
@@ -84,17 +84,17 @@ int top(const Invocation& call) {
   return 0;
 }
 
-constexpr Command kCommand{"top",
-                           "Show what the GPUs do now, and who uses them",
-                           "gpuseat top [--job ID] [OPTIONS]",
-                           kOptions,
-                           false,
-                           top,
-                           false,
-                           kSeating};
+constexpr Command kTopCommand{"top",
+                              "Show what the GPUs do now, and who uses them",
+                              "gpuseat top [--job ID] [OPTIONS]",
+                              kTopOptions,
+                              false,
+                              top,
+                              false,
+                              kTopSeating};
 
 }  // namespace
 
-const Command& top_command() { return kCommand; }
+const Command& top_command() { return kTopCommand; }
 
 }  // namespace gpuseat::cli

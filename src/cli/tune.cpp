@@ -32,7 +32,7 @@ std::string chart_path(const config::Settings& settings) {
   return ::access(".", W_OK) == 0 ? path : "";
 }
 
-std::string line_to_use(const tune::Request& request, const tune::Result& result) {
+std::string line_to_use(const tune::Tuning& request, const tune::Result& result) {
   const tune::Choice& best = result.search.winner().choice;
   const bool has_gpu = !result.gpu_model.empty();
   Strings flags = request.seating_flags;
@@ -52,9 +52,9 @@ int run_tune(const Invocation& call) {
   const config::Settings& settings = call.settings;
   if (call.operands.empty())
     throw Error("no program is named", "write it after --, as in `gpuseat tune -- ./app`");
-  tune::Request request{call.operands, config::read_options(settings),
-                        config::seat_flags(settings, {"mps", "share", "connections"}),
-                        tune::read_tune_options(settings)};
+  tune::Tuning request{call.operands, config::read_options(settings),
+                       config::seat_flags(settings, {"mps", "share", "connections"}),
+                       tune::read_tune_options(settings)};
   if (const config::Setting* metric = settings.find("metric")) request.metric.emplace(*metric);
   const config::Setting* name = settings.find("save");
   const std::string profile = name == nullptr ? "" : config::profile_path(*name, call.env);

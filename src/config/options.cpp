@@ -42,6 +42,15 @@ constexpr auto kSeatOptions = std::to_array<OptionSpec>({
     {"site", "FILE", "the site's settings (default /etc/gpuseat/site.toml)", kNotInFiles},
 });
 
+constexpr auto kReserveOptions = std::to_array<OptionSpec>({
+    {"reserve", "K|1/N|none", "wait for K free GPUs, or for a part of one, such as 1/4 or 0.25"},
+    {"gpu-mem", "SIZE", "wait for the part of a GPU that has this much memory, such as 10G"},
+    {"wait", "TIME", "give up waiting after this long"},
+    {"no-wait", "", "give up at once if the GPUs are not free"},
+    {"priority", "N", "higher goes first (default 0, or what the site gives you)"},
+    kLedgerOption,
+});
+
 /// The chosen word's position among the option's choices; the first is the default.
 int chosen(const Settings& settings, std::string_view name) {
   const Setting* setting = settings.find(name);
@@ -142,6 +151,8 @@ std::string what_asks_for_gpus(const Settings& settings, const Options& options)
 
 OptionSpecs seat_options() { return kSeatOptions; }
 
+OptionSpecs reserve_options() { return kReserveOptions; }
+
 Strings seat_flags(const Settings& settings, const Strings& except) {
   Strings flags;
   for (const OptionSpec& option : kSeatOptions) {
@@ -190,6 +201,7 @@ Options read_options(const Settings& settings) {
   }
   options.topology = settings.text("topology");
   options.runtime_parent = settings.text("runtime-dir", kDefaultRuntimeParent);
+  options.ledger_directory = settings.text("reserve-dir");
   for (const char* name : {"topology", "runtime-dir", "mps-log-dir"}) {
     const Setting* path = settings.find(name);
     if (path != nullptr && path->text().empty())

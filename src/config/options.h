@@ -26,12 +26,15 @@ struct Profile {
   int per_gpu = 1;
 };
 
-/// How to seat, checked for form. Whether it fits the node is found out later.
-struct Options {
+/// How many ranks the node has, and which one this is.
+struct RankOptions {
   std::optional<int> ranks;
   std::optional<int> local_rank;
   std::optional<int> local_size;
+};
 
+/// Which GPUs are used, and how a program is told.
+struct GpuOptions {
   Strings gpus;  ///< single indices or UUIDs, as are the next two
   Strings exclude_gpus;
   Strings map_gpu;
@@ -39,17 +42,22 @@ struct Options {
   std::optional<int> gpus_per_rank;
   /// The flag or variable that makes a GPU a must, if any.
   std::string gpus_asked_by;
+  std::optional<Visibility> visible;
+  GpuIds gpu_ids = GpuIds::kAuto;
+};
 
+/// The cores, memory and network card that go with them.
+struct HostOptions {
   bool keep_cpus = false;
   std::optional<IdSet> cpus;
   std::optional<int> cores_per_rank;
   bool near_cores_only = false;
   MemoryPolicy memory = MemoryPolicy::kLocal;
   bool choose_nic = true;
+};
 
-  std::optional<Visibility> visible;
-  GpuIds gpu_ids = GpuIds::kAuto;
-
+/// How processes share a GPU.
+struct SharingOptions {
   MpsMode mps = MpsMode::kAuto;
   bool auto_share = false;
   std::optional<int> share;
@@ -57,13 +65,21 @@ struct Options {
   bool share_unchecked = false;
   std::optional<std::int64_t> memory_limit_mib;
   std::optional<int> connections;
-  std::string mps_log_directory;
-  double mps_timeout_seconds = 20;
-
   std::optional<Profile> profile;
+};
+
+/// Where gpuseat finds and keeps its own files, and how long it waits for a daemon.
+struct RuntimeOptions {
   std::string topology;
   std::string runtime_parent;
+  std::string ledger_directory;  ///< empty for the usual one
+  std::string mps_log_directory;
+  double mps_timeout_seconds = 20;
 };
+
+/// How to seat, checked for form. Whether it fits the node is found out later. A function that reads only one
+/// of the parts takes only that.
+struct Options : RankOptions, GpuOptions, HostOptions, SharingOptions, RuntimeOptions {};
 
 namespace config {
 
@@ -77,6 +93,11 @@ inline constexpr OptionSpec kReportIntervalOption{"report-interval", "SECONDS",
                                                   "between samples (default: from 0.5, growing to 10)",
                                                   OptionSpec::kNotInFiles};
 
+inline constexpr OptionSpec kLedgerOption{"reserve-dir", "DIR",
+                                          "the ledger of who uses which GPU (default /run/lock, else /tmp)"};
+
+/// How `run` and `batch` wait for their turn.
+OptionSpecs reserve_options();
 /// The options that `run` and `plan` share.
 OptionSpecs seat_options();
 Options read_options(const Settings& settings);

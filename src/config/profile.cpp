@@ -39,7 +39,7 @@ void add_profile(Settings& settings, const Setting& name, const Environment& env
   }
 }
 
-void save_profile(const std::string& path, const Profile& profile, const Options& options, double gain,
+void save_profile(const std::string& path, const Profile& profile, const SharingOptions& options, double gain,
                   const Strings& command) {
   std::string text = sformat(
       "# Written by `gpuseat tune`.\nversion = {}\ncommand = {}\ngpu-model = {}\ngain = {:.2f}\nper-gpu = "

@@ -26,14 +26,16 @@ void add_file(const std::string& path, Level level, Settings& settings, std::vec
   if (path.empty()) return;
   for (Entry& entry : read_toml_file(path)) {
     const std::string name = normal_key(entry.key.front());
-    if (name == "script" || name == "queues" || name == "reserve") {
+    if (name == "script" || name == "queues" ||
+        (name == "reserve" && (entry.key.size() > 1 || entry.values.empty()))) {
       tables.push_back({std::move(entry), level});
       continue;
     }
-    const OptionSpecs options = seat_options();
-    const bool known = std::any_of(options.begin(), options.end(), [&](const OptionSpec& option) {
+    const auto is_it = [&](const OptionSpec& option) {
       return option.name == name && option.reach == OptionSpec::kEverywhere;
-    });
+    };
+    const bool known =
+        std::ranges::any_of(seat_options(), is_it) || std::ranges::any_of(reserve_options(), is_it);
     if (!known || entry.key.size() > 1) {
       throw Error(
           sformat("{}: {} is not a setting", entry.origin, quoted(join(entry.key, "."))),

@@ -139,7 +139,7 @@ Facts gather_facts(const Options& options, const Environment& env) {
   facts.driver_failure = gpu::driver_failure();
   facts.libraries = find_libraries(env);
   facts.mps = mps::survey(env, unheard);
-  facts.gpus = rank::examine_job_gpus(here.node, here.asker(),
+  facts.gpus = rank::examine_job_gpus(here.node, here.caller(),
                                       facts.mps.foreign ? facts.mps.foreign->mask : std::nullopt, unheard);
   facts.refusal = here.identity_problem;
   add_own_shares(facts);
@@ -150,7 +150,7 @@ Facts gather_facts(const Options& options, const Environment& env) {
       facts.stale_directories = mps::Keepers({options.runtime_parent}).stale();
     }
     add_daemons_shares(facts, mps::Keepers({options.runtime_parent}));
-    facts.cpus = rank::find_job_cores(here.node, here.asker(), unheard).pool;
+    facts.cpus = rank::find_job_cores(here.node, here.caller(), unheard).pool;
     add_planned(facts, as_found);
   } catch (const Error& error) {
     if (facts.refusal.empty()) facts.refusal = error.what();

@@ -24,10 +24,8 @@ class SetupChecks {
     check_shares();
     check_mps();
     check_cores();
-    for (const std::string& warning : node_.warnings) {
-      const std::size_t cut = warning.rfind("; ");
-      if (!contains(warning, "its driver does not answer"))
-        add("node-data", kWarning, warning.substr(0, cut), warning.substr(cut + 2));
+    for (const Warning& warning : node_.warnings) {
+      if (warning.id != "driver-silent") add("node-data", kWarning, warning.cause, warning.remedy);
     }
   }
 

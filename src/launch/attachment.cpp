@@ -87,7 +87,8 @@ void attach(Launch& launch, const Ints& ranks, std::optional<os::ProcessId> inst
     } catch (const Error& error) {
       if (plan.daemons[daemon].required) throw;
       intern(plan.remarks.own_warnings,
-             sformat("ranks time-slice their GPU without MPS, because {}", error.what()));
+             Warning{"mps-failed", "ranks time-slice their GPU without MPS, because " + error.cause(),
+                     error.remedy()});
       placement::do_without(plan, daemon);
     }
   };

@@ -72,20 +72,20 @@ int settle_rank(const Launch& launch, const Options& options, Purpose purpose) {
 
 }  // namespace
 
-Plan decide(Node node, const rank::Asker& asker, MpsFacts mps, Remarks remarks, bool for_all) {
-  const rank::Identity& who = asker.who;
-  const Options& options = asker.options;
+Plan decide(Node node, const rank::Caller& caller, MpsFacts mps, Remarks remarks, bool for_all) {
+  const rank::Identity& who = caller.who;
+  const Options& options = caller.options;
   if (who.launcher != nullptr) {
     remarks.reasons.push_back(
         sformat("{} made this local rank {} of {}", who.launcher->name, who.rank.value_or(0), who.size));
   }
   rank::JobGpus gpus =
-      rank::find_job_gpus(node, asker, mps.foreign ? mps.foreign->mask : std::nullopt, remarks);
+      rank::find_job_gpus(node, caller, mps.foreign ? mps.foreign->mask : std::nullopt, remarks);
   if (mps.foreign) mps.foreign->gpus = gpus.daemon_gpus;
 
   Allocation allocation;
   allocation.gpus = std::move(gpus.allocation);
-  allocation.cores = rank::find_job_cores(node, asker, remarks);
+  allocation.cores = rank::find_job_cores(node, caller, remarks);
   allocation.remarks = std::move(remarks);
   allocation.ranks_pick_gpu = who.has(rank::Launcher::kRanksPickGpu);
   if (for_all) {
@@ -96,7 +96,7 @@ Plan decide(Node node, const rank::Asker& asker, MpsFacts mps, Remarks remarks, 
     allocation.own_rank = who.rank.value_or(0);
   }
   return placement::make_plan(std::move(node), options, std::move(allocation), std::move(mps),
-                              asker.around.env);
+                              caller.around.env);
 }
 
 Launch reseat(const Launch& launch, int ranks, const Options& options) {

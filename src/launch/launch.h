@@ -28,7 +28,7 @@ struct Launch {
 };
 
 /// The plan that follows from these facts, for one rank or, with `for_all`, for ranks that are yet to start.
-Plan decide(Node node, const rank::Asker& asker, MpsFacts mps, Remarks remarks, bool for_all);
+Plan decide(Node node, const rank::Caller& caller, MpsFacts mps, Remarks remarks, bool for_all);
 
 /// Gathers the facts and makes the plan. From kWholeNode on it writes, and only in the runtime directory.
 Launch prepare(const Options& options, const Environment& env, Purpose purpose);

@@ -3,10 +3,9 @@
 #include <cerrno>
 
 #include "base/error.h"
+#include "launch/environment.h"
 #include "os/binding.h"
 #include "os/spawn.h"
-#include "placement/seat_environment.h"
-#include "placement/sharing.h"
 
 namespace gpuseat::launch {
 namespace {
@@ -34,18 +33,6 @@ void bind_memory(const Plan& plan, const Seat& seat, const Warn& warn) {
   }
 }
 
-/// With --cleanenv or --contain, Apptainer would drop the mask or the pipe directory without a word.
-void carry_into_container(const std::string& program, const EnvironmentChanges& seat, Environment& env) {
-  const std::string runtime = upper(program.substr(program.rfind('/') + 1));
-  if (runtime != "APPTAINER" && runtime != "SINGULARITY") return;
-  for (const auto& [name, value] : seat) {
-    if (value) env.set(sformat("{}ENV_{}", runtime, name), *value);
-    if (!value || name != placement::kPipeVariable || *value == "/dev/null") continue;
-    const std::string binds = env.get(runtime + "_BIND");
-    env.set(runtime + "_BIND", binds.empty() ? *value : sformat("{},{}", binds, *value));
-  }
-}
-
 Error cannot_run(const std::string& program, int reason) {
   if (reason == ENOENT || reason == ENOTDIR) {
     return {sformat("cannot find the program {}", quoted(program)),
@@ -59,24 +46,8 @@ Error cannot_run(const std::string& program, int reason) {
 
 }  // namespace
 
-Environment program_environment(const Launch& launch, int rank, const std::string& program,
-                                std::optional<int> share) {
-  EnvironmentChanges seat = placement::seat_environment(launch.plan, rank, launch.env);
-  if (share) seat[placement::kShareVariable] = std::to_string(*share);
-  Environment env = launch.env;
-  env.apply(seat);
-  carry_into_container(program, seat, env);
-  // These describe this launch, and a gpuseat inside the program would take them for its own.
-  env.apply({{"GPUSEAT_RANKS", std::nullopt},
-             {"GPUSEAT_LOCAL_RANK", std::nullopt},
-             {"GPUSEAT_LOCAL_SIZE", std::nullopt},
-             {"GPUSEAT_REPORT", std::nullopt},
-             {rank::kSeatLaunchVariable, launch.who.mark}});
-  return env;
-}
-
 void become_program(const Launch& launch, int rank, const Strings& command, const Warn& warn) {
-  const Environment env = program_environment(launch, rank, command.front());
+  const Environment env = program_environment(launch, rank, command);
   bind_memory(launch.plan, launch.plan.seats[rank], warn);
   bind_cores(launch.plan, launch.plan.seats[rank]);
   throw cannot_run(command.front(), os::execute(command, env));

@@ -39,7 +39,8 @@ void apply_share_records(Node& node, const Environment& env) {
       try {
         if (name.ends_with(".toml")) apply_record(sformat("{}/shares/{}", place, name), node);
       } catch (const Error& error) {
-        node.warnings.push_back(sformat("a record of shares is not used: {}", error.what()));
+        node.warnings.push_back(
+            {"share-record", "a record of shares is not used: " + error.cause(), error.remedy()});
       }
     }
   }

@@ -39,7 +39,7 @@ std::pair<Ints, std::string> gpus_to_watch(const Situation& here) {
             (gpus.absence.empty() ? "the job's GPUs cannot be found" : gpus.absence) +
                 (failure ? ": " + failure->cause : "")};
   }
-  Options narrowing{.gpus = here.options.gpus, .exclude_gpus = here.options.exclude_gpus};
+  const GpuOptions narrowing{.gpus = here.options.gpus, .exclude_gpus = here.options.exclude_gpus};
   placement::select_gpus(node, narrowing, gpus, unheard);
   Ints positions = gpus.positions();
   std::sort(positions.begin(), positions.end());

@@ -14,7 +14,7 @@ struct Situation {
   std::string identity_problem;  ///< why the launcher's variables cannot be used, if so
   Node node;
 
-  [[nodiscard]] rank::Asker asker() const { return {around, job, who, options}; }
+  [[nodiscard]] rank::Caller caller() const { return {around, job, who, options}; }
 };
 
 /// Takes in its stride whatever would make a run fail, but for a topology that cannot be read.

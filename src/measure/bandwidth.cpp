@@ -54,7 +54,7 @@ std::vector<SharedLink> find_shared_links(const Ints& gpus,
   return links;
 }
 
-Bandwidth measure_bandwidth(const Request& request) {
+Bandwidth measure_bandwidth(const BenchOptions& request) {
   Bench bench(request);
   const Timers::Setup setup{find_probe(request.probe_directory, "gpuseat-timer"), kCopyBytes};
   const Ints all = first_numbers(length(bench.gpus()));

@@ -36,6 +36,6 @@ struct Bandwidth {
 std::vector<SharedLink> find_shared_links(const Ints& gpus,
                                           const std::function<double(const Ints& ranks)>& rate_of);
 
-Bandwidth measure_bandwidth(const Request& request);
+Bandwidth measure_bandwidth(const BenchOptions& request);
 
 }  // namespace gpuseat::measure

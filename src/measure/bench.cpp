@@ -8,14 +8,14 @@ namespace {
 
 /// Whatever the settings say of sharing, the probes measure the plain card.
 Options plain(const Options& given) {
-  return {.gpus = given.gpus,
-          .exclude_gpus = given.exclude_gpus,
-          .vendor = VendorChoice::kNvidia,
-          .gpus_asked_by = "`gpuseat bench`",
-          .cpus = given.cpus,
-          .mps_timeout_seconds = given.mps_timeout_seconds,
-          .topology = given.topology,
-          .runtime_parent = given.runtime_parent};
+  return {{},
+          {.gpus = given.gpus,
+           .exclude_gpus = given.exclude_gpus,
+           .vendor = VendorChoice::kNvidia,
+           .gpus_asked_by = "`gpuseat bench`"},
+          {.cpus = given.cpus},
+          {},
+          given};
 }
 
 Environment without_share(Environment env) {
@@ -25,7 +25,7 @@ Environment without_share(Environment env) {
 
 }  // namespace
 
-Bench::Bench(const Request& request)
+Bench::Bench(const BenchOptions& request)
     : request_(request),
       options_(plain(request.options)),
       room_(options_, without_share(request.env)),

@@ -4,7 +4,7 @@
 
 namespace gpuseat::measure {
 
-struct Request {
+struct BenchOptions {
   Options options;
   Environment env;
   std::string probe_directory;
@@ -15,7 +15,7 @@ struct Request {
 /// The job's NVIDIA GPUs and its cores, for one measurement after another.
 class Bench {
  public:
-  explicit Bench(const Request& request);
+  explicit Bench(const BenchOptions& request);
 
   [[nodiscard]] const Node& node() const { return room_.plan().node; }
   [[nodiscard]] const Ints& gpus() const { return gpus_; }
@@ -27,7 +27,7 @@ class Bench {
   const launch::Launch& seat(int processes, int gpus_each, MpsMode mps);
 
  private:
-  const Request& request_;
+  const BenchOptions& request_;
   Options options_;
   batch::Room room_;
   Ints gpus_;

@@ -5,7 +5,7 @@
 namespace gpuseat::measure {
 namespace {
 
-constexpr std::size_t kCopyBytes = std::size_t{512} << 10U;
+constexpr std::size_t kSmallCopyBytes = std::size_t{512} << 10U;
 constexpr int kUsualMost = 4;
 
 Ints doubling_up_to(int most) {
@@ -15,12 +15,13 @@ Ints doubling_up_to(int most) {
   return counts;
 }
 
-LatencyRow measure_row(Bench& bench, const Request& request, const std::string& program,
+LatencyRow measure_row(Bench& bench, const BenchOptions& request, const std::string& program,
                        Arrangement arrangement, int count) {
   const bool threads = arrangement <= Arrangement::kSameDevice;
   const launch::Launch& launch = bench.seat(threads ? 1 : count, threads ? length(bench.gpus()) : 1,
                                             arrangement == Arrangement::kMps ? MpsMode::kOn : MpsMode::kOff);
-  Timers timers(launch, {program, kCopyBytes, threads ? count : 1, arrangement == Arrangement::kSameDevice});
+  Timers timers(launch,
+                {program, kSmallCopyBytes, threads ? count : 1, arrangement == Arrangement::kSameDevice});
   const Ints all = first_numbers(length(launch.plan.seats));
   return {arrangement, timers.workers(), timers.time("launch", request.seconds, all),
           timers.time("to-host", request.seconds, all)};
@@ -41,7 +42,7 @@ void check_places(Latency& latency) {
 
 }  // namespace
 
-Latency measure_latency(const Request& request, std::optional<int> most, bool same_device) {
+Latency measure_latency(const BenchOptions& request, std::optional<int> most, bool same_device) {
   Bench bench(request);
   const std::string program = find_probe(request.probe_directory, "gpuseat-timer");
   const int gpus = length(bench.gpus());

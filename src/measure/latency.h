@@ -23,6 +23,6 @@ struct Latency {
 
 /// For 1, 2, 4 and so on up to `most`. With `same_device`, the classic mistake takes the place of the
 /// processes.
-Latency measure_latency(const Request& request, std::optional<int> most, bool same_device);
+Latency measure_latency(const BenchOptions& request, std::optional<int> most, bool same_device);
 
 }  // namespace gpuseat::measure

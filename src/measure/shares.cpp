@@ -15,7 +15,7 @@ constexpr std::size_t kStartedAhead = 4;
 
 class Surveyor {
  public:
-  Surveyor(const Request& request, Bench& bench, int gpu)
+  Surveyor(const BenchOptions& request, Bench& bench, int gpu)
       : request_(request),
         bench_(bench),
         gpu_(gpu),
@@ -101,7 +101,7 @@ class Surveyor {
                   "tell the administrator");
   }
 
-  const Request& request_;
+  const BenchOptions& request_;
   Bench& bench_;
   int gpu_;
   std::string program_;
@@ -118,7 +118,7 @@ bool ShareResult::is_right() const {
          std::all_of(products.begin(), products.end(), [](const Products& one) { return one.wrong == 0; });
 }
 
-std::vector<ShareSurvey> verify_shares(const Request& request) {
+std::vector<ShareSurvey> verify_shares(const BenchOptions& request) {
   Bench bench(request);
   if (bench.node().driver_version.empty())
     throw Error("the driver does not answer, and a record is for one driver", "see `gpuseat doctor`");

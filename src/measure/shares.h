@@ -32,6 +32,6 @@ struct ShareSurvey {
 };
 
 /// Checks every share on one GPU of each kind, and saves the records.
-std::vector<ShareSurvey> verify_shares(const Request& request);
+std::vector<ShareSurvey> verify_shares(const BenchOptions& request);
 
 }  // namespace gpuseat::measure

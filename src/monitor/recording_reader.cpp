@@ -16,7 +16,7 @@ using Fields = std::vector<std::string_view>;
 constexpr std::size_t kBlock = std::size_t{1} << 16U;  ///< no sound line is longer
 constexpr double kLongestSeconds = 10 * 366 * 86400.0;
 constexpr double kLargestValue = 1e12;
-constexpr std::size_t kMostNames = 20;
+constexpr std::size_t kMostNamesRead = 20;
 constexpr int kHeadingLines = 2;
 
 /// The fields of each whole line from `offset` on, until `take` returns false. Blank lines are left out, and
@@ -149,7 +149,7 @@ class ContentsReader {
 
   bool name(const Fields& fields, std::vector<Strings>& names) const {
     const auto at = fields.size() >= 3 ? known_gpu(fields[1]) : std::nullopt;
-    if (at && names[*at].size() < kMostNames) intern(names[*at], std::string(fields[2]));
+    if (at && names[*at].size() < kMostNamesRead) intern(names[*at], std::string(fields[2]));
     return at.has_value();
   }
 

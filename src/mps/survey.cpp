@@ -48,16 +48,18 @@ MpsFacts survey(const Environment& env, Remarks& remarks) {
   const auto status = os::file_status(directory);
   if (status && status->st_uid != 0 && status->st_uid != ::geteuid()) {
     remarks.warnings.push_back(
-        sformat("the MPS directory {} belongs to another user (uid {}) and is not used; set {} to one of "
-                "your own, or unset it",
-                quoted(directory), status->st_uid, kPipeVariable));
+        {"mps-other-user",
+         sformat("the MPS directory {} belongs to another user (uid {}) and is not used", quoted(directory),
+                 status->st_uid),
+         sformat("set {} to one of your own, or unset it", kPipeVariable)});
     return facts;
   }
   if (status) facts.foreign = probe(directory, facts.control_program, env);
   if (!facts.foreign && !named.empty()) {
     remarks.warnings.push_back(
-        sformat("no MPS daemon answers at {}={}, so it is not used; unset the variable", kPipeVariable,
-                quoted(named)));
+        {"mps-no-answer",
+         sformat("no MPS daemon answers at {}={}, so it is not used", kPipeVariable, quoted(named)),
+         "unset the variable"});
   }
   return facts;
 }

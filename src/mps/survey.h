@@ -1,7 +1,8 @@
 #pragma once
 
 #include "base/environment.h"
-#include "placement/plan.h"
+#include "placement/daemon.h"
+#include "rank/allocation.h"
 
 namespace gpuseat::mps {
 

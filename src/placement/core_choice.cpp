@@ -61,24 +61,24 @@ std::vector<Ints> divide_cores(const Node& node, const std::vector<Core>& cores,
   }
   Groups groups = group_by_nearness(node, gpus, cores);
   const CoreBudget budget = core_budget(length(cores), ranks, cores_per_rank);
-  Deck deck{std::move(groups.distances), budget.supply,
+  Pool pool{std::move(groups.distances), budget.supply,
             [&](int one, int next) { return gap_between(cores[one], cores[next]); }};
   if (near_only) {
-    count_nearest_as_near(deck.distances);
-    deck.reach = 0;
+    count_nearest_as_near(pool.distances);
+    pool.reach = 0;
   }
   const Ints order = ranks_in_order_of_gpus(node, gpus);
   std::vector<Claim> claims;
   claims.reserve(ranks);
   for (const int rank : order) claims.push_back({groups.group_of[rank], budget.each});
 
-  std::vector<Ints> hands = deal(claims, deck);
+  std::vector<Ints> hands = deal(claims, pool);
   const auto is_short = [&](const Ints& hand) { return length(hand) < budget.each; };
   if (cores_per_rank && std::any_of(hands.begin(), hands.end(), is_short)) {
     throw Error(sformat("there are too few near cores to give each rank {}", *cores_per_rank),
                 "lower --cores-per-rank, or allow far cores with --cores all");
   }
-  if (near_only) share_near_cores(hands, claims, deck.distances);
+  if (near_only) share_near_cores(hands, claims, pool.distances);
   std::vector<Ints> by_rank(ranks);
   for (int claim = 0; claim < ranks; ++claim) by_rank[order[claim]] = std::move(hands[claim]);
   return by_rank;

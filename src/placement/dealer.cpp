@@ -10,13 +10,13 @@ struct Portion {
 
 /// How many items to pass over before each portion, in all, so that portions span the fewest gaps.
 Ints skips_that_avoid_gaps(const std::vector<Portion>& portions, const Ints& items, int slack,
-                           const Deck& deck) {
+                           const Pool& pool) {
   Ints skips(portions.size());
   const auto single = [](const Portion& portion) { return portion.count == 1; };
   if (slack == 0 || std::all_of(portions.begin(), portions.end(), single)) return skips;
   Ints gaps_before(items.size());
   for (int i = 1; i < length(items); ++i)
-    gaps_before[i] = gaps_before[i - 1] + deck.gap(items[i - 1], items[i]);
+    gaps_before[i] = gaps_before[i - 1] + pool.gap(items[i - 1], items[i]);
 
   // cost[s] is the least for the portions so far with at most s items passed over; choice[p][s] reaches it.
   Ints cost(slack + 1);
@@ -38,17 +38,17 @@ Ints skips_that_avoid_gaps(const std::vector<Portion>& portions, const Ints& ite
 
 class Dealer {
  public:
-  Dealer(const std::vector<Claim>& claims, const Deck& deck)
+  Dealer(const std::vector<Claim>& claims, const Pool& pool)
       : claims_(claims),
-        deck_(deck),
-        supply_(deck.supply),
-        loads_(deck.distances.front().size()),
+        pool_(pool),
+        supply_(pool.supply),
+        loads_(pool.distances.front().size()),
         hands_(claims.size()) {
     for (const Claim& claim : claims) unmet_ += claim.need;
   }
 
   std::vector<Ints> deal() {
-    for (int reach = 0; unmet_ > 0 && reach <= deck_.reach && reach < INT_MAX; reach = next_reach(reach))
+    for (int reach = 0; unmet_ > 0 && reach <= pool_.reach && reach < INT_MAX; reach = next_reach(reach))
       deal_within(reach);
     return std::move(hands_);
   }
@@ -56,7 +56,7 @@ class Dealer {
  private:
   [[nodiscard]] int next_reach(int reach) const {
     int next = INT_MAX;
-    for (const Ints& row : deck_.distances) {
+    for (const Ints& row : pool_.distances) {
       for (const int distance : row) next = distance > reach ? std::min(next, distance) : next;
     }
     return next;
@@ -64,7 +64,7 @@ class Dealer {
 
   /// Draws one item for every claim before a second for any, and lets the groups take turns.
   Ints draw_in_rounds(NearFlow& flow) {
-    std::vector<Ints> waiting(deck_.distances.size());
+    std::vector<Ints> waiting(pool_.distances.size());
     for (int claim = 0; claim < length(claims_); ++claim) waiting[claims_[claim].group].push_back(claim);
     Ints got(claims_.size());
     for (bool progress = true; progress;) {
@@ -92,9 +92,9 @@ class Dealer {
   }
 
   void deal_within(int reach) {
-    NearFlow flow(deck_.distances, reach, loads_, supply_);
+    NearFlow flow(pool_.distances, reach, loads_, supply_);
     Ints got = draw_in_rounds(flow);
-    Ints left(deck_.distances.size());
+    Ints left(pool_.distances.size());
     for (int zone = 0; zone < length(flow.zones()); ++zone) {
       for (int group = 0; group < length(left); ++group) left[group] = flow.drawn(group, zone);
       std::vector<Portion> portions;
@@ -126,11 +126,11 @@ class Dealer {
   }
 
   void hand_out(const std::vector<Portion>& portions, int total, const Ints& items) {
-    const bool shared = deck_.supply.base != 1 || deck_.supply.extra != 0;
+    const bool shared = pool_.supply.base != 1 || pool_.supply.extra != 0;
     const Ints places = shared ? least_used(items, total) : items;
     // While other claims are unmet, what is left over stays in one piece for them.
     const Ints skips =
-        skips_that_avoid_gaps(portions, places, unmet_ > 0 ? 0 : length(places) - total, deck_);
+        skips_that_avoid_gaps(portions, places, unmet_ > 0 ? 0 : length(places) - total, pool_);
     int start = 0;
     for (int p = 0; p < length(portions); ++p) {
       for (int i = 0; i < portions[p].count; ++i) {
@@ -142,7 +142,7 @@ class Dealer {
   }
 
   const std::vector<Claim>& claims_;
-  const Deck& deck_;
+  const Pool& pool_;
   Supply supply_;
   Ints loads_;
   std::vector<Ints> hands_;
@@ -151,8 +151,8 @@ class Dealer {
 
 }  // namespace
 
-std::vector<Ints> deal(const std::vector<Claim>& claims, const Deck& deck) {
-  return Dealer(claims, deck).deal();
+std::vector<Ints> deal(const std::vector<Claim>& claims, const Pool& pool) {
+  return Dealer(claims, pool).deal();
 }
 
 }  // namespace gpuseat::placement

@@ -14,7 +14,7 @@ struct Claim {
 };
 
 /// Items to deal: cores to ranks, or GPUs to ranks that keep their cores.
-struct Deck {
+struct Pool {
   Distances distances;
   Supply supply;
   /// The cost of one claimant holding two items that follow each other, such as across a socket.
@@ -24,6 +24,6 @@ struct Deck {
 
 /// Each claim's items, nearest first. As many claims as possible get a near item; then as many near items as
 /// possible are dealt, evenly; then the next nearest. Claims that follow each other get items that do.
-std::vector<Ints> deal(const std::vector<Claim>& claims, const Deck& deck);
+std::vector<Ints> deal(const std::vector<Claim>& claims, const Pool& pool);
 
 }  // namespace gpuseat::placement

@@ -141,9 +141,9 @@ GpuSets nearest_gpus(const Node& node, const GpuRequest& request, const std::vec
 
   Distances from_gpus;
   for (const int gpu : row) from_gpus.push_back(distances_to(node, node.gpus[gpu].at.near_cpus, node.cores));
-  Deck deck;
-  deck.supply = ranks > gpus ? Supply{ranks / gpus, ranks % gpus} : Supply{};
-  deck.gap = [&](int one, int next) { return gap_between(node, node.gpus[row[one]], node.gpus[row[next]]); };
+  Pool pool;
+  pool.supply = ranks > gpus ? Supply{ranks / gpus, ranks % gpus} : Supply{};
+  pool.gap = [&](int one, int next) { return gap_between(node, node.gpus[row[one]], node.gpus[row[next]]); };
   std::vector<Claim> claims;
   for (int rank = 0; rank < ranks; ++rank) {
     Ints distances(gpus, INT_MAX / 2);
@@ -152,9 +152,9 @@ GpuSets nearest_gpus(const Node& node, const GpuRequest& request, const std::vec
       for (int gpu = 0; gpu < gpus; ++gpu) distances[gpu] = std::min(distances[gpu], from_gpus[gpu][core]);
     }
     const int all_dealt = std::max(1, gpus / ranks + (rank < gpus % ranks ? 1 : 0));
-    claims.push_back({intern(deck.distances, distances), request.per_rank.value_or(all_dealt)});
+    claims.push_back({intern(pool.distances, distances), request.per_rank.value_or(all_dealt)});
   }
-  GpuSets chosen = deal(claims, deck);
+  GpuSets chosen = deal(claims, pool);
   for (Ints& set : chosen) {
     for (int& gpu : set) gpu = row[gpu];
   }

@@ -35,7 +35,7 @@ Error not_the_jobs(const Node& node, std::string_view option, const Ints& named,
           "choose from " + node.gpu_labels(owned)};
 }
 
-void report_absence(const Options& options, const GpuAllocation& gpus, Remarks& remarks) {
+void report_absence(const GpuOptions& options, const GpuAllocation& gpus, Remarks& remarks) {
   if (!options.gpus_asked_by.empty()) {
     throw Error(sformat("{} asks for GPUs, but {}", options.gpus_asked_by, gpus.absence),
                 "run where there are GPUs, or bind cores only with --gpus-per-rank 0");
@@ -44,13 +44,13 @@ void report_absence(const Options& options, const GpuAllocation& gpus, Remarks& 
     throw Error(sformat("the scheduler granted GPUs ({}), but {}", gpus.promised_by, gpus.absence),
                 "check the node with `nvidia-smi`, or bind cores only with --gpus-per-rank 0");
   }
-  remarks.warnings.push_back(gpus.absence +
-                             ", so ranks get cores only; --gpus-per-rank 0 says that you mean it");
+  remarks.warnings.push_back(
+      {"no-gpu", gpus.absence + ", so ranks get cores only", "--gpus-per-rank 0 says that you mean it"});
 }
 
 }  // namespace
 
-void select_gpus(const Node& node, const Options& options, GpuAllocation& gpus, Remarks& remarks) {
+void select_gpus(const Node& node, const GpuOptions& options, GpuAllocation& gpus, Remarks& remarks) {
   if (options.gpus_per_rank == 0) {
     gpus = {};
     return;
@@ -64,8 +64,9 @@ void select_gpus(const Node& node, const Options& options, GpuAllocation& gpus, 
   if (foreign.size() == wanted.size()) throw not_the_jobs(node, "--gpus", foreign, owned);
   if (!foreign.empty() && !gpus.handed_of) {
     remarks.warnings.push_back(
-        sformat("--gpus names GPU {}, which is not the job's and is left out; choose from {}",
-                node.gpu_labels(foreign), node.gpu_labels(owned)));
+        {"gpus-outside-job",
+         sformat("--gpus names GPU {}, which is not the job's and is left out", node.gpu_labels(foreign)),
+         "choose from " + node.gpu_labels(owned)});
   }
   std::erase_if(gpus.gpus,
                 [&](const OwnedGpu& gpu) { return !holds(wanted, gpu.at) || holds(excluded, gpu.at); });
@@ -78,7 +79,7 @@ void select_gpus(const Node& node, const Options& options, GpuAllocation& gpus, 
   }
 }
 
-Ints mapped_gpus(const Node& node, const Options& options, const GpuAllocation& gpus) {
+Ints mapped_gpus(const Node& node, const GpuOptions& options, const GpuAllocation& gpus) {
   const Ints owned = gpus.positions();
   Ints mapped;
   for (const std::string& entry : options.map_gpu) {

@@ -5,9 +5,9 @@
 namespace gpuseat::placement {
 
 /// Applies --gpus and --exclude-gpus to the job's GPUs. Throws if GPUs were asked for and none is left.
-void select_gpus(const Node& node, const Options& options, GpuAllocation& gpus, Remarks& remarks);
+void select_gpus(const Node& node, const GpuOptions& options, GpuAllocation& gpus, Remarks& remarks);
 
 /// The entries of --map-gpu as positions in Node::gpus.
-Ints mapped_gpus(const Node& node, const Options& options, const GpuAllocation& gpus);
+Ints mapped_gpus(const Node& node, const GpuOptions& options, const GpuAllocation& gpus);
 
 }  // namespace gpuseat::placement

@@ -199,8 +199,9 @@ void check_environment(Plan& plan, const Environment& env) {
     const bool squeezed = plan.allocation.cores.keep && !unbind.empty();
     (known.size() == plan.seats.size() ? plan.remarks.warnings : plan.remarks.own_warnings)
         .push_back(
-            sformat("OMP_NUM_THREADS={} is more threads than a rank's {}; {}", threads, counted(cpus, "CPU"),
-                    squeezed ? "lower it, or use " + unbind : "lower it, or unset it for one thread a core"));
+            {"too-many-threads",
+             sformat("OMP_NUM_THREADS={} is more threads than a rank's {}", threads, counted(cpus, "CPU")),
+             squeezed ? "lower it, or use " + unbind : "lower it, or unset it for one thread a core"});
     break;
   }
 }

@@ -92,9 +92,10 @@ void fill_seats(Plan& plan, GpuSets gpus) {
   const std::vector<Core> cores = cores_within(plan.node, owned.pool);
   std::vector<Ints> hands;
   if (owned.keep && plan.options.cores_per_rank) {
-    plan.remarks.warnings.push_back(sformat(
-        "--cores-per-rank has no effect, since the ranks keep the cores that the launcher gave them; use {}",
-        owned.unbind_flag));
+    plan.remarks.warnings.push_back(
+        {"cores-kept",
+         "--cores-per-rank has no effect, since the ranks keep the cores that the launcher gave them",
+         "use " + owned.unbind_flag});
   }
   if (!owned.keep && !cores.empty()) {
     hands = divide_cores(plan.node, cores, gpus, plan.options.cores_per_rank, plan.options.near_cores_only);
@@ -158,15 +159,17 @@ void warn_of_far_gpus(Plan& plan) {
   }
   if (far.empty()) return;
   const bool seen_by_all = known.size() == plan.seats.size() && cores.common == cores.pool;
-  Strings& warnings = seen_by_all || !cores.kept.empty() ? plan.remarks.warnings : plan.remarks.own_warnings;
+  Warnings& warnings = seen_by_all || !cores.kept.empty() ? plan.remarks.warnings : plan.remarks.own_warnings;
   if (by_launcher) {
     warnings.push_back(
-        sformat("a rank is on cores far from its GPU; let gpuseat choose, with {}",
-                plan.allocation.gpus.handed_of ? "--gpus-per-node=N --gpu-bind=none" : cores.unbind_flag));
+        {"far-cores", "a rank is on cores far from its GPU",
+         "let gpuseat choose, with " +
+             (plan.allocation.gpus.handed_of ? "--gpus-per-node=N --gpu-bind=none" : cores.unbind_flag)});
   } else {
-    warnings.push_back(
-        sformat("GPU {} is far from every core that the job may use ({}); ask for cores among {}",
-                plan.node.gpu_labels(far), cores.pool.list(), near_cpus(plan.node, far).list()));
+    warnings.push_back({"far-gpu",
+                        sformat("GPU {} is far from every core that the job may use ({})",
+                                plan.node.gpu_labels(far), cores.pool.list()),
+                        "ask for cores among " + near_cpus(plan.node, far).list()});
   }
 }
 

@@ -85,14 +85,16 @@ int automatic_share(const Gpu& gpu, int clients) { return nearest(safe_shares(gp
 
 Ints candidate_shares(const Gpu& gpu) { return steps_within(safe_shares(gpu).accepted); }
 
-std::string profile_warning(const Plan& plan, const std::optional<Profile>& profile) {
+std::optional<Warning> profile_warning(const Plan& plan, const std::optional<Profile>& profile) {
   for (const int at : plan.allocation.gpus.positions()) {
     const std::string& model = plan.node.gpus[at].model;
     if (!profile || model == profile->gpu_model) continue;
-    return sformat("the profile {} was made on {}, and this GPU is {}; run `gpuseat tune` again here",
-                   quoted(profile->name), quoted(profile->gpu_model), quoted(model));
+    return Warning{"profile-other-gpu",
+                   sformat("the profile {} was made on {}, and this GPU is {}", quoted(profile->name),
+                           quoted(profile->gpu_model), quoted(model)),
+                   "run `gpuseat tune` again here"};
   }
-  return "";
+  return std::nullopt;
 }
 
 int client_limit(const Gpu& gpu, int cuda_version, std::optional<int> connections) {

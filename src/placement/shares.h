@@ -27,7 +27,7 @@ int automatic_share(const Gpu& gpu, int clients);
 Ints candidate_shares(const Gpu& gpu);
 
 /// What to say if the profile was made on another model than the plan's GPUs; else empty text.
-std::string profile_warning(const Plan& plan, const std::optional<Profile>& profile);
+std::optional<Warning> profile_warning(const Plan& plan, const std::optional<Profile>& profile);
 
 /// The clients that one MPS server takes on this GPU. `cuda_version` is 0 when unknown.
 int client_limit(const Gpu& gpu, int cuda_version, std::optional<int> connections);

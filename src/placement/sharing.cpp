@@ -62,7 +62,7 @@ class SharingPlanner {
   [[nodiscard]] bool wants_limits() const {
     return options_.share.value_or(100) < 100 || options_.memory_limit_mib;
   }
-  void warn(const std::string& text) { intern(plan_.remarks.warnings, text); }
+  void warn(const Warning& warning) { intern(plan_.remarks.warnings, warning); }
 
   void refuse_mps_options(const Gpu& other) {
     if (options_.mps != MpsMode::kOn && !wants_limits()) return;
@@ -87,23 +87,23 @@ class SharingPlanner {
 
   void check_profile() {
     if (!options_.profile) return;
-    if (const std::string warning = profile_warning(plan_, options_.profile); !warning.empty()) warn(warning);
+    if (const auto warning = profile_warning(plan_, options_.profile)) warn(*warning);
     const int most = *std::max_element(loads_.begin(), loads_.end());
     if (most == options_.profile->per_gpu) return;
-    warn(
-        sformat("the profile {} is for {} on each GPU, and this launch has {}; start as many, or leave the "
-                "profile out",
-                quoted(options_.profile->name), counted(options_.profile->per_gpu, "rank"), most));
+    warn({"profile-other-count",
+          sformat("the profile {} is for {} on each GPU, and this launch has {}",
+                  quoted(options_.profile->name), counted(options_.profile->per_gpu, "rank"), most),
+          "start as many, or leave the profile out"});
   }
 
   void warn_of_stray_contexts(const Ints& gpus) {
     const auto exclusive = [&](int at) { return gpu(at).mode == gpu::ComputeMode::kExclusive; };
     if (plan_.visible == Visibility::kOwn || plan_.seats.size() < 2 || gpus.size() < 2) return;
     if (std::none_of(gpus.begin(), gpus.end(), exclusive)) return;
-    warn(
-        "the GPUs are in exclusive mode and every rank sees them all, so one stray context locks a neighbour "
-        "out; "
-        "use --visible own if the program allows it");
+    warn({"exclusive-all-visible",
+          "the GPUs are in exclusive mode and every rank sees them all, so one stray context locks a "
+          "neighbour out",
+          "use --visible own if the program allows it"});
   }
 
   bool can_adopt(const std::vector<Ints>& all_spans) {
@@ -111,9 +111,10 @@ class SharingPlanner {
     for (const Ints& span : all_spans) {
       const Ints unserved = filtered(span, [&](int at) { return foreign.gpus && !holds(*foreign.gpus, at); });
       if (unserved.empty()) continue;
-      warn(sformat(
-          "the MPS daemon at {} does not serve GPU {} and is not used; stop it, or start it on these GPUs",
-          quoted(foreign.directory), plan_.node.gpu_labels(unserved)));
+      warn({"mps-other-gpus",
+            sformat("the MPS daemon at {} does not serve GPU {} and is not used", quoted(foreign.directory),
+                    plan_.node.gpu_labels(unserved)),
+            "stop it, or start it on these GPUs"});
       return false;
     }
     return true;
@@ -141,10 +142,10 @@ class SharingPlanner {
         filtered(shared, [&](int at) { return gpu(at).mode == gpu::ComputeMode::kExclusive; });
     const bool running = running_daemon(span).has_value();
     if (!running && span.size() > 1 && running_daemon({span.front()})) {
-      warn(
-          "the daemons of `gpuseat mps start` serve one GPU each, so a rank that sees several cannot use "
-          "them; "
-          "pass --gpus-per-rank 1 here, or --visible all to `gpuseat mps start`");
+      warn({"mps-held-apart",
+            "the daemons of `gpuseat mps start` serve one GPU each, so a rank that sees several cannot use "
+            "them",
+            "pass --gpus-per-rank 1 here, or --visible all to `gpuseat mps start`"});
     }
     if (shared.empty() && options_.mps != MpsMode::kOn && !running && !wants_limits()) return;
     const auto blocked = obstacle(span);
@@ -157,8 +158,10 @@ class SharingPlanner {
     }
     if (options_.mps == MpsMode::kOn) throw Error("--mps on cannot be met: " + cause, remedy);
     if (options_.mps == MpsMode::kOff) return;
-    warn(sformat("{}, so ranks time-slice their GPU{}; {}", cause,
-                 wants_limits() ? " with no share or memory limit" : "", remedy));
+    warn({"mps-unavailable",
+          sformat("{}, so ranks time-slice their GPU{}", cause,
+                  wants_limits() ? " with no share or memory limit" : ""),
+          remedy});
   }
 
   /// Without UUIDs a client can only name its GPU by number, so the daemon must count as the job does.
@@ -248,8 +251,8 @@ void plan_sharing(Plan& plan, const Environment& env) {
   if (!plan.allocation.gpus.gpus.empty()) SharingPlanner(plan, env).decide();
 }
 
-void do_without(Plan& plan, int daemon) {
-  for (Seat& seat : plan.seats) {
+void do_without(Seating& seating, int daemon) {
+  for (Seat& seat : seating.seats) {
     if (seat.daemon != daemon) continue;
     seat.daemon = -1;
     seat.share.reset();

@@ -12,7 +12,7 @@ inline constexpr const char* kConnectionsVariable = "CUDA_DEVICE_MAX_CONNECTIONS
 void plan_sharing(Plan& plan, const Environment& env);
 
 /// Lets the seats of a daemon that could not be had time-slice their GPU.
-void do_without(Plan& plan, int daemon);
+void do_without(Seating& seating, int daemon);
 
 /// How many ranks use each of the node's GPUs.
 Ints ranks_per_gpu(const Plan& plan);

@@ -7,14 +7,21 @@
 #include "base/id_set.h"
 #include "base/lists.h"
 #include "base/text.h"
+#include "base/warning.h"
 
 namespace gpuseat {
 
 /// What a decision has to tell the user.
 struct Remarks {
-  Strings warnings;      ///< the same for every rank of the node
-  Strings own_warnings;  ///< seen by this rank, and perhaps by no other
+  Warnings warnings;      ///< the same for every rank of the node
+  Warnings own_warnings;  ///< seen by this rank, and perhaps by no other
   Strings reasons;
+
+  [[nodiscard]] Warnings all_warnings() const {
+    Warnings all = warnings;
+    append(all, own_warnings);
+    return all;
+  }
 };
 
 struct OwnedGpu {

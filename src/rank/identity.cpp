@@ -106,7 +106,7 @@ Error missing_size(const Launcher* launcher, const LocalPlace& place, const Envi
           can_settle_rank ? "pass --local-size" : "pass --local-rank and --local-size"};
 }
 
-Error rank_past_size(const Identity& who, const Environment& env, const Options& options) {
+Error rank_past_size(const Identity& who, const Environment& env, const RankOptions& options) {
   std::string rank = "--local-rank";
   std::string size = "--local-size";
   if (who.launcher != nullptr && !options.local_rank) rank = who.launcher->sign;
@@ -122,7 +122,7 @@ Error rank_past_size(const Identity& who, const Environment& env, const Options&
 
 }  // namespace
 
-Identity identify(const Surroundings& around, const Job& job, const Options& options) {
+Identity identify(const Surroundings& around, const Job& job, const RankOptions& options) {
   Identity who;
   who.mark = mark_of(around.env);
   who.inside_seat = around.env.get(kSeatLaunchVariable) == who.mark;

@@ -23,7 +23,7 @@ struct Identity {
 };
 
 /// Throws when the variables contradict each other or leave the local size unknown.
-Identity identify(const Surroundings& around, const Job& job, const Options& options);
+Identity identify(const Surroundings& around, const Job& job, const RankOptions& options);
 
 /// A rank's place among those of all nodes, as far as its launcher says.
 struct World {

@@ -38,27 +38,27 @@ IdSet lsf_cpus(const Surroundings& around, const Job& job) {
 
 class CoreFinder {
  public:
-  CoreFinder(const Node& node, const Asker& asker, Remarks& remarks)
+  CoreFinder(const Node& node, const Caller& caller, Remarks& remarks)
       : node_(node),
-        asker_(asker),
-        env_(asker.around.env),
-        who_(asker.who),
+        caller_(caller),
+        env_(caller.around.env),
+        who_(caller.who),
         remarks_(remarks),
         all_(node.cpus()),
-        allowed_(all_ & asker.around.cpuset.value_or(all_)) {
-    if (asker.job.scheduler == Scheduler::kSlurm && !asker.job.step.empty() && !who_.inside_seat) {
+        allowed_(all_ & caller.around.cpuset.value_or(all_)) {
+    if (caller.job.scheduler == Scheduler::kSlurm && !caller.job.step.empty() && !who_.inside_seat) {
       for (const IdSet& binding : slurm_bindings(env_)) bindings_.push_back(binding & allowed_);
       if (holds(bindings_, IdSet())) bindings_.clear();
     }
     own_ = allowed_ &
-           asker.around.affinity.value_or(who_.has(Launcher::kSlurmTasks) ? binding_of(own_rank()) : all_);
+           caller.around.affinity.value_or(who_.has(Launcher::kSlurmTasks) ? binding_of(own_rank()) : all_);
     job_ = known_to_be_the_jobs();
   }
 
   CoreAllocation find() {
     if (own_.empty()) {
       throw Error(sformat("this process runs on CPUs {}, and the topology has only {}",
-                          asker_.around.affinity.value_or(IdSet()).list(), all_.list()),
+                          caller_.around.affinity.value_or(IdSet()).list(), all_.list()),
                   "use a topology file from this kind of node");
     }
     if (who_.launcher != nullptr) result_.unbind_flag = who_.launcher->unbind_flag;
@@ -69,10 +69,10 @@ class CoreFinder {
     } else {
       divide(inside_job(own_), "this process's affinity");
     }
-    if (asker_.options.keep_cpus) keep_as_asked();
-    if (asker_.options.cpus) use_list(*asker_.options.cpus);
-    if (!job_ && !result_.keep && !asker_.options.cpus && result_.pool == allowed_ && !who_.inside_seat &&
-        asker_.job.scheduler != Scheduler::kPbs) {
+    if (caller_.options.keep_cpus) keep_as_asked();
+    if (caller_.options.cpus) use_list(*caller_.options.cpus);
+    if (!job_ && !result_.keep && !caller_.options.cpus && result_.pool == allowed_ && !who_.inside_seat &&
+        caller_.job.scheduler != Scheduler::kPbs) {
       result_.granted_count = granted_count();
     }
     remarks_.reasons.push_back(reason_);
@@ -87,7 +87,7 @@ class CoreFinder {
 
   /// How many CPUs the scheduler granted here. Under PBS it is only a lower bound.
   [[nodiscard]] std::optional<int> granted_count() const {
-    switch (asker_.job.scheduler) {
+    switch (caller_.job.scheduler) {
       case Scheduler::kSlurm:
         if (who_.has(Launcher::kCopiesEnvironment) && env_.has("SLURM_JOB_CPUS_PER_NODE")) {
           return slurm_count_here(env_, "SLURM_JOB_CPUS_PER_NODE");
@@ -96,8 +96,8 @@ class CoreFinder {
       case Scheduler::kPbs:
         return env_.number("NCPUS");
       case Scheduler::kLsf: {
-        const auto here = [&](const std::string& host) { return same_host(host, asker_.around.host); };
-        const int slots = length(filtered(slot_hosts(asker_.around, asker_.job), here));
+        const auto here = [&](const std::string& host) { return same_host(host, caller_.around.host); };
+        const int slots = length(filtered(slot_hosts(caller_.around, caller_.job), here));
         return slots > 0 ? std::optional(slots) : std::nullopt;
       }
       default:
@@ -107,10 +107,10 @@ class CoreFinder {
 
   /// The job's CPUs on this node: its list, a whole node, or its cpuset.
   [[nodiscard]] std::optional<IdSet> known_to_be_the_jobs() const {
-    const Scheduler scheduler = asker_.job.scheduler;
+    const Scheduler scheduler = caller_.job.scheduler;
     if (scheduler == Scheduler::kNone || who_.inside_seat) return std::nullopt;
     if (scheduler == Scheduler::kLsf) {
-      const IdSet listed = lsf_cpus(asker_.around, asker_.job) & allowed_;
+      const IdSet listed = lsf_cpus(caller_.around, caller_.job) & allowed_;
       if (!listed.empty()) return listed;
     }
     if (granted_count() >= allowed_.count()) return allowed_;
@@ -176,7 +176,7 @@ class CoreFinder {
       return keep(allowed_, "its resource set has cores of its own");
     }
     if (own_ == allowed_) return divide(inside_job(own_), "the launcher left this process unbound");
-    const Ancestor* parent = launcher_process(asker_.around, *who_.launcher);
+    const Ancestor* parent = launcher_process(caller_.around, *who_.launcher);
     IdSet outer = parent == nullptr ? allowed_ : parent->affinity.value_or(allowed_) & allowed_;
     if (outer.empty()) outer = allowed_;
     // Slurm binds a launcher's daemon as it binds any task. With several tasks, the rest is for the others.
@@ -188,7 +188,7 @@ class CoreFinder {
     if (job_)
       return divide(daemon_bound ? *job_ : inside_job(outer),
                     "they are the job's, so the launcher's binding is widened to them");
-    if (asker_.job.scheduler == Scheduler::kNone || asker_.job.scheduler == Scheduler::kFlux ||
+    if (caller_.job.scheduler == Scheduler::kNone || caller_.job.scheduler == Scheduler::kFlux ||
         outer != allowed_) {
       return divide(outer, "the launcher's binding is widened to the launcher's own affinity");
     }
@@ -217,7 +217,7 @@ class CoreFinder {
   }
 
   const Node& node_;
-  const Asker& asker_;
+  const Caller& caller_;
   const Environment& env_;
   const Identity& who_;
   Remarks& remarks_;
@@ -232,9 +232,9 @@ class CoreFinder {
 
 }  // namespace
 
-CoreAllocation find_job_cores(const Node& node, const Asker& asker, Remarks& remarks) {
-  if (!node.cores.empty()) return CoreFinder(node, asker, remarks).find();
-  if (asker.options.cpus || asker.options.cores_per_rank) {
+CoreAllocation find_job_cores(const Node& node, const Caller& caller, Remarks& remarks) {
+  if (!node.cores.empty()) return CoreFinder(node, caller, remarks).find();
+  if (caller.options.cpus || caller.options.cores_per_rank) {
     throw Error("the topology lists no cores to choose from",
                 "leave out --cpus and --cores-per-rank, or use a whole file");
   }

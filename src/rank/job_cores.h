@@ -5,6 +5,6 @@
 namespace gpuseat::rank {
 
 /// The cores that this launch may divide on this node, with --cpus applied.
-CoreAllocation find_job_cores(const Node& node, const Asker& asker, Remarks& remarks);
+CoreAllocation find_job_cores(const Node& node, const Caller& caller, Remarks& remarks);
 
 }  // namespace gpuseat::rank

@@ -1,5 +1,7 @@
 #include "rank/job_gpus.h"
 
+#include <array>
+
 #include "base/error.h"
 #include "rank/slurm_gpus.h"
 
@@ -24,15 +26,15 @@ bool can_open(const Gpu& gpu, const Surroundings& around) {
 }
 
 /// The vendor with the most discrete cards, else with the most integrated ones; NVIDIA on a tie.
-Vendor choose_vendor(const Node& node, const Asker& asker) {
-  if (asker.options.vendor != VendorChoice::kAuto)
-    return static_cast<Vendor>(static_cast<int>(asker.options.vendor) - 1);
+Vendor choose_vendor(const Node& node, const Caller& caller) {
+  if (caller.options.vendor != VendorChoice::kAuto)
+    return static_cast<Vendor>(static_cast<int>(caller.options.vendor) - 1);
   const auto alike = [&](const Gpu& gpu) { return gpu.vendor == node.gpus.front().vendor; };
   if (!node.gpus.empty() && std::all_of(node.gpus.begin(), node.gpus.end(), alike))
     return node.gpus.front().vendor;
   Ints weights(3);
   for (const Gpu& gpu : node.gpus) {
-    if (can_open(gpu, asker.around)) weights[static_cast<int>(gpu.vendor)] += gpu.integrated ? 1 : kMostGpus;
+    if (can_open(gpu, caller.around)) weights[static_cast<int>(gpu.vendor)] += gpu.integrated ? 1 : kMostGpus;
   }
   return static_cast<Vendor>(std::max_element(weights.begin(), weights.end()) - weights.begin());
 }
@@ -40,17 +42,17 @@ Vendor choose_vendor(const Node& node, const Asker& asker) {
 /// Follows one rank's view of its GPUs through the cgroup, the mask and the scheduler.
 class GpuFinder {
  public:
-  GpuFinder(Node& node, const Asker& asker, Remarks& remarks)
+  GpuFinder(Node& node, const Caller& caller, Remarks& remarks)
       : node_(node),
-        asker_(asker),
-        env_(asker.around.env),
+        caller_(caller),
+        env_(caller.around.env),
         remarks_(remarks),
-        vendor_(choose_vendor(node, asker)) {
+        vendor_(choose_vendor(node, caller)) {
     const Ints all =
         filtered(first_numbers(length(node.gpus)), [&](int at) { return node.gpus[at].vendor == vendor_; });
     cards_ = numbered(node, all);
-    open_ = numbered(node, filtered(all, [&](int at) { return can_open(node.gpus[at], asker.around); }));
-    if (asker.job.scheduler == Scheduler::kSlurm) slurm_.emplace(env_, asker.who, cards_);
+    open_ = numbered(node, filtered(all, [&](int at) { return can_open(node.gpus[at], caller.around); }));
+    if (caller.job.scheduler == Scheduler::kSlurm) slurm_.emplace(env_, caller.who, cards_);
   }
 
   JobGpus find(const std::optional<std::string>& daemon_mask) {
@@ -81,7 +83,7 @@ class GpuFinder {
 
  private:
   [[nodiscard]] bool fenced() const { return open_.size() < cards_.size(); }
-  [[nodiscard]] bool scheduled() const { return asker_.job.scheduler != Scheduler::kNone; }
+  [[nodiscard]] bool scheduled() const { return caller_.job.scheduler != Scheduler::kNone; }
   [[nodiscard]] bool mask_is_empty() const {
     return mask_ && mask_->gpus.empty() && mask_->bad_entry.empty();
   }
@@ -101,7 +103,7 @@ class GpuFinder {
     if (fenced() || !mask_ || !mask_->numeric || !slurm_ || !slurm_->granted()) return;
     const OwnedGpus& granted = *slurm_->granted();
     const auto opens = [&](const OwnedGpu& gpu) {
-      return asker_.around.device(node_.gpus[gpu.at].device_file) == DeviceAccess::kOpens;
+      return caller_.around.device(node_.gpus[gpu.at].device_file) == DeviceAccess::kOpens;
     };
     const auto counts_from_zero = [&](const OwnedGpu& gpu) { return to_int(gpu.number) < length(granted); };
     if (within(mask_->gpus, granted) || slurm_->is_copy(*mask_, false) ||
@@ -135,17 +137,17 @@ class GpuFinder {
   /// The GPUs that PBS or LSF gave the job on this host, when the launcher overwrote the variable that says
   /// so.
   std::optional<OwnedGpus> granted_on_this_host() {
-    if (!scheduled() || slurm_ || asker_.who.launcher == nullptr) return std::nullopt;
+    if (!scheduled() || slurm_ || caller_.who.launcher == nullptr) return std::nullopt;
     std::optional<MaskReading> reading;
-    if (asker_.job.scheduler == Scheduler::kPbs) {
+    if (caller_.job.scheduler == Scheduler::kPbs) {
       std::string lines =
-          asker_.around.read_file(pbs_job_file(asker_.around, asker_.job, ".env")).value_or("");
+          caller_.around.read_file(pbs_job_file(caller_.around, caller_.job, ".env")).value_or("");
       std::replace(lines.begin(), lines.end(), '\n', '\0');
       reading = masks_in(Environment::from_block(lines));
     }
-    if (!reading && asker_.who.has(Launcher::kCopiesEnvironment)) {
-      const Ancestor* daemon = launcher_process(asker_.around, *asker_.who.launcher);
-      if (daemon != nullptr && daemon->env && find_job(*daemon->env).name() == asker_.job.name()) {
+    if (!reading && caller_.who.has(Launcher::kCopiesEnvironment)) {
+      const Ancestor* daemon = launcher_process(caller_.around, *caller_.who.launcher);
+      if (daemon != nullptr && daemon->env && find_job(*daemon->env).name() == caller_.job.name()) {
         reading = masks_in(*daemon->env);
       }
     }
@@ -168,20 +170,22 @@ class GpuFinder {
     const int count = env_.number("SLURM_GPUS_ON_NODE").value_or(0);
     if (count >= length(cards_) || (mask_ ? !slurm_->is_copy(*mask_, false) : count == 0))
       return std::nullopt;
-    if (const auto numbers = asker_.around.slurm_gpus()) {
+    if (const auto numbers = caller_.around.slurm_gpus()) {
       const OwnedGpus gpus = filtered(
           cards_, [&](const OwnedGpu& card) { return numbers->has(to_int(card.number).value_or(-1)); });
       if (length(gpus) == numbers->count()) return gpus;
     }
     if (!mask_) {
-      remarks_.warnings.push_back(sformat("Slurm granted {} here and does not say which, so all are used; {}",
-                                          counted(count, "GPU"), kAskPerNode));
+      remarks_.warnings.push_back(
+          {"gpus-unnamed",
+           sformat("Slurm granted {} here and does not say which, so all are used", counted(count, "GPU")),
+           kAskPerNode});
     }
     return std::nullopt;
   }
 
   void keep_to_the_job() {
-    if (mask_is_empty() || asker_.who.inside_seat) return;
+    if (mask_is_empty() || caller_.who.inside_seat) return;
     // A cgroup outranks Slurm's lists, whose numbers need not follow PCI order.
     const auto granted = slurm_ ? (fenced() ? std::nullopt : granted_by_slurm()) : granted_on_this_host();
     if (!mask_) {
@@ -189,15 +193,16 @@ class GpuFinder {
     } else if (slurm_ && slurm_->is_copy(*mask_, fenced())) {
       if (granted || fenced()) return replace_copied_mask(granted.value_or(open_));
       if (slurm_->partly_listed()) doubt_copied_mask(*slurm_->partly_listed());
-    } else if (asker_.who.has(Launcher::kCopiesEnvironment) && scheduled() && (granted || fenced()) &&
+    } else if (caller_.who.has(Launcher::kCopiesEnvironment) && scheduled() && (granted || fenced()) &&
                (!mask_->bad_entry.empty() || (granted && !slurm_ && !within(owned_, *granted)))) {
       replace_copied_mask(granted.value_or(open_));
     } else if (granted && mask_->numeric && !within(owned_, *granted)) {
       const OwnedGpus inside = among(owned_, *granted);
       owned_ = inside.empty() ? *granted : inside;
-      remarks_.warnings.push_back(sformat(
-          "{} names a GPU that is not this job's, so GPU {} is used; leave the variable to the scheduler",
-          shown_mask(), labels(owned_)));
+      remarks_.warnings.push_back(
+          {"mask-outside-job",
+           sformat("{} names a GPU that is not this job's, so GPU {} is used", shown_mask(), labels(owned_)),
+           "leave the variable to the scheduler"});
     }
   }
 
@@ -207,12 +212,14 @@ class GpuFinder {
         !owned_.empty() && owned_.front().at == listed.front().at && within(listed, owned_);
     if (!begins_alike) return replace_copied_mask(listed);
     remarks_.warnings.push_back(
-        sformat("{} was copied from the first node, and Slurm confirms only GPU {} here; {}", shown_mask(),
-                labels(listed), kAskPerNode));
+        {"mask-copied",
+         sformat("{} was copied from the first node, and Slurm confirms only GPU {} here", shown_mask(),
+                 labels(listed)),
+         kAskPerNode});
   }
 
   void check_mask() {
-    if (!mask_ || asker_.options.gpus_per_rank == 0) return;
+    if (!mask_ || caller_.options.gpus_per_rank == 0) return;
     if (!mask_->bad_entry.empty()) {
       const bool stacks = vendor_ == Vendor::kAmd && mask_->variable != mask_variable(vendor_) &&
                           env_.has(mask_variable(vendor_));
@@ -236,21 +243,24 @@ class GpuFinder {
     if (std::any_of(owned_.begin(), owned_.end(),
                     [&](const OwnedGpu& gpu) { return node_.gpus[gpu.at].index < 0; })) {
       remarks_.warnings.push_back(
-          sformat("the topology does not say where the GPUs in {} are, so cores may be far; use a file with "
-                  "UUIDs, or none",
-                  mask_->variable));
+          {"gpu-place-unknown",
+           sformat("the topology does not say where the GPUs in {} are, so cores may be far",
+                   mask_->variable),
+           "use a file with UUIDs, or none"});
     }
   }
 
   void drop_unfit() {
     const OwnedGpus discrete =
         filtered(owned_, [&](const OwnedGpu& gpu) { return !node_.gpus[gpu.at].integrated; });
-    if (!discrete.empty() && asker_.options.gpus.empty() && asker_.options.map_gpu.empty()) owned_ = discrete;
+    if (!discrete.empty() && caller_.options.gpus.empty() && caller_.options.map_gpu.empty())
+      owned_ = discrete;
     owned_ = filtered(owned_, [&](const OwnedGpu& owned) {
       const Gpu& gpu = node_.gpus[owned.at];
       if (gpu.mode != gpu::ComputeMode::kProhibited) return true;
-      remarks_.warnings.push_back(sformat(
-          "GPU {} is in compute mode 'prohibited' and is left out; ask the administrator", gpu.label()));
+      remarks_.warnings.push_back(
+          {"gpu-prohibited", sformat("GPU {} is in compute mode 'prohibited' and is left out", gpu.label()),
+           "ask the administrator"});
       return false;
     });
   }
@@ -259,7 +269,7 @@ class GpuFinder {
     if (!scheduled() || mask_is_empty()) return "";
     if (env_.number("SLURM_GPUS_ON_NODE") > 0) return "SLURM_GPUS_ON_NODE";
     if (!env_.get("SLURM_STEP_GPUS").empty()) return "SLURM_STEP_GPUS";
-    if (asker_.job.step.empty() && !env_.get("SLURM_JOB_GPUS").empty()) return "SLURM_JOB_GPUS";
+    if (caller_.job.step.empty() && !env_.get("SLURM_JOB_GPUS").empty()) return "SLURM_JOB_GPUS";
     return mask_ ? mask_->variable : "";
   }
 
@@ -271,7 +281,7 @@ class GpuFinder {
   }
 
   void note_handed(GpuAllocation& result) {
-    const Identity& who = asker_.who;
+    const Identity& who = caller_.who;
     const int own = length(owned_);
     if (slurm_) result.handed_of = slurm_->handed_of(own);
     if (who.has(Launcher::kResourceSets) && who.size > 1 && own < length(cards_))
@@ -284,11 +294,13 @@ class GpuFinder {
            "use --gpus-per-node=N --gpu-bind=none, or --gres-flags=allow-task-sharing"});
     }
     const std::int64_t per_task = env_.number("SLURM_GPUS_PER_TASK").value_or(0);
-    if (slurm_ && who.size > 1 && !who.has(Launcher::kSlurmTasks) && !asker_.job.step.empty() &&
+    if (slurm_ && who.size > 1 && !who.has(Launcher::kSlurmTasks) && !caller_.job.step.empty() &&
         !who.has(Launcher::kRanksPickGpu) && own == per_task) {
       remarks_.warnings.push_back(
-          sformat("Slurm counts the launcher's daemon as one task, so {} have {} between them; {}",
-                  counted(who.size, "rank"), counted(own, "GPU"), kAskPerNode));
+          {"gpus-per-task",
+           sformat("Slurm counts the launcher's daemon as one task, so {} have {} between them",
+                   counted(who.size, "rank"), counted(own, "GPU")),
+           kAskPerNode});
     }
   }
 
@@ -304,7 +316,7 @@ class GpuFinder {
   }
 
   Node& node_;
-  const Asker& asker_;
+  const Caller& caller_;
   const Environment& env_;
   Remarks& remarks_;
   Vendor vendor_;
@@ -318,20 +330,21 @@ class GpuFinder {
 
 }  // namespace
 
-JobGpus examine_job_gpus(Node& node, const Asker& asker, const std::optional<std::string>& daemon_mask,
+JobGpus examine_job_gpus(Node& node, const Caller& caller, const std::optional<std::string>& daemon_mask,
                          Remarks& remarks) {
-  return GpuFinder(node, asker, remarks).find(daemon_mask);
+  return GpuFinder(node, caller, remarks).find(daemon_mask);
 }
 
-JobGpus find_job_gpus(Node& node, const Asker& asker, const std::optional<std::string>& daemon_mask,
+JobGpus find_job_gpus(Node& node, const Caller& caller, const std::optional<std::string>& daemon_mask,
                       Remarks& remarks) {
-  GpuFinder finder(node, asker, remarks);
+  GpuFinder finder(node, caller, remarks);
   JobGpus found = finder.find(daemon_mask);
   for (const auto& [kind, cause, remedy] : found.faults) {
     // With no GPU to name, their absence is the thing to say.
     if (kind == GpuFault::kBadMask && !finder.can_open_any()) continue;
     if (kind == GpuFault::kBadMask && found.allocation.gpus.empty()) throw Error(cause, remedy);
-    remarks.warnings.push_back(sformat("{}; {}", cause, remedy));
+    constexpr std::array kIds{"bad-mask", "ambiguous-order", "gpus-fenced"};
+    remarks.warnings.push_back({kIds.at(kind), cause, remedy});
   }
   return found;
 }

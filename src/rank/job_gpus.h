@@ -10,7 +10,7 @@
 namespace gpuseat::rank {
 
 /// Who asks, and from where.
-struct Asker {
+struct Caller {
   const Surroundings& around;
   const Job& job;
   const Identity& who;
@@ -34,11 +34,11 @@ struct JobGpus {
 
 /// The GPUs that the job owns on this node, before the user's options narrow them.
 /// `daemon_mask` is the mask of a running MPS daemon that the program would attach to, which renumbers GPUs.
-JobGpus find_job_gpus(Node& node, const Asker& asker, const std::optional<std::string>& daemon_mask,
+JobGpus find_job_gpus(Node& node, const Caller& caller, const std::optional<std::string>& daemon_mask,
                       Remarks& remarks);
 
 /// The same, but its faults are only listed, where find_job_gpus() warns of them or throws.
-JobGpus examine_job_gpus(Node& node, const Asker& asker, const std::optional<std::string>& daemon_mask,
+JobGpus examine_job_gpus(Node& node, const Caller& caller, const std::optional<std::string>& daemon_mask,
                          Remarks& remarks);
 
 }  // namespace gpuseat::rank

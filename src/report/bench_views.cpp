@@ -83,7 +83,7 @@ std::string range_text(int first, int last) {
   return first == last ? std::to_string(first) : sformat("{}-{}", first, last);
 }
 
-std::string bands(const std::vector<ShareResult>& results) {
+std::string share_bands(const std::vector<ShareResult>& results) {
   std::vector<Strings> rows{{"SHARES", "SMS", "RESULT"}};
   for (std::size_t first = 0, end = 0; first < results.size(); first = end) {
     while (end < results.size() && verdict(results[end]) == verdict(results[first])) ++end;
@@ -180,8 +180,8 @@ std::string bench_text(const std::vector<measure::ShareSurvey>& surveys) {
         sformat("{}, {} SMs, driver {}, cuBLAS {}: products in {}\n\n{}\nVerified: {}. `gpuseat run` and "
                 "`tune` now go by {}\n",
                 printable(survey.gpu.model), survey.gpu.multiprocessors, printable(survey.driver),
-                printable(survey.cublas), join(formats, ", "), bands(survey.results), survey.verified.list(),
-                printable(survey.record)));
+                printable(survey.cublas), join(formats, ", "), share_bands(survey.results),
+                survey.verified.list(), printable(survey.record)));
   }
   return join(parts, "\n");
 }

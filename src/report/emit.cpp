@@ -151,16 +151,17 @@ std::string wrapper(const Plan& plan) {
 std::string emit(Plan& plan, Emission form, int nodes, bool warn_of_sharing) {
   const Ints loads = placement::ranks_per_gpu(plan);
   if (warn_of_sharing && std::any_of(loads.begin(), loads.end(), [](int load) { return load > 1; })) {
-    plan.remarks.warnings.emplace_back(
-        "ranks share a GPU, and this starts no MPS; start it yourself, or pass --mps off");
+    plan.remarks.warnings.push_back(
+        {"emit-no-mps", "ranks share a GPU, and this starts no MPS", "start it yourself, or pass --mps off"});
   }
   if (form == Emission::kShell) return wrapper(plan);
   if (plan.node.cores.empty())
     throw Error("the topology lists no cores to bind to", "use --emit shell, or a whole file");
   if (form == Emission::kSlurm) return slurm_flags(plan);
   if (has_gpus(plan)) {
-    plan.remarks.warnings.emplace_back(
-        "this binds cores only, since the launcher cannot choose GPUs; --emit shell does both");
+    plan.remarks.warnings.push_back({"emit-cores-only",
+                                     "this binds cores only, since the launcher cannot choose GPUs",
+                                     "--emit shell does both"});
   }
   if (form == Emission::kOpenMpi) return rank_file(plan, nodes);
   return form == Emission::kMpich ? mpich_flags(plan) : pals_flags(plan);

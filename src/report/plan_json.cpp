@@ -43,13 +43,16 @@ Json seat_json(const Plan& plan, int rank, const Environment& env) {
 }  // namespace
 
 std::string plan_json(const Plan& plan, const Ints& ranks, const Environment& env) {
-  Strings warnings = plan.remarks.warnings;
-  append(warnings, plan.remarks.own_warnings);
+  const Warnings warnings = plan.remarks.all_warnings();
+  Json details = Json::array();
+  for (const auto& [id, cause, remedy] : warnings)
+    details.push_back({{"id", id}, {"cause", cause}, {"remedy", remedy}});
   Json seats = Json::array();
   for (const int rank : ranks) seats.push_back(seat_json(plan, rank, env));
   return dump({{"schema", 1},
                {"mps", mps_action(plan, ranks)},
-               {"warnings", warnings},
+               {"warnings", texts_of(warnings)},
+               {"warning_details", details},
                {"local_size", plan.seats.size()},
                {"seats", seats},
                {"reasons", plan.remarks.reasons}});

@@ -19,8 +19,8 @@ constexpr int kLine = 20;
 constexpr const char* kUnused = "#ffffff";
 
 /// Light enough for black text, and apart for the common kinds of colour blindness.
-constexpr std::array kColours = {"#8ecae6", "#ffc971", "#95d5b2", "#f4a6c0",
-                                 "#c8b6ff", "#f6e58d", "#f9a27f", "#b8c4cc"};
+constexpr std::array kSeatColours = {"#8ecae6", "#ffc971", "#95d5b2", "#f4a6c0",
+                                     "#c8b6ff", "#f6e58d", "#f9a27f", "#b8c4cc"};
 
 std::string rectangle(int x, int y, int width, int height, std::string_view fill, std::string_view tip,
                       bool dashed = false) {
@@ -96,7 +96,7 @@ class Picture {
   }
 
   static const char* colour(int number) {
-    return kColours.at(static_cast<std::size_t>(number) % kColours.size());
+    return kSeatColours.at(static_cast<std::size_t>(number) % kSeatColours.size());
   }
 
   void draw_core(const Core& core, int x, int y) {

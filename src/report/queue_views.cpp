@@ -2,10 +2,10 @@
 
 #include <pwd.h>
 
+#include "ledger/turns.h"
 #include "monitor/meters.h"
 #include "report/json.h"
 #include "report/table.h"
-#include "reserve/turns.h"
 
 namespace gpuseat::report {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "reserve/request.h"
+#include "ledger/request.h"
 
 namespace gpuseat::report {
 

@@ -20,7 +20,7 @@ Json process_json(const ProcessView& process) {
 }
 
 /// All but the processes.
-Json gpu_json(const GpuView& view) {
+Json reading_json(const GpuView& view) {
   Json json{{"index", view.gpu.index < 0 ? Json() : Json(view.gpu.index)},
             {"pci", text_or_null(view.gpu.at.pci)},
             {"uuid", text_or_null(view.gpu.uuid)},
@@ -33,7 +33,7 @@ Json gpu_json(const GpuView& view) {
 
 Json csv_row(const monitor::Snapshot& node, const GpuView& view) {
   Json row{{"time", time_text(node.time)}, {"host", node.host}};
-  row.update(gpu_json(view));
+  row.update(reading_json(view));
   Strings names;
   for (const ProcessView& process : view.processes.value_or(std::vector<ProcessView>())) {
     if (!process.name.empty() && process.on_gpu.role != gpu::Role::kServer)
@@ -60,7 +60,7 @@ std::string top_json(const std::vector<monitor::Snapshot>& nodes) {
     hosts.push_back({{"host", node.host}, {"time", node.time}, {"problem", text_or_null(node.problem)}});
     for (const GpuView& view : node.gpus) {
       Json& json = gpus.emplace_back(Json{{"host", node.host}});
-      json.update(gpu_json(view));
+      json.update(reading_json(view));
       json["processes"] = view.processes ? Json::array() : Json();
       for (const ProcessView& process : view.processes.value_or(std::vector<ProcessView>()))
         json["processes"].push_back(process_json(process));

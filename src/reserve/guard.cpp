@@ -5,9 +5,9 @@
 
 #include <csignal>
 
+#include "exec/stopping.h"
 #include "os/files.h"
 #include "os/spawn.h"
-#include "reserve/stopping.h"
 
 namespace gpuseat::reserve {
 namespace {

@@ -1,7 +1,7 @@
 #include "reserve/reservation.h"
 
 #include "launch/launch.h"
-#include "reserve/turns.h"
+#include "ledger/turns.h"
 
 namespace gpuseat::reserve {
 namespace {
@@ -26,16 +26,11 @@ class Offer {
           "leave that out, or narrow the choice with --gpus");
     }
     // A card has the same cores whatever else a request narrows, so that holders' cores do not overlap.
-    Options whole{.local_rank = options.local_rank,
-                  .local_size = options.local_size,
-                  .vendor = options.vendor,
-                  .gpus_per_rank = 1,
-                  .gpus_asked_by = "--reserve",
-                  .keep_cpus = options.keep_cpus,
-                  .cpus = options.cpus,
-                  .mps = MpsMode::kOff,
-                  .topology = options.topology,
-                  .runtime_parent = options.runtime_parent};
+    Options whole{{.local_rank = options.local_rank, .local_size = options.local_size},
+                  {.vendor = options.vendor, .gpus_per_rank = 1, .gpus_asked_by = "--reserve"},
+                  {.keep_cpus = options.keep_cpus, .cpus = options.cpus},
+                  {.mps = MpsMode::kOff},
+                  options};
     const launch::Launch launch = launch::prepare(whole, env, launch::Purpose::kWholeNode);
     if (launch.plan.allocation.own_rank)
       throw Error("each rank would reserve GPUs of its own",

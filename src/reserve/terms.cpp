@@ -6,21 +6,12 @@
 #include <array>
 
 #include "config/options.h"
-#include "reserve/request.h"
+#include "ledger/request.h"
 
 namespace gpuseat::reserve {
 namespace {
 
 using config::Setting;
-using enum config::OptionSpec::Reach;
-
-constexpr auto kOptions = std::to_array<config::OptionSpec>({
-    {"reserve", "K", "wait for K free GPUs, and keep them from others who reserve", kFlagOnly},
-    {"wait", "TIME", "with --reserve: give up after this long", kFlagOnly},
-    {"no-wait", "", "with --reserve: give up at once", kFlagOnly},
-    {"priority", "N", "with --reserve: higher goes first (default 0, or what the site gives you)", kFlagOnly},
-    kDirectoryOption,
-});
 
 struct Policy {
   std::optional<Setting> longest;
@@ -64,8 +55,6 @@ int chosen_priority(const config::Settings& settings, const Policy& policy,
 }
 
 }  // namespace
-
-config::OptionSpecs reserve_options() { return kOptions; }
 
 Terms read_terms(const config::Settings& settings, const std::vector<config::TableEntry>& tables,
                  const std::function<Strings()>& groups) {

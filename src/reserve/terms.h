@@ -6,13 +6,6 @@
 
 namespace gpuseat::reserve {
 
-inline constexpr config::OptionSpec kDirectoryOption{"reserve-dir", "DIR",
-                                                     "where requests are kept (default /run/lock, else /tmp)",
-                                                     config::OptionSpec::kNotInFiles};
-
-/// The options that `run` and `batch` have for it, but for --time-limit.
-config::OptionSpecs reserve_options();
-
 /// What a call asks for, within what the site allows.
 struct Terms {
   std::optional<int> count;  ///< absent without --reserve, when only the time limit can be set

@@ -3,13 +3,13 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "ledger/turns.h"
 #include "monitor/meters.h"
-#include "reserve/turns.h"
 
 namespace gpuseat::reserve {
 namespace {
 
-constexpr double kRefreshSeconds = 3600;
+constexpr double kTouchSeconds = 3600;
 /// The driver tells of no process that leaves, so it is asked: soon at first, for a holder's last children.
 constexpr double kFirstLookSeconds = 0.02;
 constexpr double kLastLookSeconds = 2;
@@ -74,7 +74,7 @@ class Waiter {
   double next_look(const std::vector<Request>& all) {
     look_seconds_ =
         own_.outsiders.empty() ? kFirstLookSeconds / 2 : std::min(look_seconds_ * 2, kLastLookSeconds);
-    const double seconds = own_.outsiders.empty() ? kRefreshSeconds : look_seconds_;
+    const double seconds = own_.outsiders.empty() ? kTouchSeconds : look_seconds_;
     const double left = wish_.patience_seconds.value_or(HUGE_VAL) - clock_.seconds();
     if (left > 0) {
       if (!said_why_ && clock_.seconds() < kQuietSeconds) return std::min({seconds, left, kQuietSeconds});

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "reserve/watch.h"
+#include "ledger/watch.h"
 #include "topology/node.h"
 
 namespace gpuseat::reserve {

@@ -21,7 +21,7 @@ std::string plain_value(const std::string& text, std::string_view option,
   return is_plain(text) ? text : "\"" + text + "\"";
 }
 
-Strings slurm(const Request& request) {
+Strings slurm(const JobSpec& request) {
   Strings lines{"--job-name=" + slurm_value(request.name), sformat("--nodes={}", request.nodes),
                 sformat("--ntasks-per-node={}", request.ranks_per_node),
                 sformat("--cpus-per-task={}", request.cores_per_rank)};
@@ -34,7 +34,7 @@ Strings slurm(const Request& request) {
   return lines;
 }
 
-Strings pbs(const Request& request) {
+Strings pbs(const JobSpec& request) {
   const auto allowed = [](unsigned char letter) {
     return std::isalnum(letter) != 0 || contains("-_+.", std::string(1, static_cast<char>(letter)));
   };
@@ -61,7 +61,7 @@ Strings pbs(const Request& request) {
   return lines;
 }
 
-Strings lsf(const Request& request) {
+Strings lsf(const JobSpec& request) {
   const int minutes = divide_up(request.seconds, 60);
   const std::string cores =
       request.cores_per_rank > 1 ? sformat(" affinity[core({})]", request.cores_per_rank) : "";
@@ -82,7 +82,7 @@ Strings lsf(const Request& request) {
 
 }  // namespace
 
-Strings directives(const Request& request) {
+Strings directives(const JobSpec& request) {
   const auto [prefix, write] = request.scheduler == Scheduler::kSlurm ? std::pair("#SBATCH", &slurm)
                                : request.scheduler == Scheduler::kPbs ? std::pair("#PBS", &pbs)
                                                                       : std::pair("#BSUB", &lsf);

@@ -32,7 +32,7 @@ constexpr auto kLaunchers = std::to_array<LauncherLine>({
     {"none", "", ""},
 });
 
-LauncherLine find_launcher(const Request& request) {
+LauncherLine find_launcher(const JobSpec& request) {
   std::string name = lower(trim(request.launcher));
   if (name.empty()) name = request.scheduler == Scheduler::kSlurm ? "srun" : "mpirun";
   if (name == "none" && request.nodes > 1)
@@ -52,7 +52,7 @@ LauncherLine find_launcher(const Request& request) {
   return found == kLaunchers.end() ? LauncherLine{"", "", request.launcher} : *found;
 }
 
-Strings launch_words(const Request& request, const LauncherLine& launcher, const std::string& program) {
+Strings launch_words(const JobSpec& request, const LauncherLine& launcher, const std::string& program) {
   std::string text(launcher.command);
   for (const auto& [name, value] : {std::pair("{ranks}", request.ranks()),
                                     {"{nodes}", request.nodes},
@@ -79,7 +79,7 @@ std::string command_line(const Strings& command) {
 
 }  // namespace
 
-std::string job_script(const Request& request, const std::string& program) {
+std::string job_script(const JobSpec& request, const std::string& program) {
   const LauncherLine launcher = find_launcher(request);
   // `module` is a function that a login shell defines.
   Strings lines{request.modules.empty() ? "#!/bin/bash" : "#!/bin/bash -l"};

@@ -5,6 +5,6 @@
 namespace gpuseat::script {
 
 /// The whole script. `program` is the path of gpuseat.
-std::string job_script(const Request& request, const std::string& program);
+std::string job_script(const JobSpec& request, const std::string& program);
 
 }  // namespace gpuseat::script

@@ -83,7 +83,7 @@ Queue choose_queue(const Settings& settings, const Site& site, std::string& name
   throw settings.find("queue")->refuse("is not a queue of this site", "use one of " + join(known, ", "));
 }
 
-void choose_sizes(Request& request, const Settings& settings, const Queue& queue) {
+void choose_sizes(JobSpec& request, const Settings& settings, const Queue& queue) {
   request.nodes = settings.integer("nodes", 1, 100000).value_or(1);
   request.gpus_per_node =
       settings.integer("gpus-per-node", 0, kMostGpus).value_or(std::max(queue.gpus_per_node.value_or(1), 1));
@@ -107,7 +107,7 @@ void choose_sizes(Request& request, const Settings& settings, const Queue& queue
       time != nullptr ? time->as_seconds() : std::min(3600.0, queue.longest_seconds.value_or(3600))));
 }
 
-void check_limits(const Request& request, const Queue& queue) {
+void check_limits(const JobSpec& request, const Queue& queue) {
   const auto check = [&](std::optional<int> limit, int asked, std::string_view what,
                          std::string_view options) {
     if (asked <= limit.value_or(asked)) return;
@@ -152,13 +152,13 @@ std::string name_after(const std::string& program) {
 
 config::OptionSpecs script_options() { return kOptions; }
 
-Request make_request(Settings settings, const Site& site, const Environment& env, const Strings& command) {
+JobSpec make_request(Settings settings, const Site& site, const Environment& env, const Strings& command) {
   if (command.empty())
     throw Error("no program is named", "write it after --, as in `gpuseat script --nodes 2 -- ./app`");
   for (const char* name : {"scheduler", "launcher", "queue", "account", "time"}) {
     if (const Setting* setting = site.defaults.find(name)) settings.offer(name, *setting);
   }
-  Request request;
+  JobSpec request;
   request.scheduler = choose_scheduler(settings, site, env);
   request.queue = line_of(settings, "queue");
   const Queue queue = choose_queue(settings, site, request.queue);

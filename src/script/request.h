@@ -8,7 +8,7 @@ namespace gpuseat::script {
 using rank::Scheduler;
 
 /// A job to ask for, within the site's limits. No text in it but the command has a control character.
-struct Request {
+struct JobSpec {
   Scheduler scheduler = Scheduler::kSlurm;
   int nodes = 1;
   int ranks_per_node = 1;
@@ -35,7 +35,7 @@ struct Request {
 config::OptionSpecs script_options();
 
 /// Throws for a request that is malformed or breaks a limit of its queue.
-Request make_request(config::Settings settings, const Site& site, const Environment& env,
+JobSpec make_request(config::Settings settings, const Site& site, const Environment& env,
                      const Strings& command);
 
 /// "24:00:00".

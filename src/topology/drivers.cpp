@@ -121,8 +121,8 @@ void complete_gpus(Node& node, const DriverReports& reports, Origin origin) {
     node.driver_version = reports.nvml->driver_version;
   }
   if (live && nvidia_cards > 0 && !reports.nvml && reports.kernel_cards.empty()) {
-    node.warnings.emplace_back(
-        "this node has an NVIDIA card, but its driver does not answer; see `nvidia-smi`");
+    node.warnings.push_back({"driver-silent", "this node has an NVIDIA card, but its driver does not answer",
+                             "see `nvidia-smi`"});
   }
   node.gpus = with_mig_instances(node.gpus, offered);
   forget_repeated_uuids(node.gpus);

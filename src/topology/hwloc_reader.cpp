@@ -157,8 +157,9 @@ Node read_this_machine() { return to_node(load_this_machine().get()); }
 Node read_xml_file(const std::string& path) {
   Node node = to_node(load_xml_file(path).get());
   if (node.cores.empty()) {
-    node.warnings.push_back(sformat("the topology file {} lists no cores, so ranks get GPUs only; {}",
-                                    quoted(path), kTopologyRemedy));
+    node.warnings.push_back(
+        {"no-cores", sformat("the topology file {} lists no cores, so ranks get GPUs only", quoted(path)),
+         kTopologyRemedy});
   }
   return node;
 }

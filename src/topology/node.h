@@ -7,6 +7,7 @@
 #include "base/id_set.h"
 #include "base/lists.h"
 #include "base/text.h"
+#include "base/warning.h"
 #include "gpu/nvidia.h"
 
 namespace gpuseat {
@@ -69,7 +70,7 @@ struct Node {
   int cuda_version = 0;
   std::string driver_version;
   bool nvml_answered = false;
-  Strings warnings;
+  Warnings warnings;
 
   [[nodiscard]] IdSet cpus() const;
   [[nodiscard]] int cores_touching(const IdSet& cpus) const;

@@ -28,6 +28,11 @@ void members(auto& archive, Nic& nic) {
   archive(name, at, port);
 }
 
+void members(auto& archive, Warning& warning) {
+  auto& [id, cause, remedy] = warning;
+  archive(id, cause, remedy);
+}
+
 void members(auto& archive, Node& node) {
   auto& [cores, gpus, nics, numa_ids, distances, cuda_version, driver_version, nvml_answered, warnings] =
       node;

@@ -2,7 +2,7 @@
 
 #include <fcntl.h>
 
-#include "launch/seat.h"
+#include "launch/environment.h"
 #include "os/files.h"
 
 namespace gpuseat::tune {
@@ -70,7 +70,7 @@ Trial Stage::run_copies(const std::string& name, const Strings& command, double 
   const std::string meeting = workspace_.path(name + "/meeting");
   int made = 0;
   const auto assign = [&](int seat) {
-    batch::Assignment assignment{command, launch::program_environment(room_.launch(), seat, command.front()),
+    batch::Assignment assignment{command, launch::program_environment(room_.launch(), seat, command),
                                  workspace_.prepare(sformat("{}/{}", name, ++made)),
                                  &room_.plan().seats[seat]};
     assignment.env.apply({{"GPUSEAT_TASK_ID", std::to_string(made)}, {"PWD", assignment.directory}});

@@ -1,9 +1,9 @@
 #include "tune/tuner.h"
 
 #include "batch/fault_watch.h"
-#include "batch/time_limit.h"
 #include "os/files.h"
 #include "placement/shares.h"
+#include "scheduler/time_left.h"
 #include "tune/trial.h"
 
 namespace gpuseat::tune {
@@ -13,7 +13,7 @@ constexpr double kLeastTrialSeconds = 2;
 constexpr double kShortTaskSeconds = 3;
 constexpr std::size_t kMostFilesSearched = 100;
 
-Strings words_that_may_name_files(const Request& request) {
+Strings words_that_may_name_files(const Tuning& request) {
   Strings found(request.command.begin() + 1, request.command.end());
   append(found, words(request.options.check));
   return found;
@@ -39,10 +39,10 @@ struct Verdict {
 
 class Tuner {
  public:
-  Tuner(const Request& request, const Environment& env, const batch::Say& say)
+  Tuner(const Tuning& request, const Environment& env, const batch::Say& say)
       : request_(request), options_(request.options), say_(say), room_(request.seating, env) {
     if (contains(command_.front(), "/")) command_.front() = os::absolute_path(command_.front());
-    if (const auto left = batch::job_seconds_left(env)) budget_ = std::min(budget_, *left * 0.95);
+    if (const auto left = scheduler::seconds_left(env)) budget_ = std::min(budget_, *left * 0.95);
     if (!room_.has_gpus())
       say("warning", "there is no GPU, so only the number of copies on the cores is tuned");
   }
@@ -271,7 +271,7 @@ class Tuner {
                             verdict.log.empty() ? "" : "; see " + verdict.log));
   }
 
-  const Request& request_;
+  const Tuning& request_;
   const TuneOptions& options_;
   const batch::Say& say_;
   os::Stopwatch clock_;
@@ -321,7 +321,7 @@ Options with_choice(Options options, const Choice& choice) {
   return options;
 }
 
-Result tune(const Request& request, const Environment& env, const batch::Say& say) {
+Result tune(const Tuning& request, const Environment& env, const batch::Say& say) {
   return Tuner(request, env, say).run();
 }
 

@@ -7,7 +7,7 @@
 
 namespace gpuseat::tune {
 
-struct Request {
+struct Tuning {
   Strings command;
   Options seating;
   Strings seating_flags;  ///< for the ranks of an MPI job, without those that are searched
@@ -41,6 +41,6 @@ Strings sharing_flags(const Choice& choice);
 Options with_choice(Options options, const Choice& choice);
 
 /// Runs the trials. Throws unless one process alone could be measured.
-Result tune(const Request& request, const Environment& env, const batch::Say& say);
+Result tune(const Tuning& request, const Environment& env, const batch::Say& say);
 
 }  // namespace gpuseat::tune

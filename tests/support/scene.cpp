@@ -56,8 +56,7 @@ Environment Scene::program_environment() const {
 
 std::string Scene::warnings() const {
   Remarks remarks = plan().remarks;
-  append(remarks.warnings, remarks.own_warnings);
-  return join(remarks.warnings, "\n");
+  return join(texts_of(remarks.all_warnings()), "\n");
 }
 
 std::string Scene::error() const {

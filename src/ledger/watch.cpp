@@ -1,4 +1,4 @@
-#include "reserve/watch.h"
+#include "ledger/watch.h"
 
 #include <poll.h>
 #include <sys/inotify.h>

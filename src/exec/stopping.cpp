@@ -1,4 +1,4 @@
-#include "reserve/stopping.h"
+#include "exec/stopping.h"
 
 #include <csignal>
 #include <map>

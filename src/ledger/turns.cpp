@@ -1,4 +1,4 @@
-#include "reserve/turns.h"
+#include "ledger/turns.h"
 
 #include "placement/nearness.h"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "reserve/ledger.h"
+#include "ledger/ledger.h"
 
 namespace gpuseat::reserve {
 

@@ -1,11 +1,11 @@
-#include "batch/time_limit.h"
+#include "scheduler/time_left.h"
 
 #include <ctime>
 
 #include "os/spawn.h"
 #include "rank/job.h"
 
-namespace gpuseat::batch {
+namespace gpuseat::scheduler {
 namespace {
 
 std::string ask(const Strings& command, const Environment& env) {
@@ -41,7 +41,7 @@ std::optional<double> pbs_seconds_left(const std::string& job, const Environment
 
 }  // namespace
 
-std::optional<double> job_seconds_left(const Environment& env) {
+std::optional<double> seconds_left(const Environment& env) {
   const rank::Job job = rank::find_job(env);
   if (job.scheduler == rank::Scheduler::kSlurm) {
     if (const auto end = to_double(env.get("SLURM_JOB_END_TIME")))
@@ -56,4 +56,4 @@ std::optional<double> job_seconds_left(const Environment& env) {
   return answer.size() == 2 && answer[1] == "L" ? clock_seconds(answer[0] + ":00") : std::nullopt;
 }
 
-}  // namespace gpuseat::batch
+}  // namespace gpuseat::scheduler

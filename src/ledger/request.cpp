@@ -1,4 +1,4 @@
-#include "reserve/request.h"
+#include "ledger/request.h"
 
 #include <cctype>
 #include <map>

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "ledger/request.h"
 #include "os/descriptor.h"
-#include "reserve/request.h"
 
 namespace gpuseat::reserve {
 

@@ -1,4 +1,4 @@
-#include "reserve/ledger.h"
+#include "ledger/ledger.h"
 
 #include <fcntl.h>
 #include <sys/random.h>

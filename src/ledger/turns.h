@@ -1,6 +1,6 @@
 #pragma once
 
-#include "reserve/request.h"
+#include "ledger/request.h"
 #include "topology/node.h"
 
 /// Whose turn it is, with no I/O.
