@@ -1,7 +1,6 @@
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(HWLOC REQUIRED IMPORTED_TARGET hwloc>=2.1)
 find_package(fmt 8 REQUIRED)
-find_package(CLI11 2 REQUIRED)
 find_package(nlohmann_json 3.9 REQUIRED)
 # Only toml++'s headers are used: its packaged library is shared, and would be loaded at every start.
 find_path(TOML_INCLUDE_DIR toml++/toml.h REQUIRED)

@@ -1,9 +1,5 @@
 #include "cli/arguments.h"
 
-#include <CLI/App.hpp>
-#include <CLI/Config.hpp>
-#include <CLI/Formatter.hpp>
-
 #include "base/lists.h"
 #include "cli/messages.h"
 #include "config/options.h"
@@ -12,123 +8,115 @@ namespace gpuseat::cli {
 namespace {
 
 using config::OptionSpec;
-using Specs = std::vector<const OptionSpec*>;
 
 bool value_is_optional(const OptionSpec& spec) { return spec.value.starts_with('['); }
 bool is_option(const std::string& word) { return word.size() > 1 && word.starts_with('-'); }
-
-Specs all_options(const Command& command) {
-  Specs specs;
-  for (const OptionGroup& group : option_groups(command)) append(specs, group.options);
-  return specs;
-}
-
 std::string help_hint(const Command& command) { return sformat("see `gpuseat {} --help`", command.name); }
 
-/// The command line cut where the program begins, which CLI11 must not see: it would rewrite some arguments.
-struct Cut {
-  Strings options;
-  Specs named;
-  Strings operands;
-  Strings files;
-  bool wants_help = false;
-};
-
-Cut cut_at_program(const Command& command, const Strings& arguments) {
-  const Specs specs = all_options(command);
-  Cut cut;
-  auto word = arguments.begin();
-  for (; word != arguments.end() && (is_option(*word) || command.takes_files) && *word != "--"; ++word) {
-    if (!is_option(*word)) {
-      cut.files.push_back(*word);
-      continue;
-    }
-    cut.wants_help = *word == "-h" || *word == "--help";
-    if (cut.wants_help) return cut;
-    const bool is_long = word->starts_with("--");
-    const std::string name = is_long ? word->substr(0, word->find('=')) : word->substr(0, 2);
-    const auto spec = std::find_if(specs.begin(), specs.end(), [&](const OptionSpec* candidate) {
-      return is_long ? candidate->name == name.substr(2) : candidate->letter == name[1];
-    });
-    if (spec == specs.end())
-      throw Error(sformat("{} is not an option of `gpuseat {}`", quoted(name), command.name),
-                  help_hint(command));
-    intern(cut.named, *spec);
-    cut.options.push_back(*word);
-    if ((*spec)->value.empty() || name != *word) continue;
-    const bool follows =
-        word + 1 != arguments.end() && word[1] != "--" && !(value_is_optional(**spec) && is_option(word[1]));
-    if (follows) {
-      // Joined to its flag, a value that begins with a hyphen is still a value.
-      cut.options.back() = sformat("--{}={}", (*spec)->name, *++word);
-    } else if (!value_is_optional(**spec)) {
-      throw Error(sformat("{} needs a value: {}", name, (*spec)->value), help_hint(command));
-    }
-    if (follows && word->empty())
-      throw Error(sformat("{} has an empty value", name),
-                  sformat("give {}, or leave it out", (*spec)->value));
-  }
-  cut.operands.assign(word != arguments.end() && *word == "--" ? word + 1 : word, arguments.end());
-  return cut;
+std::string help_line(const std::string& flags, std::string_view help) {
+  constexpr std::size_t kColumn = 32;
+  const std::string gap = flags.size() < kColumn ? std::string(kColumn - flags.size(), ' ')
+                                                 : "\n" + std::string(kColumn + 2, ' ');
+  return sformat("  {}{}{}\n", flags, gap, help);
 }
 
-CLI::Option* declare(CLI::App& app, const OptionSpec& spec) {
-  const std::string names =
-      sformat("{}--{}", spec.letter == 0 ? "" : sformat("-{},", spec.letter), spec.name);
-  const std::string help(spec.help);
-  CLI::Option* option =
-      spec.value.empty() ? app.add_flag(names, help)
-                         : app.add_option(names, CLI::callback_t(), help)->type_name(std::string(spec.value));
-  if (value_is_optional(spec)) option->expected(0, 1);
-  return option->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
-}
-
-void print_help(const Command& command) {
-  CLI::App app(std::string(command.summary), sformat("gpuseat {}", command.name));
+std::string command_help(const Command& command) {
+  std::string text = sformat("{}.\n\nUsage: {}\n\nOptions:\n{}", command.summary, command.usage,
+                             help_line("-h,--help", "print this help"));
   for (const auto& [title, options] : option_groups(command)) {
+    if (title != "Options") text += sformat("\n{}:\n", title);
     for (const OptionSpec* spec : options) {
-      if (!spec->help.empty()) declare(app, *spec)->group(std::string(title));
+      if (spec->help.empty()) continue;
+      text += help_line(sformat("{}--{}{}{}", spec->letter == 0 ? "" : sformat("-{},", spec->letter),
+                                spec->name, spec->value.empty() ? "" : " ", spec->value),
+                        spec->help);
     }
   }
-  app.get_formatter()->column_width(34);
-  print(sformat("{}.\n\nUsage: {}\n{}", command.summary, command.usage,
-                CLI::Formatter(dynamic_cast<const CLI::Formatter&>(*app.get_formatter()))
-                    .make_groups(&app, CLI::AppFormatMode::Normal)));
+  return text;
 }
 
-/// Only the options that were named are declared: declaring all would add a tenth to a rank's start.
-void read_flags(const Command& command, Cut& cut, config::Settings& settings) {
-  CLI::App app;
-  std::vector<CLI::Option*> declared;
-  for (const OptionSpec* spec : cut.named) declared.push_back(declare(app, *spec));
-  try {
-    std::reverse(cut.options.begin(), cut.options.end());
-    app.parse(cut.options);
-  } catch (const CLI::ParseError& error) {
-    throw Error(error.what(), help_hint(command));
+/// Reads flags up to where the program begins, whose arguments stay exactly as they are.
+class FlagReader {
+ public:
+  FlagReader(const Command& command, const Strings& arguments)
+      : command_(command), next_(arguments.begin()), end_(arguments.end()) {}
+
+  /// False if the help is asked for.
+  bool read_into(Invocation& call) {
+    while (next_ != end_ && *next_ != "--" && (is_option(*next_) || command_.takes_files)) {
+      const std::string& word = *next_++;
+      if (word == "-h" || word == "--help") return false;
+      if (is_option(word)) {
+        read_flag(word);
+      } else {
+        call.files.push_back(word);
+      }
+    }
+    call.operands.assign(next_ != end_ && *next_ == "--" ? next_ + 1 : next_, end_);
+    for (auto& [name, values] : flags_) call.settings.offer(name, {std::move(values), "--" + name});
+    return true;
   }
-  for (std::size_t i = 0; i < declared.size(); ++i) {
-    Strings values = declared[i]->results();
-    if (cut.named[i]->reach != OptionSpec::kRepeatedFlag && values.size() > 1) values = {values.back()};
-    settings.offer(std::string(cut.named[i]->name), {values, sformat("--{}", cut.named[i]->name)});
+
+ private:
+  [[nodiscard]] const OptionSpec& spec_of(const std::string& flag) {
+    if (groups_.empty()) groups_ = option_groups(command_);
+    for (const OptionGroup& group : groups_) {
+      for (const OptionSpec* spec : group.options) {
+        if (flag.starts_with("--") ? spec->name == flag.substr(2) : spec->letter == flag[1]) return *spec;
+      }
+    }
+    throw Error(sformat("{} is not an option of `gpuseat {}`", quoted(flag), command_.name),
+                help_hint(command_));
   }
-}
+
+  /// The next word, even if it begins with a hyphen, unless the value may be left out.
+  std::string following_value(const OptionSpec& spec, const std::string& flag) {
+    if (spec.value.empty()) return "true";
+    if (next_ != end_ && *next_ != "--" && !(value_is_optional(spec) && is_option(*next_)))
+      return not_empty(*next_++, spec, flag);
+    if (value_is_optional(spec)) return "";
+    throw Error(sformat("{} needs a value: {}", flag, spec.value), help_hint(command_));
+  }
+
+  static std::string not_empty(std::string value, const OptionSpec& spec, const std::string& flag) {
+    if (!value.empty()) return value;
+    throw Error(sformat("{} has an empty value", flag),
+                sformat("give {}, or leave it out", spec.value.empty() ? "true or false" : spec.value));
+  }
+
+  /// "--ranks=4", "-n4", or either with the value as the next word.
+  void read_flag(const std::string& word) {
+    const bool is_long = word.starts_with("--");
+    const std::string flag = word.substr(0, is_long ? word.find('=') : 2);
+    const OptionSpec& spec = spec_of(flag);
+    const std::string value = flag == word
+                                  ? following_value(spec, flag)
+                                  : not_empty(word.substr(flag.size() + (is_long ? 1 : 0)), spec, flag);
+    Strings& values = flags_[std::string(spec.name)];
+    if (!spec.repeats()) values.clear();
+    values.push_back(value);
+  }
+
+  const Command& command_;
+  Strings::const_iterator next_;
+  Strings::const_iterator end_;
+  std::vector<OptionGroup> groups_;
+  std::map<std::string, Strings> flags_;
+};
 
 }  // namespace
 
 bool parse_arguments(const Command& command, const Strings& arguments, Invocation& invocation) {
-  Cut cut = cut_at_program(command, arguments);
-  if (cut.wants_help) {
-    print_help(command);
+  if (!FlagReader(command, arguments).read_into(invocation)) {
+    print(command_help(command));
     return false;
   }
-  if (!command.takes_program && !cut.operands.empty()) {
-    throw Error(sformat("`gpuseat {}` does not take {}", command.name, quoted(cut.operands.front())),
+  if (invocation.operands.empty()) return true;
+  if (!command.takes_program) {
+    throw Error(sformat("`gpuseat {}` does not take {}", command.name, quoted(invocation.operands.front())),
                 help_hint(command));
   }
-  if (!cut.options.empty()) read_flags(command, cut, invocation.settings);
-  invocation.operands = std::move(cut.operands);
-  invocation.files = std::move(cut.files);
+  invocation.settings.offer(config::kCommandSetting, {invocation.operands, "the program"});
   return true;
 }
 

@@ -19,6 +19,7 @@ constexpr auto kPlanOptions = std::to_array<OptionSpec>({
     {"emit", "slurm|openmpi|mpich|pals|shell", "the seats as a launcher's flags, a rank file or a wrapper",
      OptionSpec::kFlagOnly},
     {"nodes", "N", "with --emit openmpi: the nodes that the rank file covers", OptionSpec::kFlagOnly},
+    {"queue", "NAME", "use the site's settings for this queue or partition", OptionSpec::kFlagOnly},
 });
 
 int emit(const Invocation& call, const config::Setting& format) {
@@ -44,6 +45,9 @@ int emit(const Invocation& call, const config::Setting& format) {
 
 int plan(const Invocation& call) {
   const config::Settings& settings = call.settings;
+  if (!call.operands.empty() && to_int(call.operands.front()))
+    throw Error(sformat("`gpuseat plan` does not take {}", quoted(call.operands.front())),
+                "give the number of ranks with -n");
   if (const config::Setting* format = settings.find("emit")) return emit(call, *format);
   const bool draws = settings.find("svg") != nullptr;
   const std::string picture = settings.text("svg") == "-" ? "" : settings.text("svg");

@@ -4,7 +4,6 @@
 #include "launch/launch.h"
 #include "os/files.h"
 #include "script/job_script.h"
-#include "script/submit.h"
 
 namespace gpuseat::cli {
 namespace {
@@ -24,7 +23,7 @@ int write_script(const Invocation& call) {
     print(text);
     return 0;
   }
-  const script::Submission submission = script::submit(request.scheduler, text, call.env);
+  const scheduler::Submission submission = scheduler::submit(request.scheduler, text, call.env);
   print_to_errors(submission.remarks);
   print(submission.id + "\n");
   return 0;
@@ -34,7 +33,7 @@ int write_script(const Invocation& call) {
 
 const Command& script_command() {
   static const Command command{"script",
-                               "Write or submit a Slurm, PBS or LSF job",
+                               "Write or submit a Slurm, PBS, LSF or Flux job",
                                "gpuseat script [--submit] [OPTIONS] -- PROGRAM [ARGUMENTS]",
                                script::script_options(),
                                true,

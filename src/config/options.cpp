@@ -5,6 +5,7 @@
 #include <cctype>
 
 #include "base/lists.h"
+#include "config/variables.h"
 #include "os/files.h"
 
 namespace gpuseat::config {
@@ -18,14 +19,20 @@ constexpr auto kSeatOptions = std::to_array<OptionSpec>({
     {"exclude-gpus", "LIST", "leave these GPUs alone"},
     {"vendor", "auto|nvidia|amd|intel", "whose GPUs, on a mixed node"},
     {"gpus-per-rank", "K", "exactly K GPUs each; 0 binds cores only"},
-    {"map-gpu", "LIST", "local rank i gets the i-th entry, repeating, and cores near it"},
+    {"map-gpu", "LIST", "local rank i gets the i-th entry, repeating: a GPU, auto or none; auto*4 is four"},
     {"cpus", "auto|keep|LIST", "the CPUs that the ranks divide; keep leaves the affinity alone"},
+    {"exclude-cpus", "LIST", "give these CPUs to no rank"},
     {"cores-per-rank", "C", "C whole cores each, in place of an equal part"},
     {"cores", "all|near", "near leaves far cores unused"},
     {"mem", "local|bind|none", "prefer the seat's NUMA nodes, allow only them, or set no policy"},
-    {"nic", "auto|none", "point UCX at the nearest network card, or leave the choice to it"},
+    {"nic", "auto|none", "auto keeps UCX to the nearest network card; none names no card"},
     {"visible", "own|all|keep", "the mask: own GPUs; all of the job's, own first; untouched"},
     {"gpu-ids", "auto|index|uuid", "how the mask is spelled"},
+    {"env", "NAME=VALUE", "set a variable; {gpu}, {cores}, {nic} and more are the seat's; may be repeated",
+     kRepeatedEverywhere},
+    {"keep-env", "NAME", "leave this variable as it is; may be repeated", kRepeatedEverywhere},
+    {"program", "NAME", "what the program is, such as lightning, where the command does not show it",
+     kNotInFiles},
     {"mps", "auto|on|off", "use NVIDIA MPS where ranks share a GPU, always, or never"},
     {"share", "PCT|auto", "cap each MPS client at this percentage of the SMs"},
     {"share-unchecked", "", "accept a share that is not known to give right results"},
@@ -60,21 +67,34 @@ int chosen(const Settings& settings, std::string_view name) {
              : setting->as_choice(std::find_if(kSeatOptions.begin(), kSeatOptions.end(), named)->value);
 }
 
+/// None if the text names no GPU.
+Strings gpus_in(const std::string& text, bool is_map) {
+  if (upper(text).starts_with("GPU-") || upper(text).starts_with("MIG-")) return {text};
+  const Strings levels = split(text, '.');
+  const bool is_tile = levels.size() == 2 && to_int(levels[0]) >= 0 && to_int(levels[1]) >= 0;
+  if (is_map && (is_tile || lower(text) == kNoGpu || lower(text) == kAnyGpu)) return {lower(text)};
+  Strings indices;
+  for (const int index : IdSet::from_list(text).value_or(IdSet()).ids())
+    indices.push_back(std::to_string(index));
+  return indices;
+}
+
 Strings gpu_list(const Settings& settings, std::string_view name) {
+  const bool is_map = name == "map-gpu";
   const Setting* setting = settings.find(name);
   if (setting == nullptr) return {};
   const auto refuse = [&] {
-    return setting->refuse("is not a list of GPUs", "give indices or UUIDs, such as 0,2-3 or GPU-4568d7d2");
+    return setting->refuse("is not a list of GPUs",
+                           is_map ? "give indices, UUIDs, auto or none, such as 0-3,none*12"
+                                  : "give indices or UUIDs, such as 0,2-3 or GPU-4568d7d2");
   };
   Strings entries;
   for (const std::string& piece : split(setting->text(), ',')) {
-    if (upper(piece).starts_with("GPU-") || upper(piece).starts_with("MIG-")) {
-      entries.push_back(piece);
-      continue;
-    }
-    const auto indices = IdSet::from_list(piece);
-    if (!indices || indices->empty() || length(entries) + indices->count() > kMostRanks) throw refuse();
-    for (const int index : indices->ids()) entries.push_back(std::to_string(index));
+    const std::size_t star = is_map ? piece.find('*') : std::string::npos;
+    const int times = star == std::string::npos ? 1 : to_int(trim(piece.substr(star + 1))).value_or(0);
+    const Strings named = gpus_in(std::string(trim(piece.substr(0, star))), is_map);
+    if (named.empty() || times < 1 || times > (kMostRanks - length(entries)) / length(named)) throw refuse();
+    for (const std::string& entry : named) entries.insert(entries.end(), times, entry);
   }
   if (entries.empty()) throw refuse();
   return entries;
@@ -90,6 +110,15 @@ void read_cpus(const Settings& settings, Options& options) {
     throw setting->refuse("is not a list of CPUs",
                           "give auto, keep, or the kernel's numbers, such as 0-7,16");
   }
+}
+
+void read_excluded_cpus(const Settings& settings, Options& options) {
+  const Setting* setting = settings.find("exclude-cpus");
+  if (setting == nullptr || lower(trim(setting->text())) == "none") return;
+  const auto cpus = IdSet::from_list(setting->text());
+  if (!cpus)
+    throw setting->refuse("is not a list of CPUs", "give none, or the kernel's numbers, such as 0,52");
+  if (!options.cpus || settings.find("cpus")->level >= setting->level) options.exclude_cpus = *cpus;
 }
 
 void read_share(const Settings& settings, Options& options) {
@@ -135,7 +164,7 @@ void settle_conflicts(const Settings& settings, Options& options) {
 std::string what_asks_for_gpus(const Settings& settings, const Options& options) {
   const std::initializer_list<std::pair<std::string_view, bool>> demands = {
       {"gpus", true},
-      {"map-gpu", !options.map_gpu.empty()},
+      {"map-gpu", std::ranges::count(options.map_gpu, kNoGpu) < length(options.map_gpu)},
       {"gpus-per-rank", true},
       {"vendor", options.vendor != VendorChoice::kAuto},
       {"mps", options.mps == MpsMode::kOn},
@@ -157,6 +186,14 @@ Strings seat_flags(const Settings& settings, const Strings& except) {
   Strings flags;
   for (const OptionSpec& option : kSeatOptions) {
     if (!settings.asked(option.name) || holds(except, std::string(option.name))) continue;
+    if (option.repeats()) {
+      const std::vector<Setting> given = settings.every(option.name);
+      for (auto setting = given.rbegin(); setting != given.rend(); ++setting) {
+        for (const std::string& value : setting->level <= Level::kVariable ? setting->values : Strings())
+          append(flags, {sformat("--{}", option.name), value});
+      }
+      continue;
+    }
     const std::string text = settings.text(option.name);
     if (option.value.empty() && !settings.is_on(option.name)) continue;
     flags.push_back(sformat("--{}", option.name));
@@ -180,10 +217,13 @@ Options read_options(const Settings& settings) {
   options.vendor = static_cast<VendorChoice>(chosen(settings, "vendor"));
   options.gpus_per_rank = settings.integer("gpus-per-rank", 0, kMostGpus);
   read_cpus(settings, options);
+  read_excluded_cpus(settings, options);
+  read_program_options(settings, options);
   options.cores_per_rank = settings.integer("cores-per-rank", 1, IdSet::kLimit);
   options.near_cores_only = chosen(settings, "cores") == 1;
   options.memory = static_cast<MemoryPolicy>(chosen(settings, "mem"));
   options.choose_nic = chosen(settings, "nic") == 0;
+  options.point_ucx = options.choose_nic && settings.find("nic") != nullptr;
   if (settings.find("visible") != nullptr)
     options.visible = static_cast<Visibility>(chosen(settings, "visible"));
   options.gpu_ids = static_cast<GpuIds>(chosen(settings, "gpu-ids"));

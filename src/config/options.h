@@ -12,6 +12,10 @@ namespace gpuseat {
 inline constexpr int kMostRanks = 8192;
 inline constexpr int kMostGpus = 1024;
 
+/// Entries of --map-gpu.
+inline constexpr const char* kNoGpu = "none";
+inline constexpr const char* kAnyGpu = "auto";
+
 // In the order of the choices in the table of options.
 enum class VendorChoice { kAuto, kNvidia, kAmd, kIntel };
 enum class MemoryPolicy { kLocal, kBind, kNone };
@@ -37,7 +41,7 @@ struct RankOptions {
 struct GpuOptions {
   Strings gpus;  ///< single indices or UUIDs, as are the next two
   Strings exclude_gpus;
-  Strings map_gpu;
+  Strings map_gpu;  ///< also kNoGpu, kAnyGpu, and Intel tiles such as "1.0"
   VendorChoice vendor = VendorChoice::kAuto;
   std::optional<int> gpus_per_rank;
   /// The flag or variable that makes a GPU a must, if any.
@@ -54,6 +58,24 @@ struct HostOptions {
   bool near_cores_only = false;
   MemoryPolicy memory = MemoryPolicy::kLocal;
   bool choose_nic = true;
+  bool point_ucx = false;  ///< at the chosen card
+  IdSet exclude_cpus;
+};
+
+/// A variable from --env or from a file's [env].
+struct AddedVariable {
+  std::string name;
+  std::string value;  ///< with placeholders
+  std::string origin;
+  bool overrides = false;  ///< the user's own; one from a file does not
+};
+
+/// The program, and what the user says of its variables.
+struct ProgramOptions {
+  Strings command;   ///< empty where there is none, or each task has its own
+  Strings programs;  ///< by --program
+  std::vector<AddedVariable> added_variables;
+  Strings kept_variables;
 };
 
 /// How processes share a GPU.
@@ -79,12 +101,15 @@ struct RuntimeOptions {
 
 /// How to seat, checked for form. Whether it fits the node is found out later. A function that reads only one
 /// of the parts takes only that.
-struct Options : RankOptions, GpuOptions, HostOptions, SharingOptions, RuntimeOptions {};
+struct Options : RankOptions, GpuOptions, HostOptions, SharingOptions, RuntimeOptions, ProgramOptions {};
 
 namespace config {
 
 inline constexpr const char* kDefaultRuntimeParent =
     "/tmp";  // TMPDIR can be long, shared, or different for each launch
+
+/// The setting that holds the program and its arguments. It has no flag, variable or key.
+inline constexpr const char* kCommandSetting = "command line";
 
 /// These belong to `run` and `batch`.
 inline constexpr OptionSpec kReportOption{

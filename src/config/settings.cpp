@@ -105,13 +105,20 @@ double Setting::as_interval() const {
 }
 
 void Settings::offer(const std::string& name, Setting setting) {
-  const Setting* present = find(name);
-  if (present == nullptr || setting.level < present->level) settings_[name] = std::move(setting);
+  std::vector<Setting>& offers = settings_[name];
+  const auto weaker =
+      std::ranges::find_if(offers, [&](const Setting& other) { return other.level > setting.level; });
+  offers.insert(weaker, std::move(setting));
+}
+
+std::vector<Setting> Settings::every(std::string_view name) const {
+  const auto found = settings_.find(name);
+  return found == settings_.end() ? std::vector<Setting>() : found->second;
 }
 
 const Setting* Settings::find(std::string_view name) const {
   const auto found = settings_.find(name);
-  return found == settings_.end() ? nullptr : &found->second;
+  return found == settings_.end() ? nullptr : &found->second.front();
 }
 
 bool Settings::asked(std::string_view name) const {

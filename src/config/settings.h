@@ -14,13 +14,16 @@ namespace gpuseat::config {
 
 /// The one definition of an option, behind its flag, its GPUSEAT_* variable, its key in a file and its help.
 struct OptionSpec {
-  enum Reach { kEverywhere, kNotInFiles, kFlagOnly, kRepeatedFlag };
+  enum Reach { kEverywhere, kRepeatedEverywhere, kNotInFiles, kFlagOnly, kRepeatedFlag };
 
   std::string_view name;
   std::string_view value;  ///< a word for the help, or choices such as "own|all|keep"; empty for a switch
   std::string_view help;   ///< empty for an option that only gpuseat itself passes
   Reach reach = kEverywhere;
   char letter = 0;
+
+  [[nodiscard]] bool repeats() const { return reach == kRepeatedEverywhere || reach == kRepeatedFlag; }
+  [[nodiscard]] bool in_files() const { return reach <= kRepeatedEverywhere; }
 };
 
 using OptionSpecs = std::span<const OptionSpec>;
@@ -57,6 +60,8 @@ class Settings {
  public:
   void offer(const std::string& name, Setting setting);
   [[nodiscard]] const Setting* find(std::string_view name) const;
+  /// What all places give, the strongest first, for an option whose values add up.
+  [[nodiscard]] std::vector<Setting> every(std::string_view name) const;
   /// Whether this very call asked for it, by flag or variable, as opposed to a file that serves every call.
   [[nodiscard]] bool asked(std::string_view name) const;
 
@@ -65,7 +70,7 @@ class Settings {
   [[nodiscard]] bool is_on(std::string_view name) const;
 
  private:
-  std::map<std::string, Setting, std::less<>> settings_;
+  std::map<std::string, std::vector<Setting>, std::less<>> settings_;
 };
 
 }  // namespace gpuseat::config

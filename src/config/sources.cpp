@@ -5,6 +5,7 @@
 #include "config/options.h"
 #include "config/profile.h"
 #include "os/files.h"
+#include "scheduler/job.h"
 
 namespace gpuseat::config {
 namespace {
@@ -22,27 +23,42 @@ Strings site_places() {
   return places;
 }
 
-void add_file(const std::string& path, Level level, Settings& settings, std::vector<TableEntry>& tables) {
+bool is_setting(const std::string& name) {
+  const auto is_it = [&](const OptionSpec& option) { return option.name == name && option.in_files(); };
+  return std::ranges::any_of(seat_options(), is_it) || std::ranges::any_of(reserve_options(), is_it);
+}
+
+/// An entry whose key, from `depth` on, is an option, or a variable under [env].
+void add_entry(const Entry& entry, std::size_t depth, Level level, Settings& settings) {
+  const std::string name = normal_key(entry.key[depth]);
+  const std::size_t below = entry.key.size() - depth - 1;
+  if (!is_setting(name) || below > (name == "env" ? 1 : 0)) {
+    throw Error(sformat("{}: {} is not a setting", entry.origin, quoted(join(entry.key, "."))),
+                "keys are named like the options in `gpuseat run --help`, and stand before the first table");
+  }
+  const Strings values =
+      below == 0 ? entry.values : Strings{entry.key.back() + "=" + join(entry.values, ",")};
+  settings.offer(name, {values, sformat("{}: {}", entry.origin, name), level});
+}
+
+void add_file(const std::string& path, Level level, const std::string& queue, Settings& settings,
+              std::vector<TableEntry>& tables) {
   if (path.empty()) return;
+  std::vector<Entry> for_all_queues;
   for (Entry& entry : read_toml_file(path)) {
     const std::string name = normal_key(entry.key.front());
-    if (name == "script" || name == "queues" ||
-        (name == "reserve" && (entry.key.size() > 1 || entry.values.empty()))) {
+    if (name == "queues" && entry.key.size() > 2 && is_setting(normal_key(entry.key[2]))) {
+      if (entry.key[1] == queue) add_entry(entry, 2, level, settings);
+      tables.push_back({{{entry.key[0], entry.key[1]}, {}, entry.origin}, level});
+    } else if (name == "script" || name == "queues" ||
+               (name == "reserve" && (entry.key.size() > 1 || entry.values.empty()))) {
       tables.push_back({std::move(entry), level});
-      continue;
+    } else {
+      for_all_queues.push_back(std::move(entry));
     }
-    const auto is_it = [&](const OptionSpec& option) {
-      return option.name == name && option.reach == OptionSpec::kEverywhere;
-    };
-    const bool known =
-        std::ranges::any_of(seat_options(), is_it) || std::ranges::any_of(reserve_options(), is_it);
-    if (!known || entry.key.size() > 1) {
-      throw Error(
-          sformat("{}: {} is not a setting", entry.origin, quoted(join(entry.key, "."))),
-          "keys are named like the options in `gpuseat run --help`, and stand before the first table");
-    }
-    settings.offer(name, {entry.values, sformat("{}: {}", entry.origin, name), level});
   }
+  // After the queue's own, which then stand.
+  for (const Entry& entry : for_all_queues) add_entry(entry, 0, level, settings);
 }
 
 }  // namespace
@@ -67,9 +83,10 @@ void add_variables(Settings& settings, OptionSpecs options, const Environment& e
 std::vector<TableEntry> add_files(Settings& settings, const Environment& env) {
   std::vector<TableEntry> tables;
   if (const Setting* name = settings.find("profile")) add_profile(settings, *name, env);
-  add_file(chosen_file(settings, "config", {user_directory(env) + "/config.toml"}), Level::kUserFile,
+  const std::string queue = settings.text("queue", scheduler::find_queue(env));
+  add_file(chosen_file(settings, "config", {user_directory(env) + "/config.toml"}), Level::kUserFile, queue,
            settings, tables);
-  add_file(chosen_file(settings, "site", site_places()), Level::kSiteFile, settings, tables);
+  add_file(chosen_file(settings, "site", site_places()), Level::kSiteFile, queue, settings, tables);
   return tables;
 }
 

@@ -1,29 +1,21 @@
 #include "doctor/capture.h"
 
+#include "programs/variables.h"
+#include "scheduler/backend.h"
 #include "topology/discovery.h"
 
 namespace gpuseat::doctor {
 namespace {
 
-constexpr std::string_view kVariables =
-    "CUDA_VISIBLE_DEVICES CUDA_DEVICE_ORDER CUDA_DEVICE_MAX_CONNECTIONS CUDA_MPS_ACTIVE_THREAD_PERCENTAGE "
-    "CUDA_MPS_PIPE_DIRECTORY CUDA_MPS_PINNED_DEVICE_MEM_LIMIT NVIDIA_VISIBLE_DEVICES ROCR_VISIBLE_DEVICES "
-    "HIP_VISIBLE_DEVICES GPU_DEVICE_ORDINAL ZE_AFFINITY_MASK ZE_FLAT_DEVICE_HIERARCHY UCX_NET_DEVICES "
-    "OMP_NUM_THREADS "
-    "OMP_PLACES OMP_PROC_BIND GPUSEAT_SEAT_INDEX GPUSEAT_SEAT_COUNT GPUSEAT_SEAT_GPUS GPUSEAT_SEAT_CPUS "
-    "SLURM_JOB_ID "
-    "SLURM_STEP_ID SLURM_NODEID SLURM_NTASKS SLURM_JOB_NUM_NODES SLURM_TASKS_PER_NODE "
-    "SLURM_STEP_TASKS_PER_NODE "
-    "SLURM_CPUS_ON_NODE SLURM_CPUS_PER_TASK SLURM_JOB_CPUS_PER_NODE SLURM_CPU_BIND SLURM_CPU_BIND_TYPE "
-    "SLURM_CPU_BIND_LIST SLURM_DISTRIBUTION SLURM_EXACT SLURM_JOB_GPUS SLURM_STEP_GPUS SLURM_GPUS_ON_NODE "
-    "SLURM_GPUS_PER_TASK SLURM_GPU_BIND SLURM_TRES_PER_TASK SLURMD_TRES_BIND PBS_ENVIRONMENT PBS_VNODENUM "
-    "NCPUS "
-    "LSB_JOBID LSB_BIND_CPU_LIST FLUX_JOB_NNODES";
-
 Strings captured_variables() {
-  Strings names = words(kVariables);
+  Strings names{"NVIDIA_VISIBLE_DEVICES"};
+  for (const programs::Variable& variable : programs::variables()) names.emplace_back(variable.name);
+  using enum scheduler::Scheduler;
+  for (const scheduler::Scheduler known : {kSlurm, kPbs, kLsf, kFlux})
+    append(names, words(scheduler::backend(known).facts().variables));
+  // What --env adds may be a secret.
   for (const config::OptionSpec& option : config::seat_options())
-    names.push_back(config::variable_name(option.name));
+    if (option.name != "env") names.push_back(config::variable_name(option.name));
   // Not a launcher's id for the launch, which can serve as a key.
   for (const rank::Launcher& launcher : rank::launchers()) {
     for (const std::string_view list :

@@ -30,6 +30,7 @@ class CrowdChecks {
     check_balance();
     check_nearness();
     check_cores();
+    check_seats();
   }
 
  private:
@@ -52,9 +53,10 @@ class CrowdChecks {
     warn("time-sliced",
          sformat("{} {}take turns on GPU {}", names(users), crowd_.planned ? "would " : "",
                  node_.gpus[gpu].label()),
-         crowd_.planned
-             ? "leave out --mps off, and have MPS's programs on PATH"
-             : "start them all with `gpuseat run --mps on`, so that their kernels run side by side");
+         crowd_.planned ? "leave out --mps off, and have MPS's programs on PATH"
+                        : sformat("start each with `gpuseat run --reserve 1/{}` or `gpuseat run --mps on`, "
+                                  "so that their kernels run side by side",
+                                  users.size()));
   }
 
   void check_clients(int gpu) {
@@ -84,7 +86,8 @@ class CrowdChecks {
          sformat("GPU {} has {}, while GPU {} has none", node_.gpus[*fullest].label(), names(on(*fullest)),
                  node_.gpu_labels(idle)),
          crowd_.planned ? "name every GPU in --map-gpu, or leave it out"
-                        : "start them with `gpuseat run`, which gives each its own GPU");
+                        : "start each with `gpuseat run --gpus-per-rank 1`, or all with one launcher in "
+                          "front of `gpuseat run`");
   }
 
   void check_nearness() {
@@ -100,7 +103,17 @@ class CrowdChecks {
          sformat("no core is near the GPU for {}: the first has CPUs {}, and GPU {} is beside CPUs {}",
                  names(far), far.front().cpus.list(), gpu.label(), gpu.at.near_cpus.list()),
          crowd_.planned ? "ask for cores beside the GPUs; `gpuseat plan --explain` has the reasons"
-                        : "start them with `gpuseat run`");
+                        : "start each with `gpuseat run --gpus-per-rank 1 --cores near`");
+  }
+
+  void check_seats() {
+    const Occupants gone =
+        filtered(crowd_.occupants, [](const Occupant& one) { return !one.outside_seat.empty(); });
+    if (gone.empty()) return;
+    warn("left-seat",
+         sformat("{} pinned threads outside the seat that gpuseat gave: the first to CPUs {}", names(gone),
+                 gone.front().outside_seat.list()),
+         "turn the program's own pinning off; for GROMACS, leave out -pin on");
   }
 
   /// Those that cannot leave a set of CPUs have to fit into it.
@@ -121,7 +134,7 @@ class CrowdChecks {
       if (cores > 0 && length(inside) > cores && !std::exchange(shared, true)) {
         warn("shared-cores",
              sformat("{} have {} between them (CPUs {})", names(inside), counted(cores, "core"), cpus.list()),
-             "ask for a core for each process, and let `gpuseat run` bind them");
+             "ask for a core for each process, and let one launcher or `gpuseat run -n N` start them all");
       }
       if (threads > length(inside) && threads > cpus.count() && !std::exchange(threaded, true)) {
         warn("too-many-threads",

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "base/error.h"
+#include "gpu/nvml_library.h"
 #include "launch/launch.h"
 #include "monitor/snapshot.h"
 #include "mps/control.h"
@@ -79,6 +80,8 @@ void add_running(Facts& facts) {
   Crowd crowd;
   std::map<int, int> occupant_of;
   for (int i = 0; i < length(gpus); ++i) {
+    if (snapshot.gpus[i].problem == gpu::failure_text(gpu::nvml::kGpuIsLost))
+      facts.lost_gpus.push_back(gpus[i]);
     for (const monitor::ProcessView& process :
          snapshot.gpus[i].processes.value_or(std::vector<monitor::ProcessView>())) {
       if (process.on_gpu.role == gpu::Role::kServer) continue;
@@ -90,7 +93,8 @@ void add_running(Facts& facts) {
       // A sandbox can give all of its processes one number.
       if (!occupant_of.contains(pid) || holds(crowd.occupants[occupant_of[pid]].gpus, gpus[i])) {
         occupant_of[pid] = length(crowd.occupants);
-        crowd.occupants.push_back({name, {}, process.cpus, client, openmp_threads(env)});
+        crowd.occupants.push_back(
+            {name, {}, process.cpus, client, openmp_threads(env), monitor::cpus_outside_seat(pid)});
       }
       crowd.occupants[occupant_of[pid]].gpus.push_back(gpus[i]);
       if (const auto share = to_double(env.get(kShareVariable)); share && client)

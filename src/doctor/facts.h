@@ -11,6 +11,7 @@ struct Occupant {
   IdSet cpus;
   bool mps_client = false;
   std::optional<int> threads;  ///< what OMP_NUM_THREADS asks for
+  IdSet outside_seat = {};     ///< CPUs that it has pinned itself to
 };
 
 /// The occupants that are there at one time.
@@ -41,6 +42,7 @@ struct Facts {
   FoundLibraries libraries;
   MpsFacts mps;
   Strings stale_directories;
+  Ints lost_gpus;
   std::vector<ShareInUse> shares;
   std::vector<Crowd> crowds;
   std::string refusal;  ///< why `gpuseat run` would not start, if so

@@ -1,5 +1,6 @@
 #include "doctor/findings.h"
 #include "mps/control.h"
+#include "placement/nic_choice.h"
 #include "placement/shares.h"
 
 namespace gpuseat::doctor {
@@ -24,6 +25,7 @@ class SetupChecks {
     check_shares();
     check_mps();
     check_cores();
+    check_network();
     for (const Warning& warning : node_.warnings) {
       if (warning.id != "driver-silent") add("node-data", kWarning, warning.cause, warning.remedy);
     }
@@ -60,6 +62,11 @@ class SetupChecks {
   }
 
   void check_driver() {
+    if (!facts_.lost_gpus.empty()) {
+      const std::string lost = node_.gpu_labels(facts_.lost_gpus);
+      add("gpu-lost", kError, sformat("the driver has lost GPU {}, which may have fallen off the bus", lost),
+          sformat("tell the administrator, and until it is back pass --exclude-gpus {}", lost));
+    }
     const bool has_card = std::any_of(node_.gpus.begin(), node_.gpus.end(),
                                       [](const Gpu& gpu) { return gpu.vendor == Vendor::kNvidia; });
     if (!facts_.driver_failure) return;
@@ -149,6 +156,34 @@ class SetupChecks {
       add("mps-stale", kWarning,
           sformat("a gpuseat that was killed left {}", join(facts_.stale_directories, ", ")),
           "run `gpuseat mps stop`, which clears it away");
+    }
+  }
+
+  void check_network() {
+    const std::string chosen = env_.get("UCX_NET_DEVICES");
+    const auto is_chosen = [&](const Nic& nic) {
+      return std::ranges::any_of(split(chosen, ','), [&](const std::string& entry) {
+        return entry.substr(0, entry.find(':')) == nic.name;
+      });
+    };
+    const auto far_from_all = [&](const std::vector<Nic>& nics) {
+      return where([&](const Gpu& gpu) {
+        return !nics.empty() &&
+               std::ranges::all_of(nics, [&](const Nic& nic) { return placement::is_far(nic, gpu); });
+      });
+    };
+    const Ints without = far_from_all(node_.nics);
+    const Ints misled =
+        filtered(far_from_all(filtered(node_.nics, is_chosen)), [&](int at) { return !holds(without, at); });
+    if (!misled.empty()) {
+      add("far-nic", kWarning,
+          sformat("UCX_NET_DEVICES={} names only network cards that are far from GPU {}, though a near one "
+                  "is there",
+                  quoted(chosen), node_.gpu_labels(misled)),
+          "unset it, and pass --nic auto to keep each rank to its nearest card");
+    } else if (!without.empty()) {
+      add("far-nic", kNote, sformat("no network card is near GPU {}", node_.gpu_labels(without)),
+          "for a job that sends much between nodes and needs only some GPUs, take the others");
     }
   }
 

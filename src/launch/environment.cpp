@@ -18,11 +18,18 @@ void carry_into_container(const std::string& program, const EnvironmentChanges& 
   }
 }
 
+programs::Needs needs_of(const Launch& launch, const Strings& command) {
+  const Options& options = launch.plan.options;
+  return command == options.command ? launch.plan.allocation.program
+                                    : programs::recognise(command, options.programs);
+}
+
 }  // namespace
 
 Environment program_environment(const Launch& launch, int rank, const Strings& command,
                                 std::optional<int> share) {
-  EnvironmentChanges seat = placement::seat_environment(launch.plan, rank, launch.env);
+  EnvironmentChanges seat =
+      placement::seat_environment(launch.plan, rank, launch.env, needs_of(launch, command));
   if (share) seat[placement::kShareVariable] = std::to_string(*share);
   Environment env = launch.env;
   env.apply(seat);
@@ -31,9 +38,14 @@ Environment program_environment(const Launch& launch, int rank, const Strings& c
   env.apply({{"GPUSEAT_RANKS", std::nullopt},
              {"GPUSEAT_LOCAL_RANK", std::nullopt},
              {"GPUSEAT_LOCAL_SIZE", std::nullopt},
+             {"GPUSEAT_PROGRAM", std::nullopt},
              {"GPUSEAT_REPORT", std::nullopt},
              {rank::kSeatLaunchVariable, launch.who.mark}});
   return env;
+}
+
+Warnings program_warnings(const Launch& launch, int rank, const Strings& command) {
+  return placement::program_warnings(launch.plan, rank, launch.env, needs_of(launch, command));
 }
 
 }  // namespace gpuseat::launch

@@ -9,4 +9,8 @@ namespace gpuseat::launch {
 Environment program_environment(const Launch& launch, int rank, const Strings& command,
                                 std::optional<int> share = {});
 
+/// What a task will do in that seat that the user should know of. For the command of `run`, the plan has
+/// them.
+Warnings program_warnings(const Launch& launch, int rank, const Strings& command);
+
 }  // namespace gpuseat::launch

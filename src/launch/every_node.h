@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "os/spawn.h"
+#include "scheduler/backend.h"
 
 namespace gpuseat::launch {
 
@@ -22,6 +22,7 @@ class EveryNode {
   void terminate() const;
 
  private:
+  const scheduler::Backend* scheduler_;
   std::vector<os::Background> calls_;
 };
 

@@ -9,7 +9,7 @@
 #include "placement/seating.h"
 #include "rank/claim.h"
 #include "rank/job_cores.h"
-#include "rank/slurm_record.h"
+#include "scheduler/backend.h"
 #include "topology/discovery.h"
 
 namespace gpuseat::launch {
@@ -30,6 +30,8 @@ MpsFacts find_mps(const Launch& launch, const Node& node, const Options& options
   if (purpose == Purpose::kShow && !options.topology.empty())
     return {.control_program = mps::kControlProgram};
   MpsFacts facts = mps::survey(launch.env, remarks);
+  if (facts.foreign && !facts.foreign->mask)
+    facts.foreign->mask = scheduler::backend(launch.job.scheduler).mps_mask(launch.env);
   if (options.mps != MpsMode::kOff)
     facts.held = mps::Keepers({options.runtime_parent}).held_keys(launch.job.name());
   return facts;
@@ -64,6 +66,20 @@ void share_out_own_cores(CoreAllocation& cores, const Options& options, int rank
   cores.kept.assign(cores.keep ? ranks : 0, cores.pool);
 }
 
+/// Each program of `mpirun A : B` works out the whole node's plan from its own options.
+void warn_of_split_plan(const rank::Identity& who, const Options& options, const Environment& env,
+                        Remarks& remarks) {
+  if (who.launcher == nullptr || who.size == 1 || options.gpus_per_rank != 0 ||
+      !(env.number(who.launcher->programs) > 1))
+    return;
+  remarks.warnings.push_back(
+      {"split-plan",
+       "this launch has several programs, and those with GPUs do not know that this one's ranks have none, "
+       "so "
+       "cards may idle and cores collide",
+       "give every program the same --map-gpu, such as 'auto*4,none*12', in place of --gpus-per-rank 0"});
+}
+
 int settle_rank(const Launch& launch, const Options& options, Purpose purpose) {
   if (launch.who.rank || purpose != Purpose::kRun) return launch.who.rank.value_or(0);
   return rank::claim_local_rank(os::RuntimeDirectory(options.runtime_parent),
@@ -88,10 +104,12 @@ Plan decide(Node node, const rank::Caller& caller, MpsFacts mps, Remarks remarks
   allocation.cores = rank::find_job_cores(node, caller, remarks);
   allocation.remarks = std::move(remarks);
   allocation.ranks_pick_gpu = who.has(rank::Launcher::kRanksPickGpu);
+  allocation.program = programs::recognise(options.command, options.programs);
   if (for_all) {
     allocation.ranks = options.ranks ? *options.ranks : one_rank_for_each_gpu(node, options, allocation.gpus);
     share_out_own_cores(allocation.cores, options, allocation.ranks);
   } else {
+    warn_of_split_plan(who, options, caller.around.env, allocation.remarks);
     allocation.ranks = who.size;
     allocation.own_rank = who.rank.value_or(0);
   }
@@ -113,12 +131,10 @@ Launch reseat(const Launch& launch, int ranks, const Options& options) {
 
 Launch prepare(const Options& options, const Environment& env, Purpose purpose) {
   rank::Surroundings around = rank::look_around(env);
-  if (purpose >= Purpose::kWholeNode || options.topology.empty()) rank::add_confinement(around);
-
-  const os::RuntimeDirectory runtime(options.runtime_parent);
-  around.slurm_gpus = [&] {
-    return rank::ask_slurm_for_gpus(env, purpose == Purpose::kRun ? &runtime : nullptr);
-  };
+  if (purpose >= Purpose::kWholeNode || options.topology.empty()) scheduler::add_confinement(around);
+  scheduler::allow_questions(around, purpose == Purpose::kRun
+                                         ? std::optional(os::RuntimeDirectory(options.runtime_parent))
+                                         : std::nullopt);
 
   Launch launch{{}, env, rank::find_job(env), {}, around.host};
   if (purpose != Purpose::kShow || !options.ranks) launch.who = rank::identify(around, launch.job, options);

@@ -3,17 +3,16 @@
 #include "base/error.h"
 #include "launch/share_records.h"
 #include "placement/gpu_selection.h"
-#include "rank/slurm_record.h"
 #include "topology/discovery.h"
 
 namespace gpuseat::launch {
 
 Situation look_at_node(const Options& options, const Environment& env) {
   Situation here{options, rank::look_around(env), rank::find_job(env)};
-  rank::add_confinement(here.around);
+  scheduler::add_confinement(here.around);
   // A file's CPUs need not be this machine's.
   if (!options.topology.empty()) here.around.affinity = here.around.cpuset = std::nullopt;
-  here.around.slurm_gpus = [env] { return rank::ask_slurm_for_gpus(env, nullptr); };
+  scheduler::allow_questions(here.around);
   try {
     here.who = rank::identify(here.around, here.job, options);
   } catch (const Error& error) {

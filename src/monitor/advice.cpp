@@ -25,6 +25,8 @@ class Adviser {
       return {{"too-short", "The run is too short to judge", "It took less than a second.", ""}};
     find_unused();
     if (!find_time_slicing()) judge_load();
+    find_rivals();
+    find_escapes();
     find_idle_ends();
     find_imbalance();
     find_far_seats();
@@ -131,6 +133,30 @@ class Adviser {
       advice_.push_back({"share", sformat("SMs {:.0f}% busy: try sharing the GPU among more processes", *sm),
                          evidence, tune_command()});
     }
+  }
+
+  void find_rivals() {
+    const Tracks shared = where([](const Track& track) { return !track.rivals.empty(); });
+    if (shared.empty()) return;
+    advice_.push_back(
+        {"unlike-programs", "Unlike programs share MPS: give each a share",
+         sformat("{} ran on {} at the same time. A program with long kernels can starve one with short "
+                 "kernels, unless a share keeps it from filling the GPU.",
+                 join(shared.front()->rivals, " and "), name(*shared.front())),
+         again("--share 50")});
+  }
+
+  void find_escapes() {
+    Strings programs;
+    for (const Track& track : summary_.tracks) {
+      for (const std::string& program : track.escapes) intern(programs, program);
+    }
+    if (programs.empty()) return;
+    advice_.push_back(
+        {"left-seat", sformat("{} pinned itself outside its seat", join(programs, ", ")),
+         "Its threads ran on cores that were not its own, where other processes may have run too. Turn "
+         "the program's own pinning off: for GROMACS, leave out -pin on.",
+         ""});
   }
 
   void find_idle_ends() {

@@ -10,11 +10,10 @@
 #include "base/error.h"
 #include "os/files.h"
 #include "os/spawn.h"
+#include "scheduler/slurm.h"
 
 namespace gpuseat::monitor {
 namespace {
-
-constexpr os::Milliseconds kSlurmPatience{30000};
 
 class LocalFeed : public Feed {
  public:
@@ -36,36 +35,6 @@ class LocalFeed : public Feed {
   os::Deadline due_;
 };
 
-struct RunningJob {
-  std::string id;  ///< a plain number, also for a task of an array
-  int nodes = 1;
-  int tasks = 1;  ///< that it takes to see all of its GPUs
-};
-
-/// srun would wait for a job that is pending.
-RunningJob find_running_job(const std::string& job, const Environment& env) {
-  if (!os::find_program("squeue", env.get("PATH")) || !os::find_program("srun", env.get("PATH"))) {
-    throw Error("--job needs Slurm, and its squeue and srun are not on PATH",
-                "under another scheduler, run `gpuseat top` on the job's node");
-  }
-  const os::Finished answer = os::run_helper(
-      {{"squeue", "--noheader", "--Format=State:30,NumNodes:30,JobID:30,NumTasks:30,tres-per-task:200",
-        "--jobs=" + job},
-       env},
-      os::Deadline(kSlurmPatience));
-  const Strings fields = words(answer.output);
-  if (answer.status != 0 || fields.size() != 5) {
-    throw Error(sformat("Slurm knows no single job {}{}", quoted(job),
-                        answer.status == 0 ? "" : sformat(" ({})", trim(answer.output))),
-                "see `squeue --me`");
-  }
-  if (fields[0] != "RUNNING")
-    throw Error(sformat("job {} is {}, not running", job, lower(fields[0])), "see `squeue --me`");
-  // Slurm gives no task more GPUs than the job asked for each.
-  return {fields[2], to_int(fields[1]).value_or(1),
-          to_int(fields[contains(fields[4], "gpu") ? 3 : 1]).value_or(1)};
-}
-
 /// Keeps the nodes in the order of their names, each once, with its GPUs in theirs.
 void merge(std::vector<Snapshot>& nodes, const Snapshot& part) {
   auto node = std::find_if(nodes.begin(), nodes.end(), [&](const Snapshot& one) {
@@ -85,34 +54,19 @@ void merge(std::vector<Snapshot>& nodes, const Snapshot& part) {
 
 class JobFeed : public Feed {
  public:
-  JobFeed(const std::string& job, const Strings& arguments, double interval, Environment env)
+  JobFeed(const std::string& job, const Strings& arguments, double interval, const Environment& env)
       : job_(job), interval_(interval) {
-    // Those of another job would be taken as options.
-    const auto configuration = env.find("SLURM_CONF");
-    env.remove_starting_with("SLURM_");
-    env.remove_starting_with("SRUN_");
-    env.apply({{"SLURM_CONF", configuration}, {"CUDA_VISIBLE_DEVICES", std::nullopt}});
-    const RunningJob running = find_running_job(job, env);
-    senders_ = running.tasks;
-    Strings command{"srun",
-                    "--jobid=" + running.id,
-                    "--overlap",
-                    "--whole",
-                    sformat("--nodes={}", running.nodes),
-                    sformat("--ntasks={}", running.tasks),
-                    "--mpi=none",
-                    "--kill-on-bad-exit=0",
-                    "--job-name=gpuseat-top"};
-    if (running.tasks == running.nodes) command.emplace_back("--ntasks-per-node=1");
-    command.push_back(os::own_executable());
-    append(command, arguments);
+    scheduler::SlurmVisit visit = scheduler::visit_slurm_job(job, env);
+    senders_ = visit.tasks;
+    visit.command.push_back(os::own_executable());
+    append(visit.command, arguments);
     os::Pipe pipe = os::make_pipe();
     srun_ = os::fork_child([&] {
       ::setsid();
       ::prctl(PR_SET_PDEATHSIG, SIGTERM);
       os::keep_only_descriptors({-1, pipe.write_end.get(), pipe.write_end.get()});
       os::reset_signals();
-      return os::execute(command, env);
+      return os::execute(visit.command, visit.env);
     });
     output_ = std::move(pipe.read_end);
   }
@@ -121,7 +75,7 @@ class JobFeed : public Feed {
   JobFeed& operator=(const JobFeed&) = delete;
 
   ~JobFeed() override {
-    ::kill(srun_, SIGTERM);
+    if (const auto srun = os::process_status(srun_)) os::signal_process(srun->id, SIGTERM);
     if (output_.read_until_closed(os::Deadline::after(5))) ::waitpid(srun_, nullptr, 0);
   }
 

@@ -94,6 +94,8 @@ class Merger {
       Track& track = summary_.tracks[track_for(contents, at)];
       for (const std::string& program : contents.programs[at]) intern(track.programs, program);
       for (const std::string& problem : contents.problems[at]) intern(track.problems, problem);
+      for (const std::string& program : contents.escapes[at]) intern(track.escapes, program);
+      for (const std::string& program : contents.rivals[at]) intern(track.rivals, program);
     }
     add_seats(summary_.nodes[node], contents);
     damaged_lines += contents.damaged_lines;

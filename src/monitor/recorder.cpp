@@ -4,6 +4,7 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include <bit>
 #include <cerrno>
 #include <csignal>
 #include <ctime>
@@ -11,6 +12,7 @@
 #include "base/error.h"
 #include "monitor/meters.h"
 #include "monitor/recording.h"
+#include "monitor/snapshot.h"
 #include "os/binding.h"
 #include "os/files.h"
 #include "os/runtime_directory.h"
@@ -153,6 +155,13 @@ class Recorder {
     return os::Deadline::after(orders_.interval.value_or(automatic));
   }
 
+  /// A program pins its threads early, and reading them all is not cheap: so at its 1st, 2nd, 4th... sample.
+  bool is_due_a_look(const os::ProcessId& process) {
+    constexpr std::size_t kMostRemembered = 4096;
+    if (samples_of_.size() > kMostRemembered) samples_of_.clear();
+    return std::has_single_bit(++samples_of_[process.pid]);
+  }
+
   std::string sample_lines(std::optional<double> time = {}) {
     std::string text;
     for (std::size_t i = 0; i < meters_.size(); ++i) {
@@ -163,11 +172,17 @@ class Recorder {
       };
       const gpu::Reading reading = meters_[i]->read();
       if (!reading.problem.empty()) say_once(problem_line(at, reading.problem));
+      GpuView view{.processes = std::vector<ProcessView>()};
       for (const gpu::Process& process : reading.processes.value_or(std::vector<gpu::Process>())) {
         const auto status =
             process.role == gpu::Role::kServer ? std::nullopt : os::process_status(process.pid);
-        if (status) say_once(program_line(at, status->name));
+        if (!status) continue;
+        say_once(program_line(at, status->name));
+        view.processes->push_back({process, status->name});
+        if (is_due_a_look(status->id) && !cpus_outside_seat(process.pid).empty())
+          say_once(escape_line(at, status->name));
       }
+      for (const std::string& name : unlike_clients(view)) say_once(rival_line(at, name));
       text += sample_line(time.value_or(now()), at, reading.values);
     }
     return text;
@@ -179,6 +194,7 @@ class Recorder {
   os::Descriptor file_{STDOUT_FILENO};
   std::vector<std::unique_ptr<gpu::Meter>> meters_;
   std::vector<Strings> said_;
+  std::map<int, unsigned> samples_of_;
 };
 
 }  // namespace

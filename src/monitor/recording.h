@@ -30,6 +30,10 @@ std::string reseat_line();
 std::string sample_line(double time, int gpu, const gpu::Values& values);
 std::string problem_line(int gpu, std::string_view text);
 std::string program_line(int gpu, std::string_view name);
+/// A program that pinned itself outside its seat.
+std::string escape_line(int gpu, std::string_view name);
+/// A program that ran under MPS without a share, while another did too.
+std::string rival_line(int gpu, std::string_view name);
 std::string end_line(double time);
 
 /// What the two ends of a file tell.
@@ -50,6 +54,8 @@ struct Contents {
   std::vector<RankedSeat> seats;
   std::vector<Strings> programs;  ///< for each GPU
   std::vector<Strings> problems;  ///< likewise
+  std::vector<Strings> escapes;   ///< likewise
+  std::vector<Strings> rivals;    ///< likewise
   int damaged_lines = 0;
 };
 

@@ -72,6 +72,8 @@ class ContentsReader {
     if (kind == "seat") return seat(fields);
     if (kind == "program") return name(fields, contents.programs);
     if (kind == "problem") return name(fields, contents.problems);
+    if (kind == "escape") return name(fields, contents.escapes);
+    if (kind == "rival") return name(fields, contents.rivals);
     if (kind == "reseat") contents.seats.clear();
     return kind == "reseat" || kind == "end" || kind == "start" || kind == "gpuseat-recording";
   }
@@ -118,6 +120,8 @@ class ContentsReader {
     contents.node.gpus.resize(at + 1);
     contents.programs.resize(at + 1);
     contents.problems.resize(at + 1);
+    contents.escapes.resize(at + 1);
+    contents.rivals.resize(at + 1);
     Gpu& gpu = contents.node.gpus.back();
     if (fields[2] == "watched") contents.watched.push_back(at);
     gpu.index = to_int(fields[3]).value_or(-1);

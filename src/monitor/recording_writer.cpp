@@ -66,6 +66,14 @@ std::string program_line(int gpu, std::string_view name) {
   return line({"program", number(gpu), std::string(name)});
 }
 
+std::string escape_line(int gpu, std::string_view name) {
+  return line({"escape", number(gpu), std::string(name)});
+}
+
+std::string rival_line(int gpu, std::string_view name) {
+  return line({"rival", number(gpu), std::string(name)});
+}
+
 std::string end_line(double time) { return line({"end", sformat("{:.3f}", time)}); }
 
 }  // namespace gpuseat::monitor

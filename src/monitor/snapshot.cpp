@@ -3,6 +3,7 @@
 #include "os/binding.h"
 #include "os/files.h"
 #include "os/process.h"
+#include "placement/sharing.h"
 #include "rank/launchers.h"
 
 namespace gpuseat::monitor {
@@ -25,6 +26,11 @@ IdSet cpus_of_all_threads(int pid) {
   return cpus;
 }
 
+bool has_share(int pid) {
+  const auto env = os::process_environment(pid);
+  return env && to_double(env->get(placement::kShareVariable)).value_or(100) < 100;
+}
+
 ProcessView describe(const gpu::Process& process, const Gpu& gpu) {
   ProcessView view{process};
   const auto status = os::process_status(process.pid);
@@ -44,6 +50,33 @@ Place place_of(const IdSet& cpus, const Gpu& gpu) {
   if (cpus.empty() || gpu.at.near_cpus.empty() || gpu.index < 0) return Place::kUnknown;
   if (gpu.at.near_cpus.includes(cpus)) return Place::kNear;
   return gpu.at.near_cpus.intersects(cpus) ? Place::kMixed : Place::kFar;
+}
+
+IdSet cpus_outside_seat(int pid) {
+  const auto env = os::process_environment(pid);
+  const IdSet seat = IdSet::from_list(env ? env->get("GPUSEAT_SEAT_CPUS") : "").value_or(IdSet());
+  IdSet outside;
+  for (const std::string& thread :
+       seat.empty() ? Strings() : os::list_directory(sformat("/proc/{}/task", pid))) {
+    const IdSet cpus = os::affinity(to_int(thread).value_or(pid)).value_or(IdSet());
+    if (!cpus.intersects(seat)) outside |= cpus;
+  }
+  return outside;
+}
+
+Strings unlike_clients(const GpuView& view) {
+  const auto is_client = [](const ProcessView& one) {
+    return one.on_gpu.role == gpu::Role::kClient && !one.name.empty();
+  };
+  const auto clients = filtered(view.processes.value_or(std::vector<ProcessView>()), is_client);
+  const auto alike = [&](const ProcessView& one) { return one.name == clients.front().name; };
+  if (std::ranges::all_of(clients, alike)) return {};
+  Strings names;
+  for (const ProcessView& client : clients) {
+    if (!has_share(client.on_gpu.pid)) intern(names, client.name);
+  }
+  std::ranges::sort(names);
+  return names.size() > 1 ? names : Strings();
 }
 
 Watcher::Watcher(const Node& node, const Ints& gpus, std::string absence)

@@ -10,6 +10,9 @@ enum class Place { kUnknown, kNear, kMixed, kFar };
 
 Place place_of(const IdSet& cpus, const Gpu& gpu);
 
+/// The CPUs outside its seat that a process has pinned threads to. None if gpuseat did not seat it.
+IdSet cpus_outside_seat(int pid);
+
 struct ProcessView {
   gpu::Process on_gpu;
   std::string name;  ///< empty for a process that has ended, or that lives outside this container
@@ -24,6 +27,9 @@ struct GpuView {
   std::optional<std::vector<ProcessView>> processes;
   std::string problem;
 };
+
+/// The names of the MPS clients on a GPU that have no share, if they are of more than one program.
+Strings unlike_clients(const GpuView& view);
 
 /// One node at one moment.
 struct Snapshot {

@@ -33,6 +33,8 @@ struct Track {
   std::vector<Means> timeline;  ///< equal parts of the run
   Strings programs;
   Strings problems;
+  Strings escapes;  ///< programs that pinned themselves outside their seats
+  Strings rivals;   ///< unlike programs that ran under MPS together, without shares
 
   /// "GPU 2", or "GPU 2 of node7" if `with_host`.
   [[nodiscard]] std::string name(bool with_host) const;

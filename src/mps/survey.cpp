@@ -13,20 +13,33 @@ namespace {
 constexpr os::Milliseconds kPatience{3000};
 constexpr const char* kRootDirectory = "/run/nvidia-mps";  // where newer drivers put a root daemon
 
+/// The GPUs in the answer to device_query, which lists them again for each server. Older drivers lack it.
+std::optional<std::string> mask_in(const std::string& reply) {
+  Strings uuids;
+  for (const std::string& word : words(reply)) {
+    if (word.starts_with("GPU-") || word.starts_with("MIG-")) intern(uuids, word);
+  }
+  return uuids.empty() ? std::nullopt : std::optional(join(uuids, ","));
+}
+
 std::optional<ForeignDaemon> probe(const std::string& directory, const std::optional<std::string>& program,
                                    const Environment& env) {
   ForeignDaemon daemon{.directory = directory};
+  const auto process = daemon_process(directory);
   if (program) {
     const os::Deadline deadline(kPatience);
     const Control control(*program, directory, env);
     const auto servers = control.servers(deadline);
     if (!servers) return std::nullopt;
     daemon.default_share = control.share(*servers, deadline);
+    // The variables of root's daemon cannot be read.
+    if (!process) daemon.mask = mask_in(control.ask("device_query", deadline).value_or(""));
   } else if (!os::has_listener(directory + "/control")) {
     return std::nullopt;  // containers often get the directory without the program
   }
-  if (const auto process = daemon_process(directory)) {
+  if (process) {
     daemon.mask = process->env.find("CUDA_VISIBLE_DEVICES");
+    daemon.serves_all = !daemon.mask;
     if (!daemon.default_share) daemon.default_share = to_double(process->env.get(placement::kShareVariable));
   }
   return daemon;

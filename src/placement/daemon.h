@@ -21,9 +21,10 @@ struct Daemon {
 /// A live daemon that the program would attach to without gpuseat.
 struct ForeignDaemon {
   std::string directory;
-  std::optional<std::string> mask;  ///< its CUDA_VISIBLE_DEVICES, where that can be read
+  std::optional<std::string> mask;  ///< its GPUs, by its own word or its CUDA_VISIBLE_DEVICES
   std::optional<Ints> gpus;         ///< what that mask names
   std::optional<double> default_share;
+  bool serves_all = false;  ///< it is known to have no mask
 };
 
 struct MpsFacts {

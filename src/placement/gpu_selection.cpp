@@ -10,6 +10,7 @@ namespace {
 Ints named_gpus(const Node& node, std::string_view option, const std::string& entry) {
   const auto index = to_int(entry);
   Ints named = filtered(first_numbers(length(node.gpus)), [&](int at) {
+    if (contains(entry, ".")) return node.gpus[at].label() == replaced(entry, ".", ":");
     return index ? node.gpus[at].index == index : rank::uuid_names(entry, node.gpus[at]);
   });
   if (named.empty()) {
@@ -51,7 +52,9 @@ void report_absence(const GpuOptions& options, const GpuAllocation& gpus, Remark
 }  // namespace
 
 void select_gpus(const Node& node, const GpuOptions& options, GpuAllocation& gpus, Remarks& remarks) {
-  if (options.gpus_per_rank == 0) {
+  const auto none = [](const std::string& entry) { return entry == kNoGpu; };
+  if (options.gpus_per_rank == 0 ||
+      (!options.map_gpu.empty() && std::ranges::all_of(options.map_gpu, none))) {
     gpus = {};
     return;
   }
@@ -60,7 +63,13 @@ void select_gpus(const Node& node, const GpuOptions& options, GpuAllocation& gpu
   const Ints owned = gpus.positions();
   const Ints wanted = options.gpus.empty() ? owned : all_named(node, "--gpus", options.gpus);
   const Ints excluded = all_named(node, "--exclude-gpus", options.exclude_gpus);
-  const Ints foreign = filtered(wanted, [&](int at) { return !holds(owned, at); });
+  // A card whose tiles are the job's is not foreign.
+  const Ints foreign = filtered(wanted, [&](int at) {
+    const auto tile_of_it = [&](int own) {
+      return node.gpus[at].vendor == Vendor::kIntel && node.gpus[own].index == node.gpus[at].index;
+    };
+    return !holds(owned, at) && std::ranges::none_of(owned, tile_of_it);
+  });
   if (foreign.size() == wanted.size()) throw not_the_jobs(node, "--gpus", foreign, owned);
   if (!foreign.empty() && !gpus.handed_of) {
     remarks.warnings.push_back(
@@ -79,16 +88,21 @@ void select_gpus(const Node& node, const GpuOptions& options, GpuAllocation& gpu
   }
 }
 
-Ints mapped_gpus(const Node& node, const GpuOptions& options, const GpuAllocation& gpus) {
+std::vector<std::optional<Ints>> mapped_gpus(const Node& node, const GpuOptions& options,
+                                             const GpuAllocation& gpus) {
   const Ints owned = gpus.positions();
-  Ints mapped;
+  std::vector<std::optional<Ints>> mapped;
   for (const std::string& entry : options.map_gpu) {
+    if (entry == kNoGpu || entry == kAnyGpu) {
+      mapped.push_back(entry == kNoGpu ? std::optional(Ints()) : std::nullopt);
+      continue;
+    }
     const Ints named = named_gpus(node, "--map-gpu", entry);
     const Ints usable = filtered(named, [&](int at) { return holds(owned, at); });
     if (usable.empty()) throw not_the_jobs(node, "--map-gpu", named, owned);
-    if (usable.size() > 1)
+    if (usable.size() > 1 && node.gpus[usable.front()].vendor != Vendor::kIntel)
       throw Error(sformat("--map-gpu: GPU {} has several parts", quoted(entry)), "name one by its UUID");
-    mapped.push_back(usable.front());
+    mapped.emplace_back(usable);
   }
   return mapped;
 }

@@ -48,4 +48,26 @@ void choose_nics(const Node& node, std::vector<Seat>& seats) {
   }
 }
 
+bool is_far(const Nic& nic, const Gpu& gpu) {
+  return !gpu.at.near_cpus.empty() && !nic.at.near_cpus.empty() &&
+         !nic.at.near_cpus.intersects(gpu.at.near_cpus);
+}
+
+void remark_on_far_nics(Plan& plan) {
+  Ints gpus;
+  for (const int rank : plan.known_ranks()) {
+    const Seat& seat = plan.seats[rank];
+    if (seat.nic >= 0 && !seat.gpus.empty() &&
+        is_far(plan.node.nics[seat.nic], plan.node.gpus[seat.gpus.front()]))
+      intern(gpus, seat.gpus.front());
+  }
+  if (gpus.empty()) return;
+  const std::string cause = sformat("no network card is near GPU {}", plan.node.gpu_labels(gpus));
+  plan.remarks.reasons.push_back(cause + ", so its seats name the least far one");
+  if (plan.options.point_ucx) {
+    plan.remarks.warnings.push_back({"far-nic", cause + ", and --nic auto keeps UCX to one far card",
+                                     "leave it out, so that UCX may use them all"});
+  }
+}
+
 }  // namespace gpuseat::placement

@@ -1,72 +1,13 @@
 #include "placement/seat_environment.h"
 
 #include "base/error.h"
-#include "placement/nearness.h"
+#include "placement/seat_mask.h"
+#include "placement/seat_threads.h"
+#include "placement/seat_variables.h"
 #include "placement/sharing.h"
-#include "rank/gpu_mask.h"
-#include "topology/pci_ids.h"
 
 namespace gpuseat::placement {
 namespace {
-
-Ints visible_gpus(const Plan& plan, const Seat& seat) {
-  if (plan.visible == Visibility::kKeep) return plan.allocation.gpus.positions();
-  Ints gpus = seat.gpus;
-  if (plan.visible == Visibility::kAll) {
-    for (const int gpu : plan.allocation.gpus.positions()) intern(gpus, gpu);
-  }
-  return gpus;
-}
-
-/// A GPU's number for this seat's program. An MPS daemon numbers its own GPUs from 0.
-std::string number_of(const Plan& plan, const Seat& seat, int gpu) {
-  const int on_daemon = seat.daemon < 0 ? -1 : position(plan.daemons[seat.daemon].gpus, gpu);
-  return on_daemon < 0 ? plan.owned(gpu).number : std::to_string(on_daemon);
-}
-
-/// Whether to name a GPU by UUID. CUDA's numbers skip and reorder cards once any is split by MIG.
-bool by_uuid(const Plan& plan, const Seat& seat, int at) {
-  const Gpu& gpu = plan.node.gpus[at];
-  if (gpu.uuid.empty() || plan.options.gpu_ids != GpuIds::kAuto) return plan.options.gpu_ids == GpuIds::kUuid;
-  return seat.daemon >= 0 || !plan.owned(at).name.empty() ||
-         std::any_of(plan.node.gpus.begin(), plan.node.gpus.end(),
-                     [](const Gpu& other) { return other.is_mig(); });
-}
-
-/// Whether the mask that came in still shows the right GPUs in the right order.
-bool mask_can_stay(const Plan& plan, const Seat& seat) {
-  const GpuAllocation& gpus = plan.allocation.gpus;
-  if (plan.visible != Visibility::kKeep || !gpus.as_inherited || plan.options.gpu_ids != GpuIds::kAuto)
-    return false;
-  return std::all_of(gpus.gpus.begin(), gpus.gpus.end(), [&](const OwnedGpu& gpu) {
-    return !gpu.name.empty() || gpu.number == number_of(plan, seat, gpu.at);
-  });
-}
-
-void add_mask(const Plan& plan, const Seat& seat, const Environment& env, EnvironmentChanges& changes) {
-  if (seat.gpus.empty() || mask_can_stay(plan, seat)) return;
-  const Gpu& first = plan.node.gpus[seat.gpus.front()];
-  Strings entries;
-  bool numeric = false;
-  for (const int gpu : visible_gpus(plan, seat)) {
-    const bool keep_spelling = seat.daemon < 0 && !plan.owned(gpu).name.empty();
-    const std::string& uuid = keep_spelling ? plan.owned(gpu).name : plan.node.gpus[gpu].uuid;
-    entries.push_back(by_uuid(plan, seat, gpu) ? uuid : number_of(plan, seat, gpu));
-    numeric = numeric || !by_uuid(plan, seat, gpu);
-  }
-  changes[rank::mask_variable(first.vendor)] = join(entries, ",");
-  if (first.vendor == Vendor::kNvidia && numeric) changes["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID";
-  if (first.vendor == Vendor::kAmd) {
-    for (const std::string& variable : rank::stacked_amd_variables()) {
-      if (env.has(variable)) changes[variable] = std::nullopt;
-    }
-  }
-  if (first.vendor == Vendor::kIntel) {
-    changes["ZE_ENABLE_PCI_ID_DEVICE_ORDER"] = "1";
-    if (topology::intel_tiles(first) > 1 && !env.has("ZE_FLAT_DEVICE_HIERARCHY"))
-      changes["ZE_FLAT_DEVICE_HIERARCHY"] = "COMPOSITE";
-  }
-}
 
 /// The driver drops the whole variable if one entry names a device that the client does not have.
 /// Ordinals work on every driver, but are beyond doubt only when the client sees all of the daemon's GPUs.
@@ -98,55 +39,14 @@ void add_mps(const Plan& plan, const Seat& seat, const Environment& env, Environ
     changes["CUDA_MPS_PINNED_DEVICE_MEM_LIMIT"] = memory_limit(plan, seat, *limit);
 }
 
-/// PBS sets OMP_NUM_THREADS to a whole chunk's cores, and an outer gpuseat to its seat's. Neither is the
-/// user's wish.
-std::optional<int> unchosen_threads(const Environment& env) {
-  const bool by_pbs = env.has("PBS_JOBID") && env.get("OMP_NUM_THREADS") == env.get("NCPUS");
-  const bool by_gpuseat = env.get("OMP_NUM_THREADS") == env.get("GPUSEAT_SEAT_THREADS");
-  return by_pbs || by_gpuseat ? env.number("OMP_NUM_THREADS") : std::nullopt;
-}
-
-void add_openmp(const Plan& plan, const Seat& seat, const Environment& env, EnvironmentChanges& changes) {
-  if (seat.cores == 0) return;
-  int threads = std::min(seat.cores, unchosen_threads(env).value_or(seat.cores));
-  if (const auto granted = plan.allocation.cores.granted_count; granted && !plan.options.cores_per_rank) {
-    threads = std::min(threads, *granted / plan.allocation.ranks);
-  }
-  if (env.get("OMP_NUM_THREADS").empty() || unchosen_threads(env)) {
-    changes["OMP_NUM_THREADS"] = changes["GPUSEAT_SEAT_THREADS"] = std::to_string(std::max(threads, 1));
-  }
-  // OMP_PLACES alone would pin the main thread, and with it every thread and child it makes, to one core.
-  const bool wants_pinning = env.has("OMP_PROC_BIND") && lower(env.get("OMP_PROC_BIND")) != "false";
-  if (!wants_pinning || env.has("OMP_PLACES")) return;
-  Strings places;
-  for (const IdSet& cpus : {seat.near_cpus, seat.cpus - seat.near_cpus}) {
-    for (const Core& core : cores_within(plan.node, cpus))
-      places.push_back("{" + join(core.cpus.ids(), ",") + "}");
-  }
-  changes["OMP_PLACES"] = join(places, ",");
-}
-
-void add_network(const Plan& plan, const Seat& seat, const Environment& env, EnvironmentChanges& changes) {
-  if (seat.nic < 0) return;
-  const Nic& nic = plan.node.nics[seat.nic];
-  changes["GPUSEAT_SEAT_NIC"] = nic.name;
-  if (nic.name.starts_with("mlx") && !env.has("UCX_NET_DEVICES")) {
-    changes["UCX_NET_DEVICES"] = sformat("{}:{}", nic.name, std::max(nic.port, 1));
-  }
-}
-
-/// MVAPICH would otherwise bind again, inside MPI_Init.
-void add_mpi(const Plan& plan, const Environment& env, EnvironmentChanges& changes) {
-  for (const std::string prefix : {"MV2", "MVP"}) {
-    const std::string variable = prefix + "_ENABLE_AFFINITY";
-    if (env.has(prefix + "_COMM_WORLD_LOCAL_RANK") && !env.has(variable) && !plan.allocation.cores.keep)
-      changes[variable] = "0";
-  }
-}
-
 }  // namespace
 
 EnvironmentChanges seat_environment(const Plan& plan, int rank, const Environment& env) {
+  return seat_environment(plan, rank, env, plan.allocation.program);
+}
+
+EnvironmentChanges seat_environment(const Plan& plan, int rank, const Environment& env,
+                                    const programs::Needs& program) {
   const Seat& seat = plan.seats[rank];
   Ints indices;
   Strings uuids;
@@ -160,12 +60,22 @@ EnvironmentChanges seat_environment(const Plan& plan, int rank, const Environmen
                              {"GPUSEAT_SEAT_GPUS", join(indices, ",")},
                              {"GPUSEAT_SEAT_UUIDS", join(uuids, ",")},
                              {"GPUSEAT_SEAT_CPUS", seat.cpu_list()}};
-  add_mask(plan, seat, env, changes);
+  if (seat.nic >= 0) changes["GPUSEAT_SEAT_NIC"] = plan.node.nics[seat.nic].name;
+  add_mask(plan, seat, program, env, changes);
   add_mps(plan, seat, env, changes);
-  add_openmp(plan, seat, env, changes);
-  add_network(plan, seat, env, changes);
-  add_mpi(plan, env, changes);
+  add_threads(plan, seat, program, env, changes);
+  add_variables(plan, rank, env, changes);
   return changes;
+}
+
+Warnings program_warnings(const Plan& plan, int rank, const Environment& env,
+                          const programs::Needs& program) {
+  const auto sets_threads = [](const AddedVariable& added) { return added.name == "OMP_NUM_THREADS"; };
+  programs::Needs left = program;
+  if (holds<std::string>(plan.options.kept_variables, "OMP_NUM_THREADS") ||
+      std::ranges::any_of(plan.options.added_variables, sets_threads))
+    left.traits &= ~programs::kThreadRanks;
+  return thread_warnings(plan, plan.seats[rank], left, env);
 }
 
 std::string daemon_mask(const Plan& plan, const Daemon& daemon) {
@@ -189,9 +99,10 @@ void check_environment(Plan& plan, const Environment& env) {
                   "use --gpu-ids auto");
     }
   }
-  const Strings levels = split(env.get("OMP_NUM_THREADS"), ',');
-  const int threads = levels.empty() || unchosen_threads(env) ? 0 : to_int(levels.front()).value_or(0);
+  const int threads = chosen_threads(env);
   const Ints known = plan.known_ranks();
+  for (const Warning& warning : program_warnings(plan, known.front(), env, plan.allocation.program))
+    intern(plan.remarks.warnings, warning);
   for (const int rank : known) {
     const int cpus = plan.seats[rank].cpus.count();
     if (cpus == 0 || threads <= cpus) continue;

@@ -7,6 +7,8 @@
 #include "placement/nic_choice.h"
 #include "placement/seat_environment.h"
 #include "placement/sharing.h"
+#include "placement/tiles.h"
+#include "rank/gpu_mask.h"
 
 namespace gpuseat::placement {
 namespace {
@@ -45,6 +47,51 @@ std::optional<int> checked_gpus_per_rank(const Plan& plan, const Ints& gpus) {
   return 1;
 }
 
+/// The ranks that the map leaves open are spread over the GPUs that it does not name, or else over all.
+GpuSets by_map(const Plan& plan, GpuRequest request) {
+  const auto mapped = mapped_gpus(plan.node, plan.options, plan.allocation.gpus);
+  GpuSets sets(request.ranks);
+  Ints open;
+  Ints unnamed = request.gpus;
+  for (int rank = 0; rank < length(sets); ++rank) {
+    const auto& entry = mapped[rank % length(mapped)];
+    if (!entry) open.push_back(rank);
+    sets[rank] = entry.value_or(Ints());
+    for (const int gpu : sets[rank]) std::erase(unnamed, gpu);
+  }
+  if (open.empty()) return sets;
+  request.ranks = length(open);
+  if (!unnamed.empty()) request.gpus = unnamed;
+  GpuSets chosen = spread_over_gpus(plan.node, request, plan.allocation.cores.common);
+  for (int i = 0; i < length(open); ++i) sets[open[i]] = std::move(chosen[i]);
+  return sets;
+}
+
+/// A program that numbers the node's GPUs itself must see them all, or it opens a device that is not there.
+Visibility choose_visibility(Plan& plan, const Environment& env) {
+  const Allocation& allocation = plan.allocation;
+  const int gpus = length(allocation.gpus.gpus);
+  if (plan.options.visible) return *plan.options.visible;
+  if (allocation.ranks_pick_gpu) return Visibility::kKeep;
+  if (!allocation.own_rank || allocation.ranks == 1 || gpus < 2 || allocation.gpus.handed_of ||
+      plan.options.gpus_per_rank > 1)
+    return Visibility::kOwn;
+  const programs::Needs& program = allocation.program;
+  // A script that copies the launcher's local rank into LOCAL_RANK does so for PyTorch.
+  const bool by_rank = program.has(programs::kPicksByRank) || env.number("LOCAL_RANK") == allocation.own_rank;
+  if (!program.has(programs::kPicksInTurn) && !(by_rank && allocation.ranks <= gpus)) return Visibility::kOwn;
+  plan.remarks.reasons.push_back(
+      sformat("{} chooses its GPU by its local rank, so every rank sees all of the job's",
+              program.who(programs::kPicksByRank | programs::kPicksInTurn)));
+  return Visibility::kKeep;
+}
+
+bool keeps_the_mask(const Plan& plan) {
+  const auto& gpus = plan.allocation.gpus.gpus;
+  return !gpus.empty() && holds<std::string>(plan.options.kept_variables,
+                                             rank::mask_variable(plan.node.gpus[gpus.front().at].vendor));
+}
+
 GpuSets choose_gpus(Plan& plan) {
   const Allocation& allocation = plan.allocation;
   const Ints gpus = allocation.gpus.positions();
@@ -62,7 +109,7 @@ GpuSets choose_gpus(Plan& plan) {
   }
   if (!plan.options.map_gpu.empty()) {
     reasons.emplace_back("--map-gpu says which GPU each rank gets");
-    return in_turn(mapped_gpus(plan.node, plan.options, allocation.gpus), allocation.ranks, 1);
+    return by_map(plan, request);
   }
   if (plan.visible == Visibility::kKeep && allocation.ranks > 1) {
     reasons.emplace_back("the mask is kept, so each rank is seated at the GPU that its local rank picks");
@@ -180,18 +227,21 @@ Plan make_plan(Node node, const Options& options, Allocation allocation, MpsFact
   Plan plan;
   plan.remarks = std::exchange(allocation.remarks, {});
   plan.remarks.warnings.insert(plan.remarks.warnings.begin(), node.warnings.begin(), node.warnings.end());
+  split_into_tiles(node, options, allocation, plan.remarks);
   plan.job_gpus = allocation.gpus.gpus;
   select_gpus(node, options, allocation.gpus, plan.remarks);
-  plan.visible = options.visible.value_or(allocation.ranks_pick_gpu ? Visibility::kKeep : Visibility::kOwn);
   plan.node = std::move(node);
   plan.options = options;
   plan.allocation = std::move(allocation);
   plan.mps = std::move(mps);
+  if (keeps_the_mask(plan)) plan.options.visible = Visibility::kKeep;
+  plan.visible = choose_visibility(plan, env);
 
   fill_seats(plan, choose_gpus(plan));
   explain_cores(plan);
   warn_of_far_gpus(plan);
   if (options.choose_nic) choose_nics(plan.node, plan.seats);
+  remark_on_far_nics(plan);
   plan_sharing(plan, env);
   check_environment(plan, env);
   return plan;

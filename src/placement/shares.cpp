@@ -3,6 +3,8 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "placement/sharing.h"
+#include "scheduler/job.h"
 
 namespace gpuseat::placement {
 namespace {
@@ -81,6 +83,22 @@ void require_safe_share(const Gpu& gpu, double percent, const std::string& sourc
   throw Error(objection->cause, objection->remedy + (possible ? ", or pass --share-unchecked" : ""));
 }
 
+std::optional<Objection> object_to_inherited_share(const Node& node, const Ints& gpus, double percent,
+                                                   const Environment& env) {
+  const std::string source = sformat("{}={}", kShareVariable, quoted(env.get(kShareVariable)));
+  for (const int at : gpus) {
+    auto objection = object_to_share(node.gpus[at], percent, source);
+    if (!objection) continue;
+    if (percent < 1 || percent > 100) return objection;
+    if (scheduler::find_job(env).scheduler == scheduler::Scheduler::kSlurm)
+      objection->remedy +=
+          ". Slurm sets the variable for --gres=mps: then ask it for that percentage of a GPU";
+    objection->remedy += ", or pass --share-unchecked";
+    return objection;
+  }
+  return std::nullopt;
+}
+
 int automatic_share(const Gpu& gpu, int clients) { return nearest(safe_shares(gpu).usual, 200.0 / clients); }
 
 Ints candidate_shares(const Gpu& gpu) { return steps_within(safe_shares(gpu).accepted); }
@@ -99,7 +117,7 @@ std::optional<Warning> profile_warning(const Plan& plan, const std::optional<Pro
 
 int client_limit(const Gpu& gpu, int cuda_version, std::optional<int> connections) {
   if (gpu.capability_major != 0 && gpu.capability_major < kVolta) return 16;
-  int limit = cuda_version >= 13000 ? 60 : 48;
+  int limit = cuda_version >= 13010 ? 60 : 48;
   // Clients draw on one pool of work queues, which holds two for each.
   if (connections > 2) limit = limit * 2 / *connections;
   if (gpu.is_mig() && gpu.card_multiprocessors > 0)

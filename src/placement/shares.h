@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include "base/environment.h"
 #include "placement/plan.h"
 
 /// Which MPS shares and how many clients a card can be trusted with. docs/mps.md has the evidence.
@@ -19,6 +20,10 @@ struct Objection {
 std::optional<Objection> object_to_share(const Gpu& gpu, double percent, const std::string& source);
 /// Throws the objection, if there is one.
 void require_safe_share(const Gpu& gpu, double percent, const std::string& source);
+
+/// For a share that came in CUDA_MPS_ACTIVE_THREAD_PERCENTAGE, which may be the scheduler's doing.
+std::optional<Objection> object_to_inherited_share(const Node& node, const Ints& gpus, double percent,
+                                                   const Environment& env);
 
 /// The usual share that is nearest to 200 / clients.
 int automatic_share(const Gpu& gpu, int clients);

@@ -49,6 +49,7 @@ class SharingPlanner {
     const std::vector<Ints> all_spans =
         spans(plan_, plan_.allocation.gpus.handed_of ? ranks_ : first_numbers(length(plan_.seats)));
     if (options_.mps != MpsMode::kOff && plan_.mps.foreign) adopt_ = can_adopt(all_spans);
+    if (adopt_) warn_of_unknown_daemon();
     for (const Ints& span : all_spans) decide_span(span);
     if (plan_.daemons.empty()) {
       const bool shared = *std::max_element(loads_.begin(), loads_.end()) > 1;
@@ -82,7 +83,11 @@ class SharingPlanner {
       return check_share(gpus, *options_.share, sformat("{} {}", options_.share_origin, *options_.share));
     const std::string inherited = env_.get(kShareVariable);
     if (inherited.empty() || options_.auto_share || options_.mps == MpsMode::kOff) return;
-    check_share(gpus, to_double(inherited).value_or(0), sformat("{}={}", kShareVariable, quoted(inherited)));
+    const double percent = to_double(inherited).value_or(0);
+    if (const auto objection = options_.share_unchecked
+                                   ? std::nullopt
+                                   : object_to_inherited_share(plan_.node, gpus, percent, env_))
+      throw Error(objection->cause, objection->remedy);
   }
 
   void check_profile() {
@@ -104,6 +109,17 @@ class SharingPlanner {
           "the GPUs are in exclusive mode and every rank sees them all, so one stray context locks a "
           "neighbour out",
           "use --visible own if the program allows it"});
+  }
+
+  /// Its clients can use only the GPUs that it was started on, whatever their own mask says.
+  void warn_of_unknown_daemon() {
+    const ForeignDaemon& foreign = *plan_.mps.foreign;
+    if (foreign.mask || foreign.serves_all || !options_.gpus.empty() || length(plan_.job_gpus) < 2) return;
+    warn({"mps-gpus-unknown",
+          sformat(
+              "the MPS daemon at {} does not say which GPUs it serves, and a rank on another would find none",
+              quoted(foreign.directory)),
+          "name its GPUs with --gpus, or pass --mps off"});
   }
 
   bool can_adopt(const std::vector<Ints>& all_spans) {
@@ -215,7 +231,7 @@ class SharingPlanner {
     }
     for (const int rank : ranks_) {
       Seat& seat = plan_.seats[rank];
-      if (!holds(span, seat.gpus.front())) continue;
+      if (seat.gpus.empty() || !holds(span, seat.gpus.front())) continue;
       seat.daemon = daemon;
       seat.share = shares[seat.gpus.front()];
       // One share applies to all of a client's GPUs.

@@ -8,6 +8,7 @@
 #include "base/lists.h"
 #include "base/text.h"
 #include "base/warning.h"
+#include "programs/programs.h"
 
 namespace gpuseat {
 
@@ -66,6 +67,7 @@ struct Allocation {
   int ranks = 1;
   std::optional<int> own_rank;  ///< absent when this process plans for all ranks
   bool ranks_pick_gpu = false;
+  programs::Needs program;
   GpuAllocation gpus;
   CoreAllocation cores;
   Remarks remarks;

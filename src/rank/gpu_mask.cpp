@@ -77,14 +77,8 @@ OwnedGpus named_by(Node& node, const OwnedGpus& offered, const std::string& entr
 
 /// In Level Zero's flat hierarchies, numbers count tiles.
 OwnedGpus as_tiles(Node& node, const OwnedGpus& cards) {
-  OwnedGpus tiles;
-  for (const OwnedGpu& card : cards) {
-    const int count = topology::intel_tiles(node.gpus[card.at]);
-    for (int tile = 0; tile < count; ++tile) {
-      const std::string number = std::to_string(tiles.size());
-      tiles.push_back(count == 1 ? OwnedGpu{card.at, number, ""} : add_tile(node, card, tile, number));
-    }
-  }
+  OwnedGpus tiles = tiles_of(node, cards);
+  for (int i = 0; i < length(tiles); ++i) tiles[i].number = std::to_string(i);
   return tiles;
 }
 
@@ -121,6 +115,21 @@ OwnedGpus numbered(const Node& node, Ints positions) {
   return gpus;
 }
 
+OwnedGpus tiles_of(Node& node, const OwnedGpus& cards) {
+  OwnedGpus tiles;
+  for (const OwnedGpu& card : cards) {
+    const int count = node.gpus[card.at].part.empty() ? topology::intel_tiles(node.gpus[card.at]) : 1;
+    for (int tile = 0; tile < count; ++tile)
+      tiles.push_back(count == 1 ? card : add_tile(node, card, tile, sformat("{}.{}", card.number, tile)));
+  }
+  return tiles;
+}
+
+bool counts_tiles(const Environment& env) {
+  const auto hierarchy = env.find("ZE_FLAT_DEVICE_HIERARCHY");
+  return hierarchy ? *hierarchy != "COMPOSITE" : !contains(env.get("ZE_AFFINITY_MASK"), ".");
+}
+
 bool uuid_names(const std::string& uuid, const Gpu& gpu) {
   const std::string wanted = lower(uuid);
   const auto begins = [](const std::string& whole, std::string_view start) {
@@ -153,12 +162,11 @@ MaskReading read_mask(Node& node, const OwnedGpus& offered, const std::string& v
 std::optional<MaskReading> read_masks(Node& node, const OwnedGpus& offered, Vendor vendor,
                                       const Environment& env, bool mirrored) {
   const std::string variable = mask_variable(vendor);
-  const bool flat = vendor == Vendor::kIntel &&
-                    holds<std::string>({"FLAT", "COMBINED"}, env.get("ZE_FLAT_DEVICE_HIERARCHY"));
+  const bool flat = vendor == Vendor::kIntel && counts_tiles(env);
   const OwnedGpus devices = flat ? as_tiles(node, offered) : offered;
   std::optional<MaskReading> reading;
   if (const auto text = env.find(variable)) reading = read_mask(node, devices, variable, *text);
-  if (flat && !reading) reading = MaskReading{devices, variable, "", ""};
+  if (flat && !reading && devices.size() > offered.size()) reading = MaskReading{devices, variable, "", ""};
   if (vendor != Vendor::kAmd) return reading;
   for (const std::string& upper_variable : stacked_amd_variables()) {
     const auto text = env.find(upper_variable);

@@ -20,6 +20,12 @@ Strings stacked_amd_variables();
 /// Gives these GPUs the numbers that a mask has for them when no others can be opened.
 OwnedGpus numbered(const Node& node, Ints positions);
 
+/// Intel cards as their tiles, under the names of the composite hierarchy, such as "1.0".
+OwnedGpus tiles_of(Node& node, const OwnedGpus& cards);
+/// Whether Level Zero's numbers count tiles, as they do unless it is told otherwise. A mask with a tile's
+/// composite name in it says otherwise too.
+bool counts_tiles(const Environment& env);
+
 /// Whether a UUID, whole or shortened, in any of NVIDIA's or AMD's spellings, names this GPU.
 bool uuid_names(const std::string& uuid, const Gpu& gpu);
 

@@ -1,6 +1,7 @@
 #include "rank/identity.h"
 
 #include "base/error.h"
+#include "scheduler/slurm.h"
 
 namespace gpuseat::rank {
 namespace {
@@ -46,6 +47,13 @@ Launchers present(const Environment& env) {
     if (launcher.shows_in(env) && (found.empty() || !last_resort)) found.push_back(&launcher);
   }
   return found;
+}
+
+/// Those of them that started a rank, as opposed to a shell.
+Launchers starters(const Surroundings& around) {
+  return filtered(present(around.env), [&](const Launcher* launcher) {
+    return !launcher->has(Launcher::kSlurmTasks) || !scheduler::in_slurm_shell(around);
+  });
 }
 
 bool inherited_from(const Ancestor& ancestor, const Launcher& launcher, const Environment& env) {
@@ -126,7 +134,7 @@ Identity identify(const Surroundings& around, const Job& job, const RankOptions&
   Identity who;
   who.mark = mark_of(around.env);
   who.inside_seat = around.env.get(kSeatLaunchVariable) == who.mark;
-  Launchers candidates = who.inside_seat ? Launchers() : present(around.env);
+  Launchers candidates = who.inside_seat ? Launchers() : starters(around);
   if (candidates.empty() && !options.local_rank && !options.local_size) return who;
 
   const bool told_both = options.local_rank && options.local_size;
@@ -168,7 +176,7 @@ const Ancestor* launcher_process(const Surroundings& around, const Launcher& lau
 }
 
 std::optional<LaunchTag> launch_tag(const Surroundings& around) {
-  Launchers candidates = present(around.env);
+  Launchers candidates = starters(around);
   if (candidates.empty()) return std::nullopt;
   if (candidates.size() > 1) candidates = added_last(candidates, around);
   const Launcher& launcher = *candidates.front();

@@ -1,40 +1,11 @@
 #include "rank/job_cores.h"
 
 #include "base/error.h"
+#include "scheduler/backend.h"
+#include "scheduler/slurm.h"
 
 namespace gpuseat::rank {
 namespace {
-
-/// Each task's CPUs, from the binding that Slurm made for the step. None if it made none.
-std::vector<IdSet> slurm_bindings(const Environment& env) {
-  const std::string type = env.find("SLURM_CPU_BIND_TYPE").value_or(env.get("SLURM_CPU_BIND"));
-  const std::string whole = env.get("SLURM_CPU_BIND");
-  const std::string list = env.find("SLURM_CPU_BIND_LIST").value_or(whole.substr(whole.rfind(':') + 1));
-  std::vector<IdSet> bindings;
-  if (!contains(type, "mask_cpu") && !contains(type, "map_cpu")) return bindings;
-  for (const std::string& entry : split(list, ',')) {
-    const auto cpus = contains(type, "mask_cpu") ? IdSet::from_hex(entry) : IdSet::from_list(entry);
-    if (!cpus || cpus->empty()) return {};
-    bindings.push_back(*cpus);
-  }
-  return bindings;
-}
-
-/// The CPUs that LSF's affinity scheduling gave the job on this host.
-IdSet lsf_cpus(const Surroundings& around, const Job& job) {
-  IdSet cpus;
-  for (const std::string& line :
-       split(around.read_file(around.env.get("LSB_AFFINITY_HOSTFILE")).value_or(""), '\n')) {
-    const Strings fields = words(line);
-    if (fields.size() >= 2 && same_host(fields[0], around.host))
-      cpus |= IdSet::from_list(fields[1]).value_or(IdSet());
-  }
-  const Strings hosts = slot_hosts(around, job);
-  const bool first_host = hosts.empty() || same_host(hosts.front(), around.host);
-  if (cpus.empty() && first_host)
-    return IdSet::from_list(around.env.get("LSB_BIND_CPU_LIST")).value_or(IdSet());
-  return cpus;
-}
 
 class CoreFinder {
  public:
@@ -47,7 +18,7 @@ class CoreFinder {
         all_(node.cpus()),
         allowed_(all_ & caller.around.cpuset.value_or(all_)) {
     if (caller.job.scheduler == Scheduler::kSlurm && !caller.job.step.empty() && !who_.inside_seat) {
-      for (const IdSet& binding : slurm_bindings(env_)) bindings_.push_back(binding & allowed_);
+      for (const IdSet& binding : scheduler::slurm_bindings(env_)) bindings_.push_back(binding & allowed_);
       if (holds(bindings_, IdSet())) bindings_.clear();
     }
     own_ = allowed_ &
@@ -76,6 +47,7 @@ class CoreFinder {
       result_.granted_count = granted_count();
     }
     remarks_.reasons.push_back(reason_);
+    leave_out(caller_.options.exclude_cpus);
     return result_;
   }
 
@@ -87,39 +59,20 @@ class CoreFinder {
 
   /// How many CPUs the scheduler granted here. Under PBS it is only a lower bound.
   [[nodiscard]] std::optional<int> granted_count() const {
-    switch (caller_.job.scheduler) {
-      case Scheduler::kSlurm:
-        if (who_.has(Launcher::kCopiesEnvironment) && env_.has("SLURM_JOB_CPUS_PER_NODE")) {
-          return slurm_count_here(env_, "SLURM_JOB_CPUS_PER_NODE");
-        }
-        return env_.number("SLURM_CPUS_ON_NODE");
-      case Scheduler::kPbs:
-        return env_.number("NCPUS");
-      case Scheduler::kLsf: {
-        const auto here = [&](const std::string& host) { return same_host(host, caller_.around.host); };
-        const int slots = length(filtered(slot_hosts(caller_.around, caller_.job), here));
-        return slots > 0 ? std::optional(slots) : std::nullopt;
-      }
-      default:
-        return std::nullopt;
-    }
+    return scheduler::backend(caller_.job.scheduler)
+        .cpu_count(caller_.around, who_.has(Launcher::kCopiesEnvironment));
   }
 
   /// The job's CPUs on this node: its list, a whole node, or its cpuset.
   [[nodiscard]] std::optional<IdSet> known_to_be_the_jobs() const {
-    const Scheduler scheduler = caller_.job.scheduler;
-    if (scheduler == Scheduler::kNone || who_.inside_seat) return std::nullopt;
-    if (scheduler == Scheduler::kLsf) {
-      const IdSet listed = lsf_cpus(caller_.around, caller_.job) & allowed_;
-      if (!listed.empty()) return listed;
-    }
+    if (caller_.job.scheduler == Scheduler::kNone || who_.inside_seat) return std::nullopt;
+    const IdSet listed = scheduler::backend(caller_.job.scheduler).listed_cpus(caller_.around) & allowed_;
+    if (!listed.empty()) return listed;
     if (granted_count() >= allowed_.count()) return allowed_;
     if (allowed_ == all_) return std::nullopt;
     // A cpuset with more cores than Slurm granted is the system's, not the job's.
-    Ints counts = slurm_counts(env_.get("SLURM_JOB_CPUS_PER_NODE"));
-    if (const auto count = env_.number("SLURM_CPUS_ON_NODE")) counts.push_back(*count);
-    const bool too_wide =
-        !counts.empty() && node_.cores_touching(allowed_) > *std::max_element(counts.begin(), counts.end());
+    const auto most = scheduler::slurm_most_cpus(env_);
+    const bool too_wide = most && node_.cores_touching(allowed_) > *most;
     return too_wide ? std::nullopt : std::optional(allowed_);
   }
 
@@ -156,8 +109,7 @@ class CoreFinder {
     IdSet together;
     for (int task = 0; task < who_.size; ++task) together |= binding_of(task);
     const IdSet binding = binding_of(own_rank()) & allowed_;
-    const bool bound_unlisted =
-        bindings_.empty() && env_.has("SLURM_CPU_BIND") && !contains(env_.get("SLURM_CPU_BIND"), "none");
+    const bool bound_unlisted = bindings_.empty() && scheduler::slurm_binds(env_);
     if (own_ != binding && !bound_unlisted) return obey_inner_mask(job_.value_or(together & allowed_));
     if (job_) return divide(*job_, "they are the job's, so Slurm's binding is widened to them");
     if (own_ == (together & allowed_)) return divide(own_, "Slurm gave all tasks the same ones");
@@ -214,6 +166,22 @@ class CoreFinder {
     divide(cpus, "--cpus");
     result_.keep = false;
     result_.kept.clear();
+  }
+
+  void leave_out(const IdSet& cpus) {
+    if (result_.keep || !result_.pool.intersects(cpus)) return;
+    if (cpus.includes(result_.pool)) {
+      remarks_.warnings.push_back(
+          {"all-cpus-excluded",
+           sformat("exclude-cpus names every CPU that this launch has ({}), so they are used",
+                   result_.pool.list()),
+           "ask for other cores, or exclude fewer"});
+      return;
+    }
+    remarks_.reasons.push_back("exclude-cpus leaves out CPUs " + (result_.pool & cpus).list());
+    result_.pool = result_.pool - cpus;
+    result_.common = result_.common - cpus;
+    result_.widest = result_.widest - cpus;
   }
 
   const Node& node_;

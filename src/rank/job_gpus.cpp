@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "rank/slurm_gpus.h"
+#include "scheduler/backend.h"
 
 namespace gpuseat::rank {
 namespace {
@@ -84,6 +85,9 @@ class GpuFinder {
  private:
   [[nodiscard]] bool fenced() const { return open_.size() < cards_.size(); }
   [[nodiscard]] bool scheduled() const { return caller_.job.scheduler != Scheduler::kNone; }
+  [[nodiscard]] const scheduler::Backend& backend() const {
+    return scheduler::backend(caller_.job.scheduler);
+  }
   [[nodiscard]] bool mask_is_empty() const {
     return mask_ && mask_->gpus.empty() && mask_->bad_entry.empty();
   }
@@ -134,17 +138,24 @@ class GpuFinder {
     return positions_of(served);
   }
 
+  /// By the scheduler's own record, if it has one and every number in it is a card.
+  std::optional<OwnedGpus> listed_by_scheduler() {
+    const IdSet numbers = backend().listed_gpus(caller_.around);
+    OwnedGpus gpus =
+        filtered(cards_, [&](const OwnedGpu& card) { return numbers.has(to_int(card.number).value_or(-1)); });
+    if (gpus.empty() || length(gpus) != numbers.count()) return std::nullopt;
+    return gpus;
+  }
+
   /// The GPUs that PBS or LSF gave the job on this host, when the launcher overwrote the variable that says
   /// so.
   std::optional<OwnedGpus> granted_on_this_host() {
-    if (!scheduled() || slurm_ || caller_.who.launcher == nullptr) return std::nullopt;
-    std::optional<MaskReading> reading;
-    if (caller_.job.scheduler == Scheduler::kPbs) {
-      std::string lines =
-          caller_.around.read_file(pbs_job_file(caller_.around, caller_.job, ".env")).value_or("");
-      std::replace(lines.begin(), lines.end(), '\n', '\0');
-      reading = masks_in(Environment::from_block(lines));
-    }
+    if (!scheduled()) return std::nullopt;
+    if (auto listed = fenced() ? std::nullopt : listed_by_scheduler()) return listed;
+    if (caller_.who.launcher == nullptr) return std::nullopt;
+    const Environment given = backend().host_variables(caller_.around);
+    std::optional<MaskReading> reading =
+        given.has(mask_variable(vendor_)) || vendor_ == Vendor::kAmd ? masks_in(given) : std::nullopt;
     if (!reading && caller_.who.has(Launcher::kCopiesEnvironment)) {
       const Ancestor* daemon = launcher_process(caller_.around, *caller_.who.launcher);
       if (daemon != nullptr && daemon->env && find_job(*daemon->env).name() == caller_.job.name()) {
@@ -167,14 +178,10 @@ class GpuFinder {
   /// Slurm's variables do not list the GPUs with --gpu-bind=none, nor on other nodes under a copied mask.
   std::optional<OwnedGpus> granted_by_slurm() {
     if (slurm_->granted()) return slurm_->granted();
-    const int count = env_.number("SLURM_GPUS_ON_NODE").value_or(0);
+    const int count = slurm_->said().on_node.value_or(0);
     if (count >= length(cards_) || (mask_ ? !slurm_->is_copy(*mask_, false) : count == 0))
       return std::nullopt;
-    if (const auto numbers = caller_.around.slurm_gpus()) {
-      const OwnedGpus gpus = filtered(
-          cards_, [&](const OwnedGpu& card) { return numbers->has(to_int(card.number).value_or(-1)); });
-      if (length(gpus) == numbers->count()) return gpus;
-    }
+    if (auto listed = listed_by_scheduler()) return listed;
     if (!mask_) {
       remarks_.warnings.push_back(
           {"gpus-unnamed",
@@ -267,9 +274,7 @@ class GpuFinder {
 
   [[nodiscard]] std::string promise() const {
     if (!scheduled() || mask_is_empty()) return "";
-    if (env_.number("SLURM_GPUS_ON_NODE") > 0) return "SLURM_GPUS_ON_NODE";
-    if (!env_.get("SLURM_STEP_GPUS").empty()) return "SLURM_STEP_GPUS";
-    if (caller_.job.step.empty() && !env_.get("SLURM_JOB_GPUS").empty()) return "SLURM_JOB_GPUS";
+    if (slurm_ && !slurm_->said().promised_by.empty()) return slurm_->said().promised_by;
     return mask_ ? mask_->variable : "";
   }
 
@@ -287,15 +292,20 @@ class GpuFinder {
     if (who.has(Launcher::kResourceSets) && who.size > 1 && own < length(cards_))
       result.handed_of = length(cards_);
     result.handed_apart = result.handed_of == own * who.size && slurm_ && slurm_->hands_apart();
+    if (who.has(Launcher::kMayMaskTasks) && who.size > 1 && own * who.size <= length(cards_) &&
+        backend().masks_each_task(caller_.around)) {
+      result.handed_of = own * who.size;
+      result.handed_apart = true;
+    }
     if (result.handed_of && slurm_ && fenced() && length(open_) < *result.handed_of) {
       faults_.push_back(
           {GpuFault::kFenced,
            "Slurm fences each rank off from its neighbours' GPUs, which breaks CUDA IPC and GPU-aware MPI",
            "use --gpus-per-node=N --gpu-bind=none, or --gres-flags=allow-task-sharing"});
     }
-    const std::int64_t per_task = env_.number("SLURM_GPUS_PER_TASK").value_or(0);
+
     if (slurm_ && who.size > 1 && !who.has(Launcher::kSlurmTasks) && !caller_.job.step.empty() &&
-        !who.has(Launcher::kRanksPickGpu) && own == per_task) {
+        !who.has(Launcher::kRanksPickGpu) && own == slurm_->said().per_task) {
       remarks_.warnings.push_back(
           {"gpus-per-task",
            sformat("Slurm counts the launcher's daemon as one task, so {} have {} between them",

@@ -1,4 +1,5 @@
 #include "rank/launchers.h"
+#include "scheduler/backend.h"
 
 #include <array>
 
@@ -7,10 +8,10 @@ namespace {
 
 /// The place of the job's slot number `slot`, if tasks follow the scheduler's list of hosts.
 LocalPlace place_of_slot(const Surroundings& around, const Job& job, std::optional<int> slot) {
-  const Strings hosts = slot_hosts(around, job);
+  const Strings hosts = scheduler::backend(job.scheduler).slot_hosts(around);
   LocalPlace place;
   for (int i = 0; i < length(hosts); ++i) {
-    if (!same_host(hosts[i], around.host)) continue;
+    if (!scheduler::same_host(hosts[i], around.host)) continue;
     if (slot == i) place.rank = place.size.value_or(0);
     place.size = place.size.value_or(0) + 1;
   }
@@ -27,16 +28,11 @@ LocalPlace from_pbsdsh(const Surroundings& around, const Job& job) {
 }
 
 LocalPlace from_step_layout(const Surroundings& around, const Job& /*job*/) {
-  const bool has_step_list = around.env.has("SLURM_STEP_TASKS_PER_NODE");
-  return {{},
-          slurm_count_here(around.env, has_step_list ? "SLURM_STEP_TASKS_PER_NODE" : "SLURM_TASKS_PER_NODE")};
+  return {{}, scheduler::backend(Scheduler::kSlurm).tasks_here(around)};
 }
 
-LocalPlace from_flux_sizes(const Surroundings& around, const Job& /*job*/) {
-  const int tasks = around.env.number("FLUX_JOB_SIZE").value_or(0);
-  const int nodes = around.env.number("FLUX_JOB_NNODES").value_or(0);
-  if (tasks < 1 || nodes < 1 || tasks % nodes != 0) return {};
-  return {{}, tasks / nodes};
+LocalPlace from_task_map(const Surroundings& around, const Job& /*job*/) {
+  return {{}, scheduler::backend(Scheduler::kFlux).tasks_here(around)};
 }
 
 /// Scripts often export LOCAL_RANK from another launcher's variable.
@@ -45,8 +41,9 @@ bool is_torchrun(const Environment& env) {
 }
 bool is_intel_mpi(const Environment& env) { return env.has("I_MPI_HYDRA_UUID") || env.has("I_MPI_PIN_INFO"); }
 bool is_mpich(const Environment& env) { return !is_intel_mpi(env); }
-/// A batch script looks like task 0, and so does the shell of `srun --pty`.
-bool is_srun(const Environment& env) { return !find_job(env).step.empty() && !env.has("SLURM_PTY_PORT"); }
+bool is_deepspeed(const Environment& env) { return env.has("LOCAL_SIZE") && env.has("CROSS_SIZE"); }
+/// A batch script looks like task 0.
+bool is_srun(const Environment& env) { return !find_job(env).step.empty(); }
 /// The job script is task 1.
 bool is_pbsdsh(const Environment& env) { return to_uint64(env.get("PBS_TASKNUM"), 16) > 1U; }
 bool is_one_of_many(const Environment& env) {
@@ -60,6 +57,8 @@ constexpr auto kLaunchers = std::to_array<Launcher>({
     {.name = "torchrun", .sign = "LOCAL_RANK", .local_rank = "LOCAL_RANK", .local_size = "LOCAL_WORLD_SIZE",
      .daemons = "torchrun pt_elastic",
      .world = "RANK WORLD_SIZE", .traits = kRanksPickGpu, .applies = is_torchrun},
+    {.name = "DeepSpeed", .sign = "LOCAL_RANK", .local_rank = "LOCAL_RANK", .local_size = "LOCAL_SIZE",
+     .daemons = "deepspeed", .world = "RANK WORLD_SIZE", .traits = kRanksPickGpu, .applies = is_deepspeed},
     {.name = "jsrun", .sign = "JSM_NAMESPACE_LOCAL_RANK", .local_rank = "JSM_NAMESPACE_LOCAL_RANK",
      .local_size = "JSM_NAMESPACE_LOCAL_SIZE", .launch_id = "PMIX_NAMESPACE", .daemons = "jsmd jsm",
      .unbind_flag = "jsrun --rs_per_host 1 --bind none",
@@ -68,7 +67,7 @@ constexpr auto kLaunchers = std::to_array<Launcher>({
      .local_size = "OMPI_COMM_WORLD_LOCAL_SIZE", .launch_id = "PMIX_NAMESPACE",
      .daemons = "orted prted orterun prterun mpirun.openmpi mpiexec.openmpi",
      .bound_signs = "OMPI_MCA_orte_bound_at_launch PRTE_LAUNCHED", .unbind_flag = "mpirun --bind-to none",
-     .world = "OMPI_COMM_WORLD_RANK OMPI_COMM_WORLD_SIZE"},
+     .world = "OMPI_COMM_WORLD_RANK OMPI_COMM_WORLD_SIZE", .programs = "OMPI_NUM_APP_CTX"},
     {.name = "MVAPICH", .sign = "MV2_COMM_WORLD_LOCAL_RANK", .local_rank = "MV2_COMM_WORLD_LOCAL_RANK",
      .local_size = "MV2_COMM_WORLD_LOCAL_SIZE", .daemons = "mpispawn", .unbind_flag = "MV2_ENABLE_AFFINITY=0",
      .world = "MV2_COMM_WORLD_RANK MV2_COMM_WORLD_SIZE", .traits = kCopiesEnvironment},
@@ -89,8 +88,8 @@ constexpr auto kLaunchers = std::to_array<Launcher>({
      .world = "PALS_RANKID", .traits = kCopiesEnvironment | kMayBindUnseen},
     {.name = "Flux", .sign = "FLUX_TASK_LOCAL_ID", .local_rank = "FLUX_TASK_LOCAL_ID", .launch_id = "FLUX_JOB_ID",
      .daemons = "flux-shell", .unbind_flag = "flux run -o cpu-affinity=on",
-     .world = "FLUX_TASK_RANK FLUX_JOB_SIZE", .traits = kMayBindUnseen,
-     .derive = from_flux_sizes},
+     .world = "FLUX_TASK_RANK FLUX_JOB_SIZE", .traits = kMayBindUnseen | kMayMaskTasks,
+     .derive = from_task_map},
     {.name = "srun", .sign = "SLURM_LOCALID", .local_rank = "SLURM_LOCALID", .launch_id = "SLURM_STEP_ID",
      .daemons = "slurmstepd", .unbind_flag = "srun --cpu-bind=none",
      .world = "SLURM_PROCID SLURM_STEP_NUM_TASKS", .traits = kSlurmTasks, .applies = is_srun,

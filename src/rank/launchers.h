@@ -22,6 +22,7 @@ struct Launcher {
     kSlurmTasks = 1U << 2U,         ///< each rank is a Slurm task, with the cores and GPUs of one
     kResourceSets = 1U << 3U,       ///< ranks of one node may sit in different cgroups
     kMayBindUnseen = 1U << 4U,      ///< binds without saying so in a variable
+    kMayMaskTasks = 1U << 5U,       ///< may give each rank GPUs of its own, and only the scheduler knows
   };
 
   std::string_view name;
@@ -33,6 +34,7 @@ struct Launcher {
   std::string_view bound_signs = {};  ///< variables that show that it bound the rank
   std::string_view unbind_flag = {};  ///< what turns its binding off
   std::string_view world = {};        ///< the variables of the global rank and size
+  std::string_view programs = {};     ///< the variable that counts the programs of one launch
   unsigned traits = 0;
   bool (*applies)(const Environment&) = nullptr;                    ///< a further condition
   LocalPlace (*derive)(const Surroundings&, const Job&) = nullptr;  ///< for what the variables leave out

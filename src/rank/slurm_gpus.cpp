@@ -5,24 +5,22 @@
 namespace gpuseat::rank {
 
 SlurmGpus::SlurmGpus(const Environment& env, const Identity& who, OwnedGpus cards)
-    : env_(env), who_(who), cards_(std::move(cards)) {
-  // SLURM_JOB_GPUS describes the first node, wherever it is read.
+    : said_(scheduler::slurm_gpu_variables(env)), who_(who), cards_(std::move(cards)) {
   const bool in_step = !find_job(env).step.empty();
-  const auto list = listed(in_step ? "SLURM_STEP_GPUS" : "SLURM_JOB_GPUS");
-  if (!list || (!in_step && who.has(Launcher::kCopiesEnvironment) && env.number("SLURM_JOB_NUM_NODES") > 1))
-    return;
+  const auto list = listed(in_step ? said_.of_step.value_or("") : said_.of_job);
+  if (!list || (!in_step && who.has(Launcher::kCopiesEnvironment) && said_.several_nodes)) return;
   // The count is copied from the first node as well, so it cannot vouch for the list on an uneven allocation.
   const bool copied = who.has(Launcher::kCopiesEnvironment);
-  if (env.number("SLURM_GPUS_ON_NODE") == length(*list) || (copied && binding().empty())) {
+  if (said_.on_node == length(*list) || (copied && said_.binding.empty())) {
     granted_ = list;
-  } else if (copied && env.number("SLURM_NODEID") > 0) {
+  } else if (copied && said_.on_later_node) {
     partly_listed_ = list;
   }
 }
 
-std::optional<OwnedGpus> SlurmGpus::listed(std::string_view variable) const {
+std::optional<OwnedGpus> SlurmGpus::listed(std::string_view numbers) const {
   OwnedGpus gpus;
-  for (const std::string& entry : split(env_.get(variable), ',')) {
+  for (const std::string& entry : split(numbers, ',')) {
     const OwnedGpus named = filtered(cards_, [&](const OwnedGpu& card) { return card.number == entry; });
     if (named.size() != 1) return std::nullopt;  // MIG, or a container that shows only some cards
     gpus.push_back(named.front());
@@ -31,16 +29,8 @@ std::optional<OwnedGpus> SlurmGpus::listed(std::string_view variable) const {
   return gpus;
 }
 
-std::string SlurmGpus::binding() const {
-  std::string flags = env_.get("SLURMD_TRES_BIND") + env_.get("SLURM_GPU_BIND");
-  if (contains(flags, "none")) return "";
-  if (env_.has("SLURM_GPUS_PER_TASK") || contains(env_.get("SLURM_TRES_PER_TASK"), "gpu"))
-    flags += " per_task";
-  return flags;
-}
-
 bool SlurmGpus::is_copy(const MaskReading& mask, bool fenced) const {
-  const std::string job_gpus = env_.get("SLURM_JOB_GPUS");
+  const std::string& job_gpus = said_.of_job;
   if (!who_.has(Launcher::kCopiesEnvironment) || job_gpus.empty()) return false;
   return mask.text == job_gpus ||
          (fenced && mask.text == join(first_numbers(length(split(job_gpus, ','))), ","));
@@ -48,16 +38,16 @@ bool SlurmGpus::is_copy(const MaskReading& mask, bool fenced) const {
 
 std::optional<int> SlurmGpus::handed_of(int own) const {
   if (!who_.has(Launcher::kSlurmTasks) || who_.size == 1) return std::nullopt;
-  const int on_node = std::clamp(env_.number("SLURM_GPUS_ON_NODE").value_or(0), 0, kMostGpus);
+  const int on_node = std::clamp(said_.on_node.value_or(0), 0, kMostGpus);
   // Slurm's own list tells its binding from a narrower mask that the user gave to all tasks.
-  const int given = env_.has("SLURM_STEP_GPUS") ? length(split(env_.get("SLURM_STEP_GPUS"), ',')) : own;
+  const int given = said_.of_step ? length(split(*said_.of_step, ',')) : own;
   if (given < on_node) return on_node;
-  const bool counts_one_task = !binding().empty() && env_.number("SLURM_GPUS_PER_TASK") == given;
+  const bool counts_one_task = !said_.binding.empty() && said_.per_task == given;
   return counts_one_task ? std::optional(given * who_.size) : std::nullopt;
 }
 
 bool SlurmGpus::hands_apart() const {
-  const std::string flags = binding();
+  const std::string& flags = said_.binding;
   const auto map = flags.find("map_gpu:");
   if (map == std::string::npos) return !contains(flags, "mask_gpu") && !contains(flags, "closest");
   std::set<std::optional<int>> distinct;

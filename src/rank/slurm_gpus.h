@@ -4,6 +4,7 @@
 
 #include "rank/gpu_mask.h"
 #include "rank/identity.h"
+#include "scheduler/slurm.h"
 
 namespace gpuseat::rank {
 
@@ -12,6 +13,8 @@ class SlurmGpus {
  public:
   /// `cards` are all of the vendor's GPUs, numbered as on the host.
   SlurmGpus(const Environment& env, const Identity& who, OwnedGpus cards);
+
+  [[nodiscard]] const scheduler::SlurmGpuVariables& said() const { return said_; }
 
   /// All that this step has here, where Slurm lists them all.
   [[nodiscard]] const std::optional<OwnedGpus>& granted() const { return granted_; }
@@ -25,10 +28,9 @@ class SlurmGpus {
   [[nodiscard]] bool hands_apart() const;
 
  private:
-  [[nodiscard]] std::optional<OwnedGpus> listed(std::string_view variable) const;
-  [[nodiscard]] std::string binding() const;
+  [[nodiscard]] std::optional<OwnedGpus> listed(std::string_view numbers) const;
 
-  const Environment& env_;
+  scheduler::SlurmGpuVariables said_;
   const Identity& who_;
   OwnedGpus cards_;
   std::optional<OwnedGpus> granted_;

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "placement/seat_environment.h"
+#include "placement/seat_variables.h"
 #include "placement/sharing.h"
 #include "rank/gpu_mask.h"
 #include "rank/launchers.h"
@@ -20,6 +21,7 @@ std::string for_each_seat(const Plan& plan, std::string_view separator,
 }
 
 IdSet gpu_numbers(const Plan& plan, const Seat& seat) {
+  if (seat.gpus.empty()) throw Error("Slurm's flags cannot leave a rank without a GPU", "use --emit shell");
   IdSet numbers;
   for (const int gpu : seat.gpus) {
     const auto number = to_int(plan.owned(gpu).number);
@@ -29,7 +31,7 @@ IdSet gpu_numbers(const Plan& plan, const Seat& seat) {
   return numbers;
 }
 
-bool has_gpus(const Plan& plan) { return !plan.seats.front().gpus.empty(); }
+bool has_gpus(const Plan& plan) { return !plan.allocation.gpus.gpus.empty(); }
 
 std::string slurm_flags(const Plan& plan) {
   std::string flags = sformat("--ntasks-per-node={} --cpu-bind=mask_cpu:{}", plan.seats.size(),
@@ -94,9 +96,11 @@ std::string first_set(std::string_view rank::Launcher::*field) {
 std::string wrapper_case(const Plan& plan, int rank) {
   const Seat& seat = plan.seats[rank];
   Strings steps;
-  for (const auto& [name, value] : placement::seat_environment(plan, rank, {})) {
+  EnvironmentChanges changes = placement::seat_environment(plan, rank, {});
+  const std::string defaults = " " + changes[placement::kDefaultsVariable].value_or("");
+  for (const auto& [name, value] : changes) {
     if (!value || name.starts_with("GPUSEAT_")) continue;
-    const bool users_first = name.starts_with("OMP_") || name.starts_with("UCX_");
+    const bool users_first = name.starts_with("OMP_") || contains(defaults, " " + name + ":");
     steps.push_back(users_first ? sformat("[ -n \"${0}\" ] || export {0}={1}", name, shell_word(*value))
                                 : sformat("export {}={}", name, shell_word(*value)));
   }
@@ -111,7 +115,7 @@ std::string wrapper_case(const Plan& plan, int rank) {
 /// The wrapper's numbers are right only where the job has the GPUs that the plan had.
 std::string mask_guard(const Plan& plan) {
   if (!has_gpus(plan)) return "";
-  const Vendor vendor = plan.node.gpus[plan.seats.front().gpus.front()].vendor;
+  const Vendor vendor = plan.node.gpus[plan.allocation.gpus.gpus.front().at].vendor;
   Strings numbers;
   for (const OwnedGpu& gpu : plan.allocation.gpus.gpus) numbers.push_back(gpu.number);
   const std::string variable = rank::mask_variable(vendor);

@@ -1,4 +1,5 @@
 #include "placement/seat_environment.h"
+#include "placement/seat_variables.h"
 #include "report/plan_views.h"
 #include "report/table.h"
 
@@ -80,8 +81,14 @@ std::string plan_reasons(const Plan& plan, const Ints& ranks, const Environment&
   }
   text += sformat("\nRank {} gets:\n", ranks.front());
   for (const auto& [name, value] : placement::seat_environment(plan, ranks.front(), env)) {
+    if (name == placement::kDefaultsVariable) continue;
     text += value ? sformat("  {}={}\n", name, printable(*value)) : sformat("  no {}\n", name);
+    text += sformat("      {}\n", printable(placement::reason_for(plan, name)));
   }
+  const programs::Needs& program = plan.allocation.program;
+  if (program.has(programs::kOwnThreads) && !program.has(programs::kReadsOurThreads))
+    text += sformat("OMP_NUM_THREADS is not set, since {} settles the number of threads.\n",
+                    program.who(programs::kOwnThreads));
   return text;
 }
 

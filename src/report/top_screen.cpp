@@ -7,6 +7,13 @@
 namespace gpuseat::report {
 namespace {
 
+std::string starving_text(const monitor::GpuView& view) {
+  const Strings names = monitor::unlike_clients(view);
+  if (names.empty()) return "";
+  return sformat("{} share MPS and can starve each other: start each with --share 50",
+                 printable(join(names, " and ")));
+}
+
 using monitor::GpuView;
 using monitor::ProcessView;
 using monitor::Snapshot;
@@ -133,6 +140,7 @@ class Screen {
     if (const double takers = monitor::turn_takers(values).value_or(0); takers > 1)
       add_text(sformat("time-sliced: {:.0f} take turns, which MPS would let run side by side", takers), "  ",
                kAlert);
+    add_text(starving_text(view), "  ", kAlert);
     add_text(view.problem, "  ", kAlert);
     if (!view.processes) return add("  processes unknown", kFaint);
     if (view.processes->empty()) return add("  no processes", kFaint);
@@ -167,6 +175,8 @@ class Screen {
                    sparkline(board_.history(node.host, view.gpu),
                              values[gpu::kSm] ? gpu::kSm : gpu::kUtilisation, layout_.width - 66)});
       if (!view.problem.empty()) gpus_with[view.problem].push_back(view.gpu.label());
+      if (const std::string text = starving_text(view); !text.empty())
+        gpus_with[text].push_back(view.gpu.label());
       if (const std::string causes = throttling(values); !causes.empty()) {
         gpus_with["throttled by " + causes].push_back(view.gpu.label());
         alerts.push_back(length(views));

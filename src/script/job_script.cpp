@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "script/directives.h"
+#include "scheduler/backend.h"
 
 namespace gpuseat::script {
 namespace {
@@ -14,7 +14,7 @@ struct LauncherLine {
 };
 
 constexpr auto kLaunchers = std::to_array<LauncherLine>({
-    {"srun", "", "srun --cpus-per-task={cores-per-rank} --cpu-bind=none"},
+    {"srun", "", "srun"},
     // Open MPI and Hydra both take these flags, and get the layout from the scheduler.
     {"mpirun", "", "mpirun -n {ranks} --bind-to none"},
     {"mpiexec", "", "mpiexec -n {ranks} --bind-to none"},
@@ -28,21 +28,23 @@ constexpr auto kLaunchers = std::to_array<LauncherLine>({
      "ALL_GPUS --bind none"},
     {"blaunch", "", "blaunch -no-shell"},
     {"pbsdsh", "", "pbsdsh --"},
+    {"flux", "", "flux run --nodes={nodes} --tasks-per-node={ranks-per-node} --exclusive"},
     {"ibrun", "I_MPI_PIN=off MV2_ENABLE_AFFINITY=0 OMPI_MCA_hwloc_base_binding_policy=none", "ibrun"},
     {"none", "", ""},
 });
 
 LauncherLine find_launcher(const JobSpec& request) {
   std::string name = lower(trim(request.launcher));
-  if (name.empty()) name = request.scheduler == Scheduler::kSlurm ? "srun" : "mpirun";
+  if (name.empty()) name = scheduler::backend(request.scheduler).facts().launcher;
   if (name == "none" && request.nodes > 1)
     throw Error("--launcher none cannot reach a second node", "name a launcher, or ask for one node");
-  const std::array<std::pair<std::string_view, Scheduler>, 4> bound{{{"srun", Scheduler::kSlurm},
+  const std::array<std::pair<std::string_view, Scheduler>, 5> bound{{{"srun", Scheduler::kSlurm},
+                                                                     {"flux", Scheduler::kFlux},
                                                                      {"pbsdsh", Scheduler::kPbs},
                                                                      {"blaunch", Scheduler::kLsf},
                                                                      {"jsrun", Scheduler::kLsf}}};
-  for (const auto& [launcher, scheduler] : bound) {
-    if (name == launcher && scheduler != request.scheduler) {
+  for (const auto& [launcher, owner] : bound) {
+    if (name == launcher && owner != request.scheduler) {
       throw Error(sformat("--launcher {} belongs to another scheduler", name),
                   "name the launcher of your MPI, such as openmpi or mpich");
     }
@@ -52,8 +54,25 @@ LauncherLine find_launcher(const JobSpec& request) {
   return found == kLaunchers.end() ? LauncherLine{"", "", request.launcher} : *found;
 }
 
+/// srun forgets the job's --cpus-per-task and binds by itself, whatever other flags it is given.
+std::string with_sruns_flags(std::string_view command) {
+  Strings given = words(command);
+  if (given.empty() || given.front().substr(given.front().rfind('/') + 1) != "srun")
+    return std::string(command);
+  const auto lacks = [&](std::string_view flag, std::string_view other) {
+    return std::ranges::none_of(
+        given, [&](const std::string& word) { return word.starts_with(flag) || word.starts_with(other); });
+  };
+  if (lacks("--cpu-bind", "--cpu_bind")) given.insert(given.begin() + 1, "--cpu-bind=none");
+  if (lacks("--cpus-per-task", "-c")) given.insert(given.begin() + 1, "--cpus-per-task={cores-per-rank}");
+  return join(given, " ");
+}
+
 Strings launch_words(const JobSpec& request, const LauncherLine& launcher, const std::string& program) {
-  std::string text(launcher.command);
+  // What ends in "--" takes no more flags.
+  const bool takes_flags = !launcher.command.empty() && !launcher.command.ends_with("--");
+  std::string text =
+      with_sruns_flags(sformat("{} {}", launcher.command, takes_flags ? request.launcher_flags : ""));
   for (const auto& [name, value] : {std::pair("{ranks}", request.ranks()),
                                     {"{nodes}", request.nodes},
                                     {"{ranks-per-node}", request.ranks_per_node},
@@ -82,12 +101,14 @@ std::string command_line(const Strings& command) {
 std::string job_script(const JobSpec& request, const std::string& program) {
   const LauncherLine launcher = find_launcher(request);
   // `module` is a function that a login shell defines.
-  Strings lines{request.modules.empty() ? "#!/bin/bash" : "#!/bin/bash -l"};
-  append(lines, directives(request));
+  Strings lines{request.modules.empty() && request.setup.empty() ? "#!/bin/bash" : "#!/bin/bash -l"};
+  append(lines, scheduler::directive_lines(request));
   lines.emplace_back();
-  if (request.scheduler == Scheduler::kPbs) lines.emplace_back("cd \"$PBS_O_WORKDIR\" || exit");
+  const std::string_view first_line = scheduler::backend(request.scheduler).facts().first_line;
+  if (!first_line.empty()) lines.emplace_back(first_line);
   for (const std::string& name : request.modules)
     lines.push_back(sformat("{} {} || exit", shell_line(words(request.module_command)), shell_word(name)));
+  append(lines, request.setup);
   if (!lines.back().empty()) lines.emplace_back();
 
   lines.push_back(sformat("# {} and {} on each node. The launcher binds nothing: gpuseat gives each rank",

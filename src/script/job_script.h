@@ -1,6 +1,6 @@
 #pragma once
 
-#include "script/request.h"
+#include "script/job_spec.h"
 
 namespace gpuseat::script {
 

@@ -8,9 +8,10 @@ namespace gpuseat::script {
 namespace {
 
 constexpr std::string_view kScriptKeys =
-    "scheduler launcher queue account time modules module-command directives forbidden gpu-request";
+    "scheduler launcher queue account time modules module-command directives forbidden gpu-request "
+    "launcher-flags setup";
 constexpr std::string_view kQueueKeys =
-    "gpus-per-node cores-per-node max-nodes max-time gpu-request directives";
+    "gpus-per-node cores-per-node max-nodes max-time gpu-request directives launcher launcher-flags setup";
 
 /// The key at `depth`, if it is among `known` and nothing but a number of GPUs follows it.
 std::string key_at(const config::Entry& entry, std::size_t depth, std::string_view known) {
@@ -39,6 +40,9 @@ void add_to_queue(Queue& queue, const config::Entry& entry, const config::Settin
   if (name == "max-nodes") fill(queue.most_nodes, setting.as_integer(1, 1000000));
   if (name == "max-time") fill(queue.longest_seconds, setting.as_seconds());
   if (name == "directives") append(queue.directives, setting.values);
+  if (name == "setup") append(queue.setup, setting.values);
+  if (name == "launcher") fill(queue.launcher, setting.text());
+  if (name == "launcher-flags") fill(queue.launcher_flags, join(setting.values, " "));
   if (name == "gpu-request") add_gpu_request(queue.gpu_requests, entry, setting);
 }
 

@@ -17,6 +17,9 @@ struct Queue {
   std::optional<double> longest_seconds;
   GpuRequests gpu_requests;
   Strings directives;
+  Strings setup;
+  std::optional<std::string> launcher;
+  std::optional<std::string> launcher_flags;
 };
 
 /// What the settings files say of the machine, under [script] and [queues].

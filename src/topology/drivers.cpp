@@ -44,6 +44,8 @@ std::vector<Gpu> with_amd_partitions(const std::vector<Gpu>& gpus,
                                      const std::vector<gpu::AmdDevice>& devices) {
   std::vector<Gpu> result;
   for (const Gpu& card : gpus) {
+    // A file may list each of a card's partitions.
+    if (card.vendor == Vendor::kAmd && !result.empty() && result.back().at.pci == card.at.pci) continue;
     const std::size_t before = result.size();
     for (int order = 0; order < length(devices) && card.vendor == Vendor::kAmd; ++order) {
       if (devices[order].pci != card.at.pci) continue;
@@ -99,7 +101,14 @@ void complete_gpus(Node& node, const DriverReports& reports, Origin origin) {
   const bool live = origin == Origin::kThisMachine;
   const std::vector<NvidiaCard> offered = reports.nvml ? reports.nvml->cards : std::vector<NvidiaCard>();
   if (live) add_hidden_cards(node, offered);
-  if (live && !reports.amd_devices.empty()) node.gpus = with_amd_partitions(node.gpus, reports.amd_devices);
+  // The kernel's order counts under a file too, if it drives all of the file's cards.
+  const auto is_driven = [&](const Gpu& card) {
+    return card.vendor != Vendor::kAmd ||
+           std::ranges::any_of(reports.amd_devices,
+                               [&](const gpu::AmdDevice& device) { return device.pci == card.at.pci; });
+  };
+  if (!reports.amd_devices.empty() && (live || std::ranges::all_of(node.gpus, is_driven)))
+    node.gpus = with_amd_partitions(node.gpus, reports.amd_devices);
 
   int index = 0;
   int nvidia_cards = 0;

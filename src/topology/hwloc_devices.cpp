@@ -12,6 +12,14 @@ std::string info(hwloc_obj_t object, const std::string& name) {
 
 std::string name_of(hwloc_obj_t object) { return object->name == nullptr ? "" : object->name; }
 
+bool is_open_fabrics(hwloc_obj_t device) {
+#if HWLOC_API_VERSION >= 0x30000
+  return (device->attr->osdev.types & HWLOC_OBJ_OSDEV_OPENFABRICS) != 0;
+#else
+  return device->attr->osdev.type == HWLOC_OBJ_OSDEV_OPENFABRICS;
+#endif
+}
+
 std::vector<hwloc_obj_t> os_devices(hwloc_obj_t device) {
   std::vector<hwloc_obj_t> found;
   for (hwloc_obj_t child = device->io_first_child; child != nullptr; child = child->next_sibling) {
@@ -31,6 +39,18 @@ Attachment attachment_of(hwloc_topology_t topology, hwloc_obj_t device) {
   return at;
 }
 
+/// ROCm counts cards as the kernel found them, which is not always PCI order. So do OpenCL and the render
+/// nodes; ROCm SMI's numbers, the last resort, are sorted by address in its newer versions.
+std::optional<int> amd_order(const std::vector<hwloc_obj_t>& devices) {
+  for (const std::string_view prefix : {"opencl", "renderD", "rsmi"}) {
+    for (hwloc_obj_t device : devices) {
+      const std::string name = name_of(device);
+      if (name.starts_with(prefix)) return to_int(name.substr(name.find_last_not_of("0123456789") + 1));
+    }
+  }
+  return std::nullopt;
+}
+
 /// The card, or one GPU for each compute partition that ROCm SMI reported on it.
 std::vector<Gpu> gpus_of(hwloc_topology_t topology, hwloc_obj_t device, Vendor vendor) {
   Gpu card;
@@ -48,11 +68,12 @@ std::vector<Gpu> gpus_of(hwloc_topology_t topology, hwloc_obj_t device, Vendor v
       card.device_file = "/dev/dri/" + name_of(child);
     }
   }
+  if (vendor == Vendor::kAmd) card.runtime_order = amd_order(children).value_or(0);
   std::vector<Gpu> partitions;
   for (hwloc_obj_t child : children) {
     if (!name_of(child).starts_with("rsmi")) continue;
     Gpu& partition = partitions.emplace_back(card);
-    partition.runtime_order = to_int(name_of(child).substr(4)).value_or(0);
+
     const std::uint64_t unique_id = to_uint64(info(child, "AMDUUID"), 16).value_or(0);
     if (unique_id != 0) partition.uuid = sformat("GPU-{:016x}", unique_id);
   }
@@ -72,7 +93,7 @@ std::optional<FoundNic> nic_of(hwloc_topology_t topology, hwloc_obj_t device) {
   std::optional<FoundNic> slingshot;
   for (hwloc_obj_t child : os_devices(device)) {
     Nic nic{name_of(child), attachment_of(topology, device)};
-    if (child->attr->osdev.type != HWLOC_OBJ_OSDEV_OPENFABRICS) {
+    if (!is_open_fabrics(child)) {
       const bool cassini = device->attr->pcidev.vendor_id == 0x17db || nic.name.starts_with("cxi");
       if (cassini && !slingshot) slingshot = {nic, kFabric};
       continue;

@@ -7,11 +7,18 @@
 #include "base/error.h"
 #include "os/files.h"
 #include "topology/hwloc_devices.h"
+#include "topology/hwloc_format.h"
 
 namespace gpuseat::topology {
 namespace {
 
 constexpr std::size_t kLargestFile = 64 * os::kMebibyte;
+
+#if HWLOC_API_VERSION >= 0x30000
+constexpr auto kLatency = HWLOC_DISTANCES_KIND_VALUE_LATENCY;
+#else
+constexpr auto kLatency = HWLOC_DISTANCES_KIND_MEANS_LATENCY;
+#endif
 
 using Topology = std::unique_ptr<hwloc_topology, decltype(&hwloc_topology_destroy)>;
 
@@ -62,8 +69,7 @@ void read_cores(hwloc_topology_t topology, Node& node) {
 void read_distances(hwloc_topology_t topology, Node& node) {
   unsigned wanted = 1;
   hwloc_distances_s* matrix = nullptr;
-  if (hwloc_distances_get_by_type(topology, HWLOC_OBJ_NUMANODE, &wanted, &matrix,
-                                  HWLOC_DISTANCES_KIND_MEANS_LATENCY, 0) != 0 ||
+  if (hwloc_distances_get_by_type(topology, HWLOC_OBJ_NUMANODE, &wanted, &matrix, kLatency, 0) != 0 ||
       wanted == 0) {
     return;
   }
@@ -104,18 +110,18 @@ Topology load_this_machine() {
 }
 
 Topology load_xml_file(const std::string& path) {
-  const std::string xml =
-      in_hwloc_layout(os::read_user_file(path, "topology file", kLargestFile, kTopologyRemedy));
+  std::string xml = in_hwloc_layout(os::read_user_file(path, "topology file", kLargestFile, kTopologyRemedy));
   const auto refuse = [&](std::string_view why, const std::string& remedy = kTopologyRemedy) {
     return Error(sformat("the topology file {} {}", quoted(path), why), remedy);
   };
   if (xml.empty()) throw refuse("is not hwloc XML");
   if (!contains(xml, "</topology>")) throw refuse("is cut short");
+  if (HWLOC_API_VERSION < 0x30000) xml = in_format_2(xml);
   Topology topology = new_topology();
   if (hwloc_topology_set_xmlbuffer(topology.get(), xml.c_str(), static_cast<int>(xml.size() + 1)) != 0 ||
       hwloc_topology_load(topology.get()) != 0) {
-    if (xml.starts_with("<topology version=\"3")) {
-      throw refuse("is in hwloc's format 3, which this hwloc cannot read",
+    if (to_int(xml.substr(xml.find('"') + 1, 1)) > 3) {
+      throw refuse("is in a newer format than this hwloc reads",
                    "write it with `lstopo --of xml --export-xml-flags v2 node.xml`");
     }
     throw refuse("is damaged: hwloc cannot load it");

@@ -14,11 +14,12 @@ struct Preset {
   std::string_view unit;
   std::string_view pattern;
   std::string_view column = {};  ///< of a table whose heading begins with #"
+  std::string_view above = {};   ///< the title, in the line above, of the figure among several
 };
 
 constexpr auto kPresets = std::to_array<Preset>({
     {"openmm", "ns/day", R"(ns_per_day\W+([\d.e+]+)|\b(\d[\d.e+]*) ns/day)", "Speed (ns/day)"},
-    {"gromacs", "ns/day", R"(^Performance:\s+([\d.]+))"},
+    {"gromacs", "ns/day", R"(^Performance:\s+([\d.]+))", {}, "(ns/day)"},
     {"amber", "ns/day", R"(ns/day =\s*([\d.]+))"},
     {"lammps", "timesteps/s", R"(^Performance:.* ([\d.e+]+) timesteps/s)"},
 });
@@ -56,6 +57,7 @@ Metric::Metric(const config::Setting& setting) : name_(setting.text()) {
     text = preset.pattern;
     unit_ = preset.unit;
     column_ = preset.column;
+    above_ = preset.above;
   }
   const std::string remedy =
       R"(write one with the number in parentheses, such as 'speed: ([\d.]+)', or name a preset)";
@@ -70,6 +72,7 @@ Metric::Metric(const config::Setting& setting) : name_(setting.text()) {
 std::optional<double> Metric::find(std::string_view text) const {
   std::vector<double> figures;
   int column = -1;
+  int titles_before = 0;
   while (!text.empty()) {
     const std::size_t end = std::min(text.find_first_of("\r\n"), text.size());
     const std::string line(text.substr(0, std::min(end, kLongestLine)));
@@ -77,6 +80,12 @@ std::optional<double> Metric::find(std::string_view text) const {
     if (!column_.empty() && line.starts_with("#\""))
       column = position(cells(line.substr(1)), std::string(column_));
     auto figure = pattern_->figure(line);
+    // GROMACS's detailed statistics put two more figures first.
+    if (const Strings parts = figure && titles_before > 0 ? words(line) : Strings();
+        titles_before + 1 < length(parts))
+      figure = to_double(parts[titles_before + 1]);
+    if (!above_.empty() && contains(line, "(hour/ns)"))
+      titles_before = position(words(line), std::string(above_));
     if (const Strings row = column >= 0 ? cells(line) : Strings();
         !figure && column >= 0 && column < length(row))
       figure = to_double(row[column]);

@@ -23,6 +23,7 @@ class Metric {
   std::string name_;
   std::string unit_ = "figure";
   std::string_view column_;
+  std::string_view above_;
   std::shared_ptr<const Pattern> pattern_;
 };
 

@@ -12,6 +12,7 @@
 #include "report/queue_views.h"
 #include "report/run_views.h"
 #include "report/table.h"
+#include "scheduler/slurm.h"
 #include "support/scene.h"
 #include "support/scratch.h"
 
@@ -54,7 +55,7 @@ void lists(std::string_view bytes) {
     if (set && !set->empty())
       expect(IdSet::from_list(set->list()) == set && IdSet::from_hex(set->hex()) == set);
   }
-  for (const int count : rank::slurm_counts(bytes)) expect(count >= 0);
+  for (const int count : scheduler::slurm_counts(bytes)) expect(count >= 0);
   for (const char* name : {"gpus", "cpus", "share", "mem-limit", "mps-timeout", "ranks"}) {
     config::Settings settings;
     settings.offer(name, {{std::string(bytes)}, name});

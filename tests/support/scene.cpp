@@ -30,8 +30,14 @@ Plan Scene::plan_in(const Environment& environment) const {
     if (devices.empty()) return rank::DeviceAccess::kUnknown;
     return devices.at(path.back() - '0') == 'y' ? rank::DeviceAccess::kOpens : rank::DeviceAccess::kRefuses;
   };
-  around.slurm_gpus = [&] { return slurm_record; };
-  const Options chosen = options(flags);
+  around.has_terminal = [&] { return terminal; };
+  around.ask = [&](const Strings& question, const scheduler::AnswerReader& read) {
+    const auto answer =
+        std::ranges::find_if(answers, [&](const auto& one) { return holds(question, one.first); });
+    return read(answer == answers.end() ? "" : answer->second);
+  };
+  Options chosen = options(flags);
+  chosen.command = command;
   const rank::Job job = rank::find_job(environment);
   const rank::Identity who = rank::identify(around, job, chosen);
   return launch::decide(node, {around, job, who, chosen}, mps, {}, chosen.ranks && who.size == 1);

@@ -3,7 +3,7 @@
 #include <map>
 
 #include "placement/plan.h"
-#include "rank/surroundings.h"
+#include "rank/job.h"
 #include "support/nodes.h"
 
 namespace gpuseat::test {
@@ -26,7 +26,9 @@ struct Scene {
   std::string host = "n1";
   std::vector<rank::Ancestor> ancestors = {};
   std::map<std::string, std::string> files = {};
-  std::optional<IdSet> slurm_record = {};
+  std::map<std::string, std::string> answers = {};  ///< of the scheduler's commands, by a word of the command
+  bool terminal = false;
+  Strings command = {};
   MpsFacts mps = {.control_program = "nvidia-cuda-mps-control"};
 
   [[nodiscard]] Plan plan() const { return plan_in(variables(env)); }

@@ -3,7 +3,7 @@
 // manuals.
 #include <gmock/gmock.h>
 
-#include "rank/slurm_record.h"
+#include "scheduler/slurm_record.h"
 #include "support/scene.h"
 
 namespace gpuseat::test {
@@ -108,11 +108,11 @@ TEST(Slurm, WithGpusPerTaskOnlyTheListedGpuIsSureToBeTheJobs) {
 TEST(Slurm, WhereTheVariablesAreSilentItsRecordDecides) {
   Scene unbound{.env = srun(1, 2, "SLURM_GPUS_ON_NODE=2 SLURMD_TRES_BIND=gpu:none"), .devices = "yyyy"};
   EXPECT_THAT(unbound.warnings(), HasSubstr("does not say which"));
-  unbound.slurm_record = cpus("1-2");
+  unbound.answers = {{"scontrol", "Nodes=n1 GRES=gpu:2(IDX:1-2)"}};
   EXPECT_EQ(unbound.mask(), "2");
   const Scene copied{.env = hydra_on_second_node("SLURM_STEP_GPUS=0 SLURM_GPUS_PER_TASK=1"),
                      .devices = "yyyy",
-                     .slurm_record = cpus("0,3")};
+                     .answers = {{"scontrol", "Nodes=n1 GRES=gpu:2(IDX:0,3)"}}};
   EXPECT_EQ(copied.plan().allocation.gpus.positions(), (Ints{0, 3}));
   EXPECT_EQ(copied.warnings(), "");
 }
@@ -123,10 +123,10 @@ TEST(Slurm, ItsRecordIsReadForThisNode) {
       "GRES=gpu:a100:2(IDX:0,3),nic:1(IDX:1)\n"
       "     Nodes=c11-a1 CPU_IDs=0 Mem=0 GRES=nic:1(IDX:0),gpu:2(IDX:1-2)\n";
   for (const char* node : {"c09-a2", "c12-a1", "x"})
-    EXPECT_EQ(rank::gpus_in_record(record, node), cpus("0,3")) << node;
-  EXPECT_EQ(rank::gpus_in_record(record, "c11-a1"), cpus("1-2"));
+    EXPECT_EQ(scheduler::gpus_in_record(record, node), cpus("0,3")) << node;
+  EXPECT_EQ(scheduler::gpus_in_record(record, "c11-a1"), cpus("1-2"));
   for (const char* node : {"c9-a1", "c09-a3", "c09", ""})
-    EXPECT_FALSE(rank::gpus_in_record(record, node)) << node;
+    EXPECT_FALSE(scheduler::gpus_in_record(record, node)) << node;
 }
 
 TEST(Slurm, AUsersMaskCannotReachAnotherJobsGpu) {

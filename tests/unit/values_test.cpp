@@ -2,7 +2,7 @@
 #include <gmock/gmock.h>
 
 #include "config/settings.h"
-#include "rank/job.h"
+#include "scheduler/slurm.h"
 #include "support/nodes.h"
 
 namespace gpuseat::test {
@@ -40,9 +40,9 @@ TEST(Setting, Times) {
 }
 
 TEST(SlurmCounts, AreExpanded) {
-  EXPECT_EQ(rank::slurm_counts("4,2(x3),1"), (Ints{4, 2, 2, 2, 1}));
+  EXPECT_EQ(scheduler::slurm_counts("4,2(x3),1"), (Ints{4, 2, 2, 2, 1}));
   for (const char* bad : {"50,-8,5", "x", "2(x", "2(x0)", "2(x2000000000)"})
-    EXPECT_EQ(rank::slurm_counts(bad), Ints()) << bad;
+    EXPECT_EQ(scheduler::slurm_counts(bad), Ints()) << bad;
 }
 
 TEST(Text, StaysTextInShellsAndMessages) {

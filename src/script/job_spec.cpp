@@ -1,10 +1,9 @@
-#include "script/request.h"
+#include "script/job_spec.h"
 
 #include <array>
 #include <cmath>
 
 #include "config/options.h"
-#include "os/files.h"
 
 namespace gpuseat::script {
 namespace {
@@ -14,12 +13,12 @@ using config::Setting;
 using config::Settings;
 using enum OptionSpec::Reach;
 
-constexpr std::string_view kSchedulers = "slurm|pbs|lsf";
+constexpr std::string_view kSchedulers = "slurm|pbs|lsf|flux";
 constexpr auto kOptions = std::to_array<OptionSpec>({
     {"scheduler", kSchedulers, "default: the site file's, else the one that is installed", kNotInFiles},
     {"nodes", "N", "default 1", kFlagOnly},
     {"ranks-per-node", "N", "default: one for each GPU", kFlagOnly},
-    {"gpus-per-node", "N", "default: all of a node of the queue, else 1", kFlagOnly},
+    {"gpus-per-node", "N|TYPE:N", "default: all of a node of the queue, else 1", kFlagOnly},
     {"time", "TIME", "such as 90m, 1h30m or 24:00:00 (default 1h)", kFlagOnly},
     {"name", "NAME", "default: the program's", kFlagOnly},
     {"queue", "NAME", "queue or partition", kNotInFiles},
@@ -28,7 +27,7 @@ constexpr auto kOptions = std::to_array<OptionSpec>({
     {"module", "NAME", "load this module, after the site's; may be repeated", kRepeatedFlag},
     {"directive", "TEXT", "one more directive, as the scheduler spells it; may be repeated", kRepeatedFlag},
     {"launcher", "NAME",
-     "srun, mpirun, openmpi, mpich, intelmpi, mvapich, pals, jsrun, blaunch, pbsdsh, ibrun, none, or a "
+     "srun, mpirun, openmpi, mpich, intelmpi, mvapich, pals, jsrun, blaunch, pbsdsh, flux, ibrun, none, or a "
      "command",
      kNotInFiles},
     {"submit", "", "submit the script and print the job's id", kFlagOnly},
@@ -60,15 +59,12 @@ Scheduler choose_scheduler(const Settings& settings, const Site& site, const Env
     throw named->refuse(sformat("contradicts {} {}", sites->origin, quoted(sites->text())),
                         "leave it out, or name another file with --site");
   }
-  const Scheduler around = rank::find_job(env).scheduler;
+  const Scheduler around = scheduler::find_job(env).scheduler;
   if (around != Scheduler::kNone && around != Scheduler::kFlux) return around;
-  // Slurm and LSF come with imitations of qsub.
-  for (const auto& [program, scheduler] :
-       {std::pair("sbatch", Scheduler::kSlurm), {"bsub", Scheduler::kLsf}, {"qsub", Scheduler::kPbs}}) {
-    if (os::find_program(program, env.get("PATH"))) return scheduler;
-  }
-  throw Error("none of sbatch, qsub and bsub is on PATH",
-              "name the scheduler with --scheduler slurm, pbs or lsf");
+  if (const Scheduler installed = scheduler::installed_scheduler(env); installed != Scheduler::kNone)
+    return installed;
+  throw Error("none of sbatch, qsub, bsub and flux is on PATH",
+              "name the scheduler with --scheduler slurm, pbs, lsf or flux");
 }
 
 Queue choose_queue(const Settings& settings, const Site& site, std::string& name) {
@@ -83,10 +79,26 @@ Queue choose_queue(const Settings& settings, const Site& site, std::string& name
   throw settings.find("queue")->refuse("is not a queue of this site", "use one of " + join(known, ", "));
 }
 
+/// From "4" or "a100:4".
+void choose_gpus(JobSpec& request, const Settings& settings, const Queue& queue) {
+  request.gpus_per_node = std::max(queue.gpus_per_node.value_or(1), 1);
+  const Setting* given = settings.find("gpus-per-node");
+  if (given == nullptr) return;
+  const std::string text(trim(given->text()));
+  const auto colon = text.rfind(':');
+  request.gpus_per_node = Setting{{text.substr(colon + 1)}, given->origin}.as_integer(0, kMostGpus);
+  if (colon == std::string::npos) return;
+  request.gpu_type = text.substr(0, colon);
+  const auto plain = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 || letter == '-' || letter == '_' || letter == '.';
+  };
+  if (request.gpu_type.empty() || !std::ranges::all_of(request.gpu_type, plain))
+    throw given->refuse("does not name a kind of GPU", "write it as the scheduler does, such as a100:4");
+}
+
 void choose_sizes(JobSpec& request, const Settings& settings, const Queue& queue) {
   request.nodes = settings.integer("nodes", 1, 100000).value_or(1);
-  request.gpus_per_node =
-      settings.integer("gpus-per-node", 0, kMostGpus).value_or(std::max(queue.gpus_per_node.value_or(1), 1));
+  choose_gpus(request, settings, queue);
   const int gpus_per_rank = std::max(settings.integer("gpus-per-rank", 0, kMostGpus).value_or(1), 1);
   if (gpus_per_rank > std::max(request.gpus_per_node, 1)) {
     throw settings.find("gpus-per-rank")
@@ -125,7 +137,8 @@ void check_limits(const JobSpec& request, const Queue& queue) {
   check(queue.most_nodes, request.nodes, "nodes", "--nodes");
   if (request.seconds <= queue.longest_seconds.value_or(request.seconds)) return;
   throw Error(sformat("queue {} allows a time of {}, and the job asks for {}", quoted(request.queue),
-                      clock_time(static_cast<int>(*queue.longest_seconds)), clock_time(request.seconds)),
+                      scheduler::clock_time(static_cast<int>(*queue.longest_seconds)),
+                      scheduler::clock_time(request.seconds)),
               "lower --time, or choose another --queue");
 }
 
@@ -137,6 +150,20 @@ std::optional<std::string> site_gpu_request(const GpuRequests& requests, int gpu
   for (const auto& request : requests) possible.push_back(request.first);
   throw Error(sformat("the site has no way to ask for {} a node", counted(gpus, "GPU")),
               "pass --gpus-per-node with one of " + join(possible, ", "));
+}
+
+/// A kind of card that the site's request has no place for must not be dropped in silence.
+std::optional<std::string> typed(const std::optional<std::string>& request, const std::string& type) {
+  if (!request) return request;
+  if (!type.empty() && !contains(*request, "{type}")) {
+    throw Error(sformat("the site's gpu-request {} has no {{type}} to put {} in", quoted(*request), type),
+                "give --gpus-per-node a plain number, and choose the kind with --queue or --directive");
+  }
+  if (!type.empty()) return replaced(*request, "{type}", type);
+  // Without a kind, the part between colons that would name one is left out.
+  const auto untyped = [](const std::string& part) { return !contains(part, "{type}"); };
+  const std::string text = request->starts_with("--") ? replaced(*request, "{type}:", "") : *request;
+  return join(filtered(split(text, ':'), untyped), ":");
 }
 
 /// Of the letters that every scheduler takes.
@@ -168,9 +195,17 @@ JobSpec make_request(Settings settings, const Site& site, const Environment& env
   request.name = settings.find("name") != nullptr ? line_of(settings, "name") : name_after(command.front());
   request.account = line_of(settings, "account");
   request.output = line_of(settings, "output");
-  request.launcher = line_of(settings, "launcher");
-  request.gpu_request = site_gpu_request(queue.gpu_requests.empty() ? site.gpu_requests : queue.gpu_requests,
-                                         request.gpus_per_node);
+  request.launcher =
+      queue.launcher && !settings.asked("launcher") ? *queue.launcher : line_of(settings, "launcher");
+  // The site's flags are for the site's launcher.
+  if (!settings.asked("launcher") || contains(request.launcher, line_of(site.defaults, "launcher")))
+    request.launcher_flags = queue.launcher_flags.value_or(line_of(site.defaults, "launcher-flags"));
+  request.setup = lines_of(site.defaults.find("setup"));
+  append(request.setup, queue.setup);
+  request.gpu_request =
+      typed(site_gpu_request(queue.gpu_requests.empty() ? site.gpu_requests : queue.gpu_requests,
+                             request.gpus_per_node),
+            request.gpu_type);
   request.directives = lines_of(site.defaults.find("directives"));
   append(request.directives, queue.directives);
   append(request.directives, lines_of(settings.find("directive")));
@@ -179,7 +214,8 @@ JobSpec make_request(Settings settings, const Site& site, const Environment& env
   if (trim(request.module_command).empty()) request.module_command = "module load";
   request.modules = lines_of(site.defaults.find("modules"));
   for (const std::string& name : lines_of(settings.find("module"))) intern(request.modules, name);
-  const Setting from_site{{request.queue, request.gpu_request.value_or(""), join(queue.directives, " ")},
+  const Setting from_site{{request.queue, request.gpu_request.value_or(""), join(queue.directives, " "),
+                           join(queue.setup, " "), request.launcher, request.launcher_flags},
                           "the site file's text"};
   lines_of(&from_site);
 
@@ -189,10 +225,6 @@ JobSpec make_request(Settings settings, const Site& site, const Environment& env
     append(request.run_flags, {"--gpus-per-rank", "0"});
   request.command = command;
   return request;
-}
-
-std::string clock_time(int seconds) {
-  return sformat("{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60);
 }
 
 }  // namespace gpuseat::script

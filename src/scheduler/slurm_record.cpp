@@ -1,11 +1,9 @@
-#include "rank/slurm_record.h"
+#include "scheduler/slurm_record.h"
 
 #include "base/lists.h"
-#include "os/files.h"
-#include "os/spawn.h"
-#include "rank/job.h"
+#include "base/text.h"
 
-namespace gpuseat::rank {
+namespace gpuseat::scheduler {
 namespace {
 
 /// The pieces between commas that are outside brackets.
@@ -69,32 +67,4 @@ std::optional<IdSet> gpus_in_record(std::string_view record, std::string_view no
   return std::nullopt;
 }
 
-std::optional<IdSet> ask_slurm_for_gpus(const Environment& env, const os::RuntimeDirectory* runtime) {
-  const std::string job = find_job(env).id;
-  const std::string host = os::host_name();
-  const auto ask = [&] {
-    const std::string record = os::run_helper({{"scontrol", "--details", "show", "job", job}, env},
-                                              os::Deadline(os::Milliseconds(10000)))
-                                   .output;
-    // A launcher may have copied SLURMD_NODENAME from the first node, so the kernel's name goes first.
-    const auto gpus = gpus_in_record(record, host.substr(0, host.find('.')));
-    return gpus ? gpus : gpus_in_record(record, env.get("SLURMD_NODENAME"));
-  };
-  if (runtime == nullptr || !runtime->is_trusted()) return ask();
-
-  // A job that is requeued keeps its id.
-  const std::string key =
-      digest(join({host, job, env.get("SLURM_RESTART_COUNT"), env.get("SLURM_STEP_ID")}, " "));
-  std::optional<IdSet> gpus;
-  runtime->update_lines("slurm-gpus", [&](Strings& lines) {
-    const Strings known = filtered(lines, [&](const std::string& line) { return line.starts_with(key); });
-    gpus = known.empty() ? ask() : IdSet::from_list(known.front().substr(key.size()));
-    if (!known.empty()) return;
-    constexpr int kRemembered = 64;
-    lines.insert(lines.begin(), key + " " + gpus.value_or(IdSet()).list());
-    lines.resize(std::min(length(lines), kRemembered));
-  });
-  return gpus && !gpus->empty() ? gpus : std::nullopt;
-}
-
-}  // namespace gpuseat::rank
+}  // namespace gpuseat::scheduler

@@ -7,8 +7,9 @@
 #include "base/environment.h"
 #include "base/id_set.h"
 #include "os/process.h"
+#include "os/runtime_directory.h"
 
-namespace gpuseat::rank {
+namespace gpuseat::scheduler {
 
 struct Ancestor {
   os::ProcessId id;
@@ -18,6 +19,9 @@ struct Ancestor {
 };
 
 enum class DeviceAccess { kUnknown, kOpens, kRefuses };
+
+/// Takes what is needed, as one line, from the output of a scheduler's command.
+using AnswerReader = std::function<std::string(const std::string& output)>;
 
 /// All that a rank can learn about itself. The functions put off reads that most starts never need.
 struct Surroundings {
@@ -34,13 +38,18 @@ struct Surroundings {
   std::function<std::optional<std::string>(const std::string& path)> read_file = [](const std::string&) {
     return std::nullopt;
   };
-  /// The job's GPUs on this node by Slurm's own record, which costs a call to its controller.
-  std::function<std::optional<IdSet>()> slurm_gpus = [] { return std::nullopt; };
+  std::function<bool()> has_terminal = [] { return false; };
+  /// Runs a scheduler's command, which costs a call to its controller. Empty if that fails.
+  std::function<std::string(const Strings& command, const AnswerReader& read)> ask =
+      [](const Strings&, const AnswerReader&) { return ""; };
 };
 
 /// This process's variables, ancestors and files, without its affinity and cgroups.
 Surroundings look_around(const Environment& env);
 /// Adds this process's affinity and cgroups.
 void add_confinement(Surroundings& around);
+/// Lets `ask` reach the scheduler. With `shared`, only the node's first rank asks, and the others read its
+/// answer.
+void allow_questions(Surroundings& around, const std::optional<os::RuntimeDirectory>& shared = {});
 
-}  // namespace gpuseat::rank
+}  // namespace gpuseat::scheduler

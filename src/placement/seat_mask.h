@@ -1,0 +1,15 @@
+#pragma once
+
+#include "base/environment.h"
+#include "placement/plan.h"
+
+/// The variables that show a seat its GPUs.
+namespace gpuseat::placement {
+
+/// The GPUs that a seat's program sees, in the order in which it counts them.
+Ints visible_gpus(const Plan& plan, const Seat& seat);
+
+void add_mask(const Plan& plan, const Seat& seat, const programs::Needs& program, const Environment& env,
+              EnvironmentChanges& changes);
+
+}  // namespace gpuseat::placement

@@ -1,0 +1,250 @@
+#include "scheduler/slurm.h"
+
+#include <ctime>
+
+#include "base/error.h"
+#include "os/files.h"
+#include "scheduler/backend.h"
+#include "scheduler/slurm_record.h"
+
+namespace gpuseat::scheduler {
+namespace {
+
+/// This node's entry in one of Slurm's lists of counts.
+std::optional<int> count_here(const Environment& env, std::string_view variable) {
+  const Ints counts = slurm_counts(env.get(variable));
+  const int node = env.number("SLURM_NODEID").value_or(counts.size() == 1 ? 0 : -1);
+  if (node < 0 || node >= length(counts)) return std::nullopt;
+  return counts[node];
+}
+
+/// From "2" or "a100:2", and since 23.11 from "cpu=4,gres/gpu:a100=2".
+std::optional<int> gpus_per_task(const Environment& env) {
+  Strings requests = split(env.get("SLURM_GPUS_PER_TASK"), ',');
+  if (requests.empty()) {
+    requests = filtered(split(env.get("SLURM_TRES_PER_TASK"), ','), [](const std::string& request) {
+      return holds<std::string>(words(replaced(replaced(replaced(request, "/", " "), ":", " "), "=", " ")),
+                                "gpu");
+    });
+  }
+  std::optional<int> total;
+  for (const std::string& request : requests) {
+    const int count = to_int(request.substr(request.find_last_of(":=") + 1)).value_or(1);
+    total = std::min(total.value_or(0) + std::clamp(count, 0, IdSet::kLimit), IdSet::kLimit);
+  }
+  return total;
+}
+
+/// sbatch reads double quotes and backslashes as a shell does, and expands nothing.
+std::string slurm_value(const std::string& text) {
+  return shell_word(text) == text ? text : "\"" + replaced(replaced(text, "\\", "\\\\"), "\"", "\\\"") + "\"";
+}
+
+class Slurm final : public Backend {
+ public:
+  [[nodiscard]] Facts facts() const override {
+    return {"slurm",
+            "SLURM_JOB_PARTITION",
+            "SLURM_JOB_ID SLURM_STEP_ID SLURM_NODEID SLURM_NTASKS SLURM_JOB_NUM_NODES SLURM_TASKS_PER_NODE "
+            "SLURM_STEP_TASKS_PER_NODE SLURM_CPUS_ON_NODE SLURM_CPUS_PER_TASK SLURM_JOB_CPUS_PER_NODE "
+            "SLURM_CPU_BIND SLURM_CPU_BIND_TYPE SLURM_CPU_BIND_LIST SLURM_DISTRIBUTION SLURM_EXACT "
+            "SLURM_JOB_GPUS SLURM_STEP_GPUS SLURM_GPUS_ON_NODE SLURM_GPUS_PER_TASK SLURM_GPU_BIND "
+            "SLURM_TRES_PER_TASK SLURMD_TRES_BIND",
+            "sbatch --parsable",
+            "#SBATCH",
+            "srun"};
+  }
+
+  [[nodiscard]] std::optional<Job> job_in(const Environment& env) const override {
+    const std::string step = env.find("SLURM_STEP_ID").value_or(env.get("SLURM_STEPID"));
+    if (!env.has("SLURM_JOB_ID") && !env.has("SLURM_JOBID") && step.empty()) return std::nullopt;
+    // The batch, extern and interactive steps have numbers near 2^32, and last as long as the job.
+    return Job{Scheduler::kSlurm, env.find("SLURM_JOB_ID").value_or(env.get("SLURM_JOBID")),
+               to_int(step) >= 0 ? step : ""};
+  }
+
+  [[nodiscard]] std::optional<double> seconds_left(const Environment& env, const Job& job) const override {
+    if (const auto end = to_double(env.get("SLURM_JOB_END_TIME")))
+      return *end - static_cast<double>(std::time(nullptr));
+    return clock_seconds(answer_of({"squeue", "--noheader", "--jobs", job.id, "--format=%L"}, env));
+  }
+
+  [[nodiscard]] std::optional<int> tasks_here(const Surroundings& around) const override {
+    const bool has_step_list = around.env.has("SLURM_STEP_TASKS_PER_NODE");
+    return count_here(around.env, has_step_list ? "SLURM_STEP_TASKS_PER_NODE" : "SLURM_TASKS_PER_NODE");
+  }
+
+  [[nodiscard]] std::optional<int> cpu_count(const Surroundings& around, bool copied) const override {
+    return copied && around.env.has("SLURM_JOB_CPUS_PER_NODE")
+               ? count_here(around.env, "SLURM_JOB_CPUS_PER_NODE")
+               : around.env.number("SLURM_CPUS_ON_NODE");
+  }
+
+  [[nodiscard]] IdSet listed_gpus(const Surroundings& around) const override {
+    const auto read = [&](const std::string& record) {
+      // A launcher may have copied SLURMD_NODENAME from the first node, so the kernel's name goes first.
+      const auto gpus = gpus_in_record(record, around.host.substr(0, around.host.find('.')));
+      return (gpus ? gpus : gpus_in_record(record, around.env.get("SLURMD_NODENAME")))
+          .value_or(IdSet())
+          .list();
+    };
+    return IdSet::from_list(
+               around.ask({"scontrol", "--details", "show", "job", find_job(around.env).id}, read))
+        .value_or(IdSet());
+  }
+
+  [[nodiscard]] std::vector<os::Helper> on_every_node(const Surroundings& around,
+                                                      bool all_gpus) const override {
+    os::Helper call{{"srun", "--job-name=gpuseat-mps", "--overlap", "--mpi=none", "--export=ALL",
+                     "--input=none", "--kill-on-bad-exit=1", "--quiet"},
+                    around.env};
+    // Slurm gives no task more GPUs than the job asked for each.
+    if (all_gpus && gpus_per_task(around.env)) return {call};
+    const std::string nodes = around.env.find("SLURM_JOB_NUM_NODES").value_or("1");
+    append(call.command, {"--nodes=" + nodes, "--ntasks=" + nodes, "--ntasks-per-node=1", "--whole"});
+    // srun would take the job's request for each task as its own, and give this one task a part of the node.
+    for (const char* prefix : {"SLURM_NTASKS", "SLURM_NPROCS", "SLURM_GPUS_PER_TASK", "SLURM_TRES_",
+                               "SLURM_GPU_BIND", "SLURM_CPU_BIND", "SLURM_CPUS_PER_", "SRUN_CPUS_PER_TASK",
+                               "SLURM_DISTRIBUTION", "SLURM_EXACT", "SLURM_LABELIO"}) {
+      call.env.remove_starting_with(prefix);
+    }
+    return {call};
+  }
+
+  [[nodiscard]] Strings directives(const JobRequest& request) const override {
+    Strings lines{"--job-name=" + slurm_value(request.name), sformat("--nodes={}", request.nodes),
+                  sformat("--ntasks-per-node={}", request.ranks_per_node),
+                  sformat("--cpus-per-task={}", request.cores_per_rank)};
+    if (request.gpus_per_node > 0) {
+      lines.push_back(
+          request.gpu_request.value_or(sformat("--gpus-per-node={}{}{}", request.gpu_type,
+                                               request.gpu_type.empty() ? "" : ":", request.gpus_per_node)));
+    }
+    lines.push_back("--time=" + clock_time(request.seconds));
+    if (!request.queue.empty()) lines.push_back("--partition=" + slurm_value(request.queue));
+    if (!request.account.empty()) lines.push_back("--account=" + slurm_value(request.account));
+    if (!request.output.empty()) lines.push_back("--output=" + slurm_value(request.output));
+    return lines;
+  }
+
+  [[nodiscard]] bool asks_for_gpus(const std::string& directive) const override {
+    const Strings parts = words(replaced(replaced(replaced(directive, "=", " "), ",", " "), ":", " "));
+    const auto has = [&](const char* part) { return holds<std::string>(parts, part); };
+    const auto counts_gpus = [](const std::string& part) {
+      return part.starts_with("--gpus") || part.starts_with("-G");
+    };
+    return std::ranges::any_of(parts, counts_gpus) ||
+           (has("--gres") && (has("gpu") || has("mps") || has("shard")));
+  }
+
+  /// From "123;cluster" or "Submitted batch job 123".
+  [[nodiscard]] std::string submitted_id(const std::string& line) const override {
+    const Strings parts = words(line);
+    if (line.starts_with("Submitted batch job ") && parts.size() > 3) return parts[3];
+    return Backend::submitted_id(line).substr(0, line.find(';'));
+  }
+};
+
+}  // namespace
+
+const Backend& slurm_backend() {
+  static const Slurm slurm;
+  return slurm;
+}
+
+Ints slurm_counts(std::string_view text) {
+  Ints counts;
+  for (const std::string& run : split(text, ',')) {
+    const auto open = run.find("(x");
+    const auto count = to_int(run.substr(0, open));
+    std::optional<int> times = 1;
+    if (open != std::string::npos)
+      times = run.ends_with(')') ? to_int(run.substr(open + 2, run.size() - open - 3)) : 0;
+    if (count.value_or(-1) < 0 || !times || *times < 1 || *times > kMostSlots - length(counts)) return {};
+    counts.insert(counts.end(), *times, *count);
+  }
+  return counts;
+}
+
+std::vector<IdSet> slurm_bindings(const Environment& env) {
+  const std::string type = env.find("SLURM_CPU_BIND_TYPE").value_or(env.get("SLURM_CPU_BIND"));
+  const std::string whole = env.get("SLURM_CPU_BIND");
+  const std::string list = env.find("SLURM_CPU_BIND_LIST").value_or(whole.substr(whole.rfind(':') + 1));
+  std::vector<IdSet> bindings;
+  if (!contains(type, "mask_cpu") && !contains(type, "map_cpu")) return bindings;
+  for (const std::string& entry : split(list, ',')) {
+    const auto cpus = contains(type, "mask_cpu") ? IdSet::from_hex(entry) : IdSet::from_list(entry);
+    if (!cpus || cpus->empty()) return {};
+    bindings.push_back(*cpus);
+  }
+  return bindings;
+}
+
+bool slurm_binds(const Environment& env) {
+  return env.has("SLURM_CPU_BIND") && !contains(env.get("SLURM_CPU_BIND"), "none");
+}
+
+std::optional<int> slurm_most_cpus(const Environment& env) {
+  Ints counts = slurm_counts(env.get("SLURM_JOB_CPUS_PER_NODE"));
+  if (const auto count = env.number("SLURM_CPUS_ON_NODE")) counts.push_back(*count);
+  return counts.empty() ? std::nullopt : std::optional(std::ranges::max(counts));
+}
+
+bool in_slurm_shell(const Surroundings& around) {
+  // The tasks of an srun that is typed in that shell inherit the variable, but not the terminal.
+  if (!around.env.has("SLURM_PTY_PORT") || around.env.number("SLURM_LOCALID") > 0 || !around.has_terminal())
+    return false;
+  const Ancestor* parent = around.ancestor(0);
+  return parent == nullptr || !parent->name.starts_with("slurmstepd");
+}
+
+SlurmGpuVariables slurm_gpu_variables(const Environment& env) {
+  SlurmGpuVariables gpus{.of_job = env.get("SLURM_JOB_GPUS"),
+                         .of_step = env.find("SLURM_STEP_GPUS"),
+                         .on_node = env.number("SLURM_GPUS_ON_NODE"),
+                         .per_task = gpus_per_task(env),
+                         .binding = env.get("SLURMD_TRES_BIND") + env.get("SLURM_GPU_BIND"),
+                         .several_nodes = env.number("SLURM_JOB_NUM_NODES") > 1,
+                         .on_later_node = env.number("SLURM_NODEID") > 0};
+  if (gpus.per_task) gpus.binding += " per_task";
+  if (contains(gpus.binding, "none")) gpus.binding.clear();
+  if (!gpus.of_job.empty() && find_job(env).step.empty()) gpus.promised_by = "SLURM_JOB_GPUS";
+  if (!gpus.of_step.value_or("").empty()) gpus.promised_by = "SLURM_STEP_GPUS";
+  if (gpus.on_node > 0) gpus.promised_by = "SLURM_GPUS_ON_NODE";
+  return gpus;
+}
+
+SlurmVisit visit_slurm_job(const std::string& job, Environment env) {
+  // Those of another job would be taken as options.
+  const auto configuration = env.find("SLURM_CONF");
+  env.remove_starting_with("SLURM_");
+  env.remove_starting_with("SRUN_");
+  env.apply({{"SLURM_CONF", configuration}, {"CUDA_VISIBLE_DEVICES", std::nullopt}});
+  if (!os::find_program("squeue", env.get("PATH")) || !os::find_program("srun", env.get("PATH"))) {
+    throw Error("--job needs Slurm, and its squeue and srun are not on PATH",
+                "under another scheduler, run `gpuseat top` on the job's node");
+  }
+  const os::Finished answer = os::run_helper(
+      {{"squeue", "--noheader", "--Format=State:30,NumNodes:30,JobID:30,NumTasks:30,tres-per-task:200",
+        "--jobs=" + job},
+       env},
+      os::Deadline(os::Milliseconds(30000)));
+  const Strings fields = words(answer.output);
+  if (answer.status != 0 || fields.size() != 5) {
+    throw Error(sformat("Slurm knows no single job {}{}", quoted(job),
+                        answer.status == 0 ? "" : sformat(" ({})", trim(answer.output))),
+                "see `squeue --me`");
+  }
+  if (fields[0] != "RUNNING")
+    throw Error(sformat("job {} is {}, not running", job, lower(fields[0])), "see `squeue --me`");
+  const int nodes = to_int(fields[1]).value_or(1);
+  // Slurm gives no task more GPUs than the job asked for each.
+  const int tasks = contains(fields[4], "gpu") ? to_int(fields[3]).value_or(1) : nodes;
+  Strings command{"srun",       "--jobid=" + fields[2],       "--overlap",
+                  "--whole",    sformat("--nodes={}", nodes), sformat("--ntasks={}", tasks),
+                  "--mpi=none", "--kill-on-bad-exit=0",       "--job-name=gpuseat-top"};
+  if (tasks == nodes) command.emplace_back("--ntasks-per-node=1");
+  return {command, std::move(env), tasks};
+}
+
+}  // namespace gpuseat::scheduler
