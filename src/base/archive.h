@@ -25,6 +25,13 @@ struct Walker {
     set = IdSet::from_words(std::move(words));
   }
 
+  void visit(std::string& text) {
+    auto size = static_cast<std::uint32_t>(text.size());
+    visit(size);
+    text.resize(size);
+    transfer(text.data(), size);
+  }
+
   template <typename Value>
   void visit(std::optional<Value>& value) {
     bool present = value.has_value();

@@ -42,6 +42,17 @@ std::vector<Item> filtered(std::vector<Item> items, Predicate keep) {
   return items;
 }
 
+/// Those of `some` that are among `others`.
+template <typename Item>
+std::vector<Item> common(const std::vector<Item>& some, const std::vector<Item>& others) {
+  return filtered(some, [&](const Item& item) { return holds(others, item); });
+}
+
+template <typename Item>
+std::vector<Item> without(const std::vector<Item>& some, const std::vector<Item>& others) {
+  return filtered(some, [&](const Item& item) { return !holds(others, item); });
+}
+
 template <typename Item>
 void append(std::vector<Item>& items, const std::vector<Item>& more) {
   items.insert(items.end(), more.begin(), more.end());

@@ -24,7 +24,8 @@ std::uint64_t byte_of(std::uint64_t key) { return 2 + (key >> 2U); }
 Error unusable(const std::string& directory, std::string_view verb) {
   const std::string reason = errno_text(errno);
   return {sformat("cannot {} the journal in {}: {}", verb, quoted(directory), reason),
-          "free some space or name another place with --journal, and run the same command again"};
+          os::remedy_for_open(
+              "free some space or name another place with --journal, and run the same command again")};
 }
 
 std::string_view next_word(std::string_view& text) {
@@ -78,7 +79,10 @@ void Journal::open_to_write(const Opening& opening) {
     locks_ = os::Descriptor::open(directory_ + "/locks", O_RDWR | O_CREAT, 0666);
   if (!locks_) throw unusable(directory_, "make");
   const os::ByteLock door(locks_, kDoor);
-  const bool first = os::try_lock_byte(locks_, kPresence);
+  bool first = os::try_lock_byte(locks_, kPresence);
+  // The children of a batch that was just killed have its lock until they get to close it.
+  const os::Deadline deadline = os::Deadline::after(opening.access == Access::kAlone ? 3 : 0);
+  for (os::Backoff backoff; !first && backoff.wait(deadline);) first = os::try_lock_byte(locks_, kPresence);
   if (opening.access == Access::kAlone ? !first
                                        : !os::try_lock_byte(locks_, kPresence, os::Sharing::kShared)) {
     throw Error(sformat("another batch is using the journal in {}", quoted(directory_)),

@@ -3,30 +3,30 @@
 namespace gpuseat::batch {
 
 void Quarantine::begin(const std::string& daemon, const Ints& suspects) {
-  Ward& ward = wards_[daemon];
-  ward.faulted = true;
-  ward.suspects.insert(ward.suspects.end(), suspects.begin(), suspects.end());
+  State& state = states_[daemon];
+  state.faulted = true;
+  state.suspects.insert(state.suspects.end(), suspects.begin(), suspects.end());
 }
 
 bool Quarantine::is_suspect(int task) const {
-  return std::any_of(wards_.begin(), wards_.end(), [&](const auto& entry) {
+  return std::any_of(states_.begin(), states_.end(), [&](const auto& entry) {
     const std::deque<int>& suspects = entry.second.suspects;
     return std::find(suspects.begin(), suspects.end(), task) != suspects.end();
   });
 }
 
 Ints Quarantine::server_renewed(const std::string& daemon, bool usable) {
-  Ward& ward = wards_.at(daemon);
-  ward.faulted = false;
-  ward.lost = !usable;
-  const std::deque<int> freed = usable ? std::deque<int>() : std::exchange(ward.suspects, {});
+  State& state = states_.at(daemon);
+  state.faulted = false;
+  state.lost = !usable;
+  const std::deque<int> freed = usable ? std::deque<int>() : std::exchange(state.suspects, {});
   return {freed.begin(), freed.end()};
 }
 
 std::optional<int> Quarantine::next_suspect(const std::string& daemon) {
-  std::deque<int>& suspects = wards_.at(daemon).suspects;
+  std::deque<int>& suspects = states_.at(daemon).suspects;
   if (suspects.empty()) {
-    wards_.erase(daemon);
+    states_.erase(daemon);
     return std::nullopt;
   }
   const int task = suspects.front();
@@ -34,8 +34,12 @@ std::optional<int> Quarantine::next_suspect(const std::string& daemon) {
   return task;
 }
 
-bool Quarantine::has_work() const {
-  return std::any_of(wards_.begin(), wards_.end(), [](const auto& entry) { return !entry.second.lost; });
+Strings Quarantine::daemons() const {
+  Strings found;
+  for (const auto& [daemon, state] : states_) {
+    if (!state.lost) found.push_back(daemon);
+  }
+  return found;
 }
 
 }  // namespace gpuseat::batch

@@ -1,8 +1,11 @@
 #pragma once
 
 #include <deque>
+#include <map>
+#include <optional>
 
-#include "batch/fault_watch.h"
+#include "base/lists.h"
+#include "base/text.h"
 
 namespace gpuseat::batch {
 
@@ -11,12 +14,12 @@ namespace gpuseat::batch {
 class Quarantine {
  public:
   void begin(const std::string& daemon, const Ints& suspects);
-  [[nodiscard]] bool is_open(const std::string& daemon) const { return !wards_.contains(daemon); }
+  [[nodiscard]] bool is_open(const std::string& daemon) const { return !states_.contains(daemon); }
   [[nodiscard]] bool awaits_server(const std::string& daemon) const {
-    return !is_open(daemon) && wards_.at(daemon).faulted;
+    return !is_open(daemon) && states_.at(daemon).faulted;
   }
   [[nodiscard]] bool is_lost(const std::string& daemon) const {
-    return !is_open(daemon) && wards_.at(daemon).lost;
+    return !is_open(daemon) && states_.at(daemon).lost;
   }
   [[nodiscard]] bool is_suspect(int task) const;
 
@@ -25,16 +28,17 @@ class Quarantine {
   /// Opens the daemon when there is none.
   std::optional<int> next_suspect(const std::string& daemon);
 
-  /// Whether a daemon has yet to be renewed or to try a suspect.
-  [[nodiscard]] bool has_work() const;
+  /// Those that have yet to be renewed or to try a suspect.
+  [[nodiscard]] Strings daemons() const;
+  [[nodiscard]] bool has_work() const { return !daemons().empty(); }
 
  private:
-  struct Ward {
+  struct State {
     bool faulted = false;
     bool lost = false;
     std::deque<int> suspects;
   };
-  std::map<std::string, Ward> wards_;
+  std::map<std::string, State> states_;
 };
 
 }  // namespace gpuseat::batch

@@ -1,40 +1,52 @@
 #pragma once
 
-#include "batch/options.h"
-#include "batch/pacer.h"
-#include "batch/room.h"
+#include "exec/program.h"
+#include "launch/fault_watch.h"
+#include "launch/seat_pool.h"
 
 namespace gpuseat::batch {
 
-using Say = std::function<void(std::string_view kind, const std::string& text)>;
+/// A place for one task.
+struct Slot {
+  launch::SeatPool::Lease lease;
+  std::string gpus;    ///< for people
+  std::string daemon;  ///< its directory; empty without MPS
+  int mark = 0;        ///< the pacer's
+};
 
-/// How many tasks run at once: as asked, within MPS's and memory's limits, or as the pacer finds best.
+/// What the runner needs of the node. Tests put a made-up one in its place.
 class Slots {
  public:
-  /// Arranges the room for at most `tasks`.
-  Slots(Room& room, Options seating, const BatchOptions& options, int tasks, Say say);
+  Slots() = default;
+  Slots(const Slots&) = delete;
+  Slots& operator=(const Slots&) = delete;
+  virtual ~Slots() = default;
 
-  int task_started() { return pacer_ ? pacer_->task_started() : 0; }
-  void task_ended(int mark, double seconds, int waiting);
-  /// After a task ran out of GPU memory beside `others`. True if fewer will run, so that it should try again.
-  bool make_room(int others);
+  [[nodiscard]] virtual int size() const = 0;
+  [[nodiscard]] virtual std::optional<Slot> find_free(
+      const std::function<bool(const std::string& daemon)>& allowed) const = 0;
+  /// Takes the slot for a command, when `waiting` other tasks are yet to start, and those on its card have
+  /// the work of `beside` whole tasks left.
+  virtual exec::Program occupy(Slot& slot, const Strings& command, int waiting, double beside) = 0;
+  virtual void vacate(const Slot& slot) = 0;
 
-  /// The share for a task on this seat when `waiting` others are yet to start, and those on its GPU have the
-  /// work of `beside` whole tasks left.
-  [[nodiscard]] std::optional<int> share_for(const Seat& seat, int waiting, double beside) const;
+  /// These two may change the seats.
+  virtual void task_ended(const Slot& slot, double seconds, int waiting) = 0;
+  /// From time to time: follows the ledger. With `none_waits`, it gives up the cards that have no task.
+  virtual void review(bool none_waits, int unfinished) = 0;
 
- private:
-  void arrange(int seats);
-  [[nodiscard]] int most_by_cores() const;
+  /// After a task ran out of GPU memory. True if it will have more next time, so that it should try again.
+  virtual bool make_room(const Slot& slot) = 0;
+  /// After a task failed. True if its card has fallen off the bus, and so gets no more tasks.
+  virtual bool drop_if_lost(const Slot& slot) = 0;
 
-  Room& room_;
-  Options seating_;
-  Say say_;
-  int most_per_card_;
-  std::optional<Pacer> pacer_;
-  int level_ = 0;
-  std::int64_t largest_task_mib_ = 0;
-  os::Deadline next_reading_{os::Milliseconds(0)};
+  [[nodiscard]] virtual Strings daemons() const = 0;
+  /// Whether another launch may have clients on the slot's daemon.
+  [[nodiscard]] virtual bool shares_daemon(const Slot& slot) const = 0;
+  /// As launch::FaultWatch has them.
+  [[nodiscard]] virtual bool daemon_is_there(const std::string& daemon) const = 0;
+  virtual launch::DaemonHealth examine(const std::string& daemon) = 0;
+  virtual bool renew(const std::string& daemon) = 0;
 };
 
 }  // namespace gpuseat::batch

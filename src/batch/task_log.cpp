@@ -15,14 +15,22 @@ TaskLog::TaskLog(std::string path, bool first_attempt)
   if (!file_) {
     const std::string reason = errno_text(errno);
     throw Error(sformat("cannot make the log {}: {}", quoted(path_), reason),
-                "free some space, and run the same command again");
+                os::remedy_for_open("free some space, and run the same command again"));
   }
   if (!first_attempt) shown_up_to_ = start_ = ::lseek(file_.get(), 0, SEEK_END);
 }
 
-std::string TaskLog::tagged_lines(const std::string& tag, bool at_end) {
+void TaskLog::close() {
+  const auto status = os::file_status(path_);
+  end_ = status ? status->st_size : 0;
+}
+
+std::string TaskLog::tagged_lines(const std::string& tag) {
   off_t read_up_to = shown_up_to_;
-  const std::string news = os::read_from(path_, read_up_to);
+  const bool at_end = end_.has_value();
+  std::string news = os::read_from(path_, read_up_to);
+  if (end_)
+    news.resize(std::min(news.size(), static_cast<std::size_t>(std::max<off_t>(*end_ - shown_up_to_, 0))));
   // A line longer than one reading is cut.
   const bool full = news.size() == os::kLongestReading;
   const std::size_t whole = news.rfind('\n') + 1;

@@ -16,8 +16,10 @@ class TaskLog {
   [[nodiscard]] const std::string& path() const { return path_; }
   /// For the task. The batch needs no descriptor of its own.
   os::Descriptor take_descriptor() { return std::move(file_); }
-  /// The next whole lines, with the tag before each; at the end also a last line that lacks its break.
-  std::string tagged_lines(const std::string& tag, bool at_end);
+  /// The attempt is over, so what the file gains from now on is the next one's.
+  void close();
+  /// The next whole lines, with the tag before each; once closed, also a last line that lacks its break.
+  std::string tagged_lines(const std::string& tag);
   /// Whether the end of this attempt's output speaks of GPU memory that ran out.
   [[nodiscard]] bool mentions_out_of_memory() const;
 
@@ -26,6 +28,7 @@ class TaskLog {
   os::Descriptor file_;
   off_t start_ = 0;
   off_t shown_up_to_ = 0;
+  std::optional<off_t> end_;
 };
 
 }  // namespace gpuseat::batch

@@ -1,7 +1,6 @@
-#include <sys/ioctl.h>
-#include <unistd.h>
-
+#include "batch/node_slots.h"
 #include "batch/runner.h"
+#include "cli/batch_console.h"
 #include "cli/command.h"
 #include "cli/messages.h"
 #include "cli/recording.h"
@@ -9,44 +8,13 @@
 #include "os/files.h"
 #include "report/batch_views.h"
 #include "reserve/reservation.h"
+#include "scheduler/time_left.h"
 
 namespace gpuseat::cli {
 namespace {
 
 using batch::Journal;
 using batch::TaskList;
-
-/// A bar that stays on a terminal's last line, or a plain line now and then.
-class ProgressLine {
- public:
-  explicit ProgressLine(const Journal& journal) : journal_(journal) {}
-  ProgressLine(const ProgressLine&) = delete;
-  ProgressLine& operator=(const ProgressLine&) = delete;
-  ~ProgressLine() { clear(); }
-
-  void clear() {
-    if (std::exchange(drawn_, false)) print_to_errors("\r\033[K");
-  }
-
-  void update() {
-    const double now = clock_.seconds();
-    if (winsize size{}; ::ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0) {
-      print_to_errors(sformat("\r{}\033[K", report::batch_progress(journal_, done_before_, now,
-                                                                   size.ws_col > 0 ? size.ws_col : 80)));
-      drawn_ = true;
-    } else if (now >= next_line_) {
-      say("progress", report::batch_progress(journal_, done_before_, now, 0));
-      next_line_ = now + std::clamp(now / 2, 10.0, 600.0);
-    }
-  }
-
- private:
-  const Journal& journal_;
-  int done_before_ = journal_.count(batch::Outcome::kDone) + journal_.failures();
-  os::Stopwatch clock_;
-  double next_line_ = 5;
-  bool drawn_ = false;
-};
 
 TaskList read_tasks(const Invocation& call) {
   if (const config::Setting* each = call.settings.find("each")) {
@@ -80,8 +48,7 @@ std::string journal_directory(const Invocation& call, const TaskList& tasks) {
   return sformat("batch-{}.gpuseat", tasks.digest().substr(8));
 }
 
-void print_results(const Journal& journal, const config::Settings& settings) {
-  const auto write = [](const std::string& text) { print(text); };
+void print_results(const Journal& journal, const config::Settings& settings, const report::Writer& write) {
   if (settings.is_on("json")) report::batch_json(journal, write);
   if (settings.is_on("csv")) report::batch_csv(journal, write);
 }
@@ -110,17 +77,35 @@ Strings task_words(const Invocation& call) {
   return task;
 }
 
-void record(batch::Room& room, const monitor::RecordRequest& request) {
-  room.after_arranging([&room, path = monitor::join_recording(room.launch(), request)] {
+void record(launch::SeatPool& pool, const monitor::RecordRequest& request) {
+  pool.after_arranging([&pool, path = monitor::join_recording(pool.launch(), request)] {
     monitor::add_to_recording(
-        path, monitor::reseat_line() + monitor::seat_lines(room.plan(), first_numbers(room.size())));
+        path, monitor::reseat_line() + monitor::seat_lines(pool.plan(), first_numbers(pool.size())));
   });
+}
+
+batch::Ending run_on_node(Journal& journal, launch::SeatPool& pool, const Options& seating,
+                          const batch::BatchOptions& options,
+                          const std::optional<reserve::Reservation>& reservation, bool peers,
+                          const batch::Console& console) {
+  if (batch::unfinished(journal) == 0) return {};
+  const os::Stopwatch clock;
+  batch::Reserved reserved;
+  if (reservation)
+    reserved = {reservation->memory_mib(), [&](const std::string& card) { reservation->give_back(card); }};
+  const auto supervisor = exec::make_supervisor(exec::Ground::kBackground, exec::stop_signals(),
+                                                reservation ? reservation->lifeline() : -1);
+  batch::NodeSlots slots(pool, seating, options, reserved, batch::unfinished(journal), console.say);
+  return batch::run_tasks(journal,
+                          {slots, *supervisor, [&] { return clock.seconds(); }, pool.launch().host,
+                           scheduler::seconds_left(pool.launch().env)},
+                          options, peers, console);
 }
 
 int run_batch(const Invocation& call) {
   const config::Settings& settings = call.settings;
   Options seating = config::read_options(settings);
-  const reserve::Terms terms = reserve::read_terms(settings, call.tables, reserve::own_groups);
+  const reserve::Terms terms = reserve::own_terms(settings, call.tables, call.env);
   batch::BatchOptions options = batch::read_batch_options(settings);
   const Strings outputs =
       filtered(Strings{"json", "csv", "tag"}, [&](const std::string& name) { return settings.is_on(name); });
@@ -133,20 +118,21 @@ int run_batch(const Invocation& call) {
   const std::string directory = journal_directory(call, tasks);
   if (settings.is_on("status")) {
     const Journal journal(directory, tasks, {});
-    print_results(journal, settings);
+    print_results(journal, settings, print);
     if (!settings.is_on("json") && !settings.is_on("csv")) print(report::batch_status(journal));
     return 0;
   }
 
   Environment env = call.env;
+  Strings command{"batch"};
+  append(command, task_words(call));
+  std::optional<reserve::Reservation> reservation;
   if (terms.count) {
-    Strings command{"batch"};
-    append(command, task_words(call));
-    reserve::reserve_gpus(terms, command, seating, env, say);
+    reservation.emplace(terms, command, seating, env, say);
     options.time_limit_seconds = terms.time_limit_seconds;
   }
-  batch::Room room(seating, env);
-  const rank::World world = rank::find_world(room.launch().who, call.env);
+  launch::SeatPool pool(seating, env, ledger::Kind::kBatch, command);
+  const rank::World world = rank::find_world(pool.launch().who, call.env);
   const bool peers = world.size != 1;
   if (peers) require_shared_tasks(call, directory);
   Journal journal(directory, tasks,
@@ -156,27 +142,19 @@ int run_batch(const Invocation& call) {
     say("warning", sformat("the journal has {}, which are passed over; their tasks may run again",
                            counted(journal.damaged_lines(), "damaged line")));
   }
-  if (recording) record(room, *recording);
+  if (recording) record(pool, *recording);
   const bool leads = world.rank.value_or(0) == 0;
-  ProgressLine progress(journal);
-  const batch::Voice voice{[&](std::string_view kind, const std::string& text) {
-                             progress.clear();
-                             say(kind, text);
-                           },
-                           [&](const std::string& lines) {
-                             progress.clear();
-                             print(lines);
-                           },
-                           [&] {
-                             if (leads) progress.update();
-                           }};
-  const batch::Ending ending = batch::run_tasks(journal, room, seating, options, peers, voice);
-  progress.clear();
+  BatchConsole console(journal, leads);
+  const batch::Ending ending =
+      run_on_node(journal, pool, seating, options, reservation, peers, console.hooks());
+  if (ending.stopped) console.hurry();
   // One copy speaks for all: a launcher would kill it in mid-sentence if another failed first.
-  if (!leads) return 0;
-  print_results(journal, settings);
-  print_to_errors(report::batch_summary(journal, ending));
-  return journal.count(batch::Outcome::kDone) == tasks.size() ? 0 : 1;
+  if (leads) {
+    print_results(journal, settings, [&](const std::string& text) { console.print(text); });
+    console.conclude(report::batch_summary(journal, ending));
+  }
+  if (ending.interrupted) return kInterrupted;
+  return !leads || journal.count(batch::Outcome::kDone) == tasks.size() ? 0 : 1;
 }
 
 }  // namespace

@@ -17,6 +17,9 @@ struct Invocation {
   std::vector<config::TableEntry> tables;
 };
 
+/// In place of a status: the process is to end by SIGINT, so that a shell's loop around it ends too.
+inline constexpr int kInterrupted = -1;
+
 /// A subcommand.
 struct Command {
   std::string_view name;

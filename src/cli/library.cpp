@@ -4,6 +4,7 @@
 #include "cli/messages.h"
 #include "launch/attachment.h"
 #include "launch/environment.h"
+#include "launch/neighbours.h"
 #include "os/binding.h"
 #include "report/plan_views.h"
 
@@ -54,18 +55,20 @@ std::string plan_threads(Options options, const Environment& env, pid_t caller) 
 }
 
 std::string seat_caller(const Options& options, const Environment& env, const os::ProcessId& caller) {
-  launch::Launch launch = launch::prepare(options, env, launch::Purpose::kRun);
+  launch::LedgerEntry entry;
+  launch::Launch launch = entry.prepare(options, env, launch::Purpose::kRun, caller);
   const std::optional<int> rank = launch.plan.allocation.own_rank;
   if (!rank) throw Error("-n starts copies, and this process is to seat itself", "leave it out");
   launch::attach(launch, {*rank}, caller);
+  entry.keep();
   std::string text = warnings_pair(launch.plan) + seat_pairs(launch.plan, launch.plan.seats[*rank]);
   const Environment seated = launch::program_environment(launch, *rank, {});
-  const auto name_in = [](const std::string& entry) { return entry.substr(0, entry.find('=')); };
-  for (const std::string& entry : seated.entries()) {
-    if (seated.find(name_in(entry)) != env.find(name_in(entry))) text += pair("set", entry);
+  const auto name_in = [](const std::string& variable) { return variable.substr(0, variable.find('=')); };
+  for (const std::string& variable : seated.entries()) {
+    if (seated.find(name_in(variable)) != env.find(name_in(variable))) text += pair("set", variable);
   }
-  for (const std::string& entry : env.entries()) {
-    if (!seated.has(name_in(entry))) text += pair("unset", name_in(entry));
+  for (const std::string& variable : env.entries()) {
+    if (!seated.has(name_in(variable))) text += pair("unset", name_in(variable));
   }
   return text;
 }

@@ -121,7 +121,7 @@ bool show_live(monitor::Feed& feed) {
   const os::HeldSignals endings({SIGINT, SIGTERM, SIGHUP});
   View view(terminal.unicode());
   view.draw();
-  while (!feed.ended() && !endings.next(os::Deadline(os::Milliseconds(0)))) {
+  while (!feed.ended() && endings.take().empty()) {
     auto snapshots = feed.next(os::Deadline(kKeyDelay));
     bool changed = snapshots.has_value();
     if (snapshots) view.add(std::move(*snapshots));

@@ -7,6 +7,7 @@
 #include "config/options.h"
 #include "monitor/recorder.h"
 #include "mps/keeper.h"
+#include "os/signals.h"
 
 namespace gpuseat::cli {
 namespace {
@@ -62,6 +63,7 @@ int dispatch(const Strings& arguments, Invocation& call) {
 
 int report_failure(std::string_view text, int status, const Invocation& call) {
   say_once("error", text, call.settings.text("runtime-dir", config::kDefaultRuntimeParent));
+  if (status == 128 + SIGINT) os::die_of(SIGINT);
   return status;
 }
 
@@ -70,10 +72,13 @@ int report_failure(std::string_view text, int status, const Invocation& call) {
 
 int main(int count, char** arguments) {
   using namespace gpuseat;
+  os::cover_closed_streams();
   cli::Invocation call;
   try {
     call.env = Environment::current();
-    return cli::dispatch({arguments + std::min(count, 1), arguments + count}, call);
+    const int status = cli::dispatch({arguments + std::min(count, 1), arguments + count}, call);
+    if (status == cli::kInterrupted) os::die_of(SIGINT);
+    return status;
   } catch (const Error& error) {
     return cli::report_failure(error.what(), error.status(), call);
   } catch (const std::exception& error) {

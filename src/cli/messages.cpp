@@ -1,5 +1,7 @@
 #include "cli/messages.h"
 
+#include <unistd.h>
+
 #include <cerrno>
 #include <cstdio>
 #include <ctime>
@@ -7,6 +9,7 @@
 #include "base/error.h"
 #include "os/files.h"
 #include "os/runtime_directory.h"
+#include "os/signals.h"
 #include "rank/identity.h"
 
 namespace gpuseat::cli {
@@ -36,17 +39,27 @@ bool is_first_to_say(Strings& lines, const std::string& message, const std::stri
 
 }  // namespace
 
+Error cannot_print() {
+  const bool is_closed = errno == EPIPE || errno == EBADF;
+  return {"cannot write to standard output: " + errno_text(errno),
+          is_closed ? "keep it open and read it to the end, or send it to a file" : "check the disk"};
+}
+
 void print(std::string_view text) {
-  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
-    throw Error("cannot write to standard output: " + errno_text(errno), "check the disk or the pipe");
-  }
+  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0)
+    throw cannot_print();
 }
 
 void print_to_errors(const std::string& text) { static_cast<void>(std::fputs(text.c_str(), stderr)); }
 
+std::string message_line(std::string_view kind, std::string_view text) {
+  return sformat("gpuseat: {}: {}: {}\n", os::host_name(), kind, text);
+}
+
 void say(std::string_view kind, std::string_view text) {
   // One write, so that lines from several ranks do not mix.
-  print_to_errors(sformat("gpuseat: {}: {}: {}\n", os::host_name(), kind, text));
+  const os::Milliseconds patience(1000);
+  os::write_stream(STDERR_FILENO, message_line(kind, text), patience, os::termination_is_pending);
 }
 
 void say_once(std::string_view kind, std::string_view text, const std::string& runtime_parent) {

@@ -10,8 +10,12 @@ namespace gpuseat::cli {
 /// Writes to standard output, or throws.
 void print(std::string_view text);
 
+/// For a write to standard output that has just failed.
+Error cannot_print();
+
 /// Passes on what another program said.
 void print_to_errors(const std::string& text);
+std::string message_line(std::string_view kind, std::string_view text);
 void say(std::string_view kind, std::string_view text);
 
 /// Like say(), but of the ranks of one launch on one node only the first to have this to say does.

@@ -3,6 +3,7 @@
 #include "cli/command.h"
 #include "cli/messages.h"
 #include "cli/show_plan.h"
+#include "launch/neighbours.h"
 #include "os/files.h"
 #include "report/emit.h"
 #include "report/plan_views.h"
@@ -54,7 +55,8 @@ int plan(const Invocation& call) {
   if (draws && picture.empty() && settings.is_on("json")) {
     throw Error("--svg and --json both want standard output", "give --svg a file");
   }
-  launch::Launch launch = launch::prepare(config::read_options(settings), call.env, launch::Purpose::kShow);
+  launch::Launch launch =
+      launch::LedgerEntry().prepare(config::read_options(settings), call.env, launch::Purpose::kShow);
   const Ints ranks = launch.plan.known_ranks();
   if (!picture.empty()) os::write_user_file(picture, report::plan_svg(launch.plan, ranks));
   if (draws && picture.empty()) {

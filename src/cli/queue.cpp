@@ -3,7 +3,7 @@
 #include "cli/command.h"
 #include "cli/messages.h"
 #include "config/options.h"
-#include "ledger/watch.h"
+#include "ledger/ledger.h"
 #include "report/queue_views.h"
 
 namespace gpuseat::cli {
@@ -12,14 +12,17 @@ namespace {
 constexpr std::array kListOptions{config::OptionSpec{"json", "", "print JSON", config::OptionSpec::kFlagOnly},
                                   config::kLedgerOption};
 constexpr std::array kCancelOptions{config::kLedgerOption};
-/// A program that ignores SIGTERM takes this long to stop.
-constexpr os::Milliseconds kLongestStop{30000};
+/// A program that outlasts its warning and SIGTERM takes this long to stop.
+constexpr os::Milliseconds kLongestStop{90000};
 
 int list(const Invocation& call) {
-  const reserve::Ledger ledger(call.settings.text("reserve-dir"));
-  ledger.sweep();
-  print(call.settings.is_on("json") ? report::queue_json(ledger.requests())
-                                    : report::queue_text(ledger.requests()));
+  const ledger::Ledger ledger(call.settings.text("reserve-dir"));
+  ledger.sweep(true);
+  ledger::Entries entries = ledger.requests();
+  append(entries, filtered(ledger.users(), [](const ledger::Entry& entry) {
+           return entry.kind != ledger::Kind::kReservation && !entry.taken.empty();
+         }));
+  print(call.settings.is_on("json") ? report::queue_json(entries) : report::queue_text(entries));
   return 0;
 }
 
@@ -27,7 +30,7 @@ int cancel(const Invocation& call) {
   Strings ids = call.files;
   append(ids, call.operands);
   if (ids.empty()) throw Error("no request is named", "give its id from `gpuseat queue`");
-  const reserve::Ledger ledger(call.settings.text("reserve-dir"));
+  const ledger::Ledger ledger(call.settings.text("reserve-dir"));
   for (const std::string& id : ids) ledger.cancel(lower(id));
   const os::Deadline deadline(kLongestStop);
   for (const std::string& id : ids) {

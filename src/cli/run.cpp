@@ -6,6 +6,7 @@
 #include "cli/show_plan.h"
 #include "launch/attachment.h"
 #include "launch/copies.h"
+#include "launch/neighbours.h"
 #include "monitor/recording.h"
 #include "reserve/reservation.h"
 
@@ -26,7 +27,7 @@ constexpr auto kRunOptions = std::to_array<OptionSpec>({
 
 int run(const Invocation& call) {
   Options options = config::read_options(call.settings);
-  const reserve::Terms terms = reserve::read_terms(call.settings, call.tables, reserve::own_groups);
+  const reserve::Terms terms = reserve::own_terms(call.settings, call.tables, call.env);
   const bool dry = call.settings.is_on("dry-run");
   if (!dry && (call.settings.is_on("json") || call.settings.is_on("explain"))) {
     throw Error("standard output is the program's, so --json and --explain need --dry-run",
@@ -38,13 +39,16 @@ int run(const Invocation& call) {
   auto recording = record_request(call, "run", call.operands);
 
   Environment env = call.env;
-  if (terms.count && dry) reserve::imagine_reservation(*terms.count, options, env);
-  if (terms.count && !dry) reserve::reserve_gpus(terms, call.operands, options, env, say);
+  std::optional<reserve::Reservation> reservation;
+  if (terms.count && dry) reserve::imagine_reservation(terms, options, env);
+  if (terms.count && !dry) reservation.emplace(terms, call.operands, options, env, say);
   if (!terms.count && !dry && terms.time_limit_seconds)
-    reserve::guard_time_limit(*terms.time_limit_seconds, env, say);
+    launch::mark_within(env, reserve::guard_time_limit(*terms.time_limit_seconds, env, say));
 
+  const launch::Purpose purpose = dry ? launch::Purpose::kDryRun : launch::Purpose::kRun;
+  launch::LedgerEntry entry;
   launch::Launch launch =
-      launch::prepare(options, env, dry ? launch::Purpose::kDryRun : launch::Purpose::kRun);
+      terms.count ? launch::prepare(options, env, purpose) : entry.prepare(options, env, purpose);
   const std::optional<int> own_rank = launch.plan.allocation.own_rank;
   const Ints ranks = own_rank ? Ints{*own_rank} : first_numbers(length(launch.plan.seats));
   if (dry) {
@@ -57,11 +61,13 @@ int run(const Invocation& call) {
   if (recording)
     monitor::add_to_recording(monitor::join_recording(launch, *recording),
                               monitor::seat_lines(launch.plan, ranks));
-  const launch::Warn warn = [&](const std::string& text) {
-    say_once("warning", text, options.runtime_parent);
+  const launch::Say once = [&](std::string_view kind, const std::string& text) {
+    say_once(kind, text, options.runtime_parent);
   };
-  if (own_rank) launch::become_program(launch, *own_rank, call.operands, warn);
-  return launch::run_copies(launch, call.operands, warn);
+  if (own_rank) launch::become_program(launch, *own_rank, call.operands, once);
+  const launch::CopiesEnding ending =
+      launch::run_copies(launch, call.operands, reservation ? reservation->lifeline() : -1, once);
+  return ending.interrupted ? kInterrupted : ending.status;
 }
 
 constexpr Command kRunCommand{"run",

@@ -1,5 +1,7 @@
 #include <unistd.h>
 
+#include <csignal>
+
 #include "cli/command.h"
 #include "cli/messages.h"
 #include "config/profile.h"
@@ -64,7 +66,7 @@ int run_tune(const Invocation& call) {
   const tune::Result result = tune::tune(request, call.env, say);
   const std::string use = line_to_use(request, result);
   print(settings.is_on("json") ? report::tune_json(result, use) : report::tune_text(result, use));
-  if (result.signal != 0) return 128 + result.signal;
+  if (result.signal != 0) return result.signal == SIGINT ? kInterrupted : 128 + result.signal;
   if (name != nullptr) {
     const tune::Finding& best = result.search.winner();
     Options sharing = tune::with_choice(request.seating, best.choice);

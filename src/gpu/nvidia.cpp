@@ -96,6 +96,15 @@ struct MemoryGauge::Loaded {
 MemoryGauge::MemoryGauge() : loaded_(std::make_unique<Loaded>()) {}
 MemoryGauge::~MemoryGauge() = default;
 
+bool MemoryGauge::is_lost(const std::string& uuid) const {
+  const nvml::Functions& api = loaded_->library.api();
+  nvml::Device device = nullptr;
+  nvml::MemoryInfo memory{};
+  if (!loaded_->library.ready()) return false;
+  const nvml::Return found = status_of(api.by_uuid, uuid.c_str(), &device);
+  return (found == nvml::kSuccess ? status_of(api.memory, device, &memory) : found) == nvml::kGpuIsLost;
+}
+
 std::optional<Memory> MemoryGauge::read(const std::string& uuid) const {
   const nvml::Functions& api = loaded_->library.api();
   nvml::Device device = nullptr;

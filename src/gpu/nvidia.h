@@ -61,6 +61,8 @@ class MemoryGauge {
   ~MemoryGauge();
 
   [[nodiscard]] std::optional<Memory> read(const std::string& uuid) const;
+  /// Whether the card has fallen off the bus.
+  [[nodiscard]] bool is_lost(const std::string& uuid) const;
 
  private:
   struct Loaded;

@@ -65,8 +65,9 @@ class NvidiaMeter : public Meter {
 
   Reading read() override {
     Reading reading;
-    const nvml::Return status = found_ == nvml::kSuccess ? read_memory(reading.values) : found_;
-    if (found_ != nvml::kSuccess || status == nvml::kGpuIsLost) return {.problem = failure_text(status)};
+    const nvml::Return status = found_ == nvml::kSuccess ? read_memory(reading) : found_;
+    if (found_ != nvml::kSuccess || status == nvml::kGpuIsLost)
+      return {.problem = failure_text(status), .lost = status == nvml::kGpuIsLost};
     read_processes(reading);
     if (target_.detail == Detail::kProcesses) return reading;
     const nvml::Return gpm = gpm_ == nvml::kSuccess ? read_gpm(reading.values) : gpm_;
@@ -121,7 +122,8 @@ class NvidiaMeter : public Meter {
     return query.metrics.front().status;
   }
 
-  nvml::Return read_memory(Values& values) const {
+  nvml::Return read_memory(Reading& reading) const {
+    Values& values = reading.values;
     nvml::MemoryInfo2 memory;
     nvml::Return status = status_of(api_.memory2, device_, &memory);
     if (nvml::MemoryInfo older{}; status != nvml::kSuccess) {
@@ -131,6 +133,7 @@ class NvidiaMeter : public Meter {
     if (status != nvml::kSuccess) return status;
     values[kMemoryUsed] = mebibytes(memory.used);
     values[kMemoryTotal] = mebibytes(memory.total);
+    reading.driver_mib = mebibytes(memory.reserved);
     return status;
   }
 

@@ -21,7 +21,9 @@ struct Process {
 struct Reading {
   Values values;
   std::optional<std::vector<Process>> processes;
-  std::string problem;  ///< why values are missing, if they are
+  std::string problem;    ///< why values are missing, if they are
+  bool lost = false;      ///< the card has fallen off the bus
+  double driver_mib = 0;  ///< memory that the driver keeps for itself
 };
 
 /// Reads one GPU again and again. Rates cover the time since the last reading, or since it was made.

@@ -107,21 +107,17 @@ void attach(Launch& launch, const Ints& ranks, std::optional<os::ProcessId> inst
   }
 }
 
-void attach_process(const Launch& launch, int rank, const os::ProcessId& process) {
-  const int daemon = launch.plan.seats[rank].daemon;
-  if (daemon < 0 || launch.plan.daemons[daemon].foreign) return;
-  // The keeper reads the request whether or not anyone waits for its answer.
-  static_cast<void>(join_daemon(launch, keepers_for(launch), launch.plan.daemons[daemon], process));
-}
-
-void detach(const Launch& launch) {
-  for (const Daemon& daemon : launch.plan.daemons) {
-    if (!daemon.foreign) keepers_for(launch).leave(daemon.directory);
-  }
-}
-
 mps::Control control_of(const Launch& launch, const Daemon& daemon) {
   return {launch.plan.mps.control_program.value_or(mps::kControlProgram), daemon.directory, launch.env};
+}
+
+double imposed_share(const Launch& launch, const Daemon& daemon) {
+  const MpsFacts& facts = launch.plan.mps;
+  if (!daemon.running) return 100;
+  if (!facts.control_program) return facts.foreign ? facts.foreign->default_share.value_or(100) : 100;
+  const os::Deadline deadline = os::Deadline::after(3);
+  const mps::Control control = control_of(launch, daemon);
+  return control.share(control.servers(deadline).value_or(Ints()), deadline).value_or(0);
 }
 
 void renew_daemon(const Launch& launch, const Daemon& daemon) {
@@ -129,13 +125,6 @@ void renew_daemon(const Launch& launch, const Daemon& daemon) {
   mps::Ticket ticket =
       keepers.renew(daemon_spec(launch, daemon, scope_of(launch, daemon)), os::own_process());
   keepers.wait(ticket);
-}
-
-void terminate_clients(const Launch& launch, const std::function<bool(pid_t)>& chosen) {
-  if (!launch.plan.mps.control_program) return;
-  const os::Deadline deadline(os::Milliseconds(10000));
-  for (const Daemon& daemon : launch.plan.daemons)
-    control_of(launch, daemon).terminate_clients(chosen, deadline);
 }
 
 }  // namespace gpuseat::launch

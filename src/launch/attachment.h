@@ -19,17 +19,10 @@ void locate_daemons(Launch& launch);
 /// that.
 void attach(Launch& launch, const Ints& ranks, std::optional<os::ProcessId> instead = {});
 
-/// Keeps a rank's daemon, which is running, for another process as well.
-void attach_process(const Launch& launch, int rank, const os::ProcessId& process);
-
-/// Lets go of the daemons that attach() kept for this process.
-void detach(const Launch& launch);
-
 mps::Control control_of(const Launch& launch, const Daemon& daemon);
+/// The most that a client of the daemon gets now, whatever share it asks for; 0 if the daemon does not say.
+double imposed_share(const Launch& launch, const Daemon& daemon);
 /// Has the keeper replace a daemon that no client uses, and returns once the new one is ready.
 void renew_daemon(const Launch& launch, const Daemon& daemon);
-
-/// Cancels the GPU work of the chosen MPS clients, so that they can safely be killed.
-void terminate_clients(const Launch& launch, const std::function<bool(pid_t)>& chosen);
 
 }  // namespace gpuseat::launch

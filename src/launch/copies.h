@@ -4,9 +4,14 @@
 
 namespace gpuseat::launch {
 
-/// Starts the program in every seat, passes signals on, and waits for all. Standard input goes to the first
-/// copy. Returns the status of the first that failed, or 0. Throws, after the wait, if a copy could not be
-/// started.
-int run_copies(const Launch& launch, const Strings& command, const Warn& warn);
+struct CopiesEnding {
+  int status = 0;            ///< of the first that failed, or 0
+  bool interrupted = false;  ///< that one died of a SIGINT which this process had too
+};
+
+/// Starts the program in every seat, passes signals on, and waits for all that the copies start. Standard
+/// input goes to the first copy. Throws, after the wait, if a copy could not be started. `lifeline` is a
+/// reservation's.
+CopiesEnding run_copies(const Launch& launch, const Strings& command, int lifeline, const Say& say);
 
 }  // namespace gpuseat::launch

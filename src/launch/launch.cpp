@@ -2,12 +2,12 @@
 
 #include "base/error.h"
 #include "launch/attachment.h"
+#include "launch/neighbours.h"
 #include "launch/share_records.h"
 #include "mps/control.h"
 #include "mps/survey.h"
 #include "placement/gpu_selection.h"
 #include "placement/seating.h"
-#include "rank/claim.h"
 #include "rank/job_cores.h"
 #include "scheduler/backend.h"
 #include "topology/discovery.h"
@@ -82,8 +82,7 @@ void warn_of_split_plan(const rank::Identity& who, const Options& options, const
 
 int settle_rank(const Launch& launch, const Options& options, Purpose purpose) {
   if (launch.who.rank || purpose != Purpose::kRun) return launch.who.rank.value_or(0);
-  return rank::claim_local_rank(os::RuntimeDirectory(options.runtime_parent),
-                                sformat("{} {}", launch.host, launch.job.name()), launch.who.size);
+  return claim_local_rank(options, launch.job.name(), launch.who.size);
 }
 
 }  // namespace

@@ -6,25 +6,43 @@
 
 #include <cerrno>
 #include <ctime>
+#include <unordered_set>
 
 #include "base/error.h"
 #include "os/files.h"
-#include "os/range_lock.h"
 
-namespace gpuseat::reserve {
+namespace gpuseat::ledger {
 namespace {
 
-constexpr std::string_view kPrefix = "gpuseat-request-";
+constexpr std::string_view kRequestPrefix = "gpuseat-request-";
+constexpr std::string_view kPlacePrefix = "gpuseat-waits-";
+constexpr std::string_view kLaunchPrefix = "gpuseat-launch-";
 constexpr std::size_t kIdDigits = 8;
 constexpr std::size_t kLargestFile = 4 * os::kMebibyte;
 constexpr std::time_t kLongestBirth = 60;
+/// How long a launch's choice is kept for ranks that have not come, after the others have ended.
+constexpr std::time_t kLatestRank = 600;
+/// Where several nodes share the directory, another's launches look like those from before a reboot.
+constexpr std::time_t kLongestForeign = 86400;
 constexpr mode_t kForEveryone = S_ISVTX | 0777;
 constexpr const char* kNameAnother = "name another with GPUSEAT_RESERVE_DIR, the same for all users";
 
-std::string file_name(const std::string& id) { return std::string(kPrefix) + id; }
-
 bool is_id(std::string_view text) {
   return text.size() == kIdDigits && text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
+}
+
+std::string launch_name(const std::string& id) { return std::string(kLaunchPrefix) + id; }
+std::string id_in_place(const std::string& place) { return place.substr(place.size() - kIdDigits); }
+
+std::string place_name(const Entry& request) {
+  return sformat("{}{:04}-{:016x}-{}", kPlacePrefix, kMostPriority - request.priority, request.arrival,
+                 request.id);
+}
+
+void sort_by_turn(Entries& requests) {
+  std::sort(requests.begin(), requests.end(), [](const Entry& one, const Entry& other) {
+    return std::tie(other.priority, one.arrival, one.id) < std::tie(one.priority, other.arrival, other.id);
+  });
 }
 
 /// By what all users see alike.
@@ -47,22 +65,57 @@ bool runs_as(const os::ProcessId& process, uid_t user) {
   return status && status->st_uid == user && os::is_running(process);
 }
 
+std::optional<struct stat> own_status(const os::Descriptor& file) {
+  struct stat status {};
+  return file && ::fstat(file.get(), &status) == 0 && status.st_uid == ::geteuid() ? std::optional(status)
+                                                                                   : std::nullopt;
+}
+
+std::time_t age_of(const Entry& entry) { return std::time(nullptr) - static_cast<std::time_t>(entry.since); }
+
 }  // namespace
+
+std::string request_name(const std::string& id) { return std::string(kRequestPrefix) + id; }
+
+std::string random_id() {
+  std::uint32_t number = 0;
+  if (::getrandom(&number, sizeof(number), 0) < 0)
+    throw Error("the kernel gives no random number: " + errno_text(errno), "allow getrandom");
+  return sformat("{:08x}", number);
+}
+
+bool has_running_rank(const Entry& launch) {
+  return std::ranges::any_of(launch.ranks,
+                             [&](const auto& rank) { return runs_as(rank.second, launch.user); });
+}
+
+bool is_over(const Entry& launch) {
+  return (length(launch.ranks) >= launch.size || age_of(launch) > kLatestRank) && !has_running_rank(launch);
+}
 
 Ledger::Ledger(const std::string& directory)
     : path_(directory.empty() ? usual_directory() : os::absolute_path(directory)),
       boot_(trim(os::read_file("/proc/sys/kernel/random/boot_id").value_or(""))) {
   const auto pids = os::file_status("/proc/self/ns/pid");
   pid_space_ = std::to_string(pids ? pids->st_ino : 0);
+  while (path_.size() > 1 && path_.ends_with('/')) path_.pop_back();  // or a link would be followed
+  open_directory();
+}
+
+void Ledger::open_directory() {
   const auto refuse = [&](std::string_view why, const std::string& remedy = kNameAnother) {
     return Error(sformat("the directory for reservations, {}, {}", quoted(path_), why), remedy);
   };
-  while (path_.size() > 1 && path_.ends_with('/')) path_.pop_back();  // or a link would be followed
-  os::make_directories(path_.substr(0, path_.rfind('/') + 1));
-  const bool made = ::mkdir(path_.c_str(), 0700) == 0;
-  directory_ = os::Descriptor::open(path_, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
+  constexpr int kFlags = O_RDONLY | O_DIRECTORY | O_NOFOLLOW;
+  os::Descriptor directory = os::Descriptor::open(path_, kFlags);
+  bool made = false;
+  if (!directory && errno == ENOENT) {
+    os::make_directories(path_.substr(0, path_.rfind('/') + 1));
+    made = ::mkdir(path_.c_str(), 0700) == 0;
+    directory = os::Descriptor::open(path_, kFlags);
+  }
   struct stat status {};
-  if (!directory_ || ::fstat(directory_.get(), &status) != 0)
+  if (!directory || ::fstat(directory.get(), &status) != 0)
     throw refuse(errno == ELOOP || errno == ENOTDIR ? "is a link or a file"
                                                     : "cannot be opened: " + errno_text(errno));
   if (status.st_uid != 0 && status.st_uid != ::geteuid())
@@ -70,119 +123,178 @@ Ledger::Ledger(const std::string& directory)
                  "have root make it, with mode 1777");
   if ((status.st_mode & (S_IWGRP | S_IWOTH)) != 0 && (status.st_mode & S_ISVTX) == 0)
     throw refuse("lets others remove your requests", "make it sticky, with `chmod +t`");
-  if (made && status.st_uid == 0) ::fchmod(directory_.get(), kForEveryone);
+  if (made && status.st_uid == 0) ::fchmod(directory.get(), kForEveryone);
+  directory_ = std::move(directory);
 }
 
-std::string Ledger::path_of(const std::string& id) const { return path_ + "/" + file_name(id); }
+std::string Ledger::path_of(const Entry& request) const { return path_ + "/" + request_name(request.id); }
+std::string Ledger::place_of(const Entry& request) const { return path_ + "/" + place_name(request); }
 
-Strings Ledger::ids() const {
-  Strings found;
-  for (const std::string& name : os::list_directory(path_)) {
-    if (name.starts_with(kPrefix) && is_id(name.substr(kPrefix.size())))
-      found.push_back(name.substr(kPrefix.size()));
+Ledger::Listing Ledger::list() const {
+  Listing listing;
+  for (std::string& name : os::list_directory(path_, "gpuseat-")) {
+    if (name.starts_with(kLaunchPrefix)) listing.launches.push_back(name.substr(kLaunchPrefix.size()));
+    if (name.starts_with(kRequestPrefix)) listing.requests.push_back(name.substr(kRequestPrefix.size()));
+    if (name.starts_with(kPlacePrefix)) listing.places.push_back(std::move(name));
   }
-  return found;
+  std::unordered_set<std::string> queued;
+  for (const std::string& place : listing.places) queued.insert(id_in_place(place));
+  std::erase_if(listing.requests, [&](const std::string& id) { return queued.contains(id) || !is_id(id); });
+  return listing;
 }
 
-os::Descriptor Ledger::open(const std::string& id, int flags) const {
-  return os::Descriptor(::openat(directory_.get(), file_name(id).c_str(),
-                                 flags | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC | O_NOCTTY, 0600));
+os::Descriptor Ledger::open(const std::string& name, int flags) const {
+  return os::Descriptor(
+      ::openat(directory_.get(), name.c_str(), flags | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC | O_NOCTTY, 0600));
 }
 
-std::optional<Request> Ledger::find(const std::string& id) const {
-  const os::Descriptor file = is_id(id) ? open(id, O_RDONLY) : os::Descriptor();
+void Ledger::remove(const std::string& name) const { ::unlinkat(directory_.get(), name.c_str(), 0); }
+
+std::optional<Entry> Ledger::read(const std::string& name, const std::string& id) const {
+  const os::Descriptor file = open(name, O_RDONLY);
   struct stat status {};
   if (!file || ::fstat(file.get(), &status) != 0 || !S_ISREG(status.st_mode)) return std::nullopt;
   // In this order: a guard that dies after the lock was seen has written all that it ever will.
-  const bool guarded = has_write_lock(file);
-  auto request = parse_request(file.read_all(kLargestFile).value_or(""));
-  if (!request || request->boot != boot_) return std::nullopt;
-  request->id = id;
-  request->user = status.st_uid;
-  request->guarded = guarded;
-  const bool counts = guarded || (request->stage == Stage::kHolding && request->pid_space == pid_space_ &&
-                                  runs_as(request->process, status.st_uid));
-  return counts ? request : std::nullopt;
+  const bool guarded = name.starts_with(kRequestPrefix) && has_write_lock(file);
+  auto entry = parse_entry(file.read_all(kLargestFile).value_or(""));
+  if (!entry || (entry->kind == Kind::kReservation) != name.starts_with(kRequestPrefix)) return std::nullopt;
+  entry->id = id;
+  entry->user = status.st_uid;
+  entry->guarded = guarded;
+  return entry;
 }
 
-std::vector<Request> Ledger::requests() const {
-  std::vector<Request> found;
-  for (const std::string& id : ids()) {
+std::optional<Entry> Ledger::find(const std::string& id) const {
+  auto request = is_id(id) ? read(request_name(id), id) : std::nullopt;
+  if (!request || request->boot != boot_) return std::nullopt;
+  if (request->guarded) return request;
+  const bool runs = request->stage == Stage::kHolding && request->pid_space == pid_space_ &&
+                    runs_as(request->process, request->user);
+  return runs ? request : std::nullopt;
+}
+
+Entries Ledger::find_all(const Strings& ids) const {
+  Entries found;
+  for (const std::string& id : ids) {
     if (auto request = find(id)) found.push_back(std::move(*request));
   }
-  std::sort(found.begin(), found.end(), [](const Request& one, const Request& other) {
-    return std::tie(other.priority, one.arrival, one.id) < std::tie(one.priority, other.arrival, other.id);
-  });
+  sort_by_turn(found);
   return found;
 }
 
-void Ledger::sweep() const {
-  for (const std::string& id : ids()) {
-    const os::Descriptor file = open(id, O_RDONLY);
-    struct stat status {};
-    if (!file || ::fstat(file.get(), &status) != 0 || status.st_uid != ::geteuid()) continue;
+Entries Ledger::requests() const {
+  Listing listing = list();
+  for (const std::string& place : listing.places) intern(listing.requests, id_in_place(place));
+  return find_all(listing.requests);
+}
+
+Entries Ledger::requests_near(const Entry& own, const std::function<bool(const Entries&)>& enough) const {
+  Listing listing = list();
+  intern(listing.requests, own.id);
+  Entries found = find_all(listing.requests);
+  auto ahead = std::make_reverse_iterator(std::ranges::lower_bound(listing.places, place_name(own)));
+  for (int batch = 1; ahead != listing.places.rend() && (batch == 1 || !enough(found)); batch *= 2) {
+    Strings ids;
+    for (; length(ids) < batch && ahead != listing.places.rend(); ++ahead) {
+      if (id_in_place(*ahead) != own.id) ids.push_back(id_in_place(*ahead));
+    }
+    append(found, find_all(ids));
+    sort_by_turn(found);
+  }
+  return found;
+}
+
+Entries Ledger::users() const {
+  const Listing listing = list();
+  Entries found =
+      filtered(find_all(listing.requests), [](const Entry& one) { return one.stage != Stage::kWaiting; });
+  for (const std::string& id : listing.launches) {
+    auto launch = read(launch_name(id), id);
+    if (!launch) continue;
+    const bool here =
+        launch->boot == boot_ && launch->pid_space == pid_space_ && launch->host == os::host_name();
+    if (here && has_running_rank(*launch)) {
+      found.push_back(std::move(*launch));
+    } else if (launch->user == ::geteuid() && (here ? is_over(*launch) : age_of(*launch) > kLongestForeign)) {
+      remove_launch(id);
+    }
+  }
+  return found;
+}
+
+void Ledger::sweep(bool all) const {
+  Listing listing = list();
+  for (const std::string& place : all ? listing.places : Strings()) {
+    if (find(id_in_place(place)) || !own_status(open(place, O_PATH))) continue;
+    remove(place);
+    listing.requests.push_back(id_in_place(place));
+  }
+  for (const std::string& id : listing.requests) {
+    const os::Descriptor file = open(request_name(id), O_RDONLY);
+    const auto status = own_status(file);
     // A file is locked before others may read it.
-    const bool newborn =
-        (status.st_mode & S_IROTH) == 0 && std::time(nullptr) - status.st_mtime < kLongestBirth;
-    if (!newborn && !has_write_lock(file) && !find(id))
-      ::unlinkat(directory_.get(), file_name(id).c_str(), 0);
+    if (!status ||
+        ((status->st_mode & S_IROTH) == 0 && std::time(nullptr) - status->st_mtime < kLongestBirth))
+      continue;
+    if (!has_write_lock(file) && !find(id)) remove(request_name(id));
   }
 }
 
 void Ledger::cancel(const std::string& id) const {
   const auto request = find(id);
   if (!request) throw Error(sformat("there is no request {}", quoted(id)), "see `gpuseat queue`");
-  const os::Descriptor file = request->user == ::geteuid() ? open(id, O_WRONLY | O_APPEND) : os::Descriptor();
-  struct stat status {};
-  if (!file || ::fstat(file.get(), &status) != 0 || status.st_uid != ::geteuid())
+  const os::Descriptor file =
+      request->user == ::geteuid() ? open(request_name(id), O_WRONLY | O_APPEND) : os::Descriptor();
+  if (!own_status(file))
     throw Error(sformat("request {} is another user's (uid {})", id, request->user), "ask them to cancel it");
   if (!request->guarded)
     throw Error(sformat("the guard of request {} was killed", id),
                 sformat("end its program, process {}, yourself", request->process.pid));
-  if (!file.write_all(kCancelLine))
-    throw Error(sformat("cannot write to {}: {}", path_of(id), errno_text(errno)), "free some space there");
+  if (!file.write_all(kCancelLine)) throw cannot_write();
+  const os::Descriptor place = open(place_name(*request), O_RDWR);
+  if (const auto status = own_status(place); status && S_ISFIFO(status->st_mode))
+    static_cast<void>(place.write_all("\n"));
 }
 
-Entry::Entry(const Ledger& ledger, Request request) : ledger_(ledger), request_(std::move(request)) {
-  // A name that cannot be foreseen cannot be taken first.
-  do {
-    std::uint32_t number = 0;
-    if (::getrandom(&number, sizeof(number), 0) < 0) break;
-    request_.id = sformat("{:08x}", number);
-    file_ = ledger.open(request_.id, O_WRONLY | O_CREAT | O_EXCL | O_APPEND);
-  } while (!file_ && errno == EEXIST);
-  if (!file_ || !os::try_lock_byte(file_, 0))
-    throw Error(sformat("cannot make a request in {}: {}", quoted(ledger.path_), errno_text(errno)),
-                kNameAnother);
+Error Ledger::cannot_write() const {
+  const std::string remedy = os::remedy_for_open(errno == ENOSPC ? "free some space there" : kNameAnother);
+  return {sformat("cannot write to the ledger in {}: {}", quoted(path_), errno_text(errno)), remedy};
+}
+
+void Ledger::stamp(Entry& entry) const {
   timespec now{};
   ::clock_gettime(CLOCK_BOOTTIME, &now);
-  request_.user = ::geteuid();
-  request_.boot = ledger.boot_;
-  request_.pid_space = ledger.pid_space_;
-  request_.arrival = now.tv_sec * 1000000000ULL + now.tv_nsec;
-  request_.since = std::time(nullptr);
-  write(opening_lines(request_));
-  ::fchmod(file_.get(), 0644);
+  entry.user = ::geteuid();
+  entry.boot = boot_;
+  entry.pid_space = pid_space_;
+  entry.host = entry.kind == Kind::kReservation ? "" : os::host_name();
+  if (entry.arrival == 0) entry.arrival = now.tv_sec * 1000000000ULL + now.tv_nsec;
+  if (entry.since == 0) entry.since = std::time(nullptr);
 }
 
-Entry::~Entry() { ::unlinkat(ledger_.directory_.get(), file_name(request_.id).c_str(), 0); }
-
-void Entry::write(const std::string& text) const {
-  if (file_.write_all(text)) return;
-  throw Error(sformat("cannot write {}: {}", quoted(ledger_.path_of(request_.id)), errno_text(errno)),
-              "free some space there");
+std::optional<Entry> Ledger::own_launch(const std::string& id) const {
+  auto launch = read(launch_name(id), id);
+  return launch && launch->user == ::geteuid() && launch->boot == boot_ ? launch : std::nullopt;
 }
 
-void Entry::announce(Stage stage, const Strings& cards) {
-  Request next = request_;
-  next.stage = stage;
-  next.taken = stage == Stage::kWaiting ? Strings() : cards;
-  next.outsiders = stage == Stage::kWaiting ? cards : Strings();
-  if (stage == Stage::kHolding) next.since = std::time(nullptr);
-  if (next != request_) write(stage_line(next));
-  request_ = next;
+void Ledger::write_launch(Entry& launch) const {
+  stamp(launch);
+  // A reader takes a file that is not whole for none, and the ranks of its launch wait for their turn to
+  // write.
+  remove_launch(launch.id);
+  const os::Descriptor file = open(launch_name(launch.id), O_WRONLY | O_CREAT | O_EXCL);
+  // Cleaners of old files leave a sticky one alone.
+  if (file && file.write_all(entry_text(launch)) && ::fchmod(file.get(), S_ISVTX | 0644) == 0) return;
+  const Error error = cannot_write();
+  if (file) remove_launch(launch.id);
+  throw Error(error);
 }
 
-void Entry::touch() const { ::futimens(file_.get(), nullptr); }
+void Ledger::add_rank(const std::string& id, int rank, const os::ProcessId& process) const {
+  const os::Descriptor file = open(launch_name(id), O_WRONLY | O_APPEND);
+  if (own_status(file)) static_cast<void>(file.write_all(rank_line(rank, process)));
+}
 
-}  // namespace gpuseat::reserve
+void Ledger::remove_launch(const std::string& id) const { remove(launch_name(id)); }
+
+}  // namespace gpuseat::ledger

@@ -1,34 +1,70 @@
 #pragma once
 
-#include "ledger/request.h"
+#include <functional>
+
+#include "ledger/entry.h"
 #include "os/descriptor.h"
 
-namespace gpuseat::reserve {
+namespace gpuseat::ledger {
 
-/// The directory of everybody's requests. A request counts while its file has a write lock, which only its
-/// owner can take, or while the program that holds its cards is seen to run. No file is shared, and none is
-/// ever opened to write but by its owner, so no user can spoil another's.
+using Entries = std::vector<Entry>;
+
+/// The directory that says who holds what on this node, with a file for each entry. No file is shared, and
+/// none is ever opened to write but by its owner, so no user can spoil another's.
+///
+/// A request counts while its file has a write lock, which only its owner can take, or while the program that
+/// holds its cards is seen to run. A launch counts while one of its ranks runs.
 class Ledger {
  public:
   /// `directory` is made if need be; without one it is /run/lock, else /tmp. Throws if others could tamper
   /// with it.
   explicit Ledger(const std::string& directory);
 
-  /// Those that count, in the order in which they are served.
-  [[nodiscard]] std::vector<Request> requests() const;
-  /// Nothing once it no longer counts.
-  [[nodiscard]] std::optional<Request> find(const std::string& id) const;
-  [[nodiscard]] std::string path_of(const std::string& id) const;
-  /// Removes this user's files that count no more.
-  void sweep() const;
+  /// The requests that count, in the order in which they are served.
+  [[nodiscard]] Entries requests() const;
+  /// The same without most waiters, so that a long queue costs little: only `own` and, nearest first, those
+  /// ahead of it until `enough` says so.
+  [[nodiscard]] Entries requests_near(const Entry& own,
+                                      const std::function<bool(const Entries&)>& enough) const;
+  /// The requests that hold cards, and the launches that run on this host. Removes this user's that are over.
+  [[nodiscard]] Entries users() const;
+  /// Nothing once the request no longer counts.
+  [[nodiscard]] std::optional<Entry> find(const std::string& id) const;
+  /// Removes this user's files that count no more. The queue is looked through only if `all`.
+  void sweep(bool all) const;
   /// Asks the guard of one of this user's requests to end it.
   void cancel(const std::string& id) const;
 
- private:
-  friend class Entry;
+  /// One of this user's launches, whether or not it runs.
+  [[nodiscard]] std::optional<Entry> own_launch(const std::string& id) const;
+  /// Fills in what says where and when, and replaces the launch with this id.
+  void write_launch(Entry& launch) const;
+  void add_rank(const std::string& id, int rank, const os::ProcessId& process) const;
+  void remove_launch(const std::string& id) const;
 
-  [[nodiscard]] Strings ids() const;
-  [[nodiscard]] os::Descriptor open(const std::string& id, int flags) const;
+  [[nodiscard]] const std::string& path() const { return path_; }
+  [[nodiscard]] std::string path_of(const Entry& request) const;
+  /// A waiter keeps this FIFO open until its state changes. Its name gives the order of the queue without a
+  /// file being read, and its end wakes the next waiter without inotify, of which a user has only 128.
+  [[nodiscard]] std::string place_of(const Entry& request) const;
+
+ private:
+  friend class OwnRequest;
+
+  struct Listing {
+    Strings requests;  ///< the ids of those without a place in the queue
+    Strings places;    ///< in order
+    Strings launches;
+  };
+
+  void open_directory();
+  [[nodiscard]] Listing list() const;
+  [[nodiscard]] os::Descriptor open(const std::string& name, int flags) const;
+  [[nodiscard]] std::optional<Entry> read(const std::string& name, const std::string& id) const;
+  [[nodiscard]] Entries find_all(const Strings& ids) const;
+  void remove(const std::string& name) const;
+  void stamp(Entry& entry) const;
+  [[nodiscard]] Error cannot_write() const;
 
   std::string path_;
   os::Descriptor directory_;
@@ -36,27 +72,11 @@ class Ledger {
   std::string pid_space_;
 };
 
-/// This process's own request, which is in the ledger for as long as this lives.
-class Entry {
- public:
-  /// Fills in the id and the times.
-  Entry(const Ledger& ledger, Request request);
-  Entry(const Entry&) = delete;
-  Entry& operator=(const Entry&) = delete;
-  ~Entry();
+std::string request_name(const std::string& id);
+/// Eight hex digits that cannot be foreseen, so that nobody can take the name first.
+std::string random_id();
+bool has_running_rank(const Entry& launch);
+/// Whether none of its ranks runs, and no more are to be expected.
+bool is_over(const Entry& launch);
 
-  [[nodiscard]] const Request& request() const { return request_; }
-  /// `cards` are the outsiders' while waiting, else those taken.
-  void announce(Stage stage, const Strings& cards);
-  /// Keeps cleaners of old files away.
-  void touch() const;
-
- private:
-  void write(const std::string& text) const;
-
-  const Ledger& ledger_;
-  Request request_;
-  os::Descriptor file_;
-};
-
-}  // namespace gpuseat::reserve
+}  // namespace gpuseat::ledger

@@ -1,30 +1,67 @@
 #include "ledger/turns.h"
 
+#include "ledger/cards.h"
 #include "placement/nearness.h"
 
-namespace gpuseat::reserve {
+namespace gpuseat::ledger {
 namespace {
 
 constexpr int kMostNamed = 3;
-
-Strings common(const Strings& some, const Strings& others) {
-  return filtered(some, [&](const std::string& card) { return holds(others, card); });
-}
-
-Strings without(const Strings& some, const Strings& others) {
-  return filtered(some, [&](const std::string& card) { return !holds(others, card); });
-}
+/// So that three thirds fit.
+constexpr double kRounding = 1e-6;
 
 /// A request made inside a reservation deals out that reservation's cards.
-bool is_rival_holder(const Request& own, const Request& other) {
+bool is_rival_holder(const Entry& own, const Entry& other) {
   return other.id != own.id && other.stage != Stage::kWaiting && !holds(own.within, other.id);
 }
 
-bool keeps_cards(const Request& waiter) {
-  return waiter.stage == Stage::kWaiting && length(without(waiter.cards, waiter.outsiders)) >= waiter.count;
+Entries holders_of(const std::string& card, const Entry& own, const Entries& all) {
+  Entries holders;
+  for (const Entry& other : all) {
+    if (is_rival_holder(own, other) && holds(other.taken, card)) holders.push_back(other);
+  }
+  return holders;
 }
 
-std::string named(const std::vector<const Request*>& requests) {
+Part held_of(const std::string& card, const Entries& holders) {
+  Part held;
+  for (const Entry& holder : holders) {
+    const Part demand = holder.demand_on(card);
+    held = {held.fraction + demand.fraction, held.memory_mib + demand.memory_mib};
+  }
+  return held;
+}
+
+bool fits(const Entry& own, const std::string& card, const Entries& all) {
+  const Entries holders = holders_of(card, own, all);
+  const auto shares_with = [&](const Entry& holder) {
+    return own.part && holder.part &&
+           (holder.user == own.user || (holder.admits_other_users && own.admits_other_users));
+  };
+  const Part held = held_of(card, holders);
+  const Part wanted = own.demand_on(card);
+  return holders.empty() ||
+         (std::ranges::all_of(holders, shares_with) && held.fraction + wanted.fraction <= 1 + kRounding &&
+          (own.memory_of(card) == 0 || held.memory_mib + wanted.memory_mib <= own.memory_of(card)));
+}
+
+/// The least used of a card's cores, as many as the part is of the card.
+IdSet cores_for_part(const std::vector<Core>& cores, double fraction, const Entries& holders) {
+  Ints order = first_numbers(length(cores));
+  std::stable_sort(order.begin(), order.end(), [&](int one, int other) {
+    return load_on(cores[one], holders) < load_on(cores[other], holders);
+  });
+  order.resize(std::min(length(order), std::max(1, static_cast<int>(fraction * length(cores) + kRounding))));
+  IdSet cpus;
+  for (const int core : order) cpus |= cores[core].cpus;
+  return cpus;
+}
+
+bool keeps_cards(const Entry& waiter) {
+  return waiter.stage == Stage::kWaiting && length(without(waiter.cards, waiter.unavailable)) >= waiter.count;
+}
+
+std::string named(const std::vector<const Entry*>& requests) {
   Strings ids;
   for (int i = 0; i < std::min(length(requests), kMostNamed); ++i) ids.push_back(requests[i]->id);
   return join(ids, ", ") +
@@ -33,11 +70,11 @@ std::string named(const std::vector<const Request*>& requests) {
 
 }  // namespace
 
-Standing standing_of(const Request& own, const std::vector<Request>& all) {
+Standing standing_of(const Entry& own, const Entries& all) {
   Standing standing;
   Strings unpromised = own.cards;
   const auto place =
-      std::find_if(all.begin(), all.end(), [&](const Request& other) { return other.id == own.id; });
+      std::find_if(all.begin(), all.end(), [&](const Entry& other) { return other.id == own.id; });
   // Nearest first, so that in a long queue each watches only the one before it.
   for (auto ahead = std::make_reverse_iterator(place); ahead != all.rend() && !standing.behind_others;
        ++ahead) {
@@ -47,39 +84,82 @@ Standing standing_of(const Request& own, const std::vector<Request>& all) {
     standing.blockers.push_back(&*ahead);
     standing.behind_others = length(unpromised) < own.count;
   }
-  for (const Request& other : all) {
-    const Strings cards = is_rival_holder(own, other) ? common(own.cards, other.taken) : Strings();
-    for (const std::string& card : cards) intern(standing.held, card);
-    if (!cards.empty() && !standing.behind_others) standing.blockers.push_back(&other);
+  standing.held = filtered(own.cards, [&](const std::string& card) { return !fits(own, card, all); });
+  for (const Entry& other : all) {
+    if (!standing.behind_others && is_rival_holder(own, other) && !common(own.cards, other.taken).empty())
+      standing.blockers.push_back(&other);
   }
   standing.open = without(unpromised, standing.held);
   standing.promised = without(without(own.cards, unpromised), standing.held);
   return standing;
 }
 
-bool is_contested(const Request& own, const std::vector<Request>& all) {
-  return std::any_of(all.begin(), all.end(), [&](const Request& other) {
-    return is_rival_holder(own, other) && !common(own.taken, other.taken).empty();
-  });
+bool is_shared(const Entry& own, const std::string& card, const Entries& all) {
+  return !holders_of(card, own, all).empty();
 }
 
-bool is_unsettled(const Request& own, const std::vector<Request>& all) {
-  return std::any_of(all.begin(), all.end(), [&](const Request& other) {
+State choose(const Entry& own, const Strings& open, const Entries& all, const Offer& offer,
+             const Entries& launches) {
+  Ints gpus;
+  for (const std::string& card : open) gpus.push_back(offer.gpus[position(own.cards, card)]);
+  const auto cost = [&](int gpu) {
+    const std::string& card = own.cards[position(offer.gpus, gpu)];
+    const Entries holders = holders_of(card, own, all);
+    const bool has_strangers =
+        std::ranges::any_of(holders, [&](const Entry& holder) { return holder.user != own.user; });
+    // An empty card, if possible without a launch that reserved nothing; then the user's own least busy one.
+    if (holders.empty()) return load_on(card, launches) > 0 ? 0.5 : 0;
+    return (has_strangers ? 3 : 1) + held_of(card, holders).fraction;
+  };
+  State state{Stage::kTaking};
+  for (const int gpu : cheapest(offer.node, gpus, own.count, cost))
+    state.taken.push_back(own.cards[position(offer.gpus, gpu)]);
+  state.cpus = cpus_of(own, state.taken, all, offer);
+  return state;
+}
+
+IdSet cpus_of(const Entry& own, const Strings& cards, const Entries& all, const Offer& offer) {
+  IdSet cpus;
+  for (const std::string& card : cards) {
+    cpus |= cores_for_part(placement::cores_within(offer.node, offer.cpus[position(own.cards, card)]),
+                           own.demand_on(card).fraction, holders_of(card, own, all));
+  }
+  return cpus;
+}
+
+bool is_contested(const Entry& own, const Entries& all, const Offer& offer) {
+  return !std::ranges::all_of(own.taken, [&](const std::string& card) { return fits(own, card, all); }) ||
+         cpus_of(own, own.taken, all, offer) != own.cpus;
+}
+
+bool is_unsettled(const Entry& own, const Entries& all) {
+  return std::any_of(all.begin(), all.end(), [&](const Entry& other) {
     if (other.id == own.id || other.stage == Stage::kHolding || common(own.cards, other.cards).empty())
       return false;
     return other.stage == Stage::kTaking ||
-           length(without(standing_of(other, all).open, other.outsiders)) >= other.count;
+           length(without(standing_of(other, all).open, other.unavailable)) >= other.count;
   });
 }
 
-std::string why_waiting(const Request& own, const std::vector<Request>& all) {
+std::string part_text(const Part& part) {
+  if (part.fraction == 0) return sformat("{} MiB", part.memory_mib);
+  const double parts = 1 / part.fraction;
+  return std::abs(parts - std::round(parts)) < kRounding ? sformat("1/{:.0f}", parts)
+                                                         : sformat("{:.3g}", part.fraction);
+}
+
+std::string wanted_text(const Entry& request) {
+  return request.part ? part_text(*request.part) + " of a GPU" : counted(request.count, "GPU");
+}
+
+std::string why_waiting(const Entry& own, const Entries& all) {
   const Standing standing = standing_of(own, all);
-  std::vector<const Request*> holders;
-  std::vector<const Request*> ahead;
+  std::vector<const Entry*> holders;
+  std::vector<const Entry*> ahead;
   bool before = true;
-  for (const Request& other : all) {
+  for (const Entry& other : all) {
     before = before && other.id != own.id;
-    if (is_rival_holder(own, other) && !common(own.cards, other.taken).empty()) holders.push_back(&other);
+    if (is_rival_holder(own, other) && !common(standing.held, other.taken).empty()) holders.push_back(&other);
     if (before && keeps_cards(other) && other.within == own.within && !common(own.cards, other.cards).empty())
       ahead.push_back(&other);
   }
@@ -87,33 +167,12 @@ std::string why_waiting(const Request& own, const std::vector<Request>& all) {
   if (!ahead.empty()) reasons.push_back("behind " + named(ahead));
   if (!holders.empty())
     reasons.push_back(sformat("GPU {} held by {}", own.labels_of(standing.held), named(holders)));
-  if (const Strings outsiders = without(own.outsiders, standing.held); !outsiders.empty())
-    reasons.push_back(sformat("GPU {} in use without a reservation", own.labels_of(outsiders)));
+  // Release 0.1.0 does not say what the obstacle is.
+  if (const Strings unavailable = without(own.unavailable, standing.held); !unavailable.empty())
+    reasons.push_back(own.obstacle.empty()
+                          ? sformat("GPU {} in use without a reservation", own.labels_of(unavailable))
+                          : own.obstacle);
   return reasons.empty() ? "about to start" : join(reasons, ", and ");
 }
 
-Ints close_together(const Node& node, const Ints& free, int count) {
-  const auto gaps = [&](int gpu, const Ints& others) {
-    std::int64_t sum = 0;
-    for (const int other : others)
-      sum += other == gpu ? 0 : placement::gap_between(node, node.gpus[gpu], node.gpus[other]);
-    return sum;
-  };
-  Ints best;
-  std::pair<std::int64_t, std::int64_t> best_cost;
-  for (const int seed : free) {
-    Ints rest = filtered(free, [&](int gpu) { return gpu != seed; });
-    std::stable_sort(rest.begin(), rest.end(),
-                     [&](int one, int other) { return gaps(one, {seed}) < gaps(other, {seed}); });
-    Ints chosen{seed};
-    chosen.insert(chosen.end(), rest.begin(), rest.begin() + count - 1);
-    rest.erase(rest.begin(), rest.begin() + count - 1);
-    std::pair<std::int64_t, std::int64_t> cost;
-    for (const int gpu : chosen) cost = {cost.first + gaps(gpu, chosen), cost.second - gaps(gpu, rest)};
-    if (best.empty() || cost < best_cost) std::tie(best, best_cost) = std::pair(chosen, cost);
-  }
-  std::sort(best.begin(), best.end());
-  return best;
-}
-
-}  // namespace gpuseat::reserve
+}  // namespace gpuseat::ledger

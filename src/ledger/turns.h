@@ -1,36 +1,52 @@
 #pragma once
 
-#include "ledger/request.h"
+#include "ledger/ledger.h"
 #include "topology/node.h"
 
 /// Whose turn it is, with no I/O.
-namespace gpuseat::reserve {
+namespace gpuseat::ledger {
 
 /// How a waiting request stands. Each of its cards is in one of the first three lists.
 struct Standing {
-  Strings held;
+  Strings held;      ///< by others, so far that it does not fit
   Strings promised;  ///< to those ahead of it
   Strings open;      ///< free, unless an outsider uses them
   /// The requests that must change before it can go on.
-  std::vector<const Request*> blockers;
+  std::vector<const Entry*> blockers;
   /// Whether it would have to wait even if every holder left.
   bool behind_others = false;
 };
 
 /// A waiter keeps all cards that would do for it from those behind it, so that a request for many is not
-/// starved. The exception is one that outsiders leave too few for, which nobody's waiting would help. `all`
-/// is in the order of service.
-Standing standing_of(const Request& own, const std::vector<Request>& all);
+/// starved. The exception is one for which too few cards are available, which nobody's waiting would help.
+/// `all` is in the order of service.
+Standing standing_of(const Entry& own, const Entries& all);
 
-/// Whether another request has announced one of the cards that this one is taking.
-bool is_contested(const Request& own, const std::vector<Request>& all);
+/// Whether another request holds a part of the card.
+bool is_shared(const Entry& own, const std::string& card, const Entries& all);
+
+/// What stands behind a request's cards, in their order.
+struct Offer {
+  Node node;
+  Ints gpus;
+  std::vector<IdSet> cpus;  ///< that go with each whole card
+};
+
+/// What to take of the `open` cards, of which there are enough.
+State choose(const Entry& own, const Strings& open, const Entries& all, const Offer& offer,
+             const Entries& launches);
+/// The cores that go with these cards, or with the request's part of one.
+IdSet cpus_of(const Entry& own, const Strings& cards, const Entries& all, const Offer& offer);
+/// Whether what this request is taking no longer fits, since another has announced the same.
+bool is_contested(const Entry& own, const Entries& all, const Offer& offer);
 /// Whether some request is about to take cards, so that what is free is not yet clear.
-bool is_unsettled(const Request& own, const std::vector<Request>& all);
+bool is_unsettled(const Entry& own, const Entries& all);
 
+/// "2 GPUs", "1/4 of a GPU" or "10240 MiB of a GPU".
+std::string wanted_text(const Entry& request);
+/// "1/4", "0.3" or "10240 MiB".
+std::string part_text(const Part& part);
 /// "GPU 0,1 is held by request 1a2b3c4d".
-std::string why_waiting(const Request& own, const std::vector<Request>& all);
+std::string why_waiting(const Entry& own, const Entries& all);
 
-/// Those of `free` that are closest together, and of those the ones that break up the rest least.
-Ints close_together(const Node& node, const Ints& free, int count);
-
-}  // namespace gpuseat::reserve
+}  // namespace gpuseat::ledger

@@ -2,21 +2,24 @@
 
 #include "ledger/ledger.h"
 
-namespace gpuseat::reserve {
+namespace gpuseat::ledger {
 
-/// Sleeps until one of a few requests has changed or gone, or a process has ended.
+/// Sleeps until something has changed.
 class Watch {
  public:
-  Watch(const Ledger& ledger, const os::ProcessId& process);
+  explicit Watch(const Ledger& ledger) : ledger_(ledger) {}
 
-  /// `requests` are as they were last read.
-  void wait(const std::vector<const Request*>& requests, const os::Deadline& deadline);
-  [[nodiscard]] bool process_ended() const { return process_.ended(); }
+  struct Sources {
+    std::vector<const Entry*> requests;  ///< as they were last read
+    const os::ProcessWatch* process = nullptr;
+    int descriptor = -1;
+  };
+  /// True if a request may have changed or gone, the process has ended or the descriptor is readable.
+  bool wait(const Sources& sources, const os::Deadline& deadline);
 
  private:
   const Ledger& ledger_;
-  os::ProcessWatch process_;
   os::Descriptor notices_;  ///< kept, since closing one takes the kernel milliseconds
 };
 
-}  // namespace gpuseat::reserve
+}  // namespace gpuseat::ledger

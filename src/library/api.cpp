@@ -65,18 +65,11 @@ IdSet set_in(const Facts& seat, std::string_view key) {
 }
 
 void bind_this_thread(const Facts& seat) {
-  const auto succeed = [](bool done, std::string_view what, const IdSet& set) {
-    if (!done)
-      throw Error(sformat("cannot bind to {} {}: {}", what, set.list(), errno_text(errno)),
-                  "pass --cpus keep, or --mem none", GPUSEAT_ERROR_SYSTEM);
-  };
-  const IdSet cpus = set_in(seat, "bind-cpus");
   const IdSet only = set_in(seat, "bind-memory");
-  const IdSet preferred = set_in(seat, "prefer-memory");
-  succeed(cpus.empty() || os::set_affinity(cpus), "CPUs", cpus);
-  succeed(only.empty() || os::bind_memory(only), "NUMA node", only);
-  // Containers often forbid it, and it is only a preference.
-  if (!preferred.empty()) static_cast<void>(os::prefer_memory(preferred));
+  const os::Binding binding{set_in(seat, "bind-cpus"), only.empty() ? set_in(seat, "prefer-memory") : only,
+                            !only.empty()};
+  if (const os::BindResult result = os::bind(binding); !result.succeeded())
+    throw os::bind_error(binding, result, GPUSEAT_ERROR_SYSTEM);
 }
 
 void seat_process(Strings arguments, const char* options) {

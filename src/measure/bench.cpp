@@ -28,15 +28,15 @@ Environment without_share(Environment env) {
 Bench::Bench(const BenchOptions& request)
     : request_(request),
       options_(plain(request.options)),
-      room_(options_, without_share(request.env)),
-      gpus_(room_.plan().allocation.gpus.positions()) {}
+      pool_(options_, without_share(request.env), ledger::Kind::kRun, {"bench"}),
+      gpus_(pool_.plan().allocation.gpus.positions()) {}
 
 const launch::Launch& Bench::seat(int processes, int gpus_each, MpsMode mps) {
   Options options = options_;
   options.gpus_per_rank = gpus_each;
   options.mps = mps;
-  for (const std::string& warning : room_.arrange(processes, options)) request_.say("warning", warning);
-  return room_.launch();
+  for (const Warning& warning : pool_.arrange(processes, options)) request_.say("warning", warning.text());
+  return pool_.launch();
 }
 
 }  // namespace gpuseat::measure

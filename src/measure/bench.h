@@ -1,6 +1,6 @@
 #pragma once
 
-#include "batch/room.h"
+#include "launch/seat_pool.h"
 
 namespace gpuseat::measure {
 
@@ -16,12 +16,16 @@ struct BenchOptions {
 class Bench {
  public:
   explicit Bench(const BenchOptions& request);
+  Bench(const Bench&) = delete;
+  Bench& operator=(const Bench&) = delete;
+  /// Returns once its daemons have gone.
+  ~Bench() { pool_.leave_daemons(true); }
 
-  [[nodiscard]] const Node& node() const { return room_.plan().node; }
+  [[nodiscard]] const Node& node() const { return pool_.plan().node; }
   [[nodiscard]] const Ints& gpus() const { return gpus_; }
-  [[nodiscard]] int cores() const { return room_.cores(); }
-  [[nodiscard]] int client_limit() const { return room_.client_limit() * length(gpus_); }
-  [[nodiscard]] bool has_mps() const { return room_.plan().mps.control_program || room_.plan().mps.foreign; }
+  [[nodiscard]] int cores() const { return pool_.cores(); }
+  [[nodiscard]] int client_limit() const { return pool_.client_limit() * length(gpus_); }
+  [[nodiscard]] bool has_mps() const { return pool_.plan().mps.control_program || pool_.plan().mps.foreign; }
 
   /// Seats for so many processes, with as many GPUs each. Their MPS daemons are ready.
   const launch::Launch& seat(int processes, int gpus_each, MpsMode mps);
@@ -29,7 +33,7 @@ class Bench {
  private:
   const BenchOptions& request_;
   Options options_;
-  batch::Room room_;
+  launch::SeatPool pool_;
   Ints gpus_;
 };
 

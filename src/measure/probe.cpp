@@ -1,15 +1,11 @@
 #include "measure/probe.h"
 
 #include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
-
-#include <csignal>
 
 #include "base/error.h"
 #include "launch/seat.h"
 #include "os/files.h"
-#include "os/spawn.h"
 
 namespace gpuseat::measure {
 namespace {
@@ -28,26 +24,20 @@ std::string find_probe(const std::string& directory, std::string_view name) {
 
 Probe::Probe(const launch::Launch& launch, int rank, const Strings& command) : name_(command.front()) {
   // A socket, so that an order to a probe that has died raises no SIGPIPE.
-  std::array<int, 2> ends{-1, -1};
-  ::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data());
-  input_ = os::Descriptor(ends[0]);
-  const os::Descriptor its_input(ends[1]);
+  auto [own_end, its_input] = os::make_socket_pair();
+  input_ = std::move(own_end);
   os::Pipe output = os::make_pipe();
-  pid_ = os::fork_child([&]() -> int {
-    os::keep_only_descriptors({its_input.get(), output.write_end.get(), output.write_end.get()});
-    os::reset_signals({SIGINT, SIGHUP, SIGPIPE});
-    try {
-      launch::become_program(launch, rank, command, [](const std::string&) {});
-    } catch (const Error& error) {
-      return os::Descriptor(STDERR_FILENO).write_all(sformat("{}\n", error.what())) ? error.status() : 1;
-    }
-  });
+  exec::Program program = launch::program_in_seat(launch, rank, command);
+  program.input = its_input.get();
+  program.output = output.write_end.get();
+  supervisor_->start(program);
   output_ = std::move(output.read_end);
 }
 
 Probe::~Probe() {
   dismiss();
-  if (output_.read_until_closed(os::Deadline(os::Milliseconds(30000)))) ::waitpid(pid_, nullptr, 0);
+  // One that has not ended by then is stopped with its supervisor.
+  static_cast<void>(output_.read_until_closed(os::Deadline(os::Milliseconds(30000))));
 }
 
 void Probe::order(const std::string& line) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "exec/supervisor.h"
 #include "launch/launch.h"
 #include "os/descriptor.h"
 
@@ -8,8 +9,7 @@ namespace gpuseat::measure {
 /// The path of one of the CUDA programs under probe/. Throws if it was not built.
 std::string find_probe(const std::string& directory, std::string_view name);
 
-/// A probe in a seat, which takes orders line by line and ends with its input. It is never killed: that could
-/// harm the other clients of an MPS server.
+/// A probe in a seat, which takes orders line by line and ends with its input.
 class Probe {
  public:
   Probe(const launch::Launch& launch, int rank, const Strings& command);
@@ -26,7 +26,7 @@ class Probe {
 
  private:
   std::string name_;
-  pid_t pid_ = 0;
+  std::unique_ptr<exec::Supervisor> supervisor_ = exec::make_supervisor(exec::Ground::kBackground, {});
   os::Descriptor input_;
   os::Descriptor output_;
   std::string unread_;

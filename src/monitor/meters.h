@@ -1,14 +1,11 @@
 #pragma once
 
-#include "gpu/telemetry.h"
-#include "topology/node.h"
+#include "launch/meters.h"
 
 namespace gpuseat::monitor {
 
 using gpu::Detail;
-
-/// One for each of these GPUs, whoever made it and whether or not its driver answers.
-std::vector<std::unique_ptr<gpu::Meter>> meters_for(const Node& node, const Ints& gpus, Detail detail);
+using launch::meters_for;
 
 /// How many parties take turns on a GPU: all of an MPS server's clients are one.
 std::optional<double> turn_takers(const gpu::Values& values);

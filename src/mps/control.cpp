@@ -5,6 +5,11 @@
 
 namespace gpuseat::mps {
 
+Strings pipe_directories(const Environment& env) {
+  if (const auto named = env.find(kPipeVariable)) return {*named};
+  return {kDefaultDirectory, "/run/nvidia-mps"};
+}
+
 Ints pids_in(const std::string& reply) {
   Ints pids;
   for (const std::string& line : split(reply, '\n')) {
@@ -84,11 +89,13 @@ std::optional<DaemonProcess> daemon_process(const std::string& directory) {
   const auto status = pid ? os::process_status(*pid) : std::nullopt;
   const auto env = status ? os::process_environment(status->id.pid) : std::nullopt;
   if (!status || !env) return std::nullopt;
-  const auto named = os::file_status(env->find(kPipeVariable).value_or(kDefaultDirectory));
   const auto wanted = os::file_status(directory);
-  if (!named || !wanted || named->st_dev != wanted->st_dev || named->st_ino != wanted->st_ino)
-    return std::nullopt;
-  return DaemonProcess{status->id, *env};
+  for (const std::string& candidate : pipe_directories(*env)) {
+    const auto named = os::file_status(candidate);
+    if (named && wanted && named->st_dev == wanted->st_dev && named->st_ino == wanted->st_ino)
+      return DaemonProcess{status->id, *env};
+  }
+  return std::nullopt;
 }
 
 }  // namespace gpuseat::mps

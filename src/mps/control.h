@@ -16,6 +16,9 @@ inline constexpr const char* kControlProgram = "nvidia-cuda-mps-control";
 inline constexpr const char* kLogVariable = "CUDA_MPS_LOG_DIRECTORY";
 inline constexpr const char* kDefaultDirectory = "/tmp/nvidia-mps";
 
+/// Where a program with these variables looks for a daemon. Newer drivers put root's under /run.
+Strings pipe_directories(const Environment& env);
+
 /// What the control program's replies say. An unknown command is answered in words, with status 0.
 Ints pids_in(const std::string& reply);
 std::string state_in(const std::string& reply);

@@ -2,8 +2,6 @@
 
 #include <poll.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
-#include <sys/signalfd.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -12,7 +10,9 @@
 #include "mps/own_daemon.h"
 #include "os/files.h"
 #include "os/local_socket.h"
+#include "os/presence.h"
 #include "os/runtime_directory.h"
+#include "os/signals.h"
 
 namespace gpuseat::mps {
 namespace {
@@ -23,21 +23,12 @@ using os::Milliseconds;
 
 constexpr int kPollWithoutPidfdMs = 100;
 
-/// SIGTERM becomes an event: the ranks get it too, and may need their daemon to write a checkpoint.
-Descriptor listen_for_termination() {
-  sigset_t signals;
-  sigemptyset(&signals);
-  sigaddset(&signals, SIGTERM);
-  ::pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-  return Descriptor(::signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK));
-}
+/// Not inotify, of which a user has only 128.
+constexpr int kLookForCleanersMs = 200;
 
-/// NVIDIA advises 16384 descriptors for the server, and the keeper has one for each rank.
-void raise_descriptor_limit() {
-  rlimit limit{};
-  ::getrlimit(RLIMIT_NOFILE, &limit);
-  limit.rlim_cur = std::max(limit.rlim_cur, std::min<rlim_t>(limit.rlim_max, 65536));
-  ::setrlimit(RLIMIT_NOFILE, &limit);
+std::optional<ino_t> inode_of(const std::string& path) {
+  const auto status = os::file_status(path);
+  return status ? std::optional(status->st_ino) : std::nullopt;
 }
 
 class Keeper {
@@ -48,12 +39,14 @@ class Keeper {
         description_(join({arguments[3], env.get("CUDA_VISIBLE_DEVICES")}, "\n")),
         daemon_(arguments[1], env, Milliseconds(to_int(arguments[2]).value_or(0))) {
     release_hold();  // a killed keeper's
+    presence_.show(directory_, ::getpid());
   }
 
   void run() {
     // Whoever started this keeper holds the lock until its request is on the way.
     lock_if_still_there().close();
     for (;;) {
+      restore_files();
       serve_waiting();
       if (listener_) daemon_.notice_death();
       drop_ended();
@@ -80,6 +73,30 @@ class Keeper {
     hurry_ = hurry_ || in_step_cgroup_;  // the job script has ended
   }
 
+  /// Puts back what a cleaner of /tmp has removed, the socket last, since others wait for that.
+  void restore_files() {
+    const std::string socket = keeper_socket(directory_);
+    const bool has_mark = !held() || os::exists(held_mark(directory_));
+    if (!listener_ || (inode_of(socket) == socket_inode_ && has_mark && !daemon_.lacks_files())) return;
+    if (!os::exists(runtime_.path().substr(0, runtime_.path().rfind('/') + 1)) || !runtime_.is_trusted())
+      return;
+    const Descriptor lock = runtime_.lock(os::Sharing::kShared);
+    if (const auto inode = inode_of(socket); inode && inode != socket_inode_) {
+      // Another keeper has come meanwhile, and the files are now its.
+      listener_.close();
+      presence_.hide();
+      daemon_.give_up_directory();
+      return release_hold();
+    }
+    daemon_.restore_files();
+    if (held()) os::replace_file(held_mark(directory_), description_);
+    if (Descriptor fresh = os::exists(socket) ? Descriptor() : os::listen_at(socket)) {
+      serve_waiting();
+      listener_ = std::move(fresh);
+      socket_inode_ = inode_of(socket);
+    }
+  }
+
   /// A rank's children, and programs that were given the directory by hand, may still be computing.
   void watch_clients() {
     for (const os::ProcessId& client : daemon_.clients()) members_.emplace_back(client);
@@ -98,16 +115,15 @@ class Keeper {
 
   void wait_for_event() {
     answer_stops(sformat("busy {}", members_.size()));
-    std::vector<pollfd> events{{termination_.get(), POLLIN, 0}, {listener_.get(), POLLIN, 0}};
+    std::vector<pollfd> events{{termination_.descriptor(), POLLIN, 0}, {listener_.get(), POLLIN, 0}};
     for (const auto* watches : {&members_, &holders_}) {
       for (const os::ProcessWatch& watch : *watches) events.push_back({watch.descriptor(), POLLIN, 0});
     }
     if (listener_ && daemon_.watch() != nullptr) events.push_back({daemon_.watch()->descriptor(), POLLIN, 0});
     const bool must_poll =
         std::any_of(events.begin(), events.end(), [](const pollfd& event) { return event.fd < 0; });
-    ::poll(events.data(), events.size(), must_poll ? kPollWithoutPidfdMs : -1);
-    signalfd_siginfo signal{};
-    if (::read(termination_.get(), &signal, sizeof(signal)) <= 0) return;
+    ::poll(events.data(), events.size(), must_poll ? kPollWithoutPidfdMs : kLookForCleanersMs);
+    if (termination_.take().empty()) return;
     release_hold();
     if (!in_step_cgroup_) return;
     // Slurm has signalled the daemon as well, and SIGKILL may come before the last rank has gone.
@@ -179,13 +195,14 @@ class Keeper {
     if (!listener_) return true;
     const Descriptor lock = lock_if_still_there();
     if (someone_waits()) return false;
+    presence_.hide();
     os::remove_tree(directory_);
     ::unlink(keeper_socket(directory_).c_str());
     listener_.close();
     return true;
   }
 
-  /// A cleaner of /tmp may have taken the runtime directory, which must not be made anew.
+  /// A runtime directory that has gone is not made anew just to be emptied.
   /// Keepers touch only their own files, so they need not wait for each other.
   [[nodiscard]] Descriptor lock_if_still_there() const {
     return os::exists(runtime_.path()) ? runtime_.lock(os::Sharing::kShared) : Descriptor();
@@ -195,7 +212,10 @@ class Keeper {
   std::string directory_;
   std::string description_;
   Descriptor listener_{kListenerDescriptor};
-  Descriptor termination_ = listen_for_termination();
+  /// An event, since the ranks get it too, and may need their daemon to write a checkpoint.
+  os::HeldSignals termination_{{SIGTERM}};
+  os::Presence presence_;
+  std::optional<ino_t> socket_inode_ = inode_of(keeper_socket(directory_));
   OwnDaemon daemon_;
   std::vector<os::ProcessWatch> members_;
   std::vector<os::ProcessWatch> holders_;
@@ -216,7 +236,8 @@ int run_keeper(const Strings& arguments) {
   }
   ::prctl(PR_SET_NAME, "gpuseat-keeper");
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
-  raise_descriptor_limit();
+  // NVIDIA advises 16384 descriptors for the server, and the keeper has one for each rank.
+  const os::DescriptorLimit raised;
   Keeper(arguments, env).run();
   return 0;
 }

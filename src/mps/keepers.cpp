@@ -10,6 +10,8 @@
 #include "os/binding.h"
 #include "os/files.h"
 #include "os/local_socket.h"
+#include "os/presence.h"
+#include "os/process_list.h"
 #include "os/spawn.h"
 
 namespace gpuseat::mps {
@@ -23,6 +25,7 @@ using os::Milliseconds;
 constexpr std::size_t kLongestDirectory = 85;
 /// The longest that a keeper takes to stop a daemon that will not quit.
 constexpr Milliseconds kStopTime{7000};
+constexpr Milliseconds kRestoreTime{3000};
 
 /// Tells this host's names from others' where /tmp is shared, and from those of a container with pids of its
 /// own.
@@ -39,16 +42,22 @@ Descriptor connected_with(const std::string& directory, std::string_view request
 
 }  // namespace
 
+bool await_files(const std::string& directory) {
+  const Deadline deadline(kRestoreTime);
+  for (os::Backoff backoff; !os::exists(keeper_socket(directory));) {
+    if (os::Presence().ids(directory).empty() || !backoff.wait(deadline)) return false;
+  }
+  return true;
+}
+
 std::string Keepers::directory_for(const Scope& scope, const std::string& gpus) const {
   return runtime_.file(local_prefix() + digest(gpuseat::join({scope.job, scope.step, gpus}, "\n")).substr(4));
 }
 
 Strings Keepers::directories() const {
-  const std::string prefix = local_prefix();
   Strings found;
-  for (const std::string& name : os::list_directory(runtime_.path())) {
-    if (name.starts_with(prefix) && name.ends_with(".sock"))
-      found.push_back(runtime_.file(name.substr(0, name.rfind('.'))));
+  for (const std::string& name : os::list_directory(runtime_.path(), local_prefix())) {
+    if (name.ends_with(".sock")) found.push_back(runtime_.file(name.substr(0, name.rfind('.'))));
   }
   return found;
 }
@@ -90,7 +99,10 @@ void Keepers::spawn(const DaemonSpec& daemon) const {
   // What is meant for one client would become every client's limit.
   env.remove_starting_with("CUDA_MPS_");
   env.remove_starting_with("CUDA_DEVICE_MAX_");
-  env.apply({{kPipeVariable, daemon.directory},
+  // A daemon may serve other launches too, so it belongs to the tree of none.
+  env.apply({{os::kDetachVariable, "1"},
+             {os::kWithinVariable, std::nullopt},
+             {kPipeVariable, daemon.directory},
              {kLogVariable, daemon.log_directory.empty() ? daemon.directory + "/logs" : daemon.log_directory},
              {"CUDA_MPS_PROTOCOL_VERSION", "2"},
              {"CUDA_VISIBLE_DEVICES", daemon.mask},
@@ -151,6 +163,7 @@ Ticket Keepers::send(const DaemonSpec& daemon, const std::string& request) const
                         kLongestDirectory),
                 "name a shorter directory with GPUSEAT_RUNTIME_DIR");
   }
+  await_files(daemon.directory);
   const Descriptor lock = runtime_.lock();
   Ticket ticket{daemon, request, connected_with(daemon.directory, request)};
   // A full queue is no sign of a dead keeper; wait() asks again.

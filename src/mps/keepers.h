@@ -39,6 +39,10 @@ struct Ticket {
   os::Descriptor connection;
 };
 
+/// If a cleaner has removed the files of a keeper that lives, waits until it has put them back. Whether they
+/// are there.
+bool await_files(const std::string& directory);
+
 /// This user's keepers on this node, seen from outside. keeper.h has the protocol.
 class Keepers {
  public:

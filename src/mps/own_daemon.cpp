@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "os/files.h"
+#include "os/process_list.h"
 #include "os/spawn.h"
 
 namespace gpuseat::mps {
@@ -65,6 +66,7 @@ double OwnDaemon::make_ready() {
   require_active(*servers, deadline);
   share_ = control_.share(*servers, deadline).value_or(100);
   trusted_until_ = Deadline(kTrustAfterCheck);
+  files_.pin(directory_);
   return share_;
 }
 
@@ -91,6 +93,8 @@ void OwnDaemon::start(const Deadline& deadline) {
   running_ = true;
   if (const auto process = daemon_process(directory_)) process_.emplace(process->id);
 }
+
+void OwnDaemon::restore_files() const { files_.restore(); }
 
 Ints OwnDaemon::start_server(const Deadline& deadline) {
   // Clients that find no server start one too, but some drivers refuse them while it comes up.
@@ -159,6 +163,7 @@ std::vector<os::ProcessId> OwnDaemon::clients() const {
 }
 
 void OwnDaemon::stop() {
+  files_ = {};
   const Deadline deadline(kQuitPatience);
   if (running_ && control_.ask("quit", deadline)) {
     os::Backoff backoff;
@@ -182,6 +187,7 @@ void OwnDaemon::kill() {
     for (const os::ProcessId& member : family) static_cast<void>(os::ProcessWatch(member).wait(deadline));
   }
   has_children();
+  files_ = {};
   process_.reset();
   running_ = false;
 }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "mps/control.h"
+#include "mps/pinned_files.h"
 
 namespace gpuseat::mps {
 
@@ -23,6 +24,15 @@ class OwnDaemon {
   [[nodiscard]] const os::ProcessWatch* watch() const { return process_ ? &*process_ : nullptr; }
   /// Keeps the logs of a daemon that has died, and ends what it left.
   void notice_death();
+
+  [[nodiscard]] bool lacks_files() const { return files_.are_missing(); }
+  /// After a cleaner of /tmp has been there.
+  void restore_files() const;
+  /// For when another daemon has taken its directory, which commands would then reach.
+  void give_up_directory() {
+    files_ = {};
+    running_ = false;
+  }
 
   [[nodiscard]] std::vector<os::ProcessId> clients() const;
   /// Asks the daemon to quit, and ends it if it does not.
@@ -43,6 +53,7 @@ class OwnDaemon {
   std::string directory_;
   os::Milliseconds timeout_;
   Control control_;
+  PinnedFiles files_;
   bool running_ = false;
   std::optional<os::ProcessWatch> process_;
   std::string start_output_;

@@ -7,6 +7,8 @@
 #include <cerrno>
 #include <vector>
 
+#include "base/text.h"
+
 namespace gpuseat::os {
 namespace {
 
@@ -18,6 +20,12 @@ constexpr int kPreferMany = 5;  // MPOL_PREFERRED_MANY, since Linux 5.15
 bool set_policy(int mode, const IdSet& numa_nodes) {
   const Words& words = numa_nodes.words();
   return ::syscall(SYS_set_mempolicy, mode, words.data(), words.size() * 64 + 1) == 0;
+}
+
+bool prefer_memory(const IdSet& numa_nodes) {
+  if (numa_nodes.count() == 1) return set_policy(MPOL_PREFERRED, numa_nodes);
+  // Older kernels prefer one node at most; their default, the node of the running CPU, comes to the same.
+  return set_policy(kPreferMany, numa_nodes) || (errno == EINVAL && set_policy(MPOL_DEFAULT, IdSet()));
 }
 
 }  // namespace
@@ -44,12 +52,23 @@ IdSet cpuset() {
   return widest;
 }
 
-bool prefer_memory(const IdSet& numa_nodes) {
-  if (numa_nodes.count() == 1) return set_policy(MPOL_PREFERRED, numa_nodes);
-  // Older kernels prefer one node at most; their default, the node of the running CPU, comes to the same.
-  return set_policy(kPreferMany, numa_nodes) || (errno == EINVAL && set_policy(MPOL_DEFAULT, IdSet()));
+BindResult bind(const Binding& binding) {
+  BindResult result;
+  if (!binding.numa.empty() && binding.only && !set_policy(MPOL_BIND, binding.numa))
+    result.memory_refused = errno;
+  if (!binding.numa.empty() && !binding.only && !prefer_memory(binding.numa))
+    result.preference_refused = errno;
+  if (!binding.cpus.empty() && !set_affinity(binding.cpus)) result.cpus_refused = errno;
+  return result;
 }
 
-bool bind_memory(const IdSet& numa_nodes) { return set_policy(MPOL_BIND, numa_nodes); }
+Error bind_error(const Binding& binding, const BindResult& result, int status) {
+  if (result.cpus_refused != 0)
+    return {sformat("cannot bind to CPUs {}: {}", binding.cpus.list(), errno_text(result.cpus_refused)),
+            "pass --cpus keep", status};
+  return {sformat("cannot bind memory to NUMA node {}: {}", binding.numa.list(),
+                  errno_text(result.memory_refused)),
+          "pass --mem local or --mem none", status};
+}
 
 }  // namespace gpuseat::os

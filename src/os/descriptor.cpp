@@ -4,6 +4,8 @@
 #include <poll.h>
 #include <sys/file.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -11,8 +13,7 @@
 #include <cerrno>
 #include <climits>
 
-#include <sys/stat.h>
-#include "base/error.h"
+#include "os/files.h"
 
 namespace gpuseat::os {
 namespace {
@@ -23,10 +24,6 @@ ssize_t read_more(int descriptor, std::string& data) {
   const ssize_t got = TEMP_FAILURE_RETRY(::read(descriptor, buffer.data(), buffer.size()));
   if (got > 0) data.append(buffer.data(), static_cast<std::size_t>(got));
   return got;
-}
-
-Error out_of_descriptors() {
-  return {"cannot open a descriptor: " + errno_text(errno), "raise the limit with `ulimit -n`"};
 }
 
 }  // namespace
@@ -109,6 +106,59 @@ Pipe make_pipe() {
   std::array<int, 2> ends{};
   if (::pipe2(ends.data(), O_CLOEXEC) != 0) throw out_of_descriptors();
   return {Descriptor(ends[0]), Descriptor(ends[1])};
+}
+
+std::pair<Descriptor, Descriptor> make_socket_pair() {
+  std::array<int, 2> ends{};
+  if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) throw out_of_descriptors();
+  return {Descriptor(ends[0]), Descriptor(ends[1])};
+}
+
+Error out_of_descriptors() {
+  return {"cannot open a descriptor: " + errno_text(errno), remedy_for_open("try again")};
+}
+
+std::string remedy_for_open(std::string otherwise) {
+  if (errno != EMFILE && errno != ENFILE) return otherwise;
+  return "raise the limit on open files with `ulimit -n`";
+}
+
+void cover_closed_streams() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (::fcntl(stream, F_GETFD) < 0) ::open("/dev/null", O_PATH | O_CLOEXEC);
+  }
+}
+
+std::optional<std::size_t> write_stream(int stream, std::string_view data, Milliseconds patience,
+                                        const std::function<bool()>& give_up) {
+  std::size_t written = 0;
+  while (written < data.size()) {
+    // O_NONBLOCK would change the stream for the others too. A pipe that polls as ready takes PIPE_BUF at
+    // once.
+    pollfd ready{stream, POLLOUT, 0};
+    if (::poll(&ready, 1, static_cast<int>(patience.count())) <= 0) {
+      if (give_up()) break;
+      continue;
+    }
+    const ssize_t more =
+        ::write(stream, &data[written], std::min<std::size_t>(data.size() - written, PIPE_BUF));
+    if (more < 0 && errno != EINTR && errno != EAGAIN) return std::nullopt;
+    written += std::max<ssize_t>(more, 0);
+  }
+  return written;
+}
+
+DescriptorLimit::DescriptorLimit() {
+  ::getrlimit(RLIMIT_NOFILE, &before_);
+  const rlimit raised{std::max(before_.rlim_cur, std::min<rlim_t>(before_.rlim_max, 65536)),
+                      before_.rlim_max};
+  ::setrlimit(RLIMIT_NOFILE, &raised);
+}
+
+int DescriptorLimit::left() {
+  rlimit limit{};
+  ::getrlimit(RLIMIT_NOFILE, &limit);
+  return static_cast<int>(std::min<rlim_t>(limit.rlim_cur, INT_MAX) - list_directory("/proc/self/fd").size());
 }
 
 Descriptor memory_file(std::string_view content) {

@@ -1,11 +1,16 @@
 #pragma once
 
+#include <sys/resource.h>
+
 #include <chrono>
 #include <cmath>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
+
+#include "base/error.h"
 
 namespace gpuseat::os {
 
@@ -15,7 +20,10 @@ using Milliseconds = std::chrono::milliseconds;
 class Deadline {
  public:
   explicit Deadline(Milliseconds from_now) : end_(Clock::now() + from_now) {}
-  static Deadline after(double seconds) { return Deadline(Milliseconds(std::llround(seconds * 1000))); }
+  static Deadline after(double seconds) {
+    return Deadline(Milliseconds(std::llround(std::ceil(std::min(seconds, 1e9) * 1000))));
+  }
+  static Deadline never() { return after(HUGE_VAL); }
 
   [[nodiscard]] bool passed() const { return Clock::now() >= end_; }
   /// The time left, as poll() takes it.
@@ -84,6 +92,36 @@ struct Pipe {
   Descriptor write_end;
 };
 Pipe make_pipe();
+/// The two ends of a stream, whose writers can be spared SIGPIPE.
+std::pair<Descriptor, Descriptor> make_socket_pair();
+
+/// For a call that has just failed to make a descriptor.
+Error out_of_descriptors();
+/// What to do about a file that could not be opened: `otherwise`, unless errno blames the descriptor limit.
+std::string remedy_for_open(std::string otherwise);
+
+/// Keeps our own files from taking the number of a standard stream that is closed. A program still finds it
+/// closed.
+void cover_closed_streams();
+
+/// Writes to a stream that others share, and whose reader may stall. Whenever that takes nothing for
+/// `patience`, it stops if `give_up` says so. Returns how much was written, or nothing on an error.
+std::optional<std::size_t> write_stream(int stream, std::string_view data, Milliseconds patience,
+                                        const std::function<bool()>& give_up);
+
+/// Raises this process's limit on descriptors as far as it may.
+class DescriptorLimit {
+ public:
+  DescriptorLimit();
+
+  /// In a child: the limit from before, since select() fails on large numbers.
+  void restore() const { ::setrlimit(RLIMIT_NOFILE, &before_); }
+  /// How many more could be opened now.
+  static int left();
+
+ private:
+  rlimit before_{};
+};
 
 /// A file in memory: a child can write to it without ever blocking, and its heirs cannot hold up a reader.
 Descriptor memory_file(std::string_view content = "");

@@ -1,5 +1,6 @@
 #include "os/files.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <sys/utsname.h>
 #include <unistd.h>
@@ -7,6 +8,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <filesystem>
+#include <memory>
 
 #include "base/error.h"
 #include "os/descriptor.h"
@@ -87,12 +89,13 @@ bool device_refuses(const std::string& path) {
   return ::access(path.c_str(), R_OK | W_OK) != 0 && (errno == EPERM || errno == EACCES);
 }
 
-Strings list_directory(const std::string& path) {
+Strings list_directory(const std::string& path, std::string_view prefix) {
   Strings names;
-  std::error_code error;
-  for (fs::directory_iterator entry(path, error); !error && entry != fs::directory_iterator();
-       entry.increment(error)) {
-    names.push_back(entry->path().filename());
+  const std::unique_ptr<DIR, int (*)(DIR*)> directory(::opendir(path.c_str()), ::closedir);
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): the stream is this call's own
+  for (const dirent* entry = nullptr; directory && (entry = ::readdir(directory.get())) != nullptr;) {
+    const std::string_view name = entry->d_name;
+    if (name.starts_with(prefix) && name != "." && name != "..") names.emplace_back(name);
   }
   std::sort(names.begin(), names.end());
   return names;

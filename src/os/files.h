@@ -29,8 +29,8 @@ std::optional<struct stat> file_status(const std::string& path);
 bool exists(const std::string& path);
 /// Whether a device file exists and may not be used. Opening it would wake an idle GPU, which takes seconds.
 bool device_refuses(const std::string& path);
-/// The sorted names in a directory; none when it cannot be read.
-Strings list_directory(const std::string& path);
+/// The sorted names in a directory that start with `prefix`; none when it cannot be read.
+Strings list_directory(const std::string& path, std::string_view prefix = "");
 bool make_directories(const std::string& path);
 void remove_tree(const std::string& path);
 std::string absolute_path(const std::string& path);

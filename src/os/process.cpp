@@ -4,8 +4,8 @@
 
 #include <algorithm>
 #include <csignal>
-#include <map>
 
+#include "base/lists.h"
 #include "os/files.h"
 
 namespace gpuseat::os {
@@ -16,6 +16,16 @@ constexpr long kPidfdOpen = 434;
 constexpr double kSlowestLookSeconds = 0.1;
 
 Descriptor open_pidfd(pid_t pid) { return Descriptor(static_cast<int>(::syscall(kPidfdOpen, pid, 0))); }
+
+/// Whether one of these lines of the process's status, such as "SigCgt", has the signal.
+bool has_signal_in(pid_t pid, const Strings& keys, int signal) {
+  for (const std::string& line : split(read_file(sformat("/proc/{}/status", pid)).value_or(""), '\n')) {
+    const std::size_t colon = line.find(':');
+    if (!holds(keys, line.substr(0, colon))) continue;
+    if (((to_uint64(line.substr(colon + 1), 16).value_or(0) >> (signal - 1)) & 1U) != 0) return true;
+  }
+  return false;
+}
 
 }  // namespace
 
@@ -28,13 +38,21 @@ std::optional<ProcessStatus> process_status(pid_t pid) {
   constexpr std::size_t kParent = 1;
   constexpr std::size_t kThreads = 17;
   constexpr std::size_t kStarted = 19;
+  constexpr std::size_t kFlags = 6;
+  constexpr std::size_t kExitSignal = 35;
+  constexpr std::size_t kVariablesEnd = 48;
+  constexpr std::uint64_t kKernelThread = 0x200000;
   const Strings fields = words(std::string_view(line).substr(close + 1));
   if (fields.size() <= kStarted) return std::nullopt;
   // A process whose first thread has left also shows as a zombie.
   if (contains("ZX", fields[kState]) && to_int(fields[kThreads]) <= 1) return std::nullopt;
   return ProcessStatus{{pid, to_uint64(fields[kStarted]).value_or(0)},
                        to_int(fields[kParent]).value_or(0),
-                       line.substr(open + 1, close - open - 1)};
+                       line.substr(open + 1, close - open - 1),
+                       fields[kState] == "T",
+                       fields.size() > kExitSignal && fields[kExitSignal] == "-1",
+                       fields.size() > kVariablesEnd && fields[kVariablesEnd] == "0" &&
+                           (to_uint64(fields[kFlags]).value_or(0) & kKernelThread) == 0};
 }
 
 ProcessId own_process() { return process_status(::getpid()).value_or(ProcessStatus()).id; }
@@ -45,38 +63,27 @@ bool is_running(const ProcessId& process) {
 }
 
 std::optional<Environment> process_environment(pid_t pid) {
-  const auto block = read_file(sformat("/proc/{}/environ", pid));
+  const std::string path = sformat("/proc/{}/environ", pid);
+  auto block = read_file(path);
+  // For a moment during an exec, a process has none.
+  const Deadline deadline(Milliseconds(200));
+  Backoff backoff;
+  for (bool loading = true; loading && block && block->empty(); block = read_file(path)) {
+    const auto status = process_status(pid);
+    loading = status && status->is_loading && backoff.wait(deadline);
+  }
   if (!block) return std::nullopt;
   return Environment::from_block(*block);
 }
 
 bool would_die_of(pid_t pid, int signal) {
   if (signal == SIGCHLD || signal == SIGCONT || signal == SIGURG || signal == SIGWINCH) return false;
-  for (const std::string& line : split(read_file(sformat("/proc/{}/status", pid)).value_or(""), '\n')) {
-    if (!line.starts_with("SigCgt:") && !line.starts_with("SigIgn:") && !line.starts_with("SigBlk:"))
-      continue;
-    const std::uint64_t mask = to_uint64(line.substr(line.find(':') + 1), 16).value_or(0);
-    if (((mask >> (signal - 1)) & 1U) != 0) return false;
-  }
-  return true;
+  return !has_signal_in(pid, {"SigCgt", "SigIgn", "SigBlk"}, signal);
 }
+
+bool handles(pid_t pid, int signal) { return has_signal_in(pid, {"SigCgt", "SigBlk"}, signal); }
 
 bool in_slurm_step_cgroup() { return contains(read_file("/proc/self/cgroup").value_or(""), "/step_"); }
-
-std::vector<ProcessId> descendants(pid_t pid) {
-  std::multimap<pid_t, ProcessId> children;
-  for (const std::string& name : list_directory("/proc")) {
-    const auto number = to_int(name);
-    const auto status = number ? process_status(*number) : std::nullopt;
-    if (status) children.emplace(status->parent, status->id);
-  }
-  std::vector<ProcessId> found{{pid, 0}};
-  for (std::size_t next = 0; next < found.size(); ++next) {
-    while (auto child = children.extract(found[next].pid)) found.push_back(child.mapped());
-  }
-  found.erase(found.begin());
-  return found;
-}
 
 void signal_process(const ProcessId& process, int signal) {
   if (is_running(process)) ::kill(process.pid, signal);

@@ -23,6 +23,9 @@ struct ProcessStatus {
   ProcessId id;
   pid_t parent = 0;
   std::string name;
+  bool stopped = false;  ///< as by Ctrl-Z
+  bool is_thread = false;
+  bool is_loading = false;  ///< in the middle of an exec, or out of our sight
 };
 
 /// Nothing for a process that has ended, even if it has not been reaped.
@@ -33,10 +36,11 @@ bool is_running(const ProcessId& process);
 std::optional<Environment> process_environment(pid_t pid);
 /// Whether a signal would end the process outright, as it neither catches, blocks nor ignores it.
 bool would_die_of(pid_t pid, int signal);
+/// Whether the process has a handler for the signal, or blocks it to wait for it.
+bool handles(pid_t pid, int signal);
 /// Whether Slurm will kill this process, and all that it starts, when its step ends.
 bool in_slurm_step_cgroup();
-/// The running children of a process, their children, and so on.
-std::vector<ProcessId> descendants(pid_t pid);
+/// The one place that sends signals. A pid that has passed to another process gets none.
 void signal_process(const ProcessId& process, int signal);
 
 /// Tells when a process has ended, which need not be our child.

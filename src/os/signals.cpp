@@ -1,30 +1,48 @@
 #include "os/signals.h"
 
+#include <sys/signalfd.h>
 #include <unistd.h>
 
-#include <cerrno>
+#include <algorithm>
 
 namespace gpuseat::os {
 
 HeldSignals::HeldSignals(const std::vector<int>& signals) {
-  sigemptyset(&held_);
-  for (const int signal : signals) sigaddset(&held_, signal);
-  ::pthread_sigmask(SIG_BLOCK, &held_, &before_);
+  sigset_t held;
+  sigemptyset(&held);
+  for (const int signal : signals) {
+    struct sigaction action {};
+    if (::sigaction(signal, nullptr, &action) == 0 && action.sa_handler != SIG_IGN) sigaddset(&held, signal);
+  }
+  queue_ = Descriptor(::signalfd(-1, &held, SFD_CLOEXEC | SFD_NONBLOCK));
+  if (!queue_) throw out_of_descriptors();
+  ::pthread_sigmask(SIG_BLOCK, &held, &before_);
 }
 
 void HeldSignals::release() const { ::pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
 
-siginfo_t HeldSignals::next() const {
-  siginfo_t info{};
-  TEMP_FAILURE_RETRY(::sigwaitinfo(&held_, &info));
-  return info;
+std::vector<Signal> HeldSignals::take() const {
+  std::vector<Signal> signals;
+  for (signalfd_siginfo info{}; ::read(queue_.get(), &info, sizeof(info)) > 0;)
+    signals.push_back({static_cast<int>(info.ssi_signo), info.ssi_code == SI_KERNEL});
+  return signals;
 }
 
-std::optional<int> HeldSignals::next(const Deadline& deadline) const {
-  const long left = deadline.left_ms();
-  const timespec patience{left / 1000, left % 1000 * 1000000};
-  const int signal = ::sigtimedwait(&held_, nullptr, &patience);
-  return signal > 0 ? std::optional(signal) : std::nullopt;
+bool termination_is_pending() {
+  sigset_t pending;
+  ::sigpending(&pending);
+  return std::ranges::any_of(std::vector{SIGHUP, SIGINT, SIGQUIT, SIGTERM},
+                             [&](int signal) { return sigismember(&pending, signal) == 1; });
+}
+
+void die_of(int signal) {
+  sigset_t one;
+  sigemptyset(&one);
+  sigaddset(&one, signal);
+  static_cast<void>(std::signal(signal, SIG_DFL));
+  ::pthread_sigmask(SIG_UNBLOCK, &one, nullptr);
+  static_cast<void>(std::raise(signal));
+  ::_exit(128 + signal);
 }
 
 }  // namespace gpuseat::os

@@ -37,6 +37,10 @@ int become_helper(const Helper& helper, const Descriptor& output) {
   return kStatusNotFound;
 }
 
+void signal_pid(pid_t pid, int signal) {
+  if (const auto status = process_status(pid)) signal_process(status->id, signal);
+}
+
 bool ends_by(pid_t child, const Deadline& deadline) {
   const auto status = process_status(child);
   return !status || ProcessWatch(status->id).wait(deadline);
@@ -44,11 +48,13 @@ bool ends_by(pid_t child, const Deadline& deadline) {
 
 }  // namespace
 
+Error cannot_fork() {
+  return {"cannot start a process: " + errno_text(errno), "start fewer, or raise `ulimit -u`"};
+}
+
 pid_t fork_child(const std::function<int()>& body) {
   const pid_t child = ::fork();
-  if (child < 0) {
-    throw Error("cannot start a process: " + errno_text(errno), "start fewer, or raise `ulimit -u`");
-  }
+  if (child < 0) throw cannot_fork();
   if (child > 0) return child;
   try {
     ::_exit(body());
@@ -77,6 +83,14 @@ void keep_only_descriptors(const std::vector<int>& sources) {
   for (const std::string& name : list_directory("/proc/self/fd")) {
     const int number = to_int(name).value_or(0);
     if (number >= length(sources)) ::close(number);
+  }
+}
+
+void close_own_descriptors(const std::vector<int>& kept) {
+  for (const std::string& name : list_directory("/proc/self/fd")) {
+    const int number = to_int(name).value_or(0);
+    if (number > STDERR_FILENO && !holds(kept, number) && ::fcntl(number, F_GETFD) == FD_CLOEXEC)
+      ::close(number);
   }
 }
 
@@ -128,7 +142,7 @@ Finished run_forked(const std::function<int(const Descriptor&)>& body, const Dea
   if (ends_by(child, deadline)) {
     finished.status = reap(child);
   } else {
-    ::kill(child, SIGKILL);
+    signal_pid(child, SIGKILL);
     // A process stuck inside a driver outlasts even SIGKILL.
     if (ends_by(child, Deadline(Milliseconds(1000)))) reap(child);
   }
@@ -159,7 +173,7 @@ std::string Background::output() const { return whole_content(output_); }
 
 void Background::terminate() const {
   const Strings notes = words(whole_content(notes_));
-  if (const auto pid = notes.size() == 1 ? to_int(notes[0]) : std::nullopt) ::kill(*pid, SIGTERM);
+  if (const auto pid = notes.size() == 1 ? to_int(notes[0]) : std::nullopt) signal_pid(*pid, SIGTERM);
 }
 
 }  // namespace gpuseat::os

@@ -13,6 +13,8 @@
 
 namespace gpuseat::os {
 
+/// For a fork that has just failed.
+Error cannot_fork();
 /// Runs `body` in a forked child, which exits with the result. An exception gives status 125.
 pid_t fork_child(const std::function<int()>& body);
 /// Runs `body` in a session of its own, as no child of ours: a program must not find children it never made.
@@ -20,6 +22,8 @@ void fork_detached(const std::function<int()>& body);
 
 /// In a child: makes these descriptors 0, 1, 2 and so on (/dev/null for -1), and closes every other.
 void keep_only_descriptors(const std::vector<int>& sources);
+/// In a child that does not exec: closes what an exec would, but for the ones named.
+void close_own_descriptors(const std::vector<int>& kept);
 /// In a child: no signal blocked or ignored, but for the ones named.
 void reset_signals(const std::vector<int>& ignored = {});
 /// The list that exec takes, pointing into `strings`.

@@ -10,59 +10,91 @@
 namespace gpuseat::report {
 namespace {
 
-using reserve::Request;
+using ledger::Entry;
 
-bool is_holder(const Request& request) { return request.stage == reserve::Stage::kHolding; }
+enum Role { kHolder, kWaiter, kLaunch };
+
+Role role_of(const Entry& entry) {
+  if (entry.kind != ledger::Kind::kReservation) return kLaunch;
+  return entry.stage == ledger::Stage::kHolding ? kHolder : kWaiter;
+}
+
+ledger::Entries requests_among(const ledger::Entries& entries) {
+  return filtered(entries, [](const Entry& entry) { return role_of(entry) != kLaunch; });
+}
+
+std::string gpus_text(const Entry& entry) {
+  if (role_of(entry) == kWaiter)
+    return entry.part ? ledger::part_text(*entry.part) + " of any" : sformat("any {}", entry.count);
+  return (entry.part ? ledger::part_text(*entry.part) + " of " : "") + entry.labels_of(entry.taken);
+}
+
+Json gpus_json(const Entry& entry) {
+  Json gpus = Json::array();
+  for (const std::string& card : entry.taken) {
+    const std::string label = entry.labels_of({card});
+    gpus.push_back({{"index", or_null(to_int(label.substr(0, label.find(':'))))}, {"card", card}});
+  }
+  return gpus;
+}
+
+Json part_json(const Entry& entry) {
+  if (!entry.part) return {};
+  const ledger::Part part = entry.taken.empty() ? *entry.part : entry.demand_on(entry.taken.front());
+  return {{"fraction", part.fraction > 0 ? Json(part.fraction) : Json()},
+          {"memory_mib", part.memory_mib > 0 ? Json(part.memory_mib) : Json()}};
+}
 
 std::string user_name(uid_t user) {
   const passwd* found = ::getpwuid(user);  // NOLINT(concurrency-mt-unsafe): one thread
   return found == nullptr ? std::to_string(user) : found->pw_name;
 }
 
-double seconds_so_far(const Request& request) {
-  return std::max(monitor::wall_time() - static_cast<double>(request.since), 0.0);
+double seconds_so_far(const Entry& entry) {
+  return std::max(monitor::wall_time() - static_cast<double>(entry.since), 0.0);
 }
 
 }  // namespace
 
-std::string queue_text(const std::vector<Request>& requests) {
-  if (requests.empty()) return "Nobody holds or waits for a GPU.\n";
+std::string queue_text(const ledger::Entries& entries) {
+  if (entries.empty()) return "Nobody holds or waits for a GPU.\n";
+  const ledger::Entries requests = requests_among(entries);
   std::vector<Strings> rows{
       {"ID", "USER", "PID", "STATE", "GPUS", "PRIORITY", "FOR", "LIMIT", "COMMAND", "WHY"}};
-  for (const bool holders : {true, false}) {
-    for (const Request& request : requests) {
-      if (is_holder(request) != holders) continue;
-      rows.push_back({request.id, user_name(request.user), std::to_string(request.process.pid),
-                      holders ? "holds" : "waits",
-                      holders ? request.labels_of(request.taken) : sformat("any {}", request.count),
-                      std::to_string(request.priority), duration_text(seconds_so_far(request)),
-                      request.time_limit ? duration_text(*request.time_limit) : "",
-                      std::string(trim(fitted(printable(request.command), 40))),
-                      holders ? "" : reserve::why_waiting(request, requests)});
+  for (const Role role : {kHolder, kWaiter, kLaunch}) {
+    for (const Entry& entry : entries) {
+      if (role_of(entry) != role) continue;
+      rows.push_back({role == kLaunch ? "-" : entry.id, user_name(entry.user),
+                      std::to_string(entry.process.pid), std::array{"holds", "waits", "uses"}.at(role),
+                      gpus_text(entry), role == kLaunch ? "" : std::to_string(entry.priority),
+                      duration_text(seconds_so_far(entry)),
+                      entry.time_limit ? duration_text(*entry.time_limit) : "",
+                      std::string(trim(fitted(printable(entry.command), 40))),
+                      role == kWaiter ? ledger::why_waiting(entry, requests) : ""});
     }
   }
   return aligned(rows);
 }
 
-std::string queue_json(const std::vector<Request>& requests) {
-  Json document{{"schema", 1}, {"holders", Json::array()}, {"waiters", Json::array()}};
-  for (const Request& request : requests) {
-    Json json{{"id", request.id},          {"user", user_name(request.user)},
-              {"uid", request.user},       {"pid", request.process.pid},
-              {"count", request.count},    {"priority", request.priority},
-              {"since", request.since},    {"time_limit_seconds", or_null(request.time_limit)},
-              {"command", request.command}};
-    if (is_holder(request)) {
-      json["gpus"] = Json::array();
-      for (const std::string& card : request.taken) {
-        const std::string label = request.labels_of({card});
-        json["gpus"].push_back(
-            {{"index", or_null(to_int(label.substr(0, label.find(':'))))}, {"card", card}});
-      }
+std::string queue_json(const ledger::Entries& entries) {
+  const ledger::Entries requests = requests_among(entries);
+  Json document{
+      {"schema", 1}, {"holders", Json::array()}, {"waiters", Json::array()}, {"launches", Json::array()}};
+  for (const Entry& entry : entries) {
+    const Role role = role_of(entry);
+    Json json{{"id", entry.id},           {"user", user_name(entry.user)}, {"uid", entry.user},
+              {"pid", entry.process.pid}, {"since", entry.since},          {"command", entry.command}};
+    if (role != kLaunch)
+      json.update({{"count", entry.count},
+                   {"part", part_json(entry)},
+                   {"priority", entry.priority},
+                   {"time_limit_seconds", or_null(entry.time_limit)}});
+    if (role == kWaiter) {
+      json["reason"] = ledger::why_waiting(entry, requests);
     } else {
-      json["reason"] = reserve::why_waiting(request, requests);
+      json.update({{"gpus", gpus_json(entry)}, {"cpus", entry.cpus.list()}});
     }
-    document[is_holder(request) ? "holders" : "waiters"].push_back(json);
+    document[std::array{"holders", "waiters", "launches"}.at(role)].push_back(json);
   }
   return dump(document);
 }

@@ -1,25 +1,37 @@
 #pragma once
 
+#include "launch/say.h"
+#include "ledger/turns.h"
+#include "os/channel.h"
 #include "reserve/terms.h"
-#include "reserve/waiting.h"
 
-/// A guard is a small process beside a program. It queues for the program's GPUs, holds them until that has
-/// ended, however it did, and stops it at its time limit. The program inherits nothing that it could lose or
-/// pass on.
+/// A guard is a small process beside a program. It queues for the program's GPUs, holds them until the
+/// program's whole tree has gone, and stops that at its time limit. The program inherits no descriptor that
+/// it could lose.
 namespace gpuseat::reserve {
 
-using Say = std::function<void(std::string_view kind, const std::string& text)>;
+/// What a guard holds for this process.
+class Grant {
+ public:
+  /// Starts a guard, and returns once that holds the cards. The guard calls `say` too.
+  Grant(const std::string& ledger_directory, const Terms& terms, const ledger::Entry& request,
+        const ledger::Offer& offer, const Environment& env, const launch::Say& say);
 
-struct Grant {
-  std::string id;
-  Ints gpus;
+  [[nodiscard]] const std::string& id() const { return id_; }
+  [[nodiscard]] const Strings& cards() const { return cards_; }
+  [[nodiscard]] const IdSet& cpus() const { return cpus_; }
+  /// The cards are held for as long as any process has this descriptor, which an exec closes.
+  [[nodiscard]] int lifeline() const { return guard_->descriptor(); }
+  void give_back(const std::string& card) const { guard_->send(card); }
+
+ private:
+  std::optional<os::Channel> guard_;
+  std::string id_;
+  Strings cards_;
+  IdSet cpus_;
 };
 
-/// Starts a guard for this process, and returns once that holds the cards. The guard calls `say` too.
-Grant guard_reservation(const Terms& terms, const Request& request, const Wish& wish, const Environment& env,
-                        const Say& say);
-
-/// The same for a time limit alone.
-void guard_time_limit(double seconds, const Environment& env, const Say& say);
+/// A guard for a time limit alone. Returns the id that marks the program's tree.
+std::string guard_time_limit(double seconds, const Environment& env, const launch::Say& say);
 
 }  // namespace gpuseat::reserve

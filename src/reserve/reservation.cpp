@@ -1,104 +1,195 @@
 #include "reserve/reservation.h"
 
 #include "launch/launch.h"
-#include "ledger/turns.h"
+#include "launch/meters.h"
+#include "launch/neighbours.h"
+#include "ledger/cards.h"
+#include "ledger/own_request.h"
+#include "os/spawn.h"
 
 namespace gpuseat::reserve {
 namespace {
 
-/// Not the UUID, which a topology file may lack for one user and the driver give to another.
-std::string card_name(const Node& node, int at) {
-  const Gpu& gpu = node.gpus[at];
-  if (gpu.at.pci.empty()) return gpu.uuid;
-  const auto alike = [&](const Gpu& other) { return other.at.pci == gpu.at.pci && other.part == gpu.part; };
-  const auto partition = std::count_if(node.gpus.begin(), node.gpus.begin() + at, alike);
-  return gpu.at.pci + (gpu.part.empty() ? "" : "/" + gpu.part) +
-         (partition == 0 ? "" : sformat("#{}", partition));
+/// What each card has for programs, in MiB; 0 where no driver says. In a child, since NVML does not survive
+/// the fork of the guard.
+Ints card_memories(const ledger::Offer& offer) {
+  const os::Finished child = os::run_forked(
+      [&](const os::Descriptor& output) {
+        Ints sizes;
+        for (const auto& meter : launch::meters_for(offer.node, offer.gpus, gpu::Detail::kProcesses)) {
+          const gpu::Reading reading = meter->read();
+          sizes.push_back(
+              static_cast<int>(reading.values[gpu::kMemoryTotal].value_or(0) - reading.driver_mib));
+        }
+        return output.write_all(join(sizes, " ")) ? 0 : 1;
+      },
+      os::Deadline::after(120));
+  Ints sizes;
+  for (const std::string& size : words(child.output)) sizes.push_back(to_int(size).value_or(0));
+  sizes.resize(offer.gpus.size());
+  return sizes;
 }
 
-/// The GPUs that may be asked for, and the cores that come with each.
-class Offer {
+/// A request, with the cards that would do for it.
+class Inquiry {
  public:
-  Offer(int count, const Options& options, const Environment& env) {
+  Inquiry(const Terms& terms, const Options& options, const Environment& env) : terms_(terms) {
     if (!options.map_gpu.empty() || options.visible == Visibility::kKeep || options.gpus_per_rank == 0) {
       throw Error(
-          "--reserve chooses the GPUs, so it cannot go with --map-gpu, --visible keep or --gpus-per-rank 0",
-          "leave that out, or narrow the choice with --gpus");
+          sformat("{} chooses the GPUs, so it cannot go with --map-gpu, --visible keep or --gpus-per-rank 0",
+                  terms.origin),
+          "leave that out, narrow the choice with --gpus, or pass --reserve none");
     }
-    // A card has the same cores whatever else a request narrows, so that holders' cores do not overlap.
-    Options whole{{.local_rank = options.local_rank, .local_size = options.local_size},
-                  {.vendor = options.vendor, .gpus_per_rank = 1, .gpus_asked_by = "--reserve"},
-                  {.keep_cpus = options.keep_cpus, .cpus = options.cpus},
-                  {.mps = MpsMode::kOff},
-                  options};
-    const launch::Launch launch = launch::prepare(whole, env, launch::Purpose::kWholeNode);
-    if (launch.plan.allocation.own_rank)
-      throw Error("each rank would reserve GPUs of its own",
-                  "reserve around the launcher: `gpuseat run --reserve K -- mpirun ...`");
-    plan_ = launch.plan;
-    whole.gpus = options.gpus;
-    whole.exclude_gpus = options.exclude_gpus;
-    gpus_ = launch::reseat(launch, 1, whole).plan.allocation.gpus.positions();
-    if (count > length(gpus_)) {
-      throw Error(sformat("--reserve {} is more than the {} that can be had here", count,
-                          counted(gpus_.size(), "GPU")),
-                  sformat("ask for {} or fewer", gpus_.size()));
+    find_cards(options, env);
+    if (terms.part || terms.least_memory_mib > 0) keep_large_enough();
+    const int count = terms.count.value_or(1);
+    if (count > length(offer_.gpus)) {
+      throw Error(sformat("{} {} is more than the {} that can be had here", terms.origin, count,
+                          counted(offer_.gpus.size(), "GPU")),
+                  sformat("ask for {} or fewer", offer_.gpus.size()));
     }
+    ledger::name_cards(request_, offer_.node, offer_.gpus);
+    for (const int gpu : offer_.gpus) offer_.cpus.push_back(cpus_by_gpu_[gpu]);
+    request_.priority = terms.priority;
+    request_.count = count;
+    request_.part = terms.part;
+    request_.time_limit = terms.time_limit_seconds;
+    // In exclusive mode a second user's MPS server could not start.
+    request_.admits_other_users = terms.admits_other_users && std::ranges::none_of(offer_.gpus, [&](int gpu) {
+                                    return offer_.node.gpus[gpu].mode == gpu::ComputeMode::kExclusive;
+                                  });
     // What would be refused after the wait is refused before it.
     Options trial = options;
-    narrow(close_together(node(), gpus_, count), trial);
+    narrow_as_if_idle(trial);
     launch::reseat(launch::prepare(trial, env, launch::Purpose::kWholeNode), options.ranks.value_or(1),
                    trial);
   }
 
-  [[nodiscard]] const Node& node() const { return plan_.node; }
-  [[nodiscard]] const Ints& gpus() const { return gpus_; }
+  [[nodiscard]] const ledger::Offer& offer() const { return offer_; }
+  [[nodiscard]] const ledger::Entry& request() const { return request_; }
 
-  void narrow(const Ints& granted, Options& options) const {
-    IdSet cpus;
+  void narrow_as_if_idle(Options& options) const {
+    const ledger::State state = ledger::choose(request_, request_.cards, {}, offer_, {});
+    narrow(state.taken, state.cpus, options);
+  }
+
+  void narrow(const Strings& cards, const IdSet& cpus, Options& options) const {
     options.gpus.clear();
     options.exclude_gpus.clear();
-    for (const int at : granted) {
-      const Gpu& gpu = node().gpus[at];
-      options.gpus.push_back(gpu.uuid.empty() ? std::to_string(gpu.index) : gpu.uuid);
-      for (const Seat& seat : plan_.seats) {
-        if (holds(seat.gpus, at)) cpus |= seat.cpus;
-      }
-    }
+    for (const std::string& card : cards) options.gpus.push_back(launch::option_word(gpu_of(card)));
     if (!options.keep_cpus && !cpus.empty()) options.cpus = cpus;
     if (!options.visible) options.visible = Visibility::kOwn;
+    if (!shares_through_mps(cards.front(), options) || !has_mps_) return;
+    options.mps = MpsMode::kOn;
+    // MPS limits each client, so copies divide the part.
+    const std::int64_t each = request_.demand_on(cards.front()).memory_mib / options.ranks.value_or(1);
+    if (each > 0) options.memory_limit_mib = std::min(each, options.memory_limit_mib.value_or(each));
+  }
+
+  [[nodiscard]] bool lacks_mps(const std::string& card, const Options& options) const {
+    return shares_through_mps(card, options) && !has_mps_;
   }
 
  private:
-  Plan plan_;
-  Ints gpus_;
+  [[nodiscard]] const Gpu& gpu_of(const std::string& card) const {
+    return offer_.node.gpus[offer_.gpus[position(request_.cards, card)]];
+  }
+  [[nodiscard]] bool shares_through_mps(const std::string& card, const Options& options) const {
+    return terms_.part && options.mps != MpsMode::kOff && gpu_of(card).vendor == Vendor::kNvidia;
+  }
+
+  void find_cards(const Options& options, const Environment& env) {
+    // A card has the same cores whatever else a request narrows, so that holders' cores do not overlap.
+    Options whole{{.local_rank = options.local_rank, .local_size = options.local_size},
+                  {.vendor = options.vendor, .gpus_per_rank = 1, .gpus_asked_by = terms_.origin},
+                  {.keep_cpus = options.keep_cpus, .cpus = options.cpus},
+                  {.mps = MpsMode::kOff},
+                  options};
+    const launch::Launch launch = launch::prepare(whole, env, launch::Purpose::kWholeNode);
+    if (launch.plan.allocation.own_rank) {
+      throw Error(
+          sformat("with {}, each rank would reserve GPUs of its own", terms_.origin),
+          "reserve around the launcher: `gpuseat run --reserve K -- mpirun ...`, or pass --reserve none");
+    }
+    has_mps_ = launch.plan.mps.control_program || launch.plan.mps.foreign;
+    whole.gpus = options.gpus;
+    whole.exclude_gpus = options.exclude_gpus;
+    offer_ = {launch.plan.node, launch::reseat(launch, 1, whole).plan.allocation.gpus.positions()};
+    cpus_by_gpu_.resize(offer_.node.gpus.size());
+    for (const Seat& seat : launch.plan.seats) {
+      for (const int gpu : options.keep_cpus ? Ints() : seat.gpus) cpus_by_gpu_[gpu] |= seat.cpus;
+    }
+  }
+
+  void keep_large_enough() {
+    const Ints sizes = card_memories(offer_);
+    const int largest = std::ranges::max(sizes);
+    if (terms_.least_memory_mib > 0 && largest == 0)
+      throw Error("--gpu-mem cannot be met, since no driver says how much memory the GPUs have",
+                  "ask for a fraction, as in --reserve 1/4");
+    if (terms_.least_memory_mib > largest)
+      throw Error(sformat("--gpu-mem is more than any GPU here has, which is {} MiB", largest),
+                  "ask for less");
+    const Ints all = std::exchange(offer_.gpus, {});
+    for (int i = 0; i < length(all); ++i) {
+      if (sizes[i] < terms_.least_memory_mib) continue;
+      offer_.gpus.push_back(all[i]);
+      request_.memories.push_back(sizes[i]);
+    }
+  }
+
+  const Terms& terms_;
+  ledger::Offer offer_;
+  ledger::Entry request_;
+  std::vector<IdSet> cpus_by_gpu_;
+  bool has_mps_ = false;
 };
 
 }  // namespace
 
-void reserve_gpus(const Terms& terms, const Strings& command, Options& options, Environment& env,
-                  const Say& say) {
-  const Offer offer(terms.count.value_or(1), options, env);
-  Request request{.process = os::own_process(),
-                  .priority = terms.priority,
-                  .count = terms.count.value_or(1),
-                  .within = split(env.get(launch::kReservationVariable), ','),
-                  .time_limit = terms.time_limit_seconds,
-                  .command = shell_line(command)};
-  for (const int at : offer.gpus()) {
-    request.cards.push_back(card_name(offer.node(), at));
-    request.labels.push_back(offer.node().gpus[at].label());
+Reservation::Reservation(const Terms& terms, const Strings& command, Options& options, Environment& env,
+                         const launch::Say& say) {
+  const Inquiry inquiry(terms, options, env);
+  ledger::Entry request = inquiry.request();
+  request.process = os::own_process();
+  request.command = shell_line(command);
+  // A shell can outlive the reservation that it was started in.
+  request.within = split(env.get(launch::kReservationVariable), ',');
+  if (!request.within.empty()) {
+    const ledger::Ledger ledger(options.ledger_directory);
+    request.within = ledger::still_holding(ledger, request.within, request.cards);
+    if (const auto outer = request.within.empty() ? std::nullopt : ledger.find(request.within.back());
+        outer && outer->part)
+      throw Error(sformat("this runs inside request {}, for a part of a GPU, which cannot be divided again",
+                          outer->id),
+                  "leave out " + terms.origin);
   }
-  const Grant grant =
-      guard_reservation(terms, request, {offer.node(), offer.gpus(), terms.patience_seconds}, env, say);
-  offer.narrow(grant.gpus, options);
-  request.within.push_back(grant.id);
+  grant_.emplace(options.ledger_directory, terms, request, inquiry.offer(), env, say);
+
+  const std::string& first = grant_->cards().front();
+  if (inquiry.lacks_mps(first, options)) {
+    say("warning",
+        "MPS is missing, so the parts of this GPU take turns on it and their memory is not limited; "
+        "add nvidia-cuda-mps-control to PATH, or pass --mps off");
+  }
+  inquiry.narrow(grant_->cards(), grant_->cpus(), options);
+  if (const std::int64_t memory = request.demand_on(first).memory_mib; memory > 0) memory_mib_ = memory;
+  request.within.push_back(grant_->id());
   env.set(launch::kReservationVariable, join(request.within, ","));
+  launch::mark_within(env, grant_->id());
 }
 
-void imagine_reservation(int count, Options& options, const Environment& env) {
-  const Offer offer(count, options, env);
-  offer.narrow(close_together(offer.node(), offer.gpus(), count), options);
+void imagine_reservation(const Terms& terms, Options& options, const Environment& env) {
+  Inquiry(terms, options, env).narrow_as_if_idle(options);
+}
+
+Terms own_terms(const config::Settings& settings, const std::vector<config::TableEntry>& tables,
+                const Environment& env) {
+  return read_terms(settings, tables, own_groups, [&] {
+    const Strings ids = split(env.get(launch::kReservationVariable), ',');
+    return !ids.empty() &&
+           !ledger::still_holding(ledger::Ledger(settings.text("reserve-dir")), ids, {}).empty();
+  });
 }
 
 }  // namespace gpuseat::reserve

@@ -5,12 +5,29 @@
 
 namespace gpuseat::reserve {
 
-/// Waits for the GPUs, which are this process's from then on, and narrows `options` to them and their share
-/// of the cores. `env` gains the reservation's id.
-void reserve_gpus(const Terms& terms, const Strings& command, Options& options, Environment& env,
-                  const Say& say);
+/// GPUs, or a part of one, that are this process's until all that it starts has gone.
+class Reservation {
+ public:
+  /// Waits for them, and narrows `options` to them and their cores. `env` gains the reservation's id.
+  Reservation(const Terms& terms, const Strings& command, Options& options, Environment& env,
+              const launch::Say& say);
+
+  [[nodiscard]] int lifeline() const { return grant_->lifeline(); }
+  /// The part's memory, if it is a part and that is known.
+  [[nodiscard]] std::optional<std::int64_t> memory_mib() const { return memory_mib_; }
+  /// By its name in the ledger.
+  void give_back(const std::string& card) const { grant_->give_back(card); }
+
+ private:
+  std::optional<Grant> grant_;
+  std::optional<std::int64_t> memory_mib_;
+};
 
 /// Narrows `options` as on an idle machine, and takes nothing.
-void imagine_reservation(int count, Options& options, const Environment& env);
+void imagine_reservation(const Terms& terms, Options& options, const Environment& env);
+
+/// read_terms() for this process.
+Terms own_terms(const config::Settings& settings, const std::vector<config::TableEntry>& tables,
+                const Environment& env);
 
 }  // namespace gpuseat::reserve

@@ -3,19 +3,20 @@
 #include <grp.h>
 #include <unistd.h>
 
-#include <array>
-
 #include "config/options.h"
-#include "ledger/request.h"
 
 namespace gpuseat::reserve {
 namespace {
 
 using config::Setting;
+using ledger::kMostPriority;
 
 struct Policy {
   std::optional<Setting> longest;
+  std::optional<Setting> usual;  ///< TOML has no room for `reserve = 1` beside [reserve]
   std::vector<std::pair<std::string, int>> priorities;  ///< by group
+  bool shares_cards = false;
+  Strings ignored_programs;
 };
 
 Policy read_policy(const std::vector<config::TableEntry>& tables) {
@@ -28,11 +29,18 @@ Policy read_policy(const std::vector<config::TableEntry>& tables) {
       throw setting.refuse("is the site's to set", "take [reserve] out of your own file");
     if (name == "max-time" && entry.key.size() == 2) {
       policy.longest = setting;
+    } else if (name == "share-cards" && entry.key.size() == 2) {
+      policy.shares_cards = setting.as_switch();
+    } else if (name == "ignore" && entry.key.size() == 2) {
+      policy.ignored_programs = entry.values;
+    } else if (name == "default" && entry.key.size() == 2) {
+      policy.usual = setting;
     } else if (name == "priority" && entry.key.size() == 3) {
       policy.priorities.emplace_back(entry.key[2], setting.as_integer(-kMostPriority, kMostPriority));
     } else {
-      throw setting.refuse("is not a setting of [reserve]",
-                           "use `max-time = \"24h\"`, and `GROUP = N` under [reserve.priority]");
+      throw setting.refuse(
+          "is not a setting of [reserve]",
+          "use default, max-time, share-cards or ignore, and `GROUP = N` under [reserve.priority]");
     }
   }
   return policy;
@@ -54,25 +62,70 @@ int chosen_priority(const config::Settings& settings, const Policy& policy,
   return asked.value_or(allowed);
 }
 
+void read_amount(const Setting& setting, Terms& terms) {
+  const std::string text = lower(trim(setting.text()));
+  if (text == "none") return;
+  terms.origin = setting.origin;
+  terms.count = 1;
+  if (to_int(text)) return static_cast<void>(terms.count = setting.as_integer(1, kMostGpus));
+  const Strings sides = split(text, '/');
+  const double fraction = sides.size() == 2
+                              ? to_double(sides[0]).value_or(0) / to_double(sides[1]).value_or(0)
+                              : to_double(text).value_or(0);
+  if (!(fraction >= 1.0 / ledger::kMostParts && fraction <= 1)) {
+    throw setting.refuse("is neither a number of GPUs nor a usable part of one",
+                         sformat("give a whole number, or a fraction from 1/{} to 1, such as 1/4 or 0.25",
+                                 ledger::kMostParts));
+  }
+  if (fraction < 1) terms.part = {fraction};
+}
+
+/// Of --reserve and --gpu-mem, one that says "none" or "whole cards" in a weaker place gives way.
+Terms read_wanted(const Setting* amount, const Setting* memory) {
+  Terms terms;
+  if (amount != nullptr) read_amount(*amount, terms);
+  if (memory == nullptr || (amount != nullptr && !terms.count && amount->level <= memory->level))
+    return terms;
+  terms.least_memory_mib = memory->as_mebibytes();
+  if (amount == nullptr || (!terms.part && memory->level < amount->level)) {
+    terms.count = 1;
+    terms.origin = memory->origin;
+    terms.part = ledger::Part();
+  }
+  if (terms.part) terms.part->memory_mib = terms.least_memory_mib;
+  return terms;
+}
+
 }  // namespace
 
 Terms read_terms(const config::Settings& settings, const std::vector<config::TableEntry>& tables,
-                 const std::function<Strings()>& groups) {
-  Terms terms{.count = settings.integer("reserve", 1, kMostGpus), .directory = settings.text("reserve-dir")};
+                 const std::function<Strings()>& groups, const std::function<bool()>& inside_reservation) {
+  const Policy policy = read_policy(tables);
+  const Setting* amount = settings.find("reserve");
+  if (amount == nullptr && policy.usual) amount = &*policy.usual;
+  const Setting* memory = settings.find("gpu-mem");
+  const auto is_flag = [](const Setting* setting) {
+    return setting != nullptr && setting->level == config::Level::kFlag;
+  };
+  Terms terms = read_wanted(amount, memory);
+  if (terms.count && !is_flag(amount) && !is_flag(memory) && inside_reservation()) terms = {};
   const Setting* limit = settings.find("time-limit");
   if (limit != nullptr) terms.time_limit_seconds = limit->as_seconds();
   for (const char* name : {"wait", "no-wait", "priority"}) {
-    if (!terms.count && settings.find(name) != nullptr)
+    if (!terms.count && is_flag(settings.find(name)))
       throw Error(sformat("--{} is given without --reserve", name), "add --reserve K");
   }
   if (!terms.count) return terms;
 
-  if (settings.is_on("no-wait")) terms.patience_seconds = 0;
-  if (const Setting* wait = settings.find("wait")) {
-    if (terms.patience_seconds) throw wait->refuse("cannot go with --no-wait", "leave one of them out");
+  const Setting* wait = settings.find("wait");
+  const Setting* no_wait = settings.is_on("no-wait") ? settings.find("no-wait") : nullptr;
+  if (wait != nullptr && no_wait != nullptr && wait->level == no_wait->level)
+    throw wait->refuse("cannot go with " + no_wait->origin, "leave one of them out");
+  if (no_wait != nullptr) terms.patience_seconds = 0;
+  if (wait != nullptr && (no_wait == nullptr || wait->level < no_wait->level))
     terms.patience_seconds = wait->text() == "0" ? 0 : wait->as_seconds();
-  }
-  const Policy policy = read_policy(tables);
+  terms.admits_other_users = policy.shares_cards;
+  terms.ignored_programs = policy.ignored_programs;
   terms.priority = chosen_priority(settings, policy, groups);
   if (!policy.longest) return terms;
   const double longest = policy.longest->as_seconds();

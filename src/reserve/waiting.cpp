@@ -3,108 +3,154 @@
 #include <cmath>
 
 #include "base/error.h"
-#include "ledger/turns.h"
-#include "monitor/meters.h"
+#include "launch/meters.h"
+#include "reserve/card_check.h"
 
 namespace gpuseat::reserve {
 namespace {
 
-constexpr double kTouchSeconds = 3600;
+using ledger::Entries;
+using ledger::Stage;
+using ledger::Standing;
+using ledger::State;
+
+/// Between looks at its own files, which a cleaner may have removed.
+constexpr double kRefreshSeconds = 10;
 /// The driver tells of no process that leaves, so it is asked: soon at first, for a holder's last children.
 constexpr double kFirstLookSeconds = 0.02;
 constexpr double kLastLookSeconds = 2;
 /// How long past its patience a request waits to see what others leave who came just before it.
 constexpr double kSettlingSeconds = 3;
+constexpr double kQuietSeconds = 0.25;
 
 class Waiter {
  public:
-  Waiter(const Ledger& ledger, Entry& entry, Watch& watch, const Wish& wish)
-      : ledger_(ledger), entry_(entry), own_(entry.request()), watch_(watch), wish_(wish) {}
+  Waiter(const ledger::Ledger& ledger, ledger::OwnRequest& request, ledger::Watch& watch,
+         const ledger::Offer& offer, const Terms& terms)
+      : ledger_(ledger),
+        request_(request),
+        own_(request.entry()),
+        watch_(watch),
+        offer_(offer),
+        terms_(terms) {}
 
-  Ints run() {
-    for (;;) {
-      const std::vector<Request> all = ledger_.requests();
-      const Request& stored = still_wanted(all);
-      Standing standing = standing_of(own_, all);
-      const Strings outsiders =
-          standing.behind_others
-              ? Strings()
-              : filtered(standing.open, [&](const std::string& card) { return in_use(card); });
-      std::erase_if(standing.open, [&](const std::string& card) { return holds(outsiders, card); });
-      if (length(standing.open) >= own_.count) {
-        if (Ints gpus = take(standing.open); !gpus.empty()) return gpus;
+  void run(const std::function<void(const std::string& why)>& on_wait) {
+    for (bool said_why = false;;) {
+      require_wanted();
+      const Entries all = read();
+      const Standing standing = ledger::standing_of(own_, all);
+      const State waiting =
+          standing.behind_others && own_.unavailable != own_.cards ? State() : obstacles(standing, all);
+      const Strings open = without(standing.open, waiting.unavailable);
+      const Strings unseen = standing.behind_others ? Strings() : request_.held_unseen(open, all);
+      if (length(open) - length(unseen) >= own_.count) {
+        if (take(without(open, unseen), all)) return;
         continue;
       }
-      entry_.announce(Stage::kWaiting, outsiders);
-      if (stored.outsiders != outsiders) continue;
-      standing.blockers.push_back(&stored);
-      watch_.wait(standing.blockers, os::Deadline::after(next_look(all)));
-      entry_.touch();
+      request_.announce(waiting);
+      const double patience = patience_left();
+      if (!said_why && patience > 0 && clock_.seconds() >= kQuietSeconds) {
+        on_wait(ledger::why_waiting(own_, all));
+        said_why = true;
+      }
+      // Nothing tells of a driver's processes, of a file that comes back, or of Ctrl-Z.
+      const bool must_look =
+          !waiting.unavailable.empty() || !unseen.empty() || (!standing.behind_others && !open.empty());
+      look_seconds_ = must_look ? std::min(look_seconds_ * 2, kLastLookSeconds) : kFirstLookSeconds / 2;
+      sleep(standing, std::min({must_look ? look_seconds_ : HUGE_VAL, said_why ? HUGE_VAL : kQuietSeconds,
+                                patience > 0 ? patience : kFirstLookSeconds}));
     }
   }
 
  private:
-  [[nodiscard]] const Request& still_wanted(const std::vector<Request>& all) const {
-    const auto stored =
-        std::find_if(all.begin(), all.end(), [&](const Request& one) { return one.id == own_.id; });
-    if (stored != all.end() && !stored->cancelled && !watch_.process_ended()) return *stored;
-    throw Error(sformat("request {} was cancelled", own_.id), "run the command again to queue anew");
+  void require_wanted() {
+    request_.refresh();
+    if (own_.cancelled || process_.ended())
+      throw Error(sformat("request {} was cancelled", own_.id), "run the command again to queue anew");
   }
 
-  /// An idle MPS server uses nothing.
-  bool in_use(const std::string& card) {
-    if (meters_.empty()) meters_ = monitor::meters_for(wish_.node, wish_.gpus, monitor::Detail::kProcesses);
-    return meters_[position(own_.cards, card)]->read().values[gpu::kProcesses] > 0;
+  [[nodiscard]] Entries read() const {
+    return ledger_.requests_near(
+        own_, [&](const Entries& some) { return ledger::standing_of(own_, some).behind_others; });
+  }
+
+  /// What keeps it from cards that nobody holds.
+  State obstacles(const Standing& standing, const Entries& all) {
+    if (os::process_status(own_.process.pid).value_or(os::ProcessStatus()).stopped)
+      return {.unavailable = own_.cards, .obstacle = "its process is stopped, so it lets others pass"};
+    State state;
+    int lost = 0;
+    for (const std::string& card : standing.behind_others ? Strings() : standing.open) {
+      if (meters_.empty()) meters_ = launch::meters_for(offer_.node, offer_.gpus, gpu::Detail::kProcesses);
+      const gpu::Reading reading = meters_[position(own_.cards, card)]->read();
+      const std::string obstacle = obstacle_on(reading, ledger::is_shared(own_, card, all),
+                                               own_.demand_on(card).memory_mib, terms_.ignored_programs);
+      if (obstacle.empty()) continue;
+      lost += reading.lost ? 1 : 0;
+      state.unavailable.push_back(card);
+      state.obstacle +=
+          sformat("{}GPU {} {}", state.obstacle.empty() ? "" : ", ", own_.labels_of({card}), obstacle);
+    }
+    if (length(own_.cards) - lost < own_.count)
+      throw Error(sformat("too few GPUs are left: {}", state.obstacle),
+                  "see `gpuseat doctor`, and tell the administrator");
+    return state;
   }
 
   /// Each announces before it looks, so of two that take a card at least one sees the other and steps back.
-  Ints take(const Strings& open) {
-    Ints free;
-    for (const std::string& card : open) free.push_back(wish_.gpus[position(own_.cards, card)]);
-    Ints gpus = close_together(wish_.node, free, own_.count);
-    Strings cards;
-    for (const int gpu : gpus) cards.push_back(own_.cards[position(wish_.gpus, gpu)]);
-    entry_.announce(Stage::kTaking, cards);
-    const bool contested = is_contested(own_, ledger_.requests());
-    entry_.announce(contested ? Stage::kWaiting : Stage::kHolding, contested ? Strings() : cards);
-    return contested ? Ints() : gpus;
+  bool take(const Strings& open, const Entries& before) {
+    State state =
+        ledger::choose(own_, open, before, offer_, length(open) > own_.count ? ledger_.users() : Entries());
+    request_.announce(state);
+    const Entries all = ledger_.requests_near(own_, [](const Entries&) { return true; });
+    const bool contested =
+        ledger::is_contested(own_, all, offer_) || !request_.held_unseen(state.taken, all).empty();
+    state.stage = Stage::kHolding;
+    request_.announce(contested ? State() : state);
+    return !contested;
   }
 
-  /// The seconds after which to look again though no request has changed. Throws when it is time to give up.
-  double next_look(const std::vector<Request>& all) {
-    look_seconds_ =
-        own_.outsiders.empty() ? kFirstLookSeconds / 2 : std::min(look_seconds_ * 2, kLastLookSeconds);
-    const double seconds = own_.outsiders.empty() ? kTouchSeconds : look_seconds_;
-    const double left = wish_.patience_seconds.value_or(HUGE_VAL) - clock_.seconds();
-    if (left > 0) {
-      if (!said_why_ && clock_.seconds() < kQuietSeconds) return std::min({seconds, left, kQuietSeconds});
-      if (!std::exchange(said_why_, true)) wish_.on_first_wait(why_waiting(own_, all));
-      return std::min(seconds, left);
-    }
-    if (left > -kSettlingSeconds && is_unsettled(own_, all)) return kFirstLookSeconds;
-    throw Error(sformat("{} {} not free{}: {}", counted(own_.count, "GPU"), own_.count == 1 ? "is" : "are",
-                        wish_.patience_seconds > 0 ? " after " + duration_text(clock_.seconds()) : "",
-                        why_waiting(own_, all)),
+  /// Throws when it is time to give up.
+  [[nodiscard]] double patience_left() const {
+    const double left = terms_.patience_seconds.value_or(HUGE_VAL) - clock_.seconds();
+    if (left > 0) return left;
+    const Entries all = ledger_.requests();
+    const bool may_yet = ledger::is_unsettled(own_, all) ||
+                         length(without(ledger::standing_of(own_, all).open, own_.unavailable)) >= own_.count;
+    if (left > -kSettlingSeconds && may_yet) return left;
+    throw Error(sformat("{} {} not free{}: {}", ledger::wanted_text(own_), own_.count == 1 ? "is" : "are",
+                        terms_.patience_seconds > 0 ? " after " + duration_text(clock_.seconds()) : "",
+                        ledger::why_waiting(own_, all)),
                 "see `gpuseat queue`, or wait longer");
   }
 
-  static constexpr double kQuietSeconds = 0.25;
+  void sleep(const Standing& standing, double seconds) {
+    const os::Stopwatch asleep;
+    while (!watch_.wait({standing.blockers, &process_, request_.take_place()},
+                        os::Deadline::after(std::min(seconds - asleep.seconds(), kRefreshSeconds))) &&
+           asleep.seconds() < seconds) {
+      require_wanted();
+    }
+  }
 
-  const Ledger& ledger_;
-  Entry& entry_;
-  const Request& own_;
-  Watch& watch_;
-  const Wish& wish_;
+  const ledger::Ledger& ledger_;
+  ledger::OwnRequest& request_;
+  const ledger::Entry& own_;
+  ledger::Watch& watch_;
+  const ledger::Offer& offer_;
+  const Terms& terms_;
+  os::ProcessWatch process_{own_.process};
   std::vector<std::unique_ptr<gpu::Meter>> meters_;
   os::Stopwatch clock_;
   double look_seconds_ = kFirstLookSeconds / 2;
-  bool said_why_ = false;
 };
 
 }  // namespace
 
-Ints wait_for_turn(const Ledger& ledger, Entry& entry, Watch& watch, const Wish& wish) {
-  return Waiter(ledger, entry, watch, wish).run();
+void wait_for_turn(const ledger::Ledger& ledger, ledger::OwnRequest& request, ledger::Watch& watch,
+                   const ledger::Offer& offer, const Terms& terms,
+                   const std::function<void(const std::string& why)>& on_wait) {
+  Waiter(ledger, request, watch, offer, terms).run(on_wait);
 }
 
 }  // namespace gpuseat::reserve

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "batch/crew.h"
-#include "batch/room.h"
+#include "exec/supervisor.h"
+#include "launch/seat_pool.h"
 #include "tune/workspace.h"
 
 namespace gpuseat::tune {
@@ -24,10 +24,10 @@ struct Trial {
   std::int64_t task_mib = 0;
 };
 
-/// Runs the program in the seats of a room, and times it.
-class Stage {
+/// Runs the program in the seats of a pool, and times it.
+class TrialRunner {
  public:
-  Stage(batch::Room& room, const Workspace& workspace) : room_(room), workspace_(workspace) {}
+  TrialRunner(launch::SeatPool& pool, const Workspace& workspace) : pool_(pool), workspace_(workspace) {}
 
   /// A copy in every seat. A seat that comes free in the first `refill_seconds` gets another.
   Trial run_copies(const std::string& name, const Strings& command, double refill_seconds,
@@ -38,11 +38,12 @@ class Stage {
   Trial run_check(const std::string& command, const Run& checked, const Run& reference, double most_seconds);
 
  private:
-  class Performance;
+  class Trees;
 
-  batch::Room& room_;
+  launch::SeatPool& pool_;
   const Workspace& workspace_;
-  batch::Crew crew_{room_.launch()};
+  std::unique_ptr<exec::Supervisor> supervisor_ =
+      exec::make_supervisor(exec::Ground::kBackground, exec::stop_signals());
 };
 
 }  // namespace gpuseat::tune

@@ -1,6 +1,6 @@
 #include "tune/tuner.h"
 
-#include "batch/fault_watch.h"
+#include "launch/fault_watch.h"
 #include "os/files.h"
 #include "placement/shares.h"
 #include "scheduler/time_left.h"
@@ -39,11 +39,14 @@ struct Verdict {
 
 class Tuner {
  public:
-  Tuner(const Tuning& request, const Environment& env, const batch::Say& say)
-      : request_(request), options_(request.options), say_(say), room_(request.seating, env) {
+  Tuner(const Tuning& request, const Environment& env, const launch::Say& say)
+      : request_(request),
+        options_(request.options),
+        say_(say),
+        pool_(request.seating, env, ledger::Kind::kRun, request.command) {
     if (contains(command_.front(), "/")) command_.front() = os::absolute_path(command_.front());
     if (const auto left = scheduler::seconds_left(env)) budget_ = std::min(budget_, *left * 0.95);
-    if (!room_.has_gpus())
+    if (!pool_.has_gpus())
       say("warning", "there is no GPU, so only the number of copies on the cores is tuned");
   }
 
@@ -54,8 +57,9 @@ class Tuner {
     say_("progress", "warming up with one process");
     require(try_out(alone, "warm-up", true));
     space.short_tasks = !request_.metric && !options_.mpi && alone_seconds_ < kShortTaskSeconds;
-    if (const auto fit = task_mib_ > 0 ? room_.fitting(task_mib_ * 11 / 10) : std::nullopt)
-      space.most_per_gpu = std::clamp(*fit, 1, space.most_per_gpu);
+    for (const int card : task_mib_ > 0 ? pool_.cards() : Ints())
+      space.most_per_gpu =
+          std::clamp(pool_.fitting(card, task_mib_ * 11 / 10).value_or(kMostRanks), 1, space.most_per_gpu);
 
     Search search(space);
     bool short_of_time = false;
@@ -73,13 +77,14 @@ class Tuner {
     }
     if (short_of_time || seconds_left() <= 0)
       say_("warning", "the budget left no time for some trials; raise --budget, or shorten the run");
-    return {search,           unit(), lower_is_better(), room_.has_gpus() ? gpu().model : "", room_.cards(),
-            clock_.seconds(), signal_};
+    return {
+        search,           unit(), lower_is_better(), pool_.has_gpus() ? gpu().model : "", pool_.card_count(),
+        clock_.seconds(), signal_};
   }
 
  private:
   [[nodiscard]] const Gpu& gpu() const {
-    return room_.plan().node.gpus[room_.plan().seats.front().gpus.front()];
+    return pool_.plan().node.gpus[pool_.plan().seats.front().gpus.front()];
   }
   [[nodiscard]] double seconds_left() const { return budget_ - clock_.seconds(); }
   [[nodiscard]] bool lower_is_better() const {
@@ -91,10 +96,10 @@ class Tuner {
 
   [[nodiscard]] Space first_space() const {
     const Options& seating = request_.seating;
-    const Plan& plan = room_.plan();
-    const bool nvidia = room_.has_gpus() && gpu().vendor == Vendor::kNvidia;
+    const Plan& plan = pool_.plan();
+    const bool nvidia = pool_.has_gpus() && gpu().vendor == Vendor::kNvidia;
     Space space{
-        .cores_per_gpu = std::max(room_.cores() / seating.cores_per_rank.value_or(1) / room_.cards(), 1),
+        .cores_per_gpu = std::max(pool_.cores() / seating.cores_per_rank.value_or(1) / pool_.card_count(), 1),
         .with_mps = nvidia && seating.mps != MpsMode::kOff && (plan.mps.control_program || plan.mps.foreign),
         .connections = seating.connections,
         .vary_connections = nvidia && !seating.connections,
@@ -106,7 +111,7 @@ class Tuner {
       say_("warning", "nvidia-cuda-mps-control is not on PATH, so only time-slicing is tried");
     const bool core_each = options_.mpi || seating.cores_per_rank;
     space.most_per_gpu =
-        std::min(options_.most_per_gpu.value_or(core_each ? space.cores_per_gpu : 64), room_.client_limit());
+        std::min(options_.most_per_gpu.value_or(core_each ? space.cores_per_gpu : 64), pool_.client_limit());
     if (space.with_mps)
       space.shares = seating.share ? Ints{*seating.share} : placement::candidate_shares(gpu());
     for (const int at : seating.share ? Ints() : plan.allocation.gpus.positions()) {
@@ -129,10 +134,15 @@ class Tuner {
   }
 
   [[nodiscard]] Strings job_line(const Choice& choice) const {
-    Strings line = launcher_line(options_, choice.per_gpu * room_.cards());
+    Strings line = launcher_line(options_, choice.per_gpu * pool_.card_count());
     if (contains(line.front(), "/")) line.front() = os::absolute_path(line.front());
     append(line, {os::own_executable(), "run"});
     append(line, request_.seating_flags);
+    append(line, {"--reserve", "none"});
+    Strings gpus;
+    for (const int gpu : pool_.plan().allocation.gpus.positions())
+      gpus.push_back(launch::option_word(pool_.plan().node.gpus[gpu]));
+    if (pool_.leaves_cards_out()) append(line, {"--gpus", join(gpus, ",")});
     append(line, {"--mps", choice.mps ? "on" : "off"});
     append(line, sharing_flags(choice));
     line.emplace_back("--");
@@ -143,20 +153,24 @@ class Tuner {
   Verdict try_out(const Choice& choice, const std::string& name, bool warm_up) {
     try {
       // For an MPI job too, whose ranks then find their daemons running.
-      for (const std::string& warning :
-           room_.arrange(choice.per_gpu * room_.cards(), with_choice(request_.seating, choice))) {
-        if (warm_up) say_("warning", warning);
+      for (const Warning& warning :
+           pool_.arrange(choice.per_gpu * pool_.card_count(), with_choice(request_.seating, choice))) {
+        if (warm_up) say_("warning", warning.text());
       }
     } catch (const Error& error) {
       if (warm_up) throw;
       return {0, error.what()};
     }
-    for (const Daemon& daemon : room_.plan().daemons) faults_.look(daemon);
+    for (const Daemon& daemon : pool_.plan().daemons) {
+      // It may be a new one since the last trial.
+      faults_.forget(daemon.directory);
+      faults_.look(daemon);
+    }
     const double patience =
         std::min(seconds_left(), warm_up ? budget_ : 10 + 5 * alone_seconds_ * choice.per_gpu);
     const double refill = warm_up ? 0 : refill_seconds();
-    const Trial trial = options_.mpi ? stage_.run_job(name, job_line(choice), patience)
-                                     : stage_.run_copies(name, command_, refill, patience);
+    const Trial trial = options_.mpi ? runner_.run_job(name, job_line(choice), patience)
+                                     : runner_.run_copies(name, command_, refill, patience);
     if (warm_up) {
       alone_seconds_ = trial.seconds;
       task_mib_ = trial.task_mib;
@@ -166,8 +180,8 @@ class Tuner {
       seconds_by_count_[choice.per_gpu] = trial.runs.front().ended - trial.runs.front().started;
     Verdict verdict = judge(trial);
     if (verdict.rejection.empty() && !warm_up) workspace_.discard(name);
-    for (const Daemon& daemon : verdict.rejection.empty() ? std::vector<Daemon>() : room_.plan().daemons) {
-      if (faults_.look(daemon)) faults_.renew(daemon);
+    for (const Daemon& daemon : verdict.rejection.empty() ? std::vector<Daemon>() : pool_.plan().daemons) {
+      if (faults_.look(daemon).state != launch::DaemonHealth::kSound) faults_.renew(daemon);
     }
     return verdict;
   }
@@ -221,7 +235,7 @@ class Tuner {
 
   std::optional<Verdict> check(const Run& run) {
     if (options_.check.empty()) return std::nullopt;
-    const Trial checked = stage_.run_check(options_.check, run, reference_, seconds_left());
+    const Trial checked = runner_.run_check(options_.check, run, reference_, seconds_left());
     if (auto verdict = mishap(checked, "--check")) return verdict;
     const std::string said = end_of(checked.runs.front().log);
     if (!reference_says_) reference_says_ = said;
@@ -273,14 +287,14 @@ class Tuner {
 
   const Tuning& request_;
   const TuneOptions& options_;
-  const batch::Say& say_;
+  const launch::Say& say_;
   os::Stopwatch clock_;
   double budget_ = options_.budget_seconds;
   Strings command_ = request_.command;
-  batch::Room room_;
+  launch::SeatPool pool_;
   Workspace workspace_{options_, words_that_may_name_files(request_)};
-  Stage stage_{room_, workspace_};
-  batch::FaultWatch faults_{room_.launch()};
+  TrialRunner runner_{pool_, workspace_};
+  launch::FaultWatch faults_{pool_.launch()};
   Run reference_;
   std::optional<std::string> reference_says_;
   double alone_seconds_ = 0;
@@ -321,7 +335,7 @@ Options with_choice(Options options, const Choice& choice) {
   return options;
 }
 
-Result tune(const Tuning& request, const Environment& env, const batch::Say& say) {
+Result tune(const Tuning& request, const Environment& env, const launch::Say& say) {
   return Tuner(request, env, say).run();
 }
 

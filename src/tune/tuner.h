@@ -1,6 +1,8 @@
 #pragma once
 
-#include "batch/slots.h"
+#include "base/environment.h"
+#include "launch/say.h"
+#include "placement/plan.h"
 #include "tune/metric.h"
 #include "tune/options.h"
 #include "tune/search.h"
@@ -41,6 +43,6 @@ Strings sharing_flags(const Choice& choice);
 Options with_choice(Options options, const Choice& choice);
 
 /// Runs the trials. Throws unless one process alone could be measured.
-Result tune(const Tuning& request, const Environment& env, const batch::Say& say);
+Result tune(const Tuning& request, const Environment& env, const launch::Say& say);
 
 }  // namespace gpuseat::tune

@@ -121,9 +121,9 @@ void replies(std::string_view bytes) {
 
 /// Requests with a line of hyphens between them.
 void requests(std::string_view bytes) {
-  std::vector<reserve::Request> all;
+  ledger::Entries all;
   for (const std::string& text : split(replaced(std::string(bytes), "--\n", "\x01"), '\x01')) {
-    auto request = reserve::parse_request(text + "\n");
+    auto request = ledger::parse_entry(text + "\n");
     if (!request) continue;
     request->id = std::to_string(all.size());
     all.push_back(*request);

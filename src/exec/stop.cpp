@@ -1,0 +1,101 @@
+#include "exec/stop.h"
+
+#include <csignal>
+#include <map>
+
+#include "mps/control.h"
+#include "os/files.h"
+#include "rank/launchers.h"
+
+namespace gpuseat::exec {
+namespace {
+
+constexpr double kLongestWarning = 60;
+constexpr double kControlSeconds = 10;
+/// A killed process may have forked a moment before.
+constexpr double kKillAgainSeconds = 0.5;
+/// A gpuseat inside the tree gets this many rounds to see its own tasks go, and to write its journal.
+constexpr int kRoundsSpared = 4;
+
+bool is_gpuseat(const Member& member) { return member.name.starts_with("gpuseat"); }
+
+bool is_launcher(const Member& member) {
+  const std::string& name = member.name;
+  const auto runs_it = [&](const rank::Launcher& launcher) { return holds(words(launcher.daemons), name); };
+  return is_gpuseat(member) || name == "srun" || name.starts_with("mpirun") || name.starts_with("mpiexec") ||
+         std::ranges::any_of(rank::launchers(), runs_it);
+}
+
+void cancel_gpu_work(const Members& doomed, const Environment& env) {
+  std::map<std::string, Ints> pids_at;
+  for (const Member& member : doomed) {
+    // A program may have written over its variables, to change its title.
+    Strings directories = mps::pipe_directories(env);
+    if (const auto its = os::process_environment(member.id.pid))
+      append(directories, mps::pipe_directories(*its));
+    for (const std::string& directory : directories) intern(pids_at[directory], member.id.pid);
+  }
+  std::erase_if(pids_at, [](const auto& entry) { return !os::exists(entry.first + "/control"); });
+  const auto program =
+      pids_at.empty() ? std::nullopt : os::find_program(mps::kControlProgram, env.get("PATH"));
+  if (!program) return;
+  for (const auto& entry : pids_at) {
+    mps::Control(*program, entry.first, env)
+        .terminate_clients([&](int client) { return holds(entry.second, client); },
+                           os::Deadline::after(kControlSeconds));
+  }
+}
+
+}  // namespace
+
+double warning_seconds(double run_seconds) { return std::min(kLongestWarning, run_seconds / 5); }
+
+bool warn(const Members& members) {
+  const Members listening = filtered(members, [](const Member& member) {
+    return !is_launcher(member) && os::handles(member.id.pid, SIGUSR1);
+  });
+  for (const Member& member : listening) os::signal_process(member.id, SIGUSR1);
+  return !listening.empty();
+}
+
+void send_signal(const Members& members, int signal, const Environment& env) {
+  cancel_gpu_work(
+      filtered(members, [&](const Member& member) { return os::would_die_of(member.id.pid, signal); }), env);
+  for (const Member& member : members) os::signal_process(member.id, signal);
+}
+
+void Stop::begin(Step step, double seconds) {
+  if (!taken_ || step > *taken_) take(step, seconds);
+}
+
+void Stop::advance() {
+  if (taken_ && due_.passed()) take(taken_ == Step::kWarn ? Step::kAsk : Step::kKill, 0);
+}
+
+void Stop::take(Step step, double seconds) {
+  const Members members = tree_.members();
+  taken_ = step == Step::kWarn && !warn(members) ? Step::kAsk : step;
+  if (taken_ == Step::kAsk) {
+    // Each is asked once: many programs take a second request as an order to end without saving.
+    send_signal(filtered(members, [](const Member& member) { return !member.supervised; }), SIGTERM, env_);
+    for (const Member& member : members) os::signal_process(member.id, SIGCONT);
+  } else if (taken_ == Step::kKill) {
+    const bool all = ++kills_ > kRoundsSpared;
+    send_signal(filtered(members, [&](const Member& member) { return all || !is_gpuseat(member); }), SIGKILL,
+                env_);
+  }
+  due_ = os::Deadline::after(taken_ == Step::kWarn   ? seconds
+                             : taken_ == Step::kKill ? kKillAgainSeconds
+                                                     : kGraceSeconds);
+}
+
+void stop_and_wait(Tree& tree, const Environment& env, Step first, double seconds) {
+  Stop stop(tree, env);
+  stop.begin(first, seconds);
+  for (Members members = tree.members(); !members.empty(); members = tree.members()) {
+    static_cast<void>(os::ProcessWatch(members.front().id).wait(stop.due()));
+    stop.advance();
+  }
+}
+
+}  // namespace gpuseat::exec

@@ -1,0 +1,192 @@
+#include "ledger/entry.h"
+
+#include <array>
+#include <cctype>
+#include <cmath>
+
+#include "config/options.h"
+
+namespace gpuseat::ledger {
+namespace {
+
+constexpr std::size_t kLongestText = 200;
+constexpr std::array<std::string_view, 3> kStageNames{"waiting", "taking", "holding"};
+
+std::string one_line(const std::string& text) {
+  std::string line = text.substr(0, kLongestText);
+  std::ranges::replace_if(
+      line, [](unsigned char letter) { return std::iscntrl(letter) != 0; }, '?');
+  return line;
+}
+
+/// The last value of each key.
+class Values {
+ public:
+  void set(std::string_view key, std::string_view value) { values_.emplace_back(key, value); }
+  [[nodiscard]] bool has(std::string_view key) const { return find(key) != values_.rend(); }
+  [[nodiscard]] std::string_view operator[](std::string_view key) const {
+    return has(key) ? find(key)->second : "";
+  }
+  [[nodiscard]] IdSet cpus(std::string_view key) const {
+    return IdSet::from_list((*this)[key]).value_or(IdSet());
+  }
+
+  [[nodiscard]] Ints numbers(std::string_view key, std::size_t count) const {
+    Ints found;
+    for (const std::string& number : split((*this)[key], ','))
+      found.push_back(std::clamp(to_int(number).value_or(0), 0, 1 << 24));
+    found.resize(count);
+    return found;
+  }
+
+ private:
+  using Pairs = std::vector<std::pair<std::string_view, std::string_view>>;
+
+  [[nodiscard]] Pairs::const_reverse_iterator find(std::string_view key) const {
+    return std::find_if(values_.rbegin(), values_.rend(),
+                        [&](const auto& pair) { return pair.first == key; });
+  }
+
+  Pairs values_;
+};
+
+bool read_stage(Entry& entry, const Strings& fields) {
+  const Strings cards = fields.size() > 2 ? split(fields[2], ',') : Strings();
+  const auto* stage = std::ranges::find(kStageNames, fields.empty() ? "" : fields[0]);
+  if (stage == kStageNames.end() || fields.size() < 2 || length(cards) > kMostGpus) return false;
+  entry.stage = static_cast<Stage>(stage - kStageNames.begin());
+  entry.since = to_uint64(fields[1]).value_or(0);
+  (entry.stage == Stage::kWaiting ? entry.unavailable : entry.taken) = cards;
+  return true;
+}
+
+void read_rank(Entry& entry, const Strings& fields) {
+  const int rank = fields.size() == 3 ? to_int(fields[0]).value_or(-1) : -1;
+  if (rank < 0 || rank >= kMostRanks) return;
+  entry.ranks[entry.last_rank = rank] = {to_int(fields[1]).value_or(0), to_uint64(fields[2]).value_or(0)};
+  ++entry.rank_lines;
+}
+
+bool read_reservation(Entry& entry, const Values& values) {
+  entry.count = to_int(values["count"]).value_or(0);
+  entry.priority = std::clamp(to_int(values["priority"]).value_or(0), -kMostPriority, kMostPriority);
+  entry.time_limit = to_double(values["time-limit"]);
+  entry.cancelled = values.has("cancel");
+  entry.obstacle = values["obstacle"];
+  if (values.has("part")) {
+    const double fraction = to_double(values["part"]).value_or(1);
+    entry.part = {fraction >= 0 && fraction <= 1 ? fraction : 1, values.numbers("memory", 1).front()};
+    entry.memories = values.numbers("card-memory", entry.cards.size());
+    entry.admits_other_users = values["other-users"] == "yes";
+  }
+  return entry.count >= 1 && entry.count <= length(entry.cards);
+}
+
+void read_launch(Entry& entry, const Values& values) {
+  entry.kind = values["kind"] == "batch" ? Kind::kBatch : Kind::kRun;
+  entry.host = values["host"];
+  entry.loads = values.numbers("loads", entry.taken.size());
+  entry.under_mps = values["mps"] == "yes";
+  entry.narrowing = {split(values["left-out"], ','), values.cpus("only-cpus")};
+  entry.size = std::clamp(to_int(values["size"]).value_or(1), 1, kMostRanks);
+}
+
+}  // namespace
+
+std::string Entry::labels_of(const Strings& some) const {
+  Strings found;
+  for (int i = 0; i < length(cards); ++i) {
+    if (holds(some, cards[i])) found.push_back(labels[i]);
+  }
+  return join(found, ",");
+}
+
+int Entry::memory_of(const std::string& card) const {
+  const int at = position(cards, card);
+  return at >= 0 && at < length(memories) ? memories[at] : 0;
+}
+
+Part Entry::demand_on(const std::string& card) const {
+  if (!part) return {1, 0};
+  const double memory = memory_of(card);
+  Part demand = *part;
+  if (demand.fraction == 0)
+    demand.fraction = memory > 0 ? static_cast<double>(demand.memory_mib) / memory : 1;
+  if (demand.memory_mib == 0) demand.memory_mib = static_cast<std::int64_t>(demand.fraction * memory);
+  demand.fraction = std::clamp(demand.fraction, 1.0 / kMostParts, 1.0);
+  return demand;
+}
+
+std::string entry_text(const Entry& entry) {
+  const bool reserves = entry.kind == Kind::kReservation;
+  std::string text = sformat(
+      "gpuseat-{} {}\nboot {}\npid-space {}\npid {}\nstarted {}\narrival {}\ncards {}\nlabels {}\nwithin "
+      "{}\ncommand {}\n",
+      reserves ? "request" : "launch", reserves ? kRequestVersion : kLaunchVersion, entry.boot,
+      entry.pid_space, entry.process.pid, entry.process.started, entry.arrival, join(entry.cards, ","),
+      join(entry.labels, ","), one_line(join(entry.within, ",")), one_line(entry.command));
+  if (reserves) {
+    text += sformat("priority {}\ncount {}\ntime-limit {}\n", entry.priority, entry.count,
+                    entry.time_limit ? sformat("{}", *entry.time_limit) : "");
+  } else {
+    text += sformat("kind {}\nhost {}\nloads {}\nmps {}\nleft-out {}\nonly-cpus {}\nsize {}\n",
+                    entry.kind == Kind::kBatch ? "batch" : "run", one_line(entry.host),
+                    join(entry.loads, ","), entry.under_mps ? "yes" : "no",
+                    join(entry.narrowing.left_out, ","), entry.narrowing.cpus.list(), entry.size);
+  }
+  if (entry.part) {
+    text +=
+        sformat("part {}\nmemory {}\ncard-memory {}\nother-users {}\n", entry.part->fraction,
+                entry.part->memory_mib, join(entry.memories, ","), entry.admits_other_users ? "yes" : "no");
+  }
+  for (const auto& [rank, process] : entry.ranks) text += rank_line(rank, process);
+  return text + state_lines(entry) + std::string(entry.cancelled ? kCancelLine : "");
+}
+
+std::string state_lines(const Entry& entry) {
+  return sformat("cpus {}\nobstacle {}\nstage {} {} {}\n", entry.cpus.list(), one_line(entry.obstacle),
+                 kStageNames.at(static_cast<std::size_t>(entry.stage)), entry.since,
+                 join(entry.stage == Stage::kWaiting ? entry.unavailable : entry.taken, ","));
+}
+
+std::string rank_line(int rank, const os::ProcessId& process) {
+  return sformat("rank {} {} {}\n", rank, process.pid, process.started);
+}
+
+std::optional<Entry> parse_entry(std::string_view text) {
+  Entry entry;
+  Values values;
+  // A last line without its end is still being written.
+  for (std::size_t end = 0; (end = text.find('\n')) != std::string_view::npos; text.remove_prefix(end + 1)) {
+    const std::string_view line = trim(text.substr(0, end));
+    const std::string_view key = line.substr(0, line.find(' '));
+    const std::string_view value = trim(line.substr(key.size()));
+    if (key == "rank") {
+      read_rank(entry, words(value));
+    } else {
+      values.set(key, value);
+    }
+  }
+  const auto arrival = to_uint64(values["arrival"]);
+  entry.cards = split(values["cards"], ',');
+  entry.labels = split(values["labels"], ',');
+  if (!arrival || !read_stage(entry, words(values["stage"])) || length(entry.cards) > kMostGpus ||
+      entry.labels.size() != entry.cards.size()) {
+    return std::nullopt;
+  }
+  if (to_int(values["gpuseat-launch"]) >= 1) {
+    read_launch(entry, values);
+  } else if (to_int(values["gpuseat-request"]) < 1 || !read_reservation(entry, values)) {
+    return std::nullopt;
+  }
+  entry.boot = values["boot"];
+  entry.pid_space = values["pid-space"];
+  entry.process = {to_int(values["pid"]).value_or(0), to_uint64(values["started"]).value_or(0)};
+  entry.arrival = *arrival;
+  entry.within = split(values["within"], ',');
+  entry.command = values["command"];
+  entry.cpus = values.cpus("cpus");
+  return entry;
+}
+
+}  // namespace gpuseat::ledger

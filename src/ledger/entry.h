@@ -1,0 +1,112 @@
+#pragma once
+
+#include <map>
+
+#include "base/id_set.h"
+#include "base/lists.h"
+#include "base/text.h"
+#include "os/process.h"
+
+/// An entry of the ledger is a small file of "KEY VALUE" lines that only its owner can add to. Release 0.1.0
+/// reads the same files, and passes over the keys that it does not know. docs/formats.md has the format.
+namespace gpuseat::ledger {
+
+inline constexpr int kRequestVersion = 2;
+inline constexpr int kLaunchVersion = 1;
+inline constexpr int kMostPriority = 1000;
+/// As many as an MPS server has clients.
+inline constexpr int kMostParts = 48;
+
+enum class Kind {
+  kReservation,
+  kRun,    ///< a launch that reserved nothing: others keep away if they can, and nobody waits for it
+  kBatch,  ///< likewise, and it makes room for other batches
+};
+
+enum class Stage {
+  kWaiting,
+  kTaking,  ///< it has announced cards, and is looking whether another did so too
+  kHolding,
+};
+
+/// Zero stands for "in proportion to the other", or for a memory that is unknown.
+struct Part {
+  double fraction = 0;
+  std::int64_t memory_mib = 0;
+  bool operator==(const Part&) const = default;
+};
+
+/// What an entry has, or why it has nothing yet.
+struct State {
+  Stage stage = Stage::kWaiting;
+  Strings taken;
+  IdSet cpus;
+  Strings unavailable;   ///< those of its cards that it could not take though nobody holds them
+  std::string obstacle;  ///< why not
+  bool operator==(const State&) const = default;
+};
+
+/// How a launch's first rank narrowed it, for its other ranks to do the same.
+struct Narrowing {
+  Strings left_out;
+  IdSet cpus;  ///< empty for all
+
+  [[nodiscard]] bool empty() const { return left_out.empty() && cpus.empty(); }
+  bool operator==(const Narrowing&) const = default;
+};
+
+struct Entry : State {
+  Kind kind = Kind::kReservation;
+  std::string id;
+  uid_t user = 0;
+  std::string boot;
+  std::string pid_space;  ///< the namespace in which `process` counts
+  os::ProcessId process;
+  std::uint64_t arrival = 0;  ///< nanoseconds since the boot
+  std::uint64_t since = 0;    ///< seconds since 1970, at which it arrived or got its cards
+  Strings cards;              ///< any of which would do, by names that are the same for all users
+  Strings labels;             ///< of the same cards, for people
+  Strings within;             ///< the entries that it was made inside
+  std::string command;
+
+  // Of a reservation.
+  int priority = 0;
+  int count = 1;
+  std::optional<Part> part;
+  Ints memories;  ///< of the same cards in MiB, for a part
+  bool admits_other_users = false;
+  std::optional<double> time_limit;
+  bool cancelled = false;
+  bool guarded = true;  ///< false if its guard was killed, and only the program is left to go by
+
+  // Of a launch.
+  std::string host;
+  Ints loads;  ///< its processes on each of `taken`
+  bool under_mps = false;
+  Narrowing narrowing;
+  int size = 1;
+  std::map<int, os::ProcessId> ranks;  ///< those that have come
+  int last_rank = -1;
+  int rank_lines = 0;
+
+  bool operator==(const Entry&) const = default;
+
+  /// "0,3".
+  [[nodiscard]] std::string labels_of(const Strings& some) const;
+  /// What it takes of one of its cards. A whole card's memory is not counted.
+  [[nodiscard]] Part demand_on(const std::string& card) const;
+  /// In MiB; 0 if unknown.
+  [[nodiscard]] int memory_of(const std::string& card) const;
+};
+
+/// All of it.
+std::string entry_text(const Entry& entry);
+/// What is added to the file when the state changes.
+std::string state_lines(const Entry& entry);
+std::string rank_line(int rank, const os::ProcessId& process);
+inline constexpr std::string_view kCancelLine = "cancel\n";
+
+/// Nothing for text that is no whole entry. Keys of later releases are passed over.
+std::optional<Entry> parse_entry(std::string_view text);
+
+}  // namespace gpuseat::ledger

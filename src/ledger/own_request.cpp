@@ -1,0 +1,123 @@
+#include "ledger/own_request.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <ctime>
+
+#include "os/files.h"
+#include "os/range_lock.h"
+
+namespace gpuseat::ledger {
+namespace {
+
+std::string presence_name(const Ledger& ledger, const std::string& card) {
+  return ledger.path() + " " + card;
+}
+
+Strings present_on(const os::Presence& presence, const Ledger& ledger, const std::string& card) {
+  Strings ids;
+  for (const std::uint32_t id : presence.ids(presence_name(ledger, card)))
+    ids.push_back(sformat("{:08x}", id));
+  return ids;
+}
+
+bool is_removed(const os::Descriptor& file) {
+  struct stat status {};
+  return ::fstat(file.get(), &status) != 0 || status.st_nlink == 0;
+}
+
+}  // namespace
+
+OwnRequest::OwnRequest(Ledger& ledger, Entry request) : ledger_(ledger), entry_(std::move(request)) {
+  ledger.stamp(entry_);
+  do {
+    entry_.id = random_id();
+  } while (!create() && errno == EEXIST);
+  if (!file_) throw ledger.cannot_write();
+}
+
+OwnRequest::~OwnRequest() {
+  presence_.hide();
+  ledger_.remove(request_name(entry_.id));
+  leave_place();
+}
+
+bool OwnRequest::create() {
+  os::Descriptor file = ledger_.open(request_name(entry_.id), O_RDWR | O_CREAT | O_EXCL | O_APPEND);
+  if (!file) return false;
+  if (!os::try_lock_byte(file, 0) || !file.write_all(entry_text(entry_))) {
+    const int reason = errno;
+    ledger_.remove(request_name(entry_.id));
+    errno = reason;
+    return false;
+  }
+  // Cleaners of old files leave a sticky one alone.
+  ::fchmod(file.get(), S_ISVTX | 0644);
+  file_ = std::move(file);
+  return true;
+}
+
+void OwnRequest::announce(const State& state) {
+  if (state == static_cast<const State&>(entry_)) return;
+  if (state.stage == Stage::kHolding && entry_.stage != Stage::kHolding) entry_.since = std::time(nullptr);
+  const bool gives_up_cards =
+      !std::ranges::all_of(entry_.taken, [&](const std::string& card) { return holds(state.taken, card); });
+  static_cast<State&>(entry_) = state;
+  if (gives_up_cards) presence_.hide();
+  for (const std::string& card : state.taken)
+    presence_.show(presence_name(ledger_, card),
+                   static_cast<std::uint32_t>(to_uint64(entry_.id, 16).value_or(0)));
+  if (!file_.write_all(state_lines(entry_))) throw ledger_.cannot_write();
+  leave_place();
+}
+
+void OwnRequest::refresh() {
+  ::lseek(file_.get(), 0, SEEK_SET);
+  const auto stored = parse_entry(file_.read_all(4 * os::kMebibyte).value_or(""));
+  entry_.cancelled = entry_.cancelled || (stored && stored->cancelled);
+  if (place_ && is_removed(place_)) place_.close();
+  if (place_) static_cast<void>(place_.read_all(0));
+  try {
+    if (is_removed(ledger_.directory_) && os::exists(ledger_.path().substr(0, ledger_.path().rfind('/') + 1)))
+      ledger_.open_directory();
+    if (is_removed(file_) && create()) leave_place();
+  } catch (const Error&) {
+    return;  // its presence keeps its cards until the directory can be used again
+  }
+}
+
+int OwnRequest::take_place() {
+  const std::string path = ledger_.place_of(entry_);
+  if (!place_ && ::mkfifo(path.c_str(), 0600) == 0) {
+    place_ = os::Descriptor::open(path, O_RDWR | O_NONBLOCK | O_NOFOLLOW);
+    ::fchmod(place_.get(), S_ISVTX | 0644);
+  }
+  return place_.get();
+}
+
+void OwnRequest::leave_place() {
+  if (place_) ::unlink(ledger_.place_of(entry_).c_str());
+  place_.close();
+}
+
+Strings OwnRequest::held_unseen(const Strings& cards, const Entries& seen) const {
+  return filtered(cards, [&](const std::string& card) {
+    return std::ranges::any_of(present_on(presence_, ledger_, card), [&](const std::string& id) {
+      const auto shows_it = [&](const Entry& other) { return other.id == id && holds(other.taken, card); };
+      return !holds(entry_.within, id) && std::ranges::none_of(seen, shows_it);
+    });
+  });
+}
+
+Strings still_holding(const Ledger& ledger, const Strings& ids, const Strings& cards) {
+  const os::Presence presence;
+  return filtered(ids, [&](const std::string& id) {
+    const auto request = ledger.find(id);
+    return (request && request->stage == Stage::kHolding) ||
+           std::ranges::any_of(
+               cards, [&](const std::string& card) { return holds(present_on(presence, ledger, card), id); });
+  });
+}
+
+}  // namespace gpuseat::ledger

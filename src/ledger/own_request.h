@@ -1,0 +1,41 @@
+#pragma once
+
+#include "ledger/ledger.h"
+#include "os/presence.h"
+
+namespace gpuseat::ledger {
+
+/// A guard's request, which is in the ledger for as long as this lives, whatever cleaners of files do.
+class OwnRequest {
+ public:
+  /// Fills in the id and the times.
+  OwnRequest(Ledger& ledger, Entry request);
+  OwnRequest(const OwnRequest&) = delete;
+  OwnRequest& operator=(const OwnRequest&) = delete;
+  ~OwnRequest();
+
+  [[nodiscard]] const Entry& entry() const { return entry_; }
+  void announce(const State& state);
+  /// Puts its files back if they were removed, and reads whether it was cancelled.
+  void refresh();
+
+  /// Takes a place in the queue, before a wait. The descriptor is readable once the request is cancelled.
+  int take_place();
+  /// Those of its cards that a request which is not among `seen` holds: one whose file is missing.
+  [[nodiscard]] Strings held_unseen(const Strings& cards, const Entries& seen) const;
+
+ private:
+  [[nodiscard]] bool create();
+  void leave_place();
+
+  Ledger& ledger_;
+  Entry entry_;
+  os::Descriptor file_;
+  os::Descriptor place_;
+  os::Presence presence_;
+};
+
+/// Those of these ids whose requests hold one of these cards now, even if their files are missing.
+Strings still_holding(const Ledger& ledger, const Strings& ids, const Strings& cards);
+
+}  // namespace gpuseat::ledger
