@@ -46,7 +46,9 @@ def part_of(entry: dict[str, str]) -> Part:
     sources = re.findall(r'#include "(.*)"', file.read_text())
     # The analyzer looks into included sources only from a file with this word in its name.
     unified = BUILD / f"UnifiedSource-{file.parents[1].stem}-{file.stem}.cpp"
-    unified.write_text("".join(f'#include "{one}"  // NOLINT(bugprone-suspicious-include)\n' for one in sources))
+    unified.write_text(
+        "".join(f'#include "{one}"  // NOLINT(bugprone-suspicious-include)\n' for one in sources)
+    )
     return Part(unified, [Path(one) for one in sources], compiler)
 
 

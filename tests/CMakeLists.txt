@@ -2,9 +2,9 @@ find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 include(GoogleTest)
 
-add_library(gpuseat_test_support STATIC support/nodes.cpp support/rules.cpp support/scene.cpp)
+add_library(gpuseat_test_support STATIC support/imagined_node.cpp support/nodes.cpp support/rules.cpp support/scene.cpp)
 target_include_directories(gpuseat_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(gpuseat_test_support PUBLIC gpuseat_launch)
+target_link_libraries(gpuseat_test_support PUBLIC gpuseat_batch)
 
 add_library(fuzz_targets STATIC fuzz/targets.cpp)
 target_link_libraries(fuzz_targets PUBLIC gpuseat_test_support gpuseat_report)

@@ -14,7 +14,7 @@ namespace {
 constexpr std::array kColours{"#0b62a4", "#d9730d", "#8a949e", "#159d78",
                               "#b5478f", "#56b4e9", "#7a5c00", "#222222"};
 constexpr std::array kShades{"#f1f5f9", "#d3e4f3", "#9fc5e6", "#64a0d2", "#2f79b5", "#0b4a80"};
-constexpr const char* kFaint = R"(fill="#5b6670" font-size="11")";
+constexpr const char* kFaintText = R"(fill="#5b6670" font-size="11")";
 
 /// 1, 2 or 5 times a power of ten, and no less than `value`.
 double round_up(double value) {
@@ -39,7 +39,7 @@ struct TimeAxis {
     std::string text;
     for (int tick = 0; tick * step * unit <= seconds; ++tick) {
       text += text_at(static_cast<int>(x(tick * step * unit)), y, sformat("{:g} {}", tick * step, name),
-                      sformat(R"(text-anchor="middle" {})", kFaint));
+                      sformat(R"(text-anchor="middle" {})", kFaintText));
     }
     return text;
   }
@@ -71,13 +71,13 @@ std::string line_chart(const Chart& chart) {
     const double width = axis.x(from + seconds) - axis.x(from);
     body += sformat(R"(<rect x="{:.1f}" y="{}" width="{:.1f}" height="{}" fill="#fdf0e0"/>)", axis.x(from),
                     kTop, width, kBottom - kTop);
-    if (width > 28) body += text_at(static_cast<int>(axis.x(from)) + 4, kTop + 13, "idle", kFaint);
+    if (width > 28) body += text_at(static_cast<int>(axis.x(from)) + 4, kTop + 13, "idle", kFaintText);
   }
   for (int i = 0; i <= steps; ++i) {
     const int y = static_cast<int>(y_of(i * step));
     body += sformat(R"(<path d="M{} {}.5h{}" stroke="#dfe4e8"/>)", axis.left, y, axis.width);
-    body +=
-        text_at(axis.left - 6, y + 4, sformat("{:g}", i * step), sformat(R"(text-anchor="end" {})", kFaint));
+    body += text_at(axis.left - 6, y + 4, sformat("{:g}", i * step),
+                    sformat(R"(text-anchor="end" {})", kFaintText));
   }
   int legend = 8;
   std::string lines;
@@ -100,7 +100,7 @@ std::string line_chart(const Chart& chart) {
                    path, colour, escaped(name)));
     if (legend + 7 * letters(name) + 16 > kWidth) continue;
     body += sformat(R"(<path d="M{} 31h12" stroke="{}" stroke-width="3"/>)", legend, colour) +
-            text_at(legend + 15, 35, name, kFaint);
+            text_at(legend + 15, 35, name, kFaintText);
     legend += 7 * letters(name) + 24;
   }
   return svg_document(kWidth, kBottom + 24, chart.title, body + lines + axis.labels(kBottom + 16));
@@ -115,13 +115,13 @@ std::string heat_map(const Chart& chart) {
   for (int shade = 0; shade < length(kShades); ++shade) {
     const int x = kWidth - 370 + shade * 60;
     body += sformat(R"(<rect x="{}" y="6" width="12" height="12" fill="{}"/>)", x, kShades.at(shade)) +
-            text_at(x + 16, 16, sformat("{}%", shade * 20), kFaint);
+            text_at(x + 16, 16, sformat("{}%", shade * 20), kFaintText);
   }
   std::array<std::string, kShades.size()> paths;
   int y = kTop;
   for (const auto& [name, values] : chart.series) {
     body += text_at(axis.left - 6, y + 11, trim(fitted(printable(name), 25)),
-                    sformat(R"(text-anchor="end" {})", kFaint));
+                    sformat(R"(text-anchor="end" {})", kFaintText));
     const auto shade_at = [&, &row = values](int part) {
       return row[part] ? std::lround(std::clamp(row[part].value_or(0), 0.0, 100.0) / 20) : -1;
     };

@@ -1,5 +1,6 @@
 #include "tune/tuner.h"
 
+#include "launch/environment.h"
 #include "launch/fault_watch.h"
 #include "os/files.h"
 #include "placement/shares.h"
@@ -157,6 +158,10 @@ class Tuner {
            pool_.arrange(choice.per_gpu * pool_.card_count(), with_choice(request_.seating, choice))) {
         if (warm_up) say_("warning", warning.text());
       }
+      for (const Warning& warning : launch::program_warnings(pool_.launch(), 0, command_)) {
+        if (const int known = length(warned_); intern(warned_, warning.id) == known)
+          say_("warning", warning.text());
+      }
     } catch (const Error& error) {
       if (warm_up) throw;
       return {0, error.what()};
@@ -298,6 +303,7 @@ class Tuner {
   Run reference_;
   std::optional<std::string> reference_says_;
   double alone_seconds_ = 0;
+  Strings warned_;
   std::int64_t task_mib_ = 0;
   std::map<int, double> seconds_by_count_;
   bool said_stagger_ = false;

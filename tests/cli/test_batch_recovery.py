@@ -2,6 +2,7 @@
 
 import collections
 import json
+import os
 import random
 import resource
 import shutil
@@ -9,8 +10,9 @@ import signal
 import time
 
 import pytest
+from make_node import gpu_uuid
 from sandbox import GPUSEAT, ROOT, assert_refused, read_until, wait_until
-from tasks import PROGRAM, logs, results, until_lines, write_tasks
+from tasks import PROGRAM, logs, results, seated, until_lines, write_tasks
 
 
 def lines_of(box, name):
@@ -76,7 +78,7 @@ def test_tasks_end_with_a_killed_batch_in_the_safe_order(box):
 
 
 def test_a_task_that_outlives_its_batch_is_waited_for(box):
-    write_tasks(box, [f"setsid -w sh -c 'echo in >> ran; {PROGRAM} until=go; echo out >> ran'"])
+    write_tasks(box, [f"trap '' TERM; setsid -w sh -c 'echo in >> ran; {PROGRAM} until=go; echo out >> ran'"])
     first = box.start([GPUSEAT, "batch", "tasks"])
     assert wait_until(lambda: lines_of(box, "ran"))
     first.kill()
@@ -169,3 +171,53 @@ def test_a_fault_on_one_gpu_leaves_the_other_alone(box):
     box.use_gpus(2)
     batch, _ = run_with_a_fault(box, [fault(3), *[f"{PROGRAM} until=go"] * 3], "--per-gpu", 2)
     assert [task["attempts"] for task in batch["tasks"] if task["gpus"] == "1"] == [1, 1]
+
+
+def two_rounds(box, *flags):
+    """A batch whose first two tasks are clients now, with two more to come."""
+    write_tasks(box, [f"{PROGRAM} until=go"] * 4)
+    batch = box.start([GPUSEAT, "batch", "--json", "--mps=on", "--slots=2", *flags, "tasks"])
+    assert wait_until(lambda: len(box.events("client")) == 2)
+    return batch
+
+
+def assert_all_ran_once_as_clients(box, batch):
+    box.release()
+    found = json.loads(batch.communicate(timeout=60)[0])
+    assert [(task["state"], task["attempts"]) for task in found["tasks"]] == [("done", 1)] * 4
+    assert [task["state"] for task in seated(box, found)] == ["ACTIVE"] * 4
+    box.assert_clean()
+
+
+def test_a_dead_daemon_is_replaced_before_another_task_starts(box):
+    batch = two_rounds(box)
+    os.kill(int(box.events("daemon")[0][1]), signal.SIGKILL)
+    read_until(batch.stderr, "has died")
+    assert_all_ran_once_as_clients(box, batch)
+    assert len(box.events("daemon")) == 2
+
+
+def test_a_cleaner_of_the_runtime_directory_disturbs_no_task(box):
+    batch = two_rounds(box)
+    box.call(["rm", "-rf", box.runtime])
+    assert_all_ran_once_as_clients(box, batch)
+    assert len(box.events("daemon")) == 1
+
+
+def test_the_tasks_of_a_lost_card_run_elsewhere_unblamed(box):
+    box.use_driver(2)
+    write_tasks(box, [f"[ $GPUSEAT_SEAT_GPUS = 1 ] || {{ echo {gpu_uuid(0)} lost=1 > load; exit 1; }}"] * 6)
+    result = box.gpuseat("batch", "--json", "--per-gpu=1", "tasks")
+    assert (result.returncode, result.stderr.count("has lost GPU 0")) == (0, 1)
+    assert {task["gpus"] for task in json.loads(result.stdout)["tasks"]} == {"1"}
+
+
+def test_a_rerun_straight_after_a_kill_is_never_refused(box):
+    write_tasks(box, ["echo >> began; sleep 600"] * 4)
+    for round in range(1, 16):
+        batch = box.start([GPUSEAT, "batch", "--slots=2", "--mps=off", "tasks"])
+        assert wait_until(lambda: batch.poll() or (box.path / "began").exists()) is True, round  # noqa: B023
+        batch.kill()
+        batch.wait()
+        (box.path / "began").unlink()
+    box.assert_clean()

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import make_node
 import pytest
-from contention import USERS, as_user, compete, open_to_users
+from contention import USERS, Contest, as_user, open_to_users
+from reservations import attempt, entry_of, gpus_of, needs_root, queue, request
 from sandbox import (
     APP,
     GPUSEAT,
@@ -22,39 +23,10 @@ from sandbox import (
     with_time_enough,
 )
 
-needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to be several users")
-
 
 @pytest.fixture(autouse=True)
 def four_gpus(box):
     box.use_driver(4)
-
-
-def queue(box):
-    return json.loads(box.succeed("queue", "--json"))
-
-
-def entry_of(box, process):
-    listed = queue(box)
-    return next((one for one in listed["holders"] + listed["waiters"] if one["pid"] == process.pid), None)
-
-
-def request(box, count, *flags, gpuseat=GPUSEAT, **options):
-    """One that prints its GPUs and then holds them until it is killed."""
-    program = ["sh", "-c", "echo $GPUSEAT_SEAT_GPUS; exec sleep 600"]
-    process = box.start([gpuseat, "run", "--reserve", count, *flags, "--", *program], **options)
-    assert wait_until(lambda: entry_of(box, process)), process.communicate(timeout=1)
-    return process
-
-
-def gpus_of(process):
-    return process.stdout.readline().strip()
-
-
-def attempt(box, count, *flags, **options):
-    return box.gpuseat(
-        "run", "--reserve", count, "--no-wait", *flags, "--", "printenv", "GPUSEAT_SEAT_GPUS", **options
-    )
 
 
 def guards(box):
@@ -127,9 +99,21 @@ def test_giving_up(box):
     assert queue(box)["waiters"] == []
 
 
-def test_cards_are_free_though_a_child_of_the_holder_lives_on(box):
-    box.call([GPUSEAT, "run", "--reserve=4", "--", "sh", "-c", "sleep 600 >/dev/null 2>&1 &"])
-    assert attempt(box, 4).returncode == 0
+@pytest.mark.parametrize("flags", [[], ["-n2"]])
+def test_a_child_keeps_the_cards_unless_it_is_detached(box, flags):
+    def leave_child(prefix):
+        script = f"{prefix} setsid {shlex.join(APP)} until=go >> child 2>&1 &"
+        return box.start([GPUSEAT, "run", "--reserve=4", *flags, "--", "sh", "-c", script])
+
+    assert leave_child("GPUSEAT_DETACH=1").wait(60) == 0
+    assert box.succeed("run", "--reserve=4", "--wait=60s", "--", "echo") == "\n"
+    box.write("child", "")
+    leave_child("")
+    assert wait_until((box.path / "child").read_text)
+    waiter = request(box, 4)
+    assert "held by" in waiter.stderr.readline()
+    box.release()
+    assert gpus_of(waiter) == "0,1,2,3"
 
 
 def test_a_holder_whose_guard_was_killed_keeps_its_cards_until_it_ends(box):
@@ -150,6 +134,87 @@ def test_cards_that_outsiders_use_are_passed_over_and_hold_up_nobody(box):
     assert attempt(box, 3).stdout == "1,2,3\n"
     box.set_load()
     assert gpus_of(large) == "0,1,2,3"
+
+
+def test_a_desktops_small_processes_and_those_that_the_site_names_are_no_outsiders(box):
+    desktop, agent = box.start_sleeper("gnome-remote-desktop-daemon"), box.start_sleeper("site-agent")
+    box.set_load(f"process={desktop.pid}:260", f"process={desktop.pid}:9000", f"process={agent.pid}:500")
+    assert_refused(attempt(box, 3), "GPU 1 in use", "site-agent")
+    box.env["GPUSEAT_SITE"] = box.write("site.toml", '[reserve]\nignore = ["site-agent"]\n')
+    assert attempt(box, 3).stdout == "0,2,3\n"
+
+
+def test_a_lost_card_is_not_dealt_or_waited_for(box):
+    box.set_load("lost=1")
+    assert attempt(box, 3).stdout == "1,2,3\n"
+    assert_refused(box.gpuseat("run", "--reserve=4", "--", "true"), "GPU 0 lost", "doctor")
+
+
+def test_a_stopped_waiter_lets_others_pass_and_keeps_its_place(box):
+    holder, stopped, second = request(box, 4), request(box, 4), request(box, 4)
+    last = request(box, 4)
+    stopped.send_signal(signal.SIGSTOP)
+    holder.kill()
+    assert gpus_of(second) == "0,1,2,3"
+    stopped.send_signal(signal.SIGCONT)
+    assert wait_until(lambda: entry_of(box, stopped)["id"] in entry_of(box, last)["reason"])
+    second.kill()
+    assert gpus_of(stopped) == "0,1,2,3"
+
+
+def test_the_variable_of_a_reservation_that_has_ended_gives_no_rights(box):
+    stale = {
+        "GPUSEAT_SEAT_RESERVATION": box.succeed(
+            "run", "--reserve=4", "--", "printenv", "GPUSEAT_SEAT_RESERVATION"
+        ).strip()
+    }
+    request(box, 1)
+    request(box, 4)
+    assert_refused(attempt(box, 1, env=stale), "behind")
+    assert_refused(
+        box.gpuseat("run", "--no-wait", "--", "true", env=stale | {"GPUSEAT_RESERVE": "1"}), "behind"
+    )
+
+
+@pytest.mark.parametrize("what", ["reserve/*", "reserve"])
+def test_holders_and_waiters_survive_a_cleaner(box, what):
+    holder, waiter = request(box, 4), request(box, 4)
+    gpus_of(holder)
+    box.call(["sh", "-c", f"rm -r {what}"])
+    assert_refused(attempt(box, 1), "not free")
+    assert wait_until(lambda: entry_of(box, holder) and entry_of(box, waiter))
+    holder.kill()
+    assert gpus_of(waiter) == "0,1,2,3"
+
+
+def test_a_holder_keeps_its_cards_while_its_file_is_missing(box):
+    holder = request(box, 4)
+    gpus_of(holder)
+    os.kill(*guards(box), signal.SIGSTOP)
+    box.call(["sh", "-c", "rm reserve/*"])
+    assert_refused(attempt(box, 1), "not free")
+
+
+@pytest.mark.parametrize("streams", [(0, 1), (1, 2), (0, 1, 2)])
+def test_closed_streams_stay_closed_and_hang_nothing(box, streams):
+    program = [
+        "sh",
+        "-c",
+        "for n in 0 1 2; do [ -e /proc/$$/fd/$n ] || closed=$closed$n; done; echo $closed > closed",
+    ]
+    result = box.gpuseat(
+        "run", "--reserve=1", "--", *program, preexec_fn=lambda: [os.close(n) for n in streams]
+    )
+    assert (result.returncode, (box.path / "closed").read_text()) == (0, "".join(map(str, streams)) + "\n")
+
+
+def test_a_batch_gives_back_the_cards_that_it_has_no_task_for(box):
+    box.write("tasks", f"{shlex.join(APP)} until=go\n" + "true\n" * 3)
+    batch = box.start([GPUSEAT, "batch", "--reserve=4", "--per-gpu=1", "tasks"])
+    assert wait_until(lambda: entry_of(box, batch))
+    assert gpus_of(request(box, 3)) == "1,2,3"
+    box.release()
+    assert batch.wait(60) == 0
 
 
 def test_with_copies_a_launcher_and_a_batch(box):
@@ -195,6 +260,16 @@ def test_cancel(box):
         assert process.returncode == status
     assert "Nobody" in box.succeed("queue")
     assert_refused(box.gpuseat("queue", "cancel", "../node.xml"), "no request")
+
+
+def test_cancel_warns_as_a_time_limit_does(box):
+    script = (
+        "trap 'echo warned' USR1; trap 'echo asked; exit 0' TERM; echo ready; while :; do sleep 0.01; done"
+    )
+    holder = box.start([GPUSEAT, "run", "--reserve=1", "--", "sh", "-c", script])
+    holder.stdout.readline()
+    box.succeed("queue", "cancel", entry_of(box, holder)["id"])
+    assert holder.communicate()[0] == "warned\nasked\n"
 
 
 @pytest.mark.parametrize("flags", [["--reserve=1"], [], ["-n1"]])
@@ -366,9 +441,12 @@ def test_the_usual_directory_is_run_lock_and_else_tmp(box):
 
 @needs_root
 @pytest.mark.alone
-def test_two_hundred_requests_of_three_users_with_kills(box):
-    spared, killed, guards_killed = compete(box, 200)
-    assert 99 not in spared + killed, "two held one card"
-    assert set(spared) <= {0, 125}
-    assert spared.count(125) <= guards_killed
-    assert len(killed) > 10
+@pytest.mark.parametrize(("mishaps", "part"), [("clean", 1), ("kill_a_guard", 3)])
+def test_a_storm_of_launches_by_three_users(box, mishaps, part):
+    contest = Contest(box, mishaps, seed=1).run(int(os.environ.get("GPUSEAT_TEST_CONTEST", 300)) // part)
+    print(dict(contest.counts))
+    assert (box.path / "clashes").read_text() == ""
+    assert [one for one in contest.failures if "that queues for the GPUs was killed" not in one[2]] == []
+    assert len(contest.failures) <= (0 if mishaps == "clean" else contest.counts["mishaps"])
+    assert min(contest.counts[name] for name in ("killed", "stopped", "mishaps")) > 0
+    box.assert_clean()

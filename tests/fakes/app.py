@@ -1,10 +1,12 @@
 """A stand-in for a CUDA program: attaches to the stand-in MPS if it can, and prints what it got as JSON.
 
-Its arguments are steps to take after that, in order: sleep=SECONDS, until=FILE, exit=STATUS, kill.
+Its arguments are steps to take after that, in order: sleep=SECONDS, until=FILE, exit=STATUS, kill, and
+saves, after which it writes its pid to the file `saver`, and on SIGTERM makes the file `saved` and ends.
 """
 
 import json
 import os
+import signal
 import socket
 import sys
 import time
@@ -26,6 +28,11 @@ def attach():
 def memory_policy():
     with open("/proc/self/numa_maps") as maps:
         return maps.readline().split()[1]
+
+
+def save(*_):
+    open("saved", "w").close()
+    sys.exit(0)
 
 
 connection, server, state = attach()
@@ -53,3 +60,7 @@ for step in sys.argv[1:]:
         sys.exit(int(value))
     elif name == "kill":
         os.kill(os.getpid(), 9)
+    elif name == "saves":
+        signal.signal(signal.SIGTERM, save)
+        with open("saver", "w") as saver:
+            saver.write(str(os.getpid()))

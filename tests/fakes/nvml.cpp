@@ -3,7 +3,7 @@
 //     BUS UUID DEVICE_ID CAPABILITY LANES COMPUTE_MODE MIG_INSTANCES
 //
 // BUS and DEVICE_ID are in hex, and a CAPABILITY of 90 is 9.0. Without the variable there is no driver.
-// Every card has 16 GiB, of which outsiders use 2.
+// Every card has 16 GiB, of which outsiders use at least 2.
 #include <algorithm>
 #include <cstdlib>
 #include <deque>
@@ -78,8 +78,9 @@ nvml::Return nvmlDeviceGetHandleByUUID(const char* uuid, nvml::Device* device) {
   return nvml::kNotFound;
 }
 nvml::Return nvmlDeviceGetMemoryInfo(nvml::Device device, nvml::MemoryInfo* memory) {
-  if (device->lost) return nvml::kGpuIsLost;
-  return give(memory, nvml::MemoryInfo{16ULL << 30U, 14ULL << 30U, 2ULL << 30U});
+  if (number(device->uuid, "lost") != 0) return nvml::kGpuIsLost;
+  const auto used = static_cast<unsigned long long>(std::max(number(device->uuid, "memory"), 2048.0)) << 20U;
+  return give(memory, nvml::MemoryInfo{16ULL << 30U, (16ULL << 30U) - used, used});
 }
 nvml::Return nvmlDeviceGetName(nvml::Device /*device*/, char* name, unsigned size) {
   return give_text(name, size, "Stand-in GPU");

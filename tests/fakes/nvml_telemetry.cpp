@@ -6,11 +6,6 @@
 // The keys are util, memory (MiB), power (W), slowed (NVML's bits), gpmID for GPM's metric ID, gpm (the
 // status of its calls), lost, and process=PID:MIB and client=PID:MIB, which may repeat. A number that is left
 // out is 0.
-#include <cstdlib>
-#include <fstream>
-#include <map>
-#include <sstream>
-
 #include "nvml_device.h"
 
 struct nvml::OpaqueGpmSample {
@@ -19,27 +14,6 @@ struct nvml::OpaqueGpmSample {
 };
 
 namespace {
-
-using State = std::multimap<std::string, std::string>;
-
-State state_of(const std::string& uuid) {
-  const char* path = std::getenv("FAKE_NVML_STATE");  // NOLINT(concurrency-mt-unsafe)
-  std::ifstream file(path == nullptr ? "" : path);
-  State state;
-  for (std::string line; std::getline(file, line);) {
-    std::istringstream words(line);
-    std::string word;
-    if (!(words >> word) || word != uuid) continue;
-    while (words >> word) state.emplace(word.substr(0, word.find('=')), word.substr(word.find('=') + 1));
-  }
-  return state;
-}
-
-double number(const std::string& uuid, const std::string& key) {
-  const State state = state_of(uuid);
-  const auto found = state.find(key);
-  return found == state.end() ? 0 : std::stod(found->second);
-}
 
 nvml::Return list(nvml::Device device, const std::string& key, unsigned* count, nvml::ProcessInfo* infos) {
   const State state = state_of(device->uuid);
@@ -66,8 +40,7 @@ nvml::Return take(const std::string& uuid, nvml::GpmSample sample) {
 extern "C" {
 
 nvml::Return nvmlDeviceGetMemoryInfo_v2(nvml::Device device, nvml::MemoryInfo2* memory) {
-  device->lost = number(device->uuid, "lost") != 0;
-  if (device->lost) return nvml::kGpuIsLost;
+  if (number(device->uuid, "lost") != 0) return nvml::kGpuIsLost;
   return give(memory, nvml::MemoryInfo2{
                           .total = 16ULL << 30U,
                           .used = static_cast<unsigned long long>(number(device->uuid, "memory")) << 20U});

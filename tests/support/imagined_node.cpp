@@ -1,0 +1,123 @@
+#include "support/imagined_node.h"
+
+namespace gpuseat::test {
+
+std::vector<ImaginedNode::Attempt> ImaginedNode::attempts_at(int task) const {
+  return filtered(attempts_, [&](const Attempt& attempt) { return attempt.task == task; });
+}
+
+void ImaginedNode::signal_at(double time, int signal) {
+  mishaps_.emplace(time, [signal](exec::Events& events) { events.signals.push_back({signal}); });
+}
+
+void ImaginedNode::kill_daemon_at(double time, int card) {
+  mishaps_.emplace(
+      time, [this, card](exec::Events&) { health_[std::to_string(card)] = {launch::DaemonHealth::kGone}; });
+}
+
+void ImaginedNode::lose_card_at(double time, int card) {
+  mishaps_.emplace(time, [this, card](exec::Events&) {
+    lost_.insert(card);
+    fail_tasks_on(card);
+  });
+}
+
+void ImaginedNode::fail_tasks_on(int card) {
+  for (Attempt& attempt : attempts_) {
+    if (attempt.running && attempt.card == card) std::tie(attempt.ended, attempt.status) = std::pair(now_, 1);
+  }
+}
+
+exec::TreeId ImaginedNode::start(const exec::Program& program) {
+  const Strings traits = words(program.command.back());
+  const int card = program.env.number("CARD").value();
+  attempts_.push_back({.task = program.env.number("GPUSEAT_TASK_ID").value(),
+                       .card = card,
+                       .started = now_,
+                       .ended = now_ + to_double(traits.front()).value(),
+                       .traits = traits,
+                       .status = common<std::string>(traits, {"fails", "faults"}).empty() ? 0 : 1});
+  for (Attempt& attempt : attempts_) {
+    if (attempt.running && attempt.card == card)
+      attempt.most_beside = std::max(attempt.most_beside, load_on(card) - 1);
+  }
+  return length(attempts_);
+}
+
+void ImaginedNode::stop(exec::TreeId tree, exec::Step first, double /*warning_seconds*/) {
+  Attempt& attempt = attempts_.at(tree - 1);
+  attempt.steps.push_back(first);
+  const bool saves = holds<std::string>(attempt.traits, "saves") && first != exec::Step::kKill;
+  attempt.ended = std::min(attempt.ended, now_ + (saves ? 2 : 0));
+  attempt.status = saves ? 0 : 128 + SIGTERM;
+}
+
+void ImaginedNode::pass_on(exec::TreeId /*tree*/, os::Signal /*signal*/) {
+  throw std::logic_error("a batch passes no signal on");
+}
+
+exec::Events ImaginedNode::wait(double seconds) {
+  double next =
+      std::min(now_ + std::max(seconds, 1e-3), mishaps_.empty() ? HUGE_VAL : mishaps_.begin()->first);
+  for (const Attempt& attempt : attempts_) next = attempt.running ? std::min(next, attempt.ended) : next;
+  now_ = next;
+  if (now_ > 10000) throw std::logic_error("the batch hangs");
+  exec::Events events;
+  while (!mishaps_.empty() && mishaps_.begin()->first <= now_)
+    mishaps_.extract(mishaps_.begin()).mapped()(events);
+  for (int i = 0; i < length(attempts_); ++i) {
+    Attempt& attempt = attempts_[i];
+    if (!attempt.running || attempt.ended > now_) continue;
+    attempt.running = false;
+    if (attempt.steps.empty() && holds<std::string>(attempt.traits, "faults"))
+      health_[std::to_string(attempt.card)] = {launch::DaemonHealth::kFaulted};
+    events.trees.push_back({.tree = i + 1, .pid = 100 + i, .status = attempt.status});
+  }
+  return events;
+}
+
+std::optional<batch::Slot> ImaginedNode::find_free(
+    const std::function<bool(const std::string&)>& allowed) const {
+  const Ints open = filtered(first_numbers(cards_), [&](int card) {
+    return load_on(card) < slots_on_each_ && !dropped_.contains(card) && allowed(std::to_string(card));
+  });
+  if (open.empty()) return std::nullopt;
+  const int card = std::ranges::min(open, {}, [&](int one) { return load_on(one); });
+  return batch::Slot{{.card = card}, std::to_string(card), std::to_string(card)};
+}
+
+exec::Program ImaginedNode::occupy(batch::Slot& slot, const Strings& command, int /*waiting*/,
+                                   double /*beside*/) {
+  ++loads_[slot.lease.card];
+  exec::Program program{command, {}};
+  program.env.set("CARD", slot.gpus);
+  return program;
+}
+
+void ImaginedNode::review(bool none_waits, int /*unfinished*/) {
+  if (none_waits && !told_none_waits_) told_none_waits_ = now_;
+}
+
+bool ImaginedNode::drop_if_lost(const batch::Slot& slot) {
+  if (lost_.contains(slot.lease.card)) dropped_.insert(slot.lease.card);
+  return dropped_.contains(slot.lease.card);
+}
+
+Strings ImaginedNode::daemons() const {
+  Strings names;
+  for (int card = 0; card < cards_; ++card) names.push_back(std::to_string(card));
+  return names;
+}
+
+bool ImaginedNode::daemon_is_there(const std::string& daemon) const {
+  return !health_.contains(daemon) || health_.at(daemon).state != launch::DaemonHealth::kGone;
+}
+
+launch::DaemonHealth ImaginedNode::examine(const std::string& daemon) { return health_[daemon]; }
+
+bool ImaginedNode::renew(const std::string& daemon) {
+  if (renews_) health_.erase(daemon);
+  return renews_;
+}
+
+}  // namespace gpuseat::test

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "batch/runner.h"
+
+namespace gpuseat::test {
+
+/// Slots and processes for a batch's runner, on a clock that jumps from one event to the next. Card N has the
+/// daemon "N". A task's line is its seconds, and then any of these words:
+///
+///     fails     ends with status 1
+///     faults    ends with status 1, and faults its daemon's server
+///     saves     takes two seconds to end when asked to
+class ImaginedNode : public batch::Slots, public exec::Supervisor {
+ public:
+  ImaginedNode(int cards, int slots_on_each) : cards_(cards), slots_on_each_(slots_on_each) {}
+
+  /// One attempt at a task.
+  struct Attempt {
+    int task = 0;  ///< from 1
+    int card = 0;
+    double started = 0;
+    double ended = 0;
+    int most_beside = 0;  ///< on its card
+    std::vector<exec::Step> steps = {};
+    Strings traits = {};
+    int status = 0;
+    bool running = true;
+  };
+
+  [[nodiscard]] double now() const { return now_; }
+  [[nodiscard]] const std::vector<Attempt>& attempts() const { return attempts_; }
+  [[nodiscard]] std::vector<Attempt> attempts_at(int task) const;
+  /// When the runner first said that no task waits.
+  [[nodiscard]] std::optional<double> told_none_waits() const { return told_none_waits_; }
+
+  void signal_at(double time, int signal);
+  void kill_daemon_at(double time, int card);
+  void lose_card_at(double time, int card);
+  void refuse_renewal() { renews_ = false; }
+
+  exec::TreeId start(const exec::Program& program) override;
+  void stop(exec::TreeId tree, exec::Step first, double warning_seconds) override;
+  void pass_on(exec::TreeId tree, os::Signal signal) override;
+  exec::Events wait(double seconds) override;
+
+  [[nodiscard]] int size() const override { return cards_ * slots_on_each_; }
+  [[nodiscard]] std::optional<batch::Slot> find_free(
+      const std::function<bool(const std::string&)>& allowed) const override;
+  exec::Program occupy(batch::Slot& slot, const Strings& command, int waiting, double beside) override;
+  void vacate(const batch::Slot& slot) override { --loads_[slot.lease.card]; }
+  void task_ended(const batch::Slot& /*slot*/, double /*seconds*/, int /*waiting*/) override {}
+  void review(bool none_waits, int unfinished) override;
+  bool make_room(const batch::Slot& /*slot*/) override { return false; }
+  bool drop_if_lost(const batch::Slot& slot) override;
+  [[nodiscard]] Strings daemons() const override;
+  [[nodiscard]] bool shares_daemon(const batch::Slot& /*slot*/) const override { return false; }
+  [[nodiscard]] bool daemon_is_there(const std::string& daemon) const override;
+  launch::DaemonHealth examine(const std::string& daemon) override;
+  bool renew(const std::string& daemon) override;
+
+ private:
+  void fail_tasks_on(int card);
+  [[nodiscard]] int load_on(int card) const { return loads_.contains(card) ? loads_.at(card) : 0; }
+
+  int cards_;
+  int slots_on_each_;
+  double now_ = 0;
+  std::vector<Attempt> attempts_;
+  std::multimap<double, std::function<void(exec::Events&)>> mishaps_;
+  std::map<int, int> loads_;
+  std::map<std::string, launch::DaemonHealth> health_;
+  std::set<int> lost_;
+  std::set<int> dropped_;
+  std::optional<double> told_none_waits_;
+  bool renews_ = true;
+};
+
+}  // namespace gpuseat::test
