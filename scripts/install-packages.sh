@@ -2,7 +2,7 @@
 # Installs what is missing, on Debian or Ubuntu, of what the build needs and of the packages named.
 set -eu
 missing=
-for package in g++ cmake ninja-build pkg-config libhwloc-dev libcli11-dev libfmt-dev nlohmann-json3-dev \
+for package in g++ cmake ninja-build pkg-config libhwloc-dev libfmt-dev nlohmann-json3-dev \
   libtomlplusplus-dev libncurses-dev "$@"; do
   [ "$(dpkg-query --show --showformat='${db:Status-Status}' "$package" 2>/dev/null)" = installed ] ||
     missing="$missing $package"

@@ -11,7 +11,7 @@ static=$work/static
 platform=linux-$(uname -m | sed s/x86_64/64/)
 
 [ -d "$tools" ] || micromamba create --quiet --yes --prefix "$tools" --channel conda-forge \
-  "gxx_$platform=13" "sysroot_$platform=2.28" cli11=2.3 fmt=9 nlohmann_json tomlplusplus
+  "gxx_$platform=13" "sysroot_$platform=2.28" fmt=9 nlohmann_json tomlplusplus
 CC=$tools/bin/$(uname -m)-conda-linux-gnu-gcc
 CXX=${CC%gcc}g++
 # cuBLAS needs a libgcc_s, which the sysroot lacks.
@@ -51,7 +51,7 @@ build_static ncurses --enable-widec --enable-pc-files --with-pkg-config-libdir="
 
 mkdir -p "$work/notices"
 for package in hwloc ncurses; do cp "$work/$package/COPYING" "$work/notices/$package"; done
-for package in libcli11-dev libfmt-dev nlohmann-json3-dev libtomlplusplus-dev; do
+for package in libfmt-dev nlohmann-json3-dev libtomlplusplus-dev; do
   cp "/usr/share/doc/$package/copyright" "$work/notices/${package%-dev}"
 done
 

@@ -23,7 +23,6 @@ requirements:
     - ninja
     - pkg-config
   host:
-    - cli11 >=2
     - fmt >=8
     - libhwloc >=2.1
     - libxml2-devel  # hwloc's pkg-config file asks for it

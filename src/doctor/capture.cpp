@@ -10,8 +10,7 @@ namespace {
 Strings captured_variables() {
   Strings names{"NVIDIA_VISIBLE_DEVICES"};
   for (const programs::Variable& variable : programs::variables()) names.emplace_back(variable.name);
-  using enum scheduler::Scheduler;
-  for (const scheduler::Scheduler known : {kSlurm, kPbs, kLsf, kFlux})
+  for (const scheduler::Scheduler known : scheduler::kSchedulers)
     append(names, words(scheduler::backend(known).facts().variables));
   // What --env adds may be a secret.
   for (const config::OptionSpec& option : config::seat_options())

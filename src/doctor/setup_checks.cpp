@@ -2,6 +2,7 @@
 #include "mps/control.h"
 #include "placement/nic_choice.h"
 #include "placement/shares.h"
+#include "scheduler/backend.h"
 
 namespace gpuseat::doctor {
 namespace {
@@ -198,7 +199,7 @@ class SetupChecks {
       add("far-cores", kWarning,
           sformat("none of the job's CPUs ({}) is near GPU {}, which is beside CPUs {}", cpus.list(),
                   node_.gpu_labels(far), node_.gpus[far.front()].at.near_cpus.list()),
-          "ask for cores beside the GPUs (under Slurm, --gres-flags=enforce-binding), or widen the affinity");
+          sformat("{}, or widen the affinity", scheduler::backend(facts_.here.job.scheduler).advice().near_cores));
     }
     if (const int threads = openmp_threads(env_).value_or(0); threads > cpus.count()) {
       add("too-many-threads", kWarning,

@@ -10,7 +10,7 @@
 #include "base/error.h"
 #include "os/files.h"
 #include "os/spawn.h"
-#include "scheduler/slurm.h"
+#include "scheduler/backend.h"
 
 namespace gpuseat::monitor {
 namespace {
@@ -56,7 +56,7 @@ class JobFeed : public Feed {
  public:
   JobFeed(const std::string& job, const Strings& arguments, double interval, const Environment& env)
       : job_(job), interval_(interval) {
-    scheduler::SlurmVisit visit = scheduler::visit_slurm_job(job, env);
+    scheduler::Visit visit = scheduler::visit_job(job, env);
     senders_ = visit.tasks;
     visit.command.push_back(os::own_executable());
     append(visit.command, arguments);

@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "placement/sharing.h"
-#include "scheduler/job.h"
+#include "scheduler/backend.h"
 
 namespace gpuseat::placement {
 namespace {
@@ -90,9 +90,8 @@ std::optional<Objection> object_to_inherited_share(const Node& node, const Ints&
     auto objection = object_to_share(node.gpus[at], percent, source);
     if (!objection) continue;
     if (percent < 1 || percent > 100) return objection;
-    if (scheduler::find_job(env).scheduler == scheduler::Scheduler::kSlurm)
-      objection->remedy +=
-          ". Slurm sets the variable for --gres=mps: then ask it for that percentage of a GPU";
+    const std::string_view own = scheduler::backend(scheduler::find_job(env).scheduler).advice().own_share;
+    if (!own.empty()) objection->remedy += sformat(". {}", own);
     objection->remedy += ", or pass --share-unchecked";
     return objection;
   }

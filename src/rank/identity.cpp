@@ -1,7 +1,7 @@
 #include "rank/identity.h"
 
 #include "base/error.h"
-#include "scheduler/slurm.h"
+#include "scheduler/backend.h"
 
 namespace gpuseat::rank {
 namespace {
@@ -52,7 +52,7 @@ Launchers present(const Environment& env) {
 /// Those of them that started a rank, as opposed to a shell.
 Launchers starters(const Surroundings& around) {
   return filtered(present(around.env), [&](const Launcher* launcher) {
-    return !launcher->has(Launcher::kSlurmTasks) || !scheduler::in_slurm_shell(around);
+    return !launcher->has(Launcher::kSchedulerTasks) || !scheduler::backend(Scheduler::kSlurm).in_shell(around);
   });
 }
 
@@ -120,8 +120,7 @@ Error rank_past_size(const Identity& who, const Environment& env, const RankOpti
   if (who.launcher != nullptr && !options.local_rank) rank = who.launcher->sign;
   if (who.launcher != nullptr && !options.local_size) {
     size = size_variable(env, *who.launcher);
-    if (size.empty())
-      size = who.has(Launcher::kSlurmTasks) ? "SLURM_STEP_TASKS_PER_NODE" : "the job's layout";
+    if (size.empty()) size = who.launcher->layout;
   }
   return {sformat("{} makes this local rank {}, but {} gives this node {}", rank, who.rank.value_or(0), size,
                   counted(who.size, "rank")),

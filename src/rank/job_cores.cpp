@@ -2,7 +2,6 @@
 
 #include "base/error.h"
 #include "scheduler/backend.h"
-#include "scheduler/slurm.h"
 
 namespace gpuseat::rank {
 namespace {
@@ -15,14 +14,16 @@ class CoreFinder {
         env_(caller.around.env),
         who_(caller.who),
         remarks_(remarks),
+        backend_(scheduler::backend(caller.job.scheduler)),
         all_(node.cpus()),
         allowed_(all_ & caller.around.cpuset.value_or(all_)) {
-    if (caller.job.scheduler == Scheduler::kSlurm && !caller.job.step.empty() && !who_.inside_seat) {
-      for (const IdSet& binding : scheduler::slurm_bindings(env_)) bindings_.push_back(binding & allowed_);
+    if (const auto bound = who_.inside_seat ? std::nullopt : backend_.bindings(env_)) {
+      for (const IdSet& binding : *bound) bindings_.push_back(binding & allowed_);
       if (holds(bindings_, IdSet())) bindings_.clear();
+      bound_unlisted_ = bindings_.empty();
     }
     own_ = allowed_ &
-           caller.around.affinity.value_or(who_.has(Launcher::kSlurmTasks) ? binding_of(own_rank()) : all_);
+           caller.around.affinity.value_or(who_.has(Launcher::kSchedulerTasks) ? binding_of(own_rank()) : all_);
     job_ = known_to_be_the_jobs();
   }
 
@@ -33,8 +34,8 @@ class CoreFinder {
                   "use a topology file from this kind of node");
     }
     if (who_.launcher != nullptr) result_.unbind_flag = who_.launcher->unbind_flag;
-    if (who_.has(Launcher::kSlurmTasks)) {
-      under_srun();
+    if (who_.has(Launcher::kSchedulerTasks)) {
+      as_schedulers_task();
     } else if (who_.launcher != nullptr) {
       under_other_launcher();
     } else {
@@ -43,7 +44,7 @@ class CoreFinder {
     if (caller_.options.keep_cpus) keep_as_asked();
     if (caller_.options.cpus) use_list(*caller_.options.cpus);
     if (!job_ && !result_.keep && !caller_.options.cpus && result_.pool == allowed_ && !who_.inside_seat &&
-        caller_.job.scheduler != Scheduler::kPbs) {
+        backend_.counts_all_cpus()) {
       result_.granted_count = granted_count();
     }
     remarks_.reasons.push_back(reason_);
@@ -53,25 +54,24 @@ class CoreFinder {
 
  private:
   [[nodiscard]] int own_rank() const { return who_.rank.value_or(0); }
+  [[nodiscard]] std::string_view title() const { return backend_.advice().title; }
   [[nodiscard]] IdSet binding_of(int task) const {
     return bindings_.empty() ? all_ : bindings_[task % length(bindings_)];
   }
 
-  /// How many CPUs the scheduler granted here. Under PBS it is only a lower bound.
   [[nodiscard]] std::optional<int> granted_count() const {
-    return scheduler::backend(caller_.job.scheduler)
-        .cpu_count(caller_.around, who_.has(Launcher::kCopiesEnvironment));
+    return backend_.cpu_count(caller_.around, who_.has(Launcher::kCopiesEnvironment));
   }
 
   /// The job's CPUs on this node: its list, a whole node, or its cpuset.
   [[nodiscard]] std::optional<IdSet> known_to_be_the_jobs() const {
     if (caller_.job.scheduler == Scheduler::kNone || who_.inside_seat) return std::nullopt;
-    const IdSet listed = scheduler::backend(caller_.job.scheduler).listed_cpus(caller_.around) & allowed_;
+    const IdSet listed = backend_.listed_cpus(caller_.around) & allowed_;
     if (!listed.empty()) return listed;
     if (granted_count() >= allowed_.count()) return allowed_;
     if (allowed_ == all_) return std::nullopt;
-    // A cpuset with more cores than Slurm granted is the system's, not the job's.
-    const auto most = scheduler::slurm_most_cpus(env_);
+    // A cpuset with more cores than were granted is the system's, not the job's.
+    const auto most = backend_.most_cpus(env_);
     const bool too_wide = most && node_.cores_touching(allowed_) > *most;
     return too_wide ? std::nullopt : std::optional(allowed_);
   }
@@ -84,6 +84,10 @@ class CoreFinder {
   void divide(const IdSet& pool, std::string_view source) {
     result_.pool = result_.common = result_.widest = pool;
     reason_ = sformat("the ranks divide CPUs {}: {}", pool.list(), source);
+  }
+
+  void widen_binding(const IdSet& jobs) {
+    divide(jobs, sformat("they are the job's, so {}'s binding is widened to them", title()));
   }
 
   /// A mask that was set between the launcher and here. The other ranks may have been given other ones.
@@ -100,21 +104,20 @@ class CoreFinder {
     reason_ = sformat("each rank keeps its cores: {}", why);
   }
 
-  void list_slurm_bindings() {
+  void list_bindings() {
     result_.kept.clear();
     for (int task = 0; task < who_.size; ++task) result_.kept.push_back(binding_of(task));
   }
 
-  void under_srun() {
+  void as_schedulers_task() {
     IdSet together;
     for (int task = 0; task < who_.size; ++task) together |= binding_of(task);
     const IdSet binding = binding_of(own_rank()) & allowed_;
-    const bool bound_unlisted = bindings_.empty() && scheduler::slurm_binds(env_);
-    if (own_ != binding && !bound_unlisted) return obey_inner_mask(job_.value_or(together & allowed_));
-    if (job_) return divide(*job_, "they are the job's, so Slurm's binding is widened to them");
-    if (own_ == (together & allowed_)) return divide(own_, "Slurm gave all tasks the same ones");
-    keep(together & allowed_, "Slurm bound the tasks, and does not say which other cores are the job's");
-    if (!bound_unlisted) list_slurm_bindings();
+    if (own_ != binding && !bound_unlisted_) return obey_inner_mask(job_.value_or(together & allowed_));
+    if (job_) return widen_binding(*job_);
+    if (own_ == (together & allowed_)) return divide(own_, sformat("{} gave all tasks the same ones", title()));
+    keep(together & allowed_, sformat("{} bound the tasks, and does not say which other cores are the job's", title()));
+    if (!bound_unlisted_) list_bindings();
   }
 
   [[nodiscard]] bool launcher_binds() const {
@@ -131,16 +134,16 @@ class CoreFinder {
     const Ancestor* parent = launcher_process(caller_.around, *who_.launcher);
     IdSet outer = parent == nullptr ? allowed_ : parent->affinity.value_or(allowed_) & allowed_;
     if (outer.empty()) outer = allowed_;
-    // Slurm binds a launcher's daemon as it binds any task. With several tasks, the rest is for the others.
+    // A scheduler binds a launcher's daemon as it binds any task. With several tasks, the rest is for the others.
     const bool daemon_bound = bindings_.size() == 1 && bindings_.front() == outer;
     if (own_ == outer && daemon_bound && job_)
-      return divide(*job_, "they are the job's, so Slurm's binding is widened to them");
+      return widen_binding(*job_);
     if (own_ == outer) return divide(inside_job(own_), "the launcher's own affinity");
     if (!launcher_binds()) return obey_inner_mask(outer);
     if (job_)
       return divide(daemon_bound ? *job_ : inside_job(outer),
                     "they are the job's, so the launcher's binding is widened to them");
-    if (caller_.job.scheduler == Scheduler::kNone || caller_.job.scheduler == Scheduler::kFlux ||
+    if (caller_.job.scheduler == Scheduler::kNone || backend_.confines_launcher() ||
         outer != allowed_) {
       return divide(outer, "the launcher's binding is widened to the launcher's own affinity");
     }
@@ -150,8 +153,8 @@ class CoreFinder {
   void keep_as_asked() {
     keep(result_.widest, "--cpus keep");
     if (who_.size == 1) result_.common = own_;
-    if (who_.has(Launcher::kSlurmTasks) && !bindings_.empty() && own_ == binding_of(own_rank()))
-      list_slurm_bindings();
+    if (who_.has(Launcher::kSchedulerTasks) && !bindings_.empty() && own_ == binding_of(own_rank()))
+      list_bindings();
   }
 
   void use_list(const IdSet& cpus) {
@@ -189,10 +192,12 @@ class CoreFinder {
   const Environment& env_;
   const Identity& who_;
   Remarks& remarks_;
+  const scheduler::Backend& backend_;
   IdSet all_;
   IdSet allowed_;  ///< the cpuset
   IdSet own_;      ///< the affinity
   std::vector<IdSet> bindings_;
+  bool bound_unlisted_ = false;
   std::optional<IdSet> job_;
   CoreAllocation result_;
   std::string reason_;

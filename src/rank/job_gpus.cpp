@@ -3,13 +3,11 @@
 #include <array>
 
 #include "base/error.h"
-#include "rank/slurm_gpus.h"
+#include "rank/gpu_mask.h"
 #include "scheduler/backend.h"
 
 namespace gpuseat::rank {
 namespace {
-
-constexpr const char* kAskPerNode = "ask for GPUs with --gpus-per-node, not --gpus-per-task";
 
 Ints positions_of(const OwnedGpus& gpus) { return GpuAllocation{.gpus = gpus}.positions(); }
 
@@ -53,7 +51,8 @@ class GpuFinder {
         filtered(first_numbers(length(node.gpus)), [&](int at) { return node.gpus[at].vendor == vendor_; });
     cards_ = numbered(node, all);
     open_ = numbered(node, filtered(all, [&](int at) { return can_open(node.gpus[at], caller.around); }));
-    if (caller.job.scheduler == Scheduler::kSlurm) slurm_.emplace(env_, caller.who, cards_);
+    grant_ = backend().gpu_grant(
+        env_, {caller.who.has(Launcher::kSchedulerTasks), caller.who.has(Launcher::kCopiesEnvironment)});
   }
 
   JobGpus find(const std::optional<std::string>& daemon_mask) {
@@ -88,6 +87,7 @@ class GpuFinder {
   [[nodiscard]] const scheduler::Backend& backend() const {
     return scheduler::backend(caller_.job.scheduler);
   }
+  [[nodiscard]] scheduler::Advice advice() const { return backend().advice(); }
   [[nodiscard]] bool mask_is_empty() const {
     return mask_ && mask_->gpus.empty() && mask_->bad_entry.empty();
   }
@@ -101,16 +101,35 @@ class GpuFinder {
     return read_masks(node_, open_, vendor_, env, scheduled());
   }
 
+  /// The cards that a list in the host's numbers names.
+  [[nodiscard]] std::optional<OwnedGpus> listed(std::string_view numbers) const {
+    OwnedGpus gpus;
+    for (const std::string& entry : split(numbers, ',')) {
+      const OwnedGpus named = filtered(cards_, [&](const OwnedGpu& card) { return card.number == entry; });
+      if (named.size() != 1) return std::nullopt;  // MIG, or a container that shows only some cards
+      gpus.push_back(named.front());
+    }
+    return gpus.empty() ? std::nullopt : std::optional(gpus);
+  }
+
+  /// Whether the mask is the job script's, brought here by the launcher. A cgroup makes it count from 0.
+  [[nodiscard]] bool mask_is_copy(bool behind_fence) const {
+    if (!grant_ || !mask_ || grant_->first_nodes.empty()) return false;
+    return mask_->text == grant_->first_nodes ||
+           (behind_fence && mask_->text == join(first_numbers(length(split(grant_->first_nodes, ','))), ","));
+  }
+
   /// Without device files to try, a mask that counts from 0 beside a list that does not is the sign of a
   /// cgroup.
   void allow_for_unseen_fence() {
-    if (fenced() || !mask_ || !mask_->numeric || !slurm_ || !slurm_->granted()) return;
-    const OwnedGpus& granted = *slurm_->granted();
+    if (fenced() || !mask_ || !mask_->numeric || !grant_) return;
+    const OwnedGpus granted = listed(grant_->all).value_or(OwnedGpus());
+    if (granted.empty()) return;
     const auto opens = [&](const OwnedGpu& gpu) {
       return caller_.around.device(node_.gpus[gpu.at].device_file) == DeviceAccess::kOpens;
     };
     const auto counts_from_zero = [&](const OwnedGpu& gpu) { return to_int(gpu.number) < length(granted); };
-    if (within(mask_->gpus, granted) || slurm_->is_copy(*mask_, false) ||
+    if (within(mask_->gpus, granted) || mask_is_copy(false) ||
         std::any_of(cards_.begin(), cards_.end(), opens) ||
         !std::all_of(mask_->gpus.begin(), mask_->gpus.end(), counts_from_zero)) {
       return;
@@ -147,11 +166,10 @@ class GpuFinder {
     return gpus;
   }
 
-  /// The GPUs that PBS or LSF gave the job on this host, when the launcher overwrote the variable that says
-  /// so.
+  /// For a scheduler that gives only a mask, which the launcher may have overwritten.
   std::optional<OwnedGpus> granted_on_this_host() {
     if (!scheduled()) return std::nullopt;
-    if (auto listed = fenced() ? std::nullopt : listed_by_scheduler()) return listed;
+    if (auto recorded = fenced() ? std::nullopt : listed_by_scheduler()) return recorded;
     if (caller_.who.launcher == nullptr) return std::nullopt;
     const Environment given = backend().host_variables(caller_.around);
     std::optional<MaskReading> reading =
@@ -175,33 +193,33 @@ class GpuFinder {
     mask_->bad_entry.clear();
   }
 
-  /// Slurm's variables do not list the GPUs with --gpu-bind=none, nor on other nodes under a copied mask.
-  std::optional<OwnedGpus> granted_by_slurm() {
-    if (slurm_->granted()) return slurm_->granted();
-    const int count = slurm_->said().on_node.value_or(0);
-    if (count >= length(cards_) || (mask_ ? !slurm_->is_copy(*mask_, false) : count == 0))
+  /// The variables need not list the GPUs, as on other nodes under a copied mask.
+  std::optional<OwnedGpus> granted_by(const scheduler::GpuGrant& grant) {
+    if (auto all = listed(grant.all)) return all;
+    const int count = grant.on_node.value_or(0);
+    if (count >= length(cards_) || (mask_ ? !mask_is_copy(false) : count == 0))
       return std::nullopt;
-    if (auto listed = listed_by_scheduler()) return listed;
+    if (auto recorded = listed_by_scheduler()) return recorded;
     if (!mask_) {
       remarks_.warnings.push_back(
           {"gpus-unnamed",
-           sformat("Slurm granted {} here and does not say which, so all are used", counted(count, "GPU")),
-           kAskPerNode});
+           sformat("{} granted {} here and does not say which, so all are used", advice().title, counted(count, "GPU")),
+           std::string(advice().per_node)});
     }
     return std::nullopt;
   }
 
   void keep_to_the_job() {
     if (mask_is_empty() || caller_.who.inside_seat) return;
-    // A cgroup outranks Slurm's lists, whose numbers need not follow PCI order.
-    const auto granted = slurm_ ? (fenced() ? std::nullopt : granted_by_slurm()) : granted_on_this_host();
+    // A cgroup outranks the scheduler's lists, whose numbers need not follow PCI order.
+    const auto granted = grant_ ? (fenced() ? std::nullopt : granted_by(*grant_)) : granted_on_this_host();
     if (!mask_) {
       if (granted) owned_ = *granted;
-    } else if (slurm_ && slurm_->is_copy(*mask_, fenced())) {
+    } else if (grant_ && mask_is_copy(fenced())) {
       if (granted || fenced()) return replace_copied_mask(granted.value_or(open_));
-      if (slurm_->partly_listed()) doubt_copied_mask(*slurm_->partly_listed());
+      if (const auto some = listed(grant_->some)) doubt_copied_mask(*some);
     } else if (caller_.who.has(Launcher::kCopiesEnvironment) && scheduled() && (granted || fenced()) &&
-               (!mask_->bad_entry.empty() || (granted && !slurm_ && !within(owned_, *granted)))) {
+               (!mask_->bad_entry.empty() || (granted && !grant_ && !within(owned_, *granted)))) {
       replace_copied_mask(granted.value_or(open_));
     } else if (granted && mask_->numeric && !within(owned_, *granted)) {
       const OwnedGpus inside = among(owned_, *granted);
@@ -213,16 +231,16 @@ class GpuFinder {
     }
   }
 
-  /// With --gpus-per-task, Slurm lists only the first of this node's GPUs.
-  void doubt_copied_mask(const OwnedGpus& listed) {
+  /// `some` are the first of this node's GPUs.
+  void doubt_copied_mask(const OwnedGpus& some) {
     const bool begins_alike =
-        !owned_.empty() && owned_.front().at == listed.front().at && within(listed, owned_);
-    if (!begins_alike) return replace_copied_mask(listed);
+        !owned_.empty() && owned_.front().at == some.front().at && within(some, owned_);
+    if (!begins_alike) return replace_copied_mask(some);
     remarks_.warnings.push_back(
         {"mask-copied",
-         sformat("{} was copied from the first node, and Slurm confirms only GPU {} here", shown_mask(),
-                 labels(listed)),
-         kAskPerNode});
+         sformat("{} was copied from the first node, and {} confirms only GPU {} here", shown_mask(), advice().title,
+                 labels(some)),
+         std::string(advice().per_node)});
   }
 
   void check_mask() {
@@ -274,7 +292,7 @@ class GpuFinder {
 
   [[nodiscard]] std::string promise() const {
     if (!scheduled() || mask_is_empty()) return "";
-    if (slurm_ && !slurm_->said().promised_by.empty()) return slurm_->said().promised_by;
+    if (grant_ && !grant_->promised_by.empty()) return grant_->promised_by;
     return mask_ ? mask_->variable : "";
   }
 
@@ -288,29 +306,26 @@ class GpuFinder {
   void note_handed(GpuAllocation& result) {
     const Identity& who = caller_.who;
     const int own = length(owned_);
-    if (slurm_) result.handed_of = slurm_->handed_of(own);
-    if (who.has(Launcher::kResourceSets) && who.size > 1 && own < length(cards_))
-      result.handed_of = length(cards_);
-    result.handed_apart = result.handed_of == own * who.size && slurm_ && slurm_->hands_apart();
-    if (who.has(Launcher::kMayMaskTasks) && who.size > 1 && own * who.size <= length(cards_) &&
-        backend().masks_each_task(caller_.around)) {
-      result.handed_of = own * who.size;
-      result.handed_apart = true;
+    if (who.size == 1) return;
+    if (who.has(Launcher::kResourceSets) && own < length(cards_)) result.handed_of = length(cards_);
+    if (const auto handout = who.has(Launcher::kMayMaskTasks)
+                                 ? backend().handout(caller_.around, who.size, own, length(cards_))
+                                 : std::nullopt) {
+      result.handed_of = handout->of_job;
+      result.handed_apart = handout->apart;
+      if (fenced() && length(open_) < handout->of_job) {
+        faults_.push_back({GpuFault::kFenced,
+                           sformat("{} fences each rank off from its neighbours' GPUs, which breaks CUDA IPC and "
+                                   "GPU-aware MPI", advice().title),
+                           std::string(advice().unfence)});
+      }
     }
-    if (result.handed_of && slurm_ && fenced() && length(open_) < *result.handed_of) {
-      faults_.push_back(
-          {GpuFault::kFenced,
-           "Slurm fences each rank off from its neighbours' GPUs, which breaks CUDA IPC and GPU-aware MPI",
-           "use --gpus-per-node=N --gpu-bind=none, or --gres-flags=allow-task-sharing"});
-    }
-
-    if (slurm_ && who.size > 1 && !who.has(Launcher::kSlurmTasks) && !caller_.job.step.empty() &&
-        !who.has(Launcher::kRanksPickGpu) && own == slurm_->said().per_task) {
+    if (grant_ && own == grant_->for_daemon && !who.has(Launcher::kRanksPickGpu)) {
       remarks_.warnings.push_back(
           {"gpus-per-task",
-           sformat("Slurm counts the launcher's daemon as one task, so {} have {} between them",
+           sformat("{} counts the launcher's daemon as one task, so {} have {} between them", advice().title,
                    counted(who.size, "rank"), counted(own, "GPU")),
-           kAskPerNode});
+           std::string(advice().per_node)});
     }
   }
 
@@ -334,7 +349,7 @@ class GpuFinder {
   OwnedGpus open_;   ///< those that this process may open, which are what masks count
   OwnedGpus owned_;
   std::optional<MaskReading> mask_;
-  std::optional<SlurmGpus> slurm_;
+  std::optional<scheduler::GpuGrant> grant_;
   std::vector<GpuFault> faults_;
 };
 

@@ -1,7 +1,8 @@
 #include "rank/launchers.h"
-#include "scheduler/backend.h"
 
 #include <array>
+
+#include "scheduler/backend.h"
 
 namespace gpuseat::rank {
 namespace {
@@ -92,7 +93,8 @@ constexpr auto kLaunchers = std::to_array<Launcher>({
      .derive = from_task_map},
     {.name = "srun", .sign = "SLURM_LOCALID", .local_rank = "SLURM_LOCALID", .launch_id = "SLURM_STEP_ID",
      .daemons = "slurmstepd", .unbind_flag = "srun --cpu-bind=none",
-     .world = "SLURM_PROCID SLURM_STEP_NUM_TASKS", .traits = kSlurmTasks, .applies = is_srun,
+     .world = "SLURM_PROCID SLURM_STEP_NUM_TASKS", .layout = "SLURM_STEP_TASKS_PER_NODE",
+     .traits = kSchedulerTasks | kMayMaskTasks, .applies = is_srun,
      .derive = from_step_layout},
     {.name = "Cray PMI", .sign = "PMI_LOCAL_RANK", .local_rank = "PMI_LOCAL_RANK", .local_size = "PMI_LOCAL_SIZE",
      .unbind_flag = "mpiexec --cpu-bind none", .traits = kCopiesEnvironment | kMayBindUnseen},

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+
 #include "os/spawn.h"
 #include "scheduler/job.h"
 #include "scheduler/submission.h"
@@ -15,6 +17,45 @@ struct Facts {
   std::string_view directive_prefix = {};  ///< "#SBATCH"
   std::string_view launcher = {};          ///< the usual one
   std::string_view first_line = {};        ///< what a script must do before anything else
+  std::string_view own_launchers = {};     ///< those that work under no other scheduler
+};
+
+/// What to tell a user whose request to the scheduler is in the way.
+struct Advice {
+  std::string_view title = "the scheduler";
+  std::string_view per_node = "ask for GPUs per node, not per task";
+  std::string_view unfence = per_node;  ///< where cgroups part the ranks' GPUs
+  std::string_view near_cores = "ask for cores beside the GPUs";
+  std::string_view own_share = {};  ///< where the scheduler may have set the MPS share
+};
+
+/// How a process came to be on its node.
+struct Start {
+  bool by_scheduler = false;  ///< it is one of the scheduler's own tasks
+  bool copied = false;        ///< its variables may be the first node's
+};
+
+/// What a scheduler's variables say of the job's GPUs on this node. Lists are in the host's numbers.
+struct GpuGrant {
+  std::string all;          ///< where they are all listed
+  std::string some;         ///< else, under a copied mask, the few that are
+  std::string first_nodes;  ///< what a copied mask would hold
+  std::optional<int> on_node;
+  std::optional<int> for_daemon;  ///< all that another launcher's daemon got, since it counts as one task
+  std::string promised_by;        ///< the variable that says that there are GPUs here
+};
+
+/// GPUs that the scheduler gave to one task alone.
+struct Handout {
+  int of_job = 0;      ///< how many the job has on the node
+  bool apart = false;  ///< no two tasks have the same one
+};
+
+/// A call that starts a command, once appended, inside a running job, from outside it.
+struct Visit {
+  Strings command;
+  Environment env;
+  int tasks = 1;  ///< that it takes to see all of the job's GPUs
 };
 
 /// All that gpuseat knows of one scheduler. The defaults are those of a machine without one.
@@ -26,6 +67,7 @@ class Backend {
   virtual ~Backend() = default;
 
   [[nodiscard]] virtual Facts facts() const { return {}; }
+  [[nodiscard]] virtual Advice advice() const { return {}; }
   [[nodiscard]] virtual std::optional<Job> job_in(const Environment& /*env*/) const { return {}; }
   [[nodiscard]] virtual std::optional<double> seconds_left(const Environment& /*env*/,
                                                            const Job& /*job*/) const {
@@ -36,6 +78,8 @@ class Backend {
   [[nodiscard]] virtual Strings slot_hosts(const Surroundings& /*around*/) const { return {}; }
   /// How many tasks the scheduler's own launcher started on this node.
   [[nodiscard]] virtual std::optional<int> tasks_here(const Surroundings& /*around*/) const { return {}; }
+  /// Whether this process descends from an interactive shell, which only looks like a task.
+  [[nodiscard]] virtual bool in_shell(const Surroundings& /*around*/) const { return false; }
 
   /// How many CPUs the job has here. `copied` says that the variables may be the first node's.
   [[nodiscard]] virtual std::optional<int> cpu_count(const Surroundings& /*around*/, bool /*copied*/) const {
@@ -43,15 +87,32 @@ class Backend {
   }
   /// Which they are, where the scheduler lists them.
   [[nodiscard]] virtual IdSet listed_cpus(const Surroundings& /*around*/) const { return {}; }
+  /// Whether that count is all of them, and not only a lower bound.
+  [[nodiscard]] virtual bool counts_all_cpus() const { return true; }
+  /// Whether a launcher's own affinity is the job's cores, even where it is the whole node.
+  [[nodiscard]] virtual bool confines_launcher() const { return false; }
+  /// The most CPUs that the job has on any node.
+  [[nodiscard]] virtual std::optional<int> most_cpus(const Environment& /*env*/) const { return {}; }
+  /// Each task's CPUs, if the scheduler bound the tasks of this launch. Empty if it does not list them.
+  [[nodiscard]] virtual std::optional<std::vector<IdSet>> bindings(const Environment& /*env*/) const {
+    return {};
+  }
   /// Whether OMP_NUM_THREADS is the scheduler's own doing.
   [[nodiscard]] virtual bool set_the_threads(const Environment& /*env*/) const { return false; }
 
+  /// Nothing where the variables hold only a mask.
+  [[nodiscard]] virtual std::optional<GpuGrant> gpu_grant(const Environment& /*env*/, Start /*start*/) const {
+    return {};
+  }
   /// The job's GPUs here in the host's numbers, by a record other than its variables. It may be slow to get.
   [[nodiscard]] virtual IdSet listed_gpus(const Surroundings& /*around*/) const { return {}; }
   /// The variables that the job was given on this host, before a launcher overwrote them.
   [[nodiscard]] virtual Environment host_variables(const Surroundings& /*around*/) const { return {}; }
-  /// Whether each task's mask holds GPUs that no other task's does.
-  [[nodiscard]] virtual bool masks_each_task(const Surroundings& /*around*/) const { return false; }
+  /// For one of `tasks` here that sees `own` of the node's `cards`; nothing if all tasks see the same.
+  [[nodiscard]] virtual std::optional<Handout> handout(const Surroundings& /*around*/, int /*tasks*/, int /*own*/,
+                                                       int /*cards*/) const {
+    return {};
+  }
   /// The GPUs of an MPS daemon that the scheduler started for the job.
   [[nodiscard]] virtual std::optional<std::string> mps_mask(const Environment& /*env*/) const { return {}; }
 
@@ -71,6 +132,12 @@ class Backend {
 };
 
 const Backend& backend(Scheduler scheduler);
+
+/// Every scheduler, in the order in which their variables count.
+inline constexpr std::array kSchedulers{Scheduler::kFlux, Scheduler::kSlurm, Scheduler::kPbs, Scheduler::kLsf};
+
+/// Only Slurm can. Throws unless the job runs, since srun would wait for one that is pending.
+Visit visit_job(const std::string& job, Environment env);
 
 // What the schedulers' own files share.
 const Backend& slurm_backend();

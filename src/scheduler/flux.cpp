@@ -27,14 +27,17 @@ std::string gpu_affinity_in(const std::string& jobspec) {
   const auto parsed = nlohmann::json::parse(jobspec, nullptr, false);
   if (!parsed.is_object()) return "";
   const nlohmann::json::json_pointer option("/attributes/system/shell/options/gpu-affinity");
-  return parsed.contains(option) && parsed[option] == "per-task" ? "per-task" : "other";
+  const std::string chosen = parsed.contains(option) && parsed[option].is_string() ? parsed[option] : "on";
+  return chosen == "per-task" ? chosen : (chosen.starts_with("map:") ? "map" : "on");
 }
 
 class Flux final : public Backend {
  public:
   [[nodiscard]] Facts facts() const override {
-    return {"flux", "", "FLUX_JOB_NNODES", "flux batch", "#flux:", "flux"};
+    return {"flux", "", "FLUX_JOB_NNODES", "flux batch", "#flux:", "flux", "", "flux"};
   }
+
+  [[nodiscard]] Advice advice() const override { return {"Flux", "leave out -o gpu-affinity"}; }
 
   [[nodiscard]] std::optional<Job> job_in(const Environment& env) const override {
     if (!env.has("FLUX_JOB_ID")) return std::nullopt;
@@ -64,9 +67,15 @@ class Flux final : public Backend {
     return even ? std::optional(tasks / nodes) : std::nullopt;
   }
 
-  [[nodiscard]] bool masks_each_task(const Surroundings& around) const override {
-    return around.ask({"flux", "job", "info", around.env.get("FLUX_JOB_ID"), "jobspec"}, gpu_affinity_in) ==
-           "per-task";
+  [[nodiscard]] bool confines_launcher() const override { return true; }
+
+  [[nodiscard]] std::optional<Handout> handout(const Surroundings& around, int tasks, int own,
+                                               int cards) const override {
+    if (own >= cards) return std::nullopt;
+    const std::string affinity =
+        around.ask({"flux", "job", "info", around.env.get("FLUX_JOB_ID"), "jobspec"}, gpu_affinity_in);
+    if (affinity != "per-task" && affinity != "map") return std::nullopt;
+    return Handout{std::min(own * tasks, cards), affinity == "per-task"};
   }
 
   /// A slot for each node.

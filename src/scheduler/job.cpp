@@ -11,7 +11,7 @@ std::string Job::name() const {
 
 Job find_job(const Environment& env) {
   // Flux runs inside the others' jobs, and some sites imitate PBS's variables under Slurm.
-  for (const Scheduler scheduler : {Scheduler::kFlux, Scheduler::kSlurm, Scheduler::kPbs, Scheduler::kLsf}) {
+  for (const Scheduler scheduler : kSchedulers) {
     if (auto job = backend(scheduler).job_in(env)) return std::move(*job);
   }
   return {};

@@ -32,7 +32,7 @@ class Pbs final : public Backend {
  public:
   [[nodiscard]] Facts facts() const override {
     return {"pbs",  "PBS_QUEUE", "PBS_ENVIRONMENT PBS_VNODENUM NCPUS", "qsub",
-            "#PBS", "mpirun",    "cd \"$PBS_O_WORKDIR\" || exit"};
+            "#PBS", "mpirun",    "cd \"$PBS_O_WORKDIR\" || exit", "pbsdsh"};
   }
 
   [[nodiscard]] std::optional<Job> job_in(const Environment& env) const override {
@@ -55,10 +55,12 @@ class Pbs final : public Backend {
     return words(job_file(around, ""));
   }
 
-  /// Only a lower bound: a host may have several chunks.
   [[nodiscard]] std::optional<int> cpu_count(const Surroundings& around, bool /*copied*/) const override {
     return around.env.number("NCPUS");
   }
+
+  /// A host may have several chunks.
+  [[nodiscard]] bool counts_all_cpus() const override { return false; }
 
   /// To a whole chunk's cores, whatever mpiprocs is.
   [[nodiscard]] bool set_the_threads(const Environment& env) const override {

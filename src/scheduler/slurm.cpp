@@ -1,6 +1,5 @@
-#include "scheduler/slurm.h"
-
 #include <ctime>
+#include <set>
 
 #include "base/error.h"
 #include "os/files.h"
@@ -35,6 +34,23 @@ std::optional<int> gpus_per_task(const Environment& env) {
   return total;
 }
 
+/// The flags that hand GPUs to single tasks; empty if there are none.
+std::string gpu_binding(const Environment& env) {
+  const std::string flags =
+      env.get("SLURMD_TRES_BIND") + env.get("SLURM_GPU_BIND") + (gpus_per_task(env) ? " per_task" : "");
+  return contains(flags, "none") ? "" : flags;
+}
+
+/// Whether no two tasks get the same GPU by these flags, given that there are enough.
+bool binds_apart(const std::string& flags, int tasks) {
+  const auto map = flags.find("map_gpu:");
+  if (map == std::string::npos) return !contains(flags, "mask_gpu") && !contains(flags, "closest");
+  std::set<std::optional<int>> distinct;
+  const Strings entries = split(words(flags.substr(map + 8) + " -").front(), ',');
+  for (int task = 0; task < std::min(tasks, length(entries)); ++task) distinct.insert(to_int(entries[task]));
+  return length(distinct) == tasks && !distinct.contains(std::nullopt);
+}
+
 /// sbatch reads double quotes and backslashes as a shell does, and expands nothing.
 std::string slurm_value(const std::string& text) {
   return shell_word(text) == text ? text : "\"" + replaced(replaced(text, "\\", "\\\\"), "\"", "\\\"") + "\"";
@@ -52,7 +68,16 @@ class Slurm final : public Backend {
             "SLURM_TRES_PER_TASK SLURMD_TRES_BIND",
             "sbatch --parsable",
             "#SBATCH",
+            "srun",
+            "",
             "srun"};
+  }
+
+  [[nodiscard]] Advice advice() const override {
+    return {"Slurm", "ask for GPUs with --gpus-per-node, not --gpus-per-task",
+            "use --gpus-per-node=N --gpu-bind=none, or --gres-flags=allow-task-sharing",
+            "ask for cores beside the GPUs with --gres-flags=enforce-binding",
+            "Slurm sets the variable for --gres=mps: then ask it for that percentage of a GPU"};
   }
 
   [[nodiscard]] std::optional<Job> job_in(const Environment& env) const override {
@@ -74,10 +99,73 @@ class Slurm final : public Backend {
     return count_here(around.env, has_step_list ? "SLURM_STEP_TASKS_PER_NODE" : "SLURM_TASKS_PER_NODE");
   }
 
+  /// That of `srun --pty`. The tasks of an srun that is typed there inherit the variable, but not the terminal.
+  [[nodiscard]] bool in_shell(const Surroundings& around) const override {
+    if (!around.env.has("SLURM_PTY_PORT") || around.env.number("SLURM_LOCALID") > 0 || !around.has_terminal())
+      return false;
+    const Ancestor* parent = around.ancestor(0);
+    return parent == nullptr || !parent->name.starts_with("slurmstepd");
+  }
+
   [[nodiscard]] std::optional<int> cpu_count(const Surroundings& around, bool copied) const override {
     return copied && around.env.has("SLURM_JOB_CPUS_PER_NODE")
                ? count_here(around.env, "SLURM_JOB_CPUS_PER_NODE")
                : around.env.number("SLURM_CPUS_ON_NODE");
+  }
+
+  [[nodiscard]] std::optional<int> most_cpus(const Environment& env) const override {
+    Ints counts = slurm_counts(env.get("SLURM_JOB_CPUS_PER_NODE"));
+    if (const auto count = env.number("SLURM_CPUS_ON_NODE")) counts.push_back(*count);
+    return counts.empty() ? std::nullopt : std::optional(std::ranges::max(counts));
+  }
+
+  [[nodiscard]] std::optional<std::vector<IdSet>> bindings(const Environment& env) const override {
+    if (find_job(env).step.empty()) return std::nullopt;
+    const std::string whole = env.get("SLURM_CPU_BIND");
+    const std::string type = env.find("SLURM_CPU_BIND_TYPE").value_or(whole);
+    const std::string list = env.find("SLURM_CPU_BIND_LIST").value_or(whole.substr(whole.rfind(':') + 1));
+    const bool masks = contains(type, "mask_cpu");
+    std::vector<IdSet> each;
+    for (const std::string& entry : masks || contains(type, "map_cpu") ? split(list, ',') : Strings())
+      each.push_back((masks ? IdSet::from_hex(entry) : IdSet::from_list(entry)).value_or(IdSet()));
+    if (holds(each, IdSet())) each.clear();
+    if (each.empty() && (whole.empty() || contains(whole, "none"))) return std::nullopt;
+    return each;
+  }
+
+  [[nodiscard]] std::optional<GpuGrant> gpu_grant(const Environment& env, Start start) const override {
+    const bool in_step = !find_job(env).step.empty();
+    const std::string of_job = env.get("SLURM_JOB_GPUS");  // on the job's first node, wherever it is read
+    const std::string of_step = env.get("SLURM_STEP_GPUS");
+    GpuGrant grant{.first_nodes = start.copied ? of_job : "", .on_node = env.number("SLURM_GPUS_ON_NODE")};
+    if (in_step && !start.by_scheduler) grant.for_daemon = gpus_per_task(env);
+    if (!of_job.empty() && !in_step) grant.promised_by = "SLURM_JOB_GPUS";
+    if (!of_step.empty()) grant.promised_by = "SLURM_STEP_GPUS";
+    if (grant.on_node > 0) grant.promised_by = "SLURM_GPUS_ON_NODE";
+    if (!in_step && start.copied && env.number("SLURM_JOB_NUM_NODES") > 1) return grant;
+    // The count is copied from the first node as well, so it cannot vouch for the list on an uneven allocation.
+    const std::string& list = in_step ? of_step : of_job;
+    if (grant.on_node == length(split(list, ',')) || (start.copied && gpu_binding(env).empty())) {
+      grant.all = list;
+    } else if (start.copied && env.number("SLURM_NODEID") > 0) {
+      grant.some = list;
+    }
+    return grant;
+  }
+
+  [[nodiscard]] std::optional<Handout> handout(const Surroundings& around, int tasks, int own,
+                                               int /*cards*/) const override {
+    const Environment& env = around.env;
+    const std::string flags = gpu_binding(env);
+    // Slurm's own list tells its binding from a narrower mask that the user gave to all tasks.
+    const int given = env.has("SLURM_STEP_GPUS") ? length(split(env.get("SLURM_STEP_GPUS"), ',')) : own;
+    int of_job = std::clamp(env.number("SLURM_GPUS_ON_NODE").value_or(0), 0, IdSet::kLimit);
+    if (given >= of_job) {
+      // The count may be one task's.
+      if (flags.empty() || gpus_per_task(env) != given) return std::nullopt;
+      of_job = given * tasks;
+    }
+    return Handout{of_job, of_job == own * tasks && binds_apart(flags, tasks)};
   }
 
   [[nodiscard]] IdSet listed_gpus(const Surroundings& around) const override {
@@ -152,69 +240,7 @@ const Backend& slurm_backend() {
   return slurm;
 }
 
-Ints slurm_counts(std::string_view text) {
-  Ints counts;
-  for (const std::string& run : split(text, ',')) {
-    const auto open = run.find("(x");
-    const auto count = to_int(run.substr(0, open));
-    std::optional<int> times = 1;
-    if (open != std::string::npos)
-      times = run.ends_with(')') ? to_int(run.substr(open + 2, run.size() - open - 3)) : 0;
-    if (count.value_or(-1) < 0 || !times || *times < 1 || *times > kMostSlots - length(counts)) return {};
-    counts.insert(counts.end(), *times, *count);
-  }
-  return counts;
-}
-
-std::vector<IdSet> slurm_bindings(const Environment& env) {
-  const std::string type = env.find("SLURM_CPU_BIND_TYPE").value_or(env.get("SLURM_CPU_BIND"));
-  const std::string whole = env.get("SLURM_CPU_BIND");
-  const std::string list = env.find("SLURM_CPU_BIND_LIST").value_or(whole.substr(whole.rfind(':') + 1));
-  std::vector<IdSet> bindings;
-  if (!contains(type, "mask_cpu") && !contains(type, "map_cpu")) return bindings;
-  for (const std::string& entry : split(list, ',')) {
-    const auto cpus = contains(type, "mask_cpu") ? IdSet::from_hex(entry) : IdSet::from_list(entry);
-    if (!cpus || cpus->empty()) return {};
-    bindings.push_back(*cpus);
-  }
-  return bindings;
-}
-
-bool slurm_binds(const Environment& env) {
-  return env.has("SLURM_CPU_BIND") && !contains(env.get("SLURM_CPU_BIND"), "none");
-}
-
-std::optional<int> slurm_most_cpus(const Environment& env) {
-  Ints counts = slurm_counts(env.get("SLURM_JOB_CPUS_PER_NODE"));
-  if (const auto count = env.number("SLURM_CPUS_ON_NODE")) counts.push_back(*count);
-  return counts.empty() ? std::nullopt : std::optional(std::ranges::max(counts));
-}
-
-bool in_slurm_shell(const Surroundings& around) {
-  // The tasks of an srun that is typed in that shell inherit the variable, but not the terminal.
-  if (!around.env.has("SLURM_PTY_PORT") || around.env.number("SLURM_LOCALID") > 0 || !around.has_terminal())
-    return false;
-  const Ancestor* parent = around.ancestor(0);
-  return parent == nullptr || !parent->name.starts_with("slurmstepd");
-}
-
-SlurmGpuVariables slurm_gpu_variables(const Environment& env) {
-  SlurmGpuVariables gpus{.of_job = env.get("SLURM_JOB_GPUS"),
-                         .of_step = env.find("SLURM_STEP_GPUS"),
-                         .on_node = env.number("SLURM_GPUS_ON_NODE"),
-                         .per_task = gpus_per_task(env),
-                         .binding = env.get("SLURMD_TRES_BIND") + env.get("SLURM_GPU_BIND"),
-                         .several_nodes = env.number("SLURM_JOB_NUM_NODES") > 1,
-                         .on_later_node = env.number("SLURM_NODEID") > 0};
-  if (gpus.per_task) gpus.binding += " per_task";
-  if (contains(gpus.binding, "none")) gpus.binding.clear();
-  if (!gpus.of_job.empty() && find_job(env).step.empty()) gpus.promised_by = "SLURM_JOB_GPUS";
-  if (!gpus.of_step.value_or("").empty()) gpus.promised_by = "SLURM_STEP_GPUS";
-  if (gpus.on_node > 0) gpus.promised_by = "SLURM_GPUS_ON_NODE";
-  return gpus;
-}
-
-SlurmVisit visit_slurm_job(const std::string& job, Environment env) {
+Visit visit_job(const std::string& job, Environment env) {
   // Those of another job would be taken as options.
   const auto configuration = env.find("SLURM_CONF");
   env.remove_starting_with("SLURM_");

@@ -2,6 +2,7 @@
 
 #include "base/lists.h"
 #include "base/text.h"
+#include "scheduler/backend.h"
 
 namespace gpuseat::scheduler {
 namespace {
@@ -42,6 +43,20 @@ bool pattern_names(std::string_view pattern, std::string_view host) {
 }
 
 }  // namespace
+
+Ints slurm_counts(std::string_view text) {
+  Ints counts;
+  for (const std::string& run : split(text, ',')) {
+    const auto open = run.find("(x");
+    const auto count = to_int(run.substr(0, open));
+    std::optional<int> times = 1;
+    if (open != std::string::npos)
+      times = run.ends_with(')') ? to_int(run.substr(open + 2, run.size() - open - 3)) : 0;
+    if (count.value_or(-1) < 0 || !times || *times < 1 || *times > kMostSlots - length(counts)) return {};
+    counts.insert(counts.end(), *times, *count);
+  }
+  return counts;
+}
 
 bool host_list_names(std::string_view list, std::string_view host) {
   const Strings patterns = patterns_in(list);

@@ -4,9 +4,13 @@
 #include <string>
 
 #include "base/id_set.h"
+#include "base/lists.h"
 
-/// Slurm's own record of a job, for the few launches whose variables do not say which GPUs are the job's.
+/// The forms in which Slurm writes counts, hosts and its own record of a job.
 namespace gpuseat::scheduler {
+
+/// The counts in "4,2(x3)". None if the text has another form.
+Ints slurm_counts(std::string_view text);
 
 /// Whether a list such as "n[1-3,07],gpu4" names this host.
 bool host_list_names(std::string_view list, std::string_view host);

@@ -11,7 +11,9 @@ Strings directive_lines(JobRequest request) {
   for (const std::string& directive : request.directives) {
     if (target.asks_for_gpus(directive)) request.gpu_request = "";
   }
+  if (request.queue_request) request.queue.clear();
   Strings options = target.directives(request);
+  options.push_back(request.queue_request.value_or(""));
   append(options, request.directives);
   Strings lines;
   for (const std::string& option : options) {

@@ -38,13 +38,8 @@ LauncherLine find_launcher(const JobSpec& request) {
   if (name.empty()) name = scheduler::backend(request.scheduler).facts().launcher;
   if (name == "none" && request.nodes > 1)
     throw Error("--launcher none cannot reach a second node", "name a launcher, or ask for one node");
-  const std::array<std::pair<std::string_view, Scheduler>, 5> bound{{{"srun", Scheduler::kSlurm},
-                                                                     {"flux", Scheduler::kFlux},
-                                                                     {"pbsdsh", Scheduler::kPbs},
-                                                                     {"blaunch", Scheduler::kLsf},
-                                                                     {"jsrun", Scheduler::kLsf}}};
-  for (const auto& [launcher, owner] : bound) {
-    if (name == launcher && owner != request.scheduler) {
+  for (const Scheduler owner : scheduler::kSchedulers) {
+    if (owner != request.scheduler && holds(words(scheduler::backend(owner).facts().own_launchers), name)) {
       throw Error(sformat("--launcher {} belongs to another scheduler", name),
                   "name the launcher of your MPI, such as openmpi or mpich");
     }

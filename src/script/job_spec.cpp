@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "config/options.h"
+#include "scheduler/backend.h"
 
 namespace gpuseat::script {
 namespace {
@@ -13,9 +14,9 @@ using config::Setting;
 using config::Settings;
 using enum OptionSpec::Reach;
 
-constexpr std::string_view kSchedulers = "slurm|pbs|lsf|flux";
+constexpr std::string_view kSchedulerNames = "slurm|pbs|lsf|flux";
 constexpr auto kOptions = std::to_array<OptionSpec>({
-    {"scheduler", kSchedulers, "default: the site file's, else the one that is installed", kNotInFiles},
+    {"scheduler", kSchedulerNames, "default: the site file's, else the one that is installed", kNotInFiles},
     {"nodes", "N", "default 1", kFlagOnly},
     {"ranks-per-node", "N", "default: one for each GPU", kFlagOnly},
     {"gpus-per-node", "N|TYPE:N", "default: all of a node of the queue, else 1", kFlagOnly},
@@ -49,7 +50,7 @@ std::string line_of(const Settings& settings, std::string_view name) {
 }
 
 Scheduler scheduler_in(const Setting& setting) {
-  return static_cast<Scheduler>(setting.as_choice(kSchedulers) + 1);
+  return static_cast<Scheduler>(setting.as_choice(kSchedulerNames) + 1);
 }
 
 Scheduler choose_scheduler(const Settings& settings, const Site& site, const Environment& env) {
@@ -206,6 +207,10 @@ JobSpec make_request(Settings settings, const Site& site, const Environment& env
       typed(site_gpu_request(queue.gpu_requests.empty() ? site.gpu_requests : queue.gpu_requests,
                              request.gpus_per_node),
             request.gpu_type);
+  if (site.defaults.find("queue-request") != nullptr && !request.queue.empty()) {
+    request.queue_request = replaced(line_of(site.defaults, "queue-request"), "{queue}",
+                                     scheduler::plain_value(request.queue, "--queue"));
+  }
   request.directives = lines_of(site.defaults.find("directives"));
   append(request.directives, queue.directives);
   append(request.directives, lines_of(settings.find("directive")));

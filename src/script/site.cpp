@@ -9,7 +9,7 @@ namespace {
 
 constexpr std::string_view kScriptKeys =
     "scheduler launcher queue account time modules module-command directives forbidden gpu-request "
-    "launcher-flags setup";
+    "queue-request launcher-flags setup";
 constexpr std::string_view kQueueKeys =
     "gpus-per-node cores-per-node max-nodes max-time gpu-request directives launcher launcher-flags setup";
 

@@ -204,3 +204,55 @@ def test_submit_finds_the_scheduler_and_prints_the_id(box, program, answer, job)
     assert box.succeed("script", "--submit", "--", "./app") == job + "\n"
     assert (box.path / "submitted").read_text() == box.succeed("script", "--", "./app")
     assert_refused(box.gpuseat("script", "--submit", "--", "./app", env={"STATUS": "1"}), answer)
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        ("--scheduler slurm --gpus-per-node a100:4", "--gpus-per-node=a100:4"),
+        ("--scheduler slurm --gpus-per-node 4 --directive=--gres=gpu:a100:4", "--gres=gpu:a100:4"),
+        ("--scheduler slurm --directive=--gres=mps:50", "--gres=mps:50"),
+        ("--scheduler lsf --gpus-per-node A100:2", '-gpu "num=2:mode=shared:mps=no:j_exclusive=yes:gmodel=A100"'),
+        (
+            "--site site.toml --scheduler pbs --gpus-per-node a100:2",
+            "-l select=1:ncpus=2:mpiprocs=2:ngpus=2:gpu_model=a100",
+        ),
+        ("--site site.toml --scheduler pbs --gpus-per-node 2", "-l select=1:ncpus=2:mpiprocs=2:ngpus=2"),
+    ],
+)
+def test_a_job_has_one_request_for_gpus_and_it_names_their_kind(box, flags, expected):
+    box.write("site.toml", '[script]\ngpu-request = "ngpus={gpus}:gpu_model={type}"')
+    assert [line for line in directives(script(box, flags)) if "gpu" in line or "gres" in line] == [expected]
+
+
+@pytest.mark.parametrize(
+    "flags", ["--scheduler pbs", "--scheduler flux", site("lsf-legacy"), site("slurm-grace-hopper")]
+)
+def test_a_kind_of_gpu_is_never_dropped(box, flags):
+    assert_refused(box.gpuseat("script", *flags.split(), "--gpus-per-node", "a100:1", "--", "./app"), "kind")
+
+
+@pytest.mark.parametrize(
+    ("launcher", "expected"),
+    [
+        ("srun --mpi=pmi2", "srun --cpus-per-task=2 --cpu-bind=none --mpi=pmi2"),
+        ("/opt/bin/srun --cpu-bind=cores", "/opt/bin/srun --cpus-per-task=2 --cpu-bind=cores"),
+        ("srun -c 1", "srun --cpu-bind=none -c 1"),
+    ],
+)
+def test_an_srun_of_ones_own_keeps_the_other_flags(box, launcher, expected):
+    assert script(box, f"--scheduler slurm {JOB}", "--launcher", launcher)[-1].startswith(f"{expected} {GPUSEAT} ")
+
+
+def test_the_script_for_flux(box):
+    lines = script(box, f"--scheduler flux {JOB}")
+    assert [line.removeprefix("#flux: ") for line in lines if line.startswith("#flux:")] == [
+        *("--job-name=md", "--nodes=2", "--nslots=2"),
+        *("--cores-per-slot=16", "--gpus-per-slot=4", "--time-limit=5400s"),
+    ]
+    assert lines[-1].startswith("flux run --nodes=2 --tasks-per-node=8 --exclusive ")
+
+
+def test_variables_are_passed_on_as_text(box):
+    lines = script(box, "--scheduler slurm", "--env", "A=$(id) {gpu}", "--env", "B=2", "--keep-env", "C")
+    assert lines[-1].endswith(" run --env 'A=$(id) {gpu}' --env B=2 --keep-env C -- ./app")

@@ -12,7 +12,7 @@
 #include "report/queue_views.h"
 #include "report/run_views.h"
 #include "report/table.h"
-#include "scheduler/slurm.h"
+#include "scheduler/slurm_record.h"
 #include "support/scene.h"
 #include "support/scratch.h"
 

@@ -2,7 +2,7 @@
 #include <gmock/gmock.h>
 
 #include "config/settings.h"
-#include "scheduler/slurm.h"
+#include "scheduler/slurm_record.h"
 #include "support/nodes.h"
 
 namespace gpuseat::test {

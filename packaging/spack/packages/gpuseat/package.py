@@ -17,11 +17,10 @@ class Gpuseat(CMakePackage, CudaPackage):  # type: ignore[misc]
     depends_on("cxx", type="build")
     depends_on("cmake@3.22:", type="build")
     depends_on("pkgconfig", type="build")
-    depends_on("cli11@2:", type="build")
     depends_on("fmt@8:", type="build")
     depends_on("nlohmann-json@3.9:", type="build")
     depends_on("tomlplusplus@3:", type="build")
-    depends_on("hwloc@2.1:2")
+    depends_on("hwloc@2.1:")
     depends_on("ncurses")
 
     def cmake_args(self) -> list[str]:
