@@ -35,6 +35,14 @@ Strings cells(std::string line) {
   return split(line, ',');
 }
 
+/// From a line with a label and then a figure for each title. GROMACS's titles depend on the run.
+std::optional<double> figure_under(std::string_view title, const std::string& titles,
+                                   const std::string& line) {
+  const int column = position(words(titles), std::string(title));
+  const Strings figures = words(line);
+  return column >= 0 && column + 1 < length(figures) ? to_double(figures[column + 1]) : std::nullopt;
+}
+
 }  // namespace
 
 struct Metric::Pattern {
@@ -72,7 +80,7 @@ Metric::Metric(const config::Setting& setting) : name_(setting.text()) {
 std::optional<double> Metric::find(std::string_view text) const {
   std::vector<double> figures;
   int column = -1;
-  int titles_before = 0;
+  std::string previous;
   while (!text.empty()) {
     const std::size_t end = std::min(text.find_first_of("\r\n"), text.size());
     const std::string line(text.substr(0, std::min(end, kLongestLine)));
@@ -80,12 +88,8 @@ std::optional<double> Metric::find(std::string_view text) const {
     if (!column_.empty() && line.starts_with("#\""))
       column = position(cells(line.substr(1)), std::string(column_));
     auto figure = pattern_->figure(line);
-    // GROMACS's detailed statistics put two more figures first.
-    if (const Strings parts = figure && titles_before > 0 ? words(line) : Strings();
-        titles_before + 1 < length(parts))
-      figure = to_double(parts[titles_before + 1]);
-    if (!above_.empty() && contains(line, "(hour/ns)"))
-      titles_before = position(words(line), std::string(above_));
+    if (figure && !above_.empty() && previous.ends_with(')')) figure = figure_under(above_, previous, line);
+    previous = trim(line);
     if (const Strings row = column >= 0 ? cells(line) : Strings();
         !figure && column >= 0 && column < length(row))
       figure = to_double(row[column]);

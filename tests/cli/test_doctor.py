@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 
 import make_node
@@ -198,3 +199,39 @@ def test_the_capture_of_this_machine_has_no_host_name(live):
     live.succeed("doctor", "--capture", "bug.xml")
     assert f'"{os.uname().nodename}"' not in (live.path / "bug.xml").read_text()
     assert live.plan("--topology=bug.xml")["seats"][0]["cpus"]
+
+
+def test_a_lost_card_is_an_error_and_the_remedy_leaves_it_out(box):
+    box.use_driver(2)
+    box.set_load("", "lost=1")
+    assert findings(box) == {"gpu-lost": "error"}
+    flags = box.gpuseat("doctor").stdout.split("until it is back pass ")[1].split()[:2]
+    assert box.succeed("run", *flags, "--", "printenv", "GPUSEAT_SEAT_GPUS") == "0\n"
+
+
+@pytest.mark.parametrize("choice", [0, 1])
+def test_the_remedies_for_time_slicing_work(box, choice):
+    box.use_driver(1)
+    box.set_load(" ".join(f"process={box.start_sleeper().pid}:500" for _ in range(2)))
+    found = json.loads(box.succeed("doctor", "--json"))["findings"]
+    remedy = next(one["remedy"] for one in found if one["id"] == "time-sliced")
+    flags = re.findall(r"`gpuseat run (.*?)`", remedy)[choice].split()
+    box.set_load("")
+    first, second = (box.start_app(*flags)[1] for _ in range(2))
+    assert first["state"] == "ACTIVE"
+    assert first["server"] == second["server"]
+
+
+@needs_two_cpus
+def test_the_remedy_for_a_crowded_gpu_works(box):
+    box.use_two_sockets()
+    box.set_load(" ".join(f"client={box.start_sleeper().pid}:500" for _ in range(2)), "")
+    found = json.loads(box.succeed("doctor", "--json"))["findings"]
+    remedy = next(one["remedy"] for one in found if one["id"] == "crowded-gpu")
+    flags = re.findall(r"`gpuseat run (.*?)`", remedy)[0].split()
+    box.set_load("", "")
+    seats = [box.start_app(*flags)[1] for _ in range(2)]
+    assert sorted((seat["env"]["GPUSEAT_SEAT_GPUS"], seat["cpus"]) for seat in seats) == [
+        ("0", [0]),
+        ("1", [1]),
+    ]

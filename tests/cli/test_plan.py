@@ -57,12 +57,13 @@ def test_field_case_11_memory_is_never_a_node_without_cpus(box):
 
 
 @pytest.mark.parametrize(
-    ("card", "variable"), [(MI250X, "ROCR_VISIBLE_DEVICES"), (MAX_1550, "ZE_AFFINITY_MASK")]
+    ("card", "variable", "masks"),
+    [(MI250X, "ROCR_VISIBLE_DEVICES", "1100"), (MAX_1550, "ZE_AFFINITY_MASK", "2301")],
 )
-def test_other_vendors_and_no_display_chip(box, card, variable):
+def test_other_vendors_and_no_display_chip(box, card, variable, masks):
     box.use_node(Node(2, 1, 4, 1, on(CONSOLE, [0]) + on(card, [1, 0])))
     plan = box.plan("-n", 4)
-    assert [seat["env"][variable] for seat in plan["seats"]] == ["1", "1", "0", "0"]
+    assert [seat["env"][variable] for seat in plan["seats"]] == list(masks)
     assert plan["mps"] == "off"
 
 

@@ -212,7 +212,10 @@ def test_submit_finds_the_scheduler_and_prints_the_id(box, program, answer, job)
         ("--scheduler slurm --gpus-per-node a100:4", "--gpus-per-node=a100:4"),
         ("--scheduler slurm --gpus-per-node 4 --directive=--gres=gpu:a100:4", "--gres=gpu:a100:4"),
         ("--scheduler slurm --directive=--gres=mps:50", "--gres=mps:50"),
-        ("--scheduler lsf --gpus-per-node A100:2", '-gpu "num=2:mode=shared:mps=no:j_exclusive=yes:gmodel=A100"'),
+        (
+            "--scheduler lsf --gpus-per-node A100:2",
+            '-gpu "num=2:mode=shared:mps=no:j_exclusive=yes:gmodel=A100"',
+        ),
         (
             "--site site.toml --scheduler pbs --gpus-per-node a100:2",
             "-l select=1:ncpus=2:mpiprocs=2:ngpus=2:gpu_model=a100",
@@ -241,7 +244,9 @@ def test_a_kind_of_gpu_is_never_dropped(box, flags):
     ],
 )
 def test_an_srun_of_ones_own_keeps_the_other_flags(box, launcher, expected):
-    assert script(box, f"--scheduler slurm {JOB}", "--launcher", launcher)[-1].startswith(f"{expected} {GPUSEAT} ")
+    assert script(box, f"--scheduler slurm {JOB}", "--launcher", launcher)[-1].startswith(
+        f"{expected} {GPUSEAT} "
+    )
 
 
 def test_the_script_for_flux(box):

@@ -77,7 +77,7 @@ def test_aurora(box):
 
 
 SITE = """version = 1
-exclude-cpus = [0]
+exclude-cpus = [0, 32]
 mem = "bind"
 
 [env]
@@ -149,7 +149,9 @@ def test_setup_lines_and_launcher_flags(box):
     assert "export BIG=1" not in small
     big = script(box, "--queue", "big")
     assert big.index("ulimit -s unlimited") + 1 == big.index("export BIG=1")
-    assert big[-1].startswith(f"srun --cpus-per-task=2 --cpu-bind=none --mpi=pmi2 --kill-on-bad-exit {GPUSEAT} ")
+    assert big[-1].startswith(
+        f"srun --cpus-per-task=2 --cpu-bind=none --mpi=pmi2 --kill-on-bad-exit {GPUSEAT} "
+    )
 
 
 @pytest.mark.parametrize(

@@ -301,3 +301,11 @@ def test_a_report_merges_the_nodes_of_a_job(login, flags):
 def test_doctor_finds_ranks_that_are_fenced_apart(login, flags):
     text = login.call("srun", "-N1", "-n2", flags, GPUSEAT, "doctor").stdout
     assert ("warning: ipc-fenced" in text) == (login.cgroups and "task" in flags)
+
+
+def test_an_interactive_shell_is_no_rank_and_an_srun_typed_there_has_ranks(login):
+    typed = f"gpuseat run -- {PROGRAM} > shell; srun --overlap --ntasks=2 gpuseat run -- {PROGRAM} > step"
+    shell = ["srun", "--nodes=1", "--ntasks=2", "--gres=gpu:2", "--pty", "bash", "-c", f"{typed}; true"]
+    login.call("script", "--quiet", "--return", "--command", shlex.join(shell), "/dev/null")
+    assert gpus(reports((login.box.path / "shell").read_text())) == "n1:0,1"
+    assert gpus(reports((login.box.path / "step").read_text())) == "n1:0 n1:1"

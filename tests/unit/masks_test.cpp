@@ -106,7 +106,8 @@ TEST(Mask, IntelCardsAndTiles) {
   const auto mask = [&](const std::string& env) {
     return Scene{node, env, "local-rank=1 local-size=2"}.program_environment().get("ZE_AFFINITY_MASK");
   };
-  EXPECT_EQ(mask(""), "1");
+  EXPECT_EQ(mask(""), "2,3");
+  EXPECT_EQ(mask("ZE_FLAT_DEVICE_HIERARCHY=COMPOSITE"), "1");
   EXPECT_EQ(mask("ZE_AFFINITY_MASK=0.0,0.1"), "0.1");
   EXPECT_EQ(mask("ZE_FLAT_DEVICE_HIERARCHY=FLAT"), "2,3");
 }

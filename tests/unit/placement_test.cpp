@@ -84,7 +84,7 @@ TEST(Placement, ANodeWithoutGpusBindsCoresUnlessGpusWereAskedFor) {
 }
 
 TEST(Placement, OpenMpAndNetworkVariablesAreSetOnlyWhereTheUserHasNot) {
-  Scene scene{.flags = "ranks=2"};
+  Scene scene{.flags = "ranks=2 nic=auto"};
   scene.node.nics = {{"mlx5_0", {"", cpus("4-7"), {}}, 1}, {"mlx5_1", {"", cpus("0-3"), {}}, 2}};
   EXPECT_EQ(scene.program_environment().get("OMP_NUM_THREADS"), "4");
   EXPECT_EQ(scene.program_environment().get("UCX_NET_DEVICES"), "mlx5_1:2");

@@ -3,6 +3,7 @@
 // manuals.
 #include <gmock/gmock.h>
 
+#include "scheduler/backend.h"
 #include "scheduler/slurm_record.h"
 #include "support/scene.h"
 
@@ -198,6 +199,72 @@ TEST(Lsf, JsrunsResourceSetsAreNotDealtAgain) {
       .devices = "--y-"};
   EXPECT_EQ(scene.seats(), "2:4-5");
   EXPECT_THAT(scene.plan().daemons, testing::IsEmpty());
+}
+
+TEST(Slurm, TheTasksOfAnSrunTypedInAnInteractiveShellAreSeated) {
+  for (int rank = 0; rank < 4; ++rank)
+    EXPECT_EQ(Scene{.env = srun(rank, 4, "SLURM_PTY_PORT=40000")}.plan().seats[rank].gpus, Ints{rank});
+  EXPECT_EQ((Scene{.env = srun(0, 4, "SLURM_PTY_PORT=40000"), .terminal = true}.seats()), "0,1,2,3:0-7");
+}
+
+TEST(Slurm, GpusPerTaskCountInEverySpelling) {
+  const std::string task = "CUDA_VISIBLE_DEVICES=0 SLURM_STEP_GPUS=0 SLURM_GPUS_ON_NODE=1 ";
+  for (const char* request :
+       {"SLURM_GPUS_PER_TASK=1", "SLURM_GPUS_PER_TASK=a100:1", "SLURM_TRES_PER_TASK=gres:gpu:1",
+        "SLURM_TRES_PER_TASK=cpu=2,gres/gpu=1", "SLURM_TRES_PER_TASK=gres/gpu:a100=1"}) {
+    const Plan plan = Scene{.env = srun(1, 4, task + request), .devices = "-y--"}.plan();
+    EXPECT_EQ(plan.allocation.gpus.handed_of, 4) << request;
+    EXPECT_TRUE(plan.daemons.empty()) << request;
+  }
+  EXPECT_EQ(
+      (Scene{.env = srun(1, 4, task + "SLURM_TRES_PER_TASK=cpu=2"), .devices = "-y--"}.plan().daemons.size()),
+      1U);
+}
+
+TEST(Slurm, AShareFromGresMpsIsNotBlamedOnTheUser) {
+  EXPECT_THAT(Scene{.env = srun(0, 1, "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE=33")}.error(),
+              HasSubstr("--gres=mps"));
+  EXPECT_THAT(Scene{.env = "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE=33"}.error(),
+              testing::Not(HasSubstr("--gres")));
+}
+
+std::string flux_task(int task, int local, const std::string& more = "") {
+  return sformat(
+      "FLUX_JOB_ID=f1 FLUX_JOB_SIZE=8 FLUX_JOB_NNODES=2 FLUX_TASK_RANK={} FLUX_TASK_LOCAL_ID={} {}", task,
+      local, more);
+}
+
+TEST(Flux, TheTaskMapGivesEachNodeItsOwnCount) {
+  const std::map<std::string, std::string> uneven{{"taskmap", "n1: 0-4,7\nn2: 5-6\n"}};
+  EXPECT_EQ((Scene{.env = flux_task(7, 5), .answers = uneven}.plan().allocation.ranks), 6);
+  EXPECT_EQ((Scene{.env = flux_task(5, 0), .answers = uneven}.plan().allocation.ranks), 2);
+  EXPECT_THAT(Scene{.env = flux_task(7, 5)}.error(), HasSubstr("pass --local-size"));
+}
+
+TEST(Flux, MasksOfSingleTasksAreNotDealtAgain) {
+  const auto scene = [](const std::string& affinity) {
+    const std::string jobspec =
+        R"({"attributes":{"system":{"shell":{"options":{"gpu-affinity":")" + affinity + R"("}}}}})";
+    return Scene{.env = flux_task(1, 1, "CUDA_VISIBLE_DEVICES=2"), .answers = {{"jobspec", jobspec}}};
+  };
+  EXPECT_EQ(scene("per-task").seats(), "2:4-5");
+  EXPECT_TRUE(scene("per-task").plan().daemons.empty());
+  EXPECT_EQ(scene("map:3;2;1;0").plan().allocation.gpus.handed_of, 4);
+  EXPECT_EQ(scene("on").plan().daemons.size(), 1U);
+}
+
+TEST(Torque, OnlyTheGpusThatItsFileListsForThisHostAreUsed) {
+  const Scene scene{.env = "PBS_JOBID=71.head PBS_GPUFILE=/gpus",
+                    .files = {{"/gpus", "n10-gpu0\nN1.example-gpu3\nn1-gpu2\nn2-gpu1\n"}}};
+  EXPECT_EQ(scene.mask(), "2,3");
+}
+
+TEST(Lsf, ItsOwnDaemonServesOnlyTheJobsGpus) {
+  const Environment env = variables("LSB_JOBID=1 CUDA_MPS_PIPE_DIRECTORY=/lsf CUDA_VISIBLE_DEVICES_ORIG=2,3");
+  Scene scene{.env = "LSB_JOBID=1", .flags = "ranks=4"};
+  scene.mps.foreign = ForeignDaemon{"/lsf", scheduler::backend(rank::Scheduler::kLsf).mps_mask(env)};
+  EXPECT_EQ(scene.plan().allocation.gpus.positions(), (Ints{2, 3}));
+  EXPECT_TRUE(scene.plan().daemons.at(0).foreign);
 }
 
 }  // namespace

@@ -80,8 +80,8 @@ TEST(Sharing, FieldCase20PastTheClientLimit) {
   EXPECT_THAT(one_gpu("ranks=49 mps=on").error(), HasSubstr("48 clients"));
   EXPECT_THAT(one_gpu("ranks=13", "CUDA_DEVICE_MAX_CONNECTIONS=8").warnings(), HasSubstr("12 clients"));
   Gpu gpu = make_node({}).gpus[0];
-  EXPECT_EQ(placement::client_limit(gpu, 13000, {}), 60);
-  EXPECT_EQ(placement::client_limit(gpu, 13000, 32), 3);
+  EXPECT_EQ(placement::client_limit(gpu, 13010, {}), 60);
+  EXPECT_EQ(placement::client_limit(gpu, 13010, 32), 3);
   gpu.capability_major = 6;
   EXPECT_EQ(placement::client_limit(gpu, 13000, {}), 16);
 }
@@ -137,6 +137,25 @@ TEST(Sharing, FieldCase15OffKeepsRanksFromEveryDaemon) {
   EXPECT_FALSE(scene.program_environment().has("CUDA_MPS_PIPE_DIRECTORY"));
   scene.mps.default_directory_taken = true;
   EXPECT_EQ(scene.program_environment().get("CUDA_MPS_PIPE_DIRECTORY"), "/dev/null");
+}
+
+TEST(Clients, SixtyAreTakenOnlyFromCuda131) {
+  Scene scene{.node = make_node({.gpu_homes = {0}}), .flags = "ranks=52"};
+  scene.node.cuda_version = 13010;
+  EXPECT_EQ(scene.plan().daemons.size(), 1U);
+  scene.node.cuda_version = 13000;
+  EXPECT_TRUE(scene.plan().daemons.empty());
+  EXPECT_THAT(scene.warnings(), testing::HasSubstr("the 48 clients"));
+  scene.flags += " mps=on";
+  EXPECT_THAT(scene.error(), testing::HasSubstr("the 48 clients"));
+}
+
+TEST(Adoption, ADaemonWhoseGpusAreUnknownIsNamed) {
+  Scene scene{.flags = "ranks=8"};
+  scene.mps.foreign = ForeignDaemon{"/run/nvidia-mps"};
+  EXPECT_THAT(scene.warnings(), testing::HasSubstr("does not say which GPUs it serves"));
+  scene.mps.foreign->serves_all = true;
+  EXPECT_EQ(scene.warnings(), "");
 }
 
 }  // namespace

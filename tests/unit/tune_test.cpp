@@ -78,6 +78,12 @@ TEST(Metric, Presets) {
   EXPECT_EQ(
       figure("gromacs", "               (ns/day)    (hour/ns)\r\nPerformance:      212.5        0.113\r\n"),
       212.5);
+  EXPECT_EQ(figure("gromacs",
+                   "   (Mnbf/s)  (GFlops)  (ns/day)  (hour/ns)  (ms/step)  (Matom*steps/s) \n"
+                   "Performance:  470.1  28.6  31.5  0.762  5.486  0.945 \n"),
+            31.5);
+  EXPECT_EQ(figure("gromacs", "   (Mnbf/s)  (GFlops)  (steps/hour) \nPerformance:  470.1  28.6  9000.5 \n"),
+            std::nullopt);
   EXPECT_EQ(figure("AMBER", "|         ns/day =     640.25   seconds/ns =     134.95\n"), 640.25);
   EXPECT_EQ(figure("lammps", "Performance: 8.6 ns/day, 2.8 hours/ns, 49.75 timesteps/s, 1.6 Matom-step/s\n"),
             49.75);

@@ -1,0 +1,241 @@
+// What programs find in their seats. The node has GPUs 0 and 1 near cores 0-3, and 2 and 3 near 4-7.
+#include <gmock/gmock.h>
+
+#include "placement/seat_environment.h"
+#include "placement/seat_variables.h"
+#include "programs/variables.h"
+#include "support/scene.h"
+
+namespace gpuseat::test {
+namespace {
+
+using testing::HasSubstr;
+
+std::string under_mpirun(int rank, int size) {
+  return sformat("OMPI_COMM_WORLD_LOCAL_RANK={} OMPI_COMM_WORLD_LOCAL_SIZE={} ", rank, size);
+}
+
+std::string found(const Scene& scene, const char* name) {
+  return scene.program_environment().find(name).value_or("unset");
+}
+
+/// Rank 0 of 2 has 4 cores and, with these flags, one GPU.
+Scene shell_line_in_half(const std::string& line) {
+  return {.env = under_mpirun(0, 2), .flags = "gpus-per-rank=1", .command = {"sh", "-c", line}};
+}
+
+Scene python(const std::string& script, int rank, int size) {
+  return {.env = under_mpirun(rank, size), .command = {"python3", "-c", script}};
+}
+
+TEST(Threads, TheVariableNeverContradictsAProgramsFlags) {
+  for (const auto& [line, threads] : std::initializer_list<std::pair<const char*, const char*>>{
+           {"./app -ntomp 3", "4"},
+           {"gmx grompp -f md.mdp", "4"},
+           {"gmx mdrun -ntmpi 1", "4"},
+           {"gmx_mpi mdrun -deffnm md", "4"},
+           {"gmx mdrun -ntmpi 2", "2"},
+           {"gmx mdrun -ntmpi 8", "1"},
+           {"gmx mdrun -ntmpi 1 -ntomp $OMP_NUM_THREADS", "4"},
+           {"gmx mdrun -ntmpi 1 -ntomp \"${OMP_NUM_THREADS}\"", "4"},
+           {"gmx mdrun -ntmpi 1 -deffnm $NAME > $LOG", "4"},
+           {"gmx mdrun -ntmpi 1 # -ntomp 3", "4"},
+           {"gmx mdrun -ntmpi 1 -ntomp 3", "unset"},
+           {"/opt/bin/gmx_mpi mdrun -ntomp 3", "unset"},
+           {"gmx mdrun -nt 3", "unset"},
+           {"gmx mdrun -ntmpi $RANKS", "unset"},
+           {"gmx mdrun $FLAGS", "unset"},
+           {"gmx mdrun -pme cpu", "unset"},
+           {"cd a && $GMX mdrun \\\r\n -ntomp 3 >log 2>&1", "unset"},
+           {"torchrun --nproc-per-node 4 train.py", "unset"},
+           {"python -m torch.distributed.run train.py", "unset"},
+           {"accelerate launch train.py", "unset"},
+           {"mpirun -n 4 ./app", "unset"},
+       }) {
+    EXPECT_EQ(found(shell_line_in_half(line), "OMP_NUM_THREADS"), threads) << line;
+  }
+}
+
+TEST(Threads, GromacsWithTheWholeNodeChoosesAsItWouldAlone) {
+  const Scene scene{.command = {"gmx", "mdrun"}};
+  EXPECT_EQ(found(scene, "OMP_NUM_THREADS"), "unset");
+  EXPECT_EQ(scene.warnings(), "");
+}
+
+TEST(Threads, WhatGromacsMayDoInAPartOfTheNodeIsSaidFirst) {
+  EXPECT_THAT(shell_line_in_half("gmx mdrun").warnings(), HasSubstr("add -ntmpi 1"));
+  EXPECT_THAT(shell_line_in_half("gmx mdrun -pme cpu").warnings(), HasSubstr("add -nt 4"));
+  EXPECT_THAT(shell_line_in_half("gmx mdrun -ntmpi 1 -pin on").warnings(), HasSubstr("leave out -pin on"));
+  for (const char* line : {"gmx mdrun -ntmpi 1", "gmx mdrun -pme gpu", "gmx mdrun -nt 4 -pin inherit"})
+    EXPECT_EQ(shell_line_in_half(line).warnings(), "") << line;
+}
+
+TEST(Threads, OnlyTheUsersOwnValueReachesAProgramWithFlags) {
+  Scene scene{.env = "PBS_JOBID=1 NCPUS=8 OMP_NUM_THREADS=8", .command = words("gmx mdrun -ntomp 2")};
+  EXPECT_EQ(found(scene, "OMP_NUM_THREADS"), "unset");
+  scene.env = "GPUSEAT_SEAT_THREADS=8 OMP_NUM_THREADS=8";
+  EXPECT_EQ(found(scene, "OMP_NUM_THREADS"), "unset");
+  scene.env = "OMP_NUM_THREADS=2";
+  EXPECT_EQ(found(scene, "OMP_NUM_THREADS"), "2");
+}
+
+TEST(Threads, TorchrunsOneThreadStandsUnlessTheSeatsAreAskedFor) {
+  Scene scene{.env = "LOCAL_RANK=1 LOCAL_WORLD_SIZE=2 OMP_NUM_THREADS=1"};
+  EXPECT_EQ(found(scene, "OMP_NUM_THREADS"), "1");
+  scene.flags = "env=OMP_NUM_THREADS={cores}";
+  EXPECT_EQ(found(scene, "OMP_NUM_THREADS"), "4");
+}
+
+TEST(Devices, JaxOpensItsSeatsGpuWhateverTheMaskShows) {
+  for (const char* flags : {"", "visible=all", "visible=keep", "map-gpu=3,1,2,0", "mps=on visible=all"}) {
+    for (const int size : {2, 4, 8}) {
+      for (int rank = 0; rank < size; ++rank) {
+        const Scene scene{.env = under_mpirun(rank, size), .flags = flags};
+        const Environment env = scene.program_environment();
+        const Strings mask = split(env.find("CUDA_VISIBLE_DEVICES").value_or("0,1,2,3"), ',');
+        const std::string& opened =
+            mask.at(to_int(split(env.get("JAX_LOCAL_DEVICE_IDS"), ',').at(0)).value());
+        const int own = scene.plan().seats[rank].gpus.front();
+        EXPECT_THAT(opened, testing::AnyOf(std::to_string(own), gpu_uuid(own))) << flags << rank << size;
+      }
+    }
+  }
+}
+
+TEST(Devices, AProgramThatOpensDeviceNumberLocalRankIsSeatedThere) {
+  for (const char* script :
+       {"import lightning as L\nL.Trainer(devices=4)", "from pytorch_lightning import Trainer",
+        "import ignite.distributed as idist", "import os, deepspeed",
+        "import torch\ntorch.cuda.set_device(int(os.environ['SLURM_LOCALID']))"}) {
+    Scene scene = python(script, 1, 4);
+    scene.node = make_node({.gpu_homes = {1, 1, 0, 0}});
+    EXPECT_EQ(scene.seats(), "1:6-7") << script;
+    EXPECT_EQ(found(scene, "CUDA_VISIBLE_DEVICES"), "unset") << script;
+  }
+  for (const char* script :
+       {"import torch", "import lightning as L\nL.Trainer(devices=1)", "# import deepspeed"})
+    EXPECT_EQ(python(script, 1, 4).mask(), "1") << script;
+  EXPECT_EQ((Scene{.env = under_mpirun(1, 4), .flags = "program=Lightning"}.mask()), "");
+  EXPECT_EQ((Scene{.env = under_mpirun(1, 4), .flags = "program=lightning map-gpu=3,2,1,0"}.mask()),
+            "3,2,1,0");
+}
+
+TEST(Devices, AProgramThatCountsTheNodesGpusSeesThemAll) {
+  const auto seen = [](const char* line) {
+    return found({.env = under_mpirun(5, 8), .flags = "mps=off", .command = words(line)},
+                 "CUDA_VISIBLE_DEVICES");
+  };
+  EXPECT_EQ(seen("lmp -k on g 4 -sf kk"), "unset");
+  EXPECT_EQ(seen("gmx_mpi mdrun -gputasks 00112233"), "unset");
+  EXPECT_EQ(seen("lmp -k on g 1 -sf kk"), "2");
+}
+
+TEST(Devices, KokkosIsToldWhereTheMaskShowsOthers) {
+  EXPECT_EQ(found({.env = under_mpirun(2, 4), .flags = "visible=all"}, "KOKKOS_DEVICE_ID"), "0");
+  EXPECT_EQ(found({.env = under_mpirun(2, 4)}, "KOKKOS_DEVICE_ID"), "unset");
+  EXPECT_EQ(found({.env = under_mpirun(2, 4) + "KOKKOS_MAP_DEVICE_ID_BY=random", .flags = "visible=all"},
+                  "KOKKOS_DEVICE_ID"),
+            "unset");
+}
+
+TEST(Devices, TheInnermostOfNestedLaunchersCounts) {
+  const std::string step =
+      "SLURM_JOB_ID=7 SLURM_STEP_ID=0 SLURM_LOCALID=0 SLURM_NODEID=0 SLURM_STEP_TASKS_PER_NODE=1(x2) ";
+  for (const char* inner :
+       {"LOCAL_RANK=2 LOCAL_WORLD_SIZE=4 RANK=6", "LOCAL_RANK=2 LOCAL_SIZE=4 CROSS_SIZE=2 RANK=6"}) {
+    const Scene scene{.env = step + inner, .ancestors = {{{}, "python3", variables(step), cpus("0-7")}}};
+    EXPECT_EQ(scene.seats(), "2:4-5") << inner;
+    EXPECT_EQ(found(scene, "CUDA_VISIBLE_DEVICES"), "unset") << inner;
+  }
+}
+
+TEST(Memory, FrameworksGrowOnASharedGpuUnlessTheUserChose) {
+  const auto settings = [](const Scene& scene) {
+    return found(scene, "XLA_PYTHON_CLIENT_PREALLOCATE") + " " + found(scene, "TF_FORCE_GPU_ALLOW_GROWTH");
+  };
+  EXPECT_EQ(settings({.env = under_mpirun(0, 4)}), "unset unset");
+  EXPECT_EQ(settings({.env = under_mpirun(0, 8)}), "false true");
+  EXPECT_EQ(settings({.env = under_mpirun(0, 8), .flags = "mps=off"}), "false true");
+  EXPECT_EQ(settings({.flags = "mps=on"}), "false true");
+  EXPECT_EQ(
+      settings({.env = under_mpirun(0, 8) + "XLA_CLIENT_MEM_FRACTION=.2 TF_FORCE_GPU_ALLOW_GROWTH=false"}),
+      "unset false");
+}
+
+TEST(Variables, AnInnerSeatReplacesTheOuterSeatsButNotTheUsers) {
+  const Environment outer = Scene{.flags = "ranks=8 mps=off"}.program_environment();
+  Environment changed = outer;
+  changed.set("XLA_PYTHON_CLIENT_PREALLOCATE", "true");
+  for (Environment env : {outer, changed}) {
+    const bool users = env.get("XLA_PYTHON_CLIENT_PREALLOCATE") == "true";
+    env.apply(placement::seat_environment(Scene{}.plan_in(env), 0, env));
+    EXPECT_EQ(env.has("XLA_PYTHON_CLIENT_PREALLOCATE"), users);
+    EXPECT_FALSE(env.has("JAX_LOCAL_DEVICE_IDS"));
+  }
+}
+
+TEST(Variables, TheyAreAddedAndKept) {
+  const Scene added{.env = under_mpirun(2, 4), .flags = "env=A={rank}/{ranks}:{gpu}:{cpus}:{numa}:{uuids}"};
+  EXPECT_EQ(found(added, "A"), "2/4:2:4-5:1:" + gpu_uuid(2));
+  EXPECT_EQ(found({.flags = "env=A={nic}"}, "A"), "unset");
+  EXPECT_EQ(found({.flags = "keep-env=OMP_NUM_THREADS"}, "OMP_NUM_THREADS"), "unset");
+  const Scene kept{.env = under_mpirun(1, 4) + "CUDA_VISIBLE_DEVICES=3,2,1,0",
+                   .flags = "keep-env=CUDA_VISIBLE_DEVICES"};
+  EXPECT_EQ(kept.mask(), "3,2,1,0");
+  EXPECT_EQ(kept.plan().seats[1].gpus, Ints{2});
+  EXPECT_THAT((Scene{.flags = "env=A"}.error()), HasSubstr("NAME=VALUE"));
+  EXPECT_THAT((Scene{.flags = "program=emacs"}.error()), HasSubstr("gromacs"));
+}
+
+TEST(Variables, EachThatASeatSetsHasARow) {
+  for (const Vendor vendor : {Vendor::kNvidia, Vendor::kAmd, Vendor::kIntel}) {
+    Scene scene{
+        .node = make_node({.vendor = vendor}),
+        .env = "OMP_PROC_BIND=true",
+        .flags = vendor == Vendor::kNvidia ? "ranks=8 share=50 mem-limit=1G connections=2" : "ranks=8"};
+    for (const auto& change : placement::seat_environment(scene.plan(), 0, variables(scene.env))) {
+      EXPECT_THAT(programs::variables(),
+                  testing::Contains(testing::Field(&programs::Variable::name, change.first)));
+    }
+  }
+}
+
+TEST(Variables, MvapichDoesNotBindARankAgain) {
+  const std::string task =
+      "SLURM_JOB_ID=7 SLURM_STEP_ID=0 SLURM_LOCALID=0 SLURM_NODEID=0 SLURM_STEP_TASKS_PER_NODE=2 ";
+  EXPECT_EQ(found({.env = task + "LOADEDMODULES=gcc:MVAPICH2/2.3"}, "MV2_ENABLE_AFFINITY"), "0");
+  EXPECT_EQ(found({.env = task + "LOADEDMODULES=gcc:openmpi"}, "MV2_ENABLE_AFFINITY"), "unset");
+  EXPECT_EQ(found({.env = task + "LOADEDMODULES=mvapich MV2_ENABLE_AFFINITY=1"}, "MV2_ENABLE_AFFINITY"), "1");
+}
+
+TEST(Amd, RayGetsHipsMaskAndNoOther) {
+  const Scene scene{.node = make_node({.vendor = Vendor::kAmd}),
+                    .env = "ROCR_VISIBLE_DEVICES=2,3 CUDA_VISIBLE_DEVICES=1",
+                    .command = words("ray start --head")};
+  EXPECT_EQ(found(scene, "HIP_VISIBLE_DEVICES"), "3");
+  EXPECT_EQ(found(scene, "ROCR_VISIBLE_DEVICES"), "unset");
+  EXPECT_EQ(found(scene, "CUDA_VISIBLE_DEVICES"), "unset");
+}
+
+TEST(CoupledCodes, RanksWithoutAGpuLeaveNoCardIdleAndShareNoCore) {
+  EXPECT_EQ((Scene{.flags = "ranks=4 map-gpu=auto*2,none*2"}.seats()), "0,1:0-1 2,3:6-7 :2-3 :4-5");
+  IdSet taken;
+  Ints gpus;
+  for (int rank = 0; rank < 8; ++rank) {
+    const Scene scene{.env = under_mpirun(rank, 8) + "OMPI_NUM_APP_CTX=2", .flags = "map-gpu=none*4,auto*4"};
+    const Seat seat = scene.plan().seats[rank];
+    EXPECT_FALSE(taken.intersects(seat.cpus));
+    taken |= seat.cpus;
+    append(gpus, seat.gpus);
+    EXPECT_EQ(found(scene, "CUDA_VISIBLE_DEVICES").empty(), rank < 4);
+    EXPECT_EQ(seat.near_cores, 1);
+    EXPECT_EQ(scene.warnings(), "");
+  }
+  EXPECT_EQ(gpus, (Ints{0, 1, 2, 3}));
+  EXPECT_THAT(
+      (Scene{.env = under_mpirun(5, 8) + "OMPI_NUM_APP_CTX=2", .flags = "gpus-per-rank=0"}.warnings()),
+      HasSubstr("the same --map-gpu"));
+}
+
+}  // namespace
+}  // namespace gpuseat::test
