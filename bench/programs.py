@@ -27,7 +27,9 @@ from common import GPUSEAT, ROOT, Env, gpu_name, mpirun, mps_by_hand, output, ow
 WORKLOADS = ROOT / "bench/workloads"
 RUN = [GPUSEAT, "run"]
 PETSC_ON_GPU = shlex.split("-mat_type aijcusparse -vec_type cuda -pc_type jacobi -use_gpu_aware_mpi 0")
-PATIENCE = 90
+# For four processes without gpuseat, which may crawl or wait for one that has died.
+PATIENCE = 25
+TIMED_OUT = 124
 
 Command = Sequence[object]
 
@@ -38,7 +40,7 @@ class Outcome:
     results: list[float]
     seconds: float
     said: str
-    failed: bool
+    status: int
 
 
 @dataclass
@@ -72,7 +74,7 @@ def attempt(commands: Sequence[Command], env: Env | None = None) -> Outcome:
         began = time.monotonic()
         processes = [
             subprocess.Popen(
-                ["timeout", str(PATIENCE), *map(str, command)],
+                [str(word) for word in command],
                 env={**os.environ, **(env or {})},
                 cwd=directory,
                 stdin=subprocess.DEVNULL,
@@ -89,13 +91,13 @@ def attempt(commands: Sequence[Command], env: Env | None = None) -> Outcome:
     logs = [log for log in logs if "\nPerformance:" in log]
     rates = figures(r"rate=(\S+)", said) + figures(r"^Performance: +(\S+)", "".join(logs))
     results = figures(r"result=(\S+)", said) + [first_potential(log) for log in logs]
-    return Outcome(rates, results, seconds, said, any(statuses))
+    return Outcome(rates, results, seconds, said, next(filter(None, statuses), 0))
 
 
 def seated(commands: Sequence[Command]) -> Outcome:
     with own_runtime() as env:
         outcome = attempt(commands, env)
-    if outcome.failed:
+    if outcome.status:
         raise RuntimeError(f"failed under gpuseat:\n{outcome.said[-1500:]}")
     return outcome
 
@@ -111,16 +113,16 @@ def compare(program: Program, repeats: int) -> Iterator[str]:
     bare, ours = [], []
     for _ in range(repeats):
         bare.append(attempt([command]))
-        if bare[-1].failed:
+        if bare[-1].status:
             raise RuntimeError(f"fails without gpuseat:\n{bare[-1].said[-1500:]}")
         ours.append(seated([[*RUN, "--", *command]]))
     bare_rates, our_rates = ([run.rates[0] for run in runs] for runs in (bare, ours))
     ratio = statistics.median(our_rates) / statistics.median(bare_rates)
     yield f"one: bare {spread(bare_rates, 2)}, gpuseat {spread(our_rates, 2)}, {ratio:.3f} x"
 
-    bare.append(attempt([[*launcher, *command]] if launcher else [command] * 4))
+    bare.append(attempt([["timeout", PATIENCE, *launcher, *command]] * (1 if launcher else 4)))
     ours.append(seated([[*launcher, *RUN, "--", *command] if launcher else [*RUN, "-n", 4, "--", *command]]))
-    without = "fails" if bare[-1].failed else f"{sum(bare[-1].rates):.2f}"
+    without = {0: f"{sum(bare[-1].rates):.2f}", TIMED_OUT: "does not end"}.get(bare[-1].status, "fails")
     yield f"four, in all: bare {without}, gpuseat {sum(ours[-1].rates):.2f} from {len(ours[-1].rates)}"
     yield from {line for run in ours for line in run.said.splitlines() if line.startswith("gpuseat:")}
     yield agreement([result for run in bare + ours for result in run.results])
