@@ -135,7 +135,7 @@ def mdrun(water: Path, flags: str) -> str:
 
 def ensemble(water: Path, repeats: int) -> Iterator[str]:
     """Eight runs: by hand as NVIDIA's recipe has it, and through `batch`. The time includes MPS's start."""
-    flags = "-ntmpi 1 -nsteps 12000 -nb gpu -pme gpu -update gpu"
+    flags = "-ntmpi 1 -nsteps 10000 -nb gpu -pme gpu -update gpu"
     each = len(os.sched_getaffinity(0)) // 8
     pinned = [f"{flags} -ntomp {each} -pin on -pinstride 1 -pinoffset {i * each}" for i in range(8)]
     tasks = water.with_name("tasks")
@@ -148,15 +148,13 @@ def ensemble(water: Path, repeats: int) -> Iterator[str]:
         outcome.seconds = time.monotonic() - began
         return outcome
 
-    def batch(*more: str) -> Outcome:
-        script = f'cp "$0" tasks && exec {shlex.quote(GPUSEAT)} batch --per-gpu 8 "$@" tasks'
-        return seated([["sh", "-c", script, tasks, *more]])
+    def batch() -> Outcome:
+        return seated([["sh", "-c", 'cp "$1" tasks && exec "$0" batch --per-gpu 8 tasks', GPUSEAT, tasks]])
 
     ways: dict[str, Callable[[], Outcome]] = {
         "one run": lambda: attempt([["sh", "-c", mdrun(water, flags)]]),
         "by hand": by_hand,
         "batch": batch,
-        "batch --share auto": lambda: batch("--share", "auto"),
     }
     rounds = [{name: way() for name, way in ways.items()} for _ in range(repeats)]
     rates = {name: [sum(one[name].rates) for one in rounds] for name in ways}
@@ -225,7 +223,7 @@ def main() -> None:
 
         def gromacs(flags: str) -> Iterator[str]:
             return compare(
-                Program(["sh", "-c", mdrun(with_water(), f"-maxh 0.0006 {flags}")]), options.repeats
+                Program(["sh", "-c", mdrun(with_water(), f"-maxh 0.0005 {flags}")]), options.repeats
             )
 
         def python(script: str, *arguments: object, launcher: Command = ()) -> Iterator[str]:
