@@ -5,7 +5,6 @@ set(generated ${PROJECT_BINARY_DIR}/generated)
 add_custom_command(OUTPUT ${generated}/share/man/man1/gpuseat.1 COMMAND gpuseat manual ${generated}/share DEPENDS gpuseat)
 add_custom_target(manual ALL DEPENDS ${generated}/share/man/man1/gpuseat.1)
 configure_file(packaging/gpuseat.pc.in ${generated}/gpuseat.pc @ONLY)
-configure_file(packaging/modulefile.in ${generated}/share/modulefiles/gpuseat/${PROJECT_VERSION} @ONLY)
 write_basic_package_version_file(${generated}/gpuseat-config-version.cmake COMPATIBILITY AnyNewerVersion)
 
 install(TARGETS gpuseat DESTINATION bin)
@@ -19,6 +18,21 @@ install(DIRECTORY docs examples DESTINATION share/doc/gpuseat PATTERN __pycache_
 
 set(GPUSEAT_NOTICES "" CACHE STRING "Licence files of what is linked statically, to install too")
 install(FILES ${GPUSEAT_NOTICES} DESTINATION share/doc/gpuseat/notices)
+
+# The Python module looks for bin/gpuseat in the directories above its own, so the link makes it work from a build.
+set(GPUSEAT_PYTHON_DIR lib/python3/dist-packages CACHE STRING "Where the Python module goes, below the prefix")
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/python)
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/python/gpuseat ${PROJECT_BINARY_DIR}/python/gpuseat SYMBOLIC)
+install(DIRECTORY python/gpuseat DESTINATION ${GPUSEAT_PYTHON_DIR} PATTERN __pycache__ EXCLUDE)
+configure_file(packaging/modulefile.in ${generated}/share/modulefiles/gpuseat/${PROJECT_VERSION} @ONLY)
+
+# A wheel's command is the program itself: a Python script before it would slow each rank and change its signals.
+if(SKBUILD)
+  install(TARGETS gpuseat DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT wheel)
+  install(TARGETS libgpuseat LIBRARY DESTINATION ${SKBUILD_DATA_DIR}/lib COMPONENT wheel NAMELINK_SKIP)
+  install(DIRECTORY ${generated}/share DESTINATION ${SKBUILD_DATA_DIR} COMPONENT wheel PATTERN modulefiles EXCLUDE)
+  install(FILES ${GPUSEAT_NOTICES} DESTINATION ${SKBUILD_METADATA_DIR}/licenses COMPONENT wheel)
+endif()
 
 set(CPACK_GENERATOR TGZ DEB)
 set(CPACK_STRIP_FILES ON)

@@ -1,10 +1,11 @@
 #!/bin/bash
-# Builds a tarball and a .deb that need only glibc 2.28, in build-portable. Needs Debian 12 and micromamba.
+# Builds a tarball, a .deb and a wheel that need only glibc 2.28, in build-portable. Needs Debian 12 and micromamba.
 # The compiler and the header libraries come from conda-forge; hwloc and ncurses are built from Debian's sources.
+# With the argument `wheel`, it builds only that.
 set -euo pipefail
 shopt -s extglob
 cd "$(dirname "$0")/.."
-scripts/install-packages.sh make bzip2 dpkg-dev file
+scripts/install-packages.sh make bzip2 dpkg-dev file ccache
 work=$PWD/build-portable
 tools=$work/tools
 static=$work/static
@@ -55,7 +56,21 @@ for package in libfmt-dev nlohmann-json3-dev libtomlplusplus-dev; do
   cp "/usr/share/doc/$package/copyright" "$work/notices/${package%-dev}"
 done
 
-PKG_CONFIG_LIBDIR=$static/lib/pkgconfig CUDAHOSTCXX=$CXX scripts/build.sh "$work/gpuseat" -DGPUSEAT_EXAMPLES=OFF \
-  -DCMAKE_PREFIX_PATH="$static;$tools" -DGPUSEAT_NOTICES="$(printf '%s;' "$work"/notices/*)"
+export PKG_CONFIG_LIBDIR=$static/lib/pkgconfig
+options=(-DCMAKE_PREFIX_PATH="$static;$tools" -DGPUSEAT_NOTICES="$(printf '%s;' "$work"/notices/*)")
+
+[ -d "$work/python" ] || micromamba create --quiet --yes --prefix "$work/python" --channel conda-forge \
+  python=3.10 pip scikit-build-core auditwheel patchelf ipykernel
+rm -rf "$work/plain" "$work"/*.whl
+# The cache is set up as in build.sh, so that the tarball compiles nothing again.
+CCACHE_BASEDIR=$PWD CCACHE_NOHASHDIR=1 CCACHE_DEPEND=1 CCACHE_SLOPPINESS=pch_defines,time_macros \
+  CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_BUILD_PARALLEL_LEVEL=$(nproc) \
+  "$work/python/bin/pip" wheel --quiet --no-build-isolation --no-index --wheel-dir "$work/plain" \
+  --config-settings=build-dir="$work/wheel" "${options[@]/#-D/--config-settings=cmake.define.}" .
+PATH=$work/python/bin:$PATH auditwheel repair --plat "manylinux_2_28_$(uname -m)" --only-plat --wheel-dir "$work" \
+  "$work"/plain/*.whl
+[ "${1-}" != wheel ] || exit 0
+
+CUDAHOSTCXX=$CXX scripts/build.sh "$work/gpuseat" -DGPUSEAT_EXAMPLES=OFF "${options[@]}"
 cpack --config "$work/gpuseat/CPackConfig.cmake" -B "$work" -D CPACK_DEBIAN_PACKAGE_SHLIBDEPS=OFF \
   -D CPACK_DEBIAN_PACKAGE_DEPENDS='libc6 (>= 2.28)'

@@ -1,7 +1,7 @@
 #!/bin/sh
-# Tests the tarball, the .deb and a build from a git URL, from outside the checkout. Run scripts/test.sh first,
-# which builds the stand-ins.
+# Tests the tarball, the .deb, the wheel and builds from a git URL, from outside the checkout.
+# Run scripts/test.sh first, which builds the stand-ins.
 set -eu
 cd "$(dirname "$0")/.."
 scripts/package.sh
-/usr/bin/python3 -m pytest --quiet tests/packages/check_packages.py
+/usr/bin/python3 -m pytest --quiet tests/packages/check_packages.py tests/packages/check_python.py

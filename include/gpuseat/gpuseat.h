@@ -39,6 +39,14 @@ int gpuseat_seat_launched_process(const char* options);
 /* What seating this process had to warn of, a line each, or "". It lasts as long as the process. */
 const char* gpuseat_process_warnings(void);
 
+/* 1 if it is too late to seat this process, else 0; not one of the codes. It loads and starts nothing. */
+int gpuseat_cuda_has_started(void);
+
+/* For a seat that another process has planned: binds all threads to `cpus`, and has the calling one prefer
+ * the memory of the NUMA nodes `numa`, or with `only` use no other. Both are lists such as "0-7,16"; NULL or
+ * "" leaves that as it is. */
+int gpuseat_bind_process(const char* cpus, const char* numa, int only);
+
 /* Seats for the GPUs and cores that this process has. A plan never changes, so threads can share one. */
 typedef struct gpuseat_plan gpuseat_plan; /* NOLINT */
 

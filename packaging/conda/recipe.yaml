@@ -10,7 +10,7 @@ build:
   number: 0
   skip: not linux
   script:
-    - cmake -S . -B build-conda -G Ninja $CMAKE_ARGS -DCMAKE_INSTALL_PREFIX="$PREFIX" -DGPUSEAT_CUDA=OFF -DGPUSEAT_EXAMPLES=OFF
+    - cmake -S . -B build-conda -G Ninja $CMAKE_ARGS -DCMAKE_INSTALL_PREFIX="$PREFIX" -DGPUSEAT_CUDA=OFF -DGPUSEAT_EXAMPLES=OFF -DGPUSEAT_PYTHON_DIR="${SP_DIR#"$PREFIX"/}"
     - cmake --build build-conda
     - cmake --install build-conda
 
@@ -28,7 +28,10 @@ requirements:
     - libxml2-devel  # hwloc's pkg-config file asks for it
     - ncurses
     - nlohmann_json >=3.9
+    - python
     - tomlplusplus >=3
+  run:
+    - python
   ignore_run_exports:
     # Only their headers are used.
     by_name: [fmt, tomlplusplus, libxml2, libxml2-16]
@@ -36,6 +39,7 @@ requirements:
 tests:
   - script:
       - gpuseat run -n 2 --gpus-per-rank 0 -- true
+      - python -c "import gpuseat; assert list(gpuseat.Executor(2, gpus_per_rank=0).map(abs, [-1])) == [1]"
   - package_contents:
       include: [gpuseat/gpuseat.h]
       files: [lib/libgpuseat.so.1, lib/pkgconfig/gpuseat.pc]

@@ -1,6 +1,7 @@
 #include "cli/library.h"
 
 #include "cli/arguments.h"
+#include "cli/library_hold.h"
 #include "cli/messages.h"
 #include "launch/attachment.h"
 #include "launch/environment.h"
@@ -38,8 +39,9 @@ std::string seat_pairs(const Plan& plan, const Seat& seat) {
   return text;
 }
 
-std::string warnings_pair(const Plan& plan) {
-  return pair("warnings", join(texts_of(plan.remarks.all_warnings()), "\n"));
+std::string shown_pairs(const Plan& plan, const Ints& ranks, const Environment& env) {
+  return pair("warnings", join(texts_of(plan.remarks.all_warnings()), "\n")) +
+         pair("json", report::plan_json(plan, ranks, env));
 }
 
 std::string plan_threads(Options options, const Environment& env, pid_t caller) {
@@ -49,8 +51,25 @@ std::string plan_threads(Options options, const Environment& env, pid_t caller) 
     options.cpus = cpus;
   const launch::Launch launch = launch::prepare(options, env, launch::Purpose::kShow);
   const Plan& plan = launch.plan;
-  std::string text = warnings_pair(plan) + pair("json", report::plan_json(plan, plan.known_ranks(), env));
+  std::string text = shown_pairs(plan, plan.known_ranks(), env);
   for (const Seat& seat : plan.seats) text += seat_pairs(plan, seat);
+  return text;
+}
+
+/// With what must change in `env` for a process in each seat.
+std::string seating_pairs(const launch::Launch& launch, const Ints& ranks, const Environment& env) {
+  const auto name_in = [](const std::string& variable) { return variable.substr(0, variable.find('=')); };
+  std::string text = shown_pairs(launch.plan, ranks, env);
+  for (const int rank : ranks) {
+    text += seat_pairs(launch.plan, launch.plan.seats[rank]);
+    const Environment seated = launch::program_environment(launch, rank, launch.plan.options.command);
+    for (const std::string& variable : seated.entries()) {
+      if (seated.find(name_in(variable)) != env.find(name_in(variable))) text += pair("set", variable);
+    }
+    for (const std::string& variable : env.entries()) {
+      if (!seated.has(name_in(variable))) text += pair("unset", name_in(variable));
+    }
+  }
   return text;
 }
 
@@ -61,40 +80,60 @@ std::string seat_caller(const Options& options, const Environment& env, const os
   if (!rank) throw Error("-n starts copies, and this process is to seat itself", "leave it out");
   launch::attach(launch, {*rank}, caller);
   entry.keep();
-  std::string text = warnings_pair(launch.plan) + seat_pairs(launch.plan, launch.plan.seats[*rank]);
-  const Environment seated = launch::program_environment(launch, *rank, {});
-  const auto name_in = [](const std::string& variable) { return variable.substr(0, variable.find('=')); };
-  for (const std::string& variable : seated.entries()) {
-    if (seated.find(name_in(variable)) != env.find(name_in(variable))) text += pair("set", variable);
-  }
-  for (const std::string& variable : env.entries()) {
-    if (!seated.has(name_in(variable))) text += pair("unset", name_in(variable));
-  }
-  return text;
+  return seating_pairs(launch, {*rank}, env);
 }
 
-std::string answer(const Strings& arguments) {
-  const auto caller =
-      arguments.size() >= 2 ? os::process_status(to_int(arguments[1]).value_or(0)) : std::nullopt;
-  if (!caller) throw Error("only libgpuseat calls this, and needs /proc for it", "see `gpuseat --help`");
-  const Strings flags(arguments.begin() + 2, arguments.end());
+Invocation read_call(const Strings& flags, bool reserves) {
   if (holds<std::string>(flags, "-h") || holds<std::string>(flags, "--help"))
     throw Error("the library prints no help", "see `gpuseat run --help`");
+  static constexpr std::array kHoldOptions{
+      config::OptionSpec{"time-limit", "TIME", "", config::OptionSpec::kFlagOnly}};
   Invocation call{Environment::current()};
   config::add_variables(call.settings, config::seat_options(), call.env);
   config::add_variables(call.settings, config::reserve_options(), call.env);
-  parse_arguments({.name = "run"}, flags, call);
-  config::add_files(call.settings, call.env);
+  parse_arguments({.name = "run",
+                   .options = reserves ? config::OptionSpecs(kHoldOptions) : config::OptionSpecs(),
+                   .takes_program = holds<std::string>(flags, "--"),
+                   .reserves = reserves},
+                  flags, call);
+  call.tables = config::add_files(call.settings, call.env);
+  return call;
+}
+
+void answer(const Strings& arguments) {
+  const auto caller =
+      arguments.size() >= 2 ? os::process_status(to_int(arguments[1]).value_or(0)) : std::nullopt;
+  if (!caller) throw Error("only libgpuseat calls this, and needs /proc for it", "see `gpuseat --help`");
+  const std::string& verb = arguments[0];
+  const Invocation call = read_call({arguments.begin() + 2, arguments.end()},
+                                    verb == "reserve" || verb == "pool" || verb == "await");
   const Options options = config::read_options(call.settings);
-  return arguments[0] == "seat" ? seat_caller(options, call.env, caller->id)
-                                : plan_threads(options, call.env, caller->id.pid);
+  const auto reply = [](const std::string& pairs) { print(pairs + pair("end", "")); };
+  if (verb == "seat") return reply(seat_caller(options, call.env, caller->id));
+  if (verb == "plan") return reply(plan_threads(options, call.env, caller->id.pid));
+  if (verb == "show") {
+    const Plan plan = launch::LedgerEntry().prepare(options, call.env, launch::Purpose::kShow).plan;
+    return reply(shown_pairs(plan, plan.known_ranks(), call.env));
+  }
+  if (verb == "await") {
+    await_release(options.ledger_directory, join(call.operands, ""));
+    return reply("");
+  }
+  if (verb != "reserve" && verb != "pool")
+    throw Error(sformat("the library asks for {}, which is unknown", quoted(verb)), "install gpuseat again");
+  Hold hold(call, caller->id, verb == "pool");
+  // From before the caller knows of its seats: a time limit must not end this process and spare the caller.
+  const os::HeldSignals endings({SIGTERM, SIGHUP, SIGINT});
+  reply(pair("reservation", hold.reservation_id()) +
+        seating_pairs(hold.launch(), first_numbers(length(hold.launch().plan.seats)), call.env));
+  hold.serve(endings);
 }
 
 }  // namespace
 
 int serve_library(const Strings& arguments) {
   try {
-    print(answer(arguments) + pair("end", ""));
+    answer(arguments);
     return 0;
   } catch (const Error& error) {
     print(pair("error", error.what()));

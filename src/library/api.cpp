@@ -64,12 +64,28 @@ IdSet set_in(const Facts& seat, std::string_view key) {
   return IdSet::from_list(fact(seat, key)).value_or(IdSet());
 }
 
-void bind_this_thread(const Facts& seat) {
+os::Binding binding_of(const Facts& seat) {
   const IdSet only = set_in(seat, "bind-memory");
-  const os::Binding binding{set_in(seat, "bind-cpus"), only.empty() ? set_in(seat, "prefer-memory") : only,
-                            !only.empty()};
+  return {set_in(seat, "bind-cpus"), only.empty() ? set_in(seat, "prefer-memory") : only, !only.empty()};
+}
+
+void bind_this_thread(const os::Binding& binding) {
   if (const os::BindResult result = os::bind(binding); !result.succeeded())
     throw os::bind_error(binding, result, GPUSEAT_ERROR_SYSTEM);
+}
+
+void bind_this_process(const os::Binding& binding) {
+  bind_this_thread(binding);
+  // One may have ended since it was listed.
+  for (const std::string& thread : binding.cpus.empty() ? Strings() : os::list_directory("/proc/self/task"))
+    static_cast<void>(os::set_affinity(binding.cpus, to_int(thread).value_or(0)));
+}
+
+IdSet list_argument(const char* text, const char* name) {
+  const auto list = text == nullptr || *text == '\0' ? IdSet() : IdSet::from_list(text);
+  require(list.has_value(), GPUSEAT_ERROR_ARGUMENT, sformat("`{}` is no list of numbers", name),
+          "pass one such as \"0-7,16\"");
+  return list.value_or(IdSet());
 }
 
 void seat_process(Strings arguments, const char* options) {
@@ -81,11 +97,7 @@ void seat_process(Strings arguments, const char* options) {
   arguments.insert(arguments.begin(), {"seat", std::to_string(::getpid())});
   const Answer answer = ask_planner(arguments, options);
   const Facts& seat = answer.seats.at(0);
-  bind_this_thread(seat);
-  const IdSet cpus = set_in(seat, "bind-cpus");
-  // One may have ended since it was listed.
-  for (const std::string& thread : cpus.empty() ? Strings() : os::list_directory("/proc/self/task"))
-    static_cast<void>(os::set_affinity(cpus, to_int(thread).value_or(0)));
+  bind_this_process(binding_of(seat));
   // NOLINTBEGIN(concurrency-mt-unsafe): the header says so
   for (const auto& [key, value] : seat) {
     if (key == "set")
@@ -154,6 +166,14 @@ const char* gpuseat_process_warnings() {
   return process_warnings ? process_warnings->c_str() : "";
 }
 
+int gpuseat_cuda_has_started() { return cuda::has_started() ? 1 : 0; }
+
+int gpuseat_bind_process(const char* cpus, const char* numa, int only) {
+  return guarded([&] {
+    bind_this_process({list_argument(cpus, "cpus"), list_argument(numa, "numa"), only != 0});
+  });
+}
+
 int gpuseat_plan_create(int seats, const char* options, gpuseat_plan** plan) {
   return guarded([&] {
     require_pointer(static_cast<void*>(plan), "plan");
@@ -184,7 +204,7 @@ int gpuseat_seat_thread(const gpuseat_plan* plan, int seat) {
   return guarded([&] {
     const auto gpus = gpus_of(seat_of(plan, seat));
     // First, so that the context's memory on the host lands near.
-    bind_this_thread(seat_of(plan, seat));
+    bind_this_thread(binding_of(seat_of(plan, seat)));
     const std::shared_lock lock(environment_lock);
     if (!gpus.empty()) cuda::make_current(gpus.front().first, gpus.front().second);
   });

@@ -1,7 +1,7 @@
 import shutil
 
 import pytest
-from installation import check_linking, check_main_job, succeed
+from installation import check_linking, check_main_job, check_python, succeed
 from sandbox import BUILD, unless_sanitized
 from terminal import Terminal
 
@@ -21,6 +21,10 @@ def test_it_runs_the_main_job(box, prefix):
 
 def test_an_outside_project_links_it_both_ways(box, prefix):
     check_linking(box, prefix)
+
+
+def test_it_has_the_python_module(box, prefix):
+    check_python(box, "/usr/bin/python3", {"PYTHONPATH": str(prefix / "lib/python3/dist-packages")})
 
 
 def test_it_finds_its_own_site_file(box, prefix):

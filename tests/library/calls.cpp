@@ -28,6 +28,19 @@ void expect_failure(int code, int expected, const char* words) {
   EXPECT_THAT(gpuseat_last_error(), AllOf(HasSubstr(words), HasSubstr("; ")));
 }
 
+TEST(Library, AProcessCanBeBoundToAnothersPlan) {
+  expect_failure(gpuseat_bind_process("some", nullptr, 0), GPUSEAT_ERROR_ARGUMENT, "`cpus`");
+  std::promise<void> bound;
+  auto other = std::async(std::launch::async, [&] {
+    bound.get_future().wait();
+    return own_cpus();
+  });
+  EXPECT_EQ(gpuseat_bind_process("1", "", 0), GPUSEAT_OK);
+  bound.set_value();
+  EXPECT_EQ(other.get(), 1);
+  EXPECT_EQ(gpuseat_cuda_has_started(), 0);
+}
+
 TEST(Library, BadArgumentsGetACodeAndAMessage) {
   gpuseat_plan* plan = nullptr;
   const char* value = nullptr;

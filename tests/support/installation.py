@@ -45,3 +45,16 @@ def check_linking(box, prefix):
     succeed(box, "cmake", "-S", "project", "-B", "made", f"-DCMAKE_PREFIX_PATH={prefix}", env=tools)
     succeed(box, "cmake", "--build", "made", "--target", "seat_threads", env=tools)
     assert f"uuid={make_node.gpu_uuid(1)}" in succeed(box, "made/seat_threads")
+
+
+def check_python(box, python, env=None):
+    box.use_driver(2)
+    box.write(
+        "pool.py",
+        "import os, gpuseat\n"
+        "if __name__ == '__main__':\n"
+        "    with gpuseat.Executor(gpus=1, mps=True) as pool:\n"
+        "        print(*set(pool.map(os.getenv, ['CUDA_VISIBLE_DEVICES'] * 3)))\n",
+    )
+    assert succeed(box, python, "-B", "pool.py", env=env) == make_node.gpu_uuid(1) + "\n"
+    box.assert_clean()
