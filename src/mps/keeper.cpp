@@ -22,6 +22,7 @@ using os::Descriptor;
 using os::Milliseconds;
 
 constexpr int kPollWithoutPidfdMs = 100;
+constexpr int kMostStarts = 4;
 
 /// Not inotify, of which a user has only 128.
 constexpr int kLookForCleanersMs = 200;
@@ -154,6 +155,19 @@ class Keeper {
     }
   }
 
+  /// A cleaner may strike at any moment of it.
+  double make_daemon_ready() {
+    for (int attempt = 1;; ++attempt) {
+      try {
+        return daemon_.make_ready();
+      } catch (const Error&) {
+        const bool cleaned = daemon_.lacks_files() || !os::exists(directory_);
+        if (!cleaned || attempt == kMostStarts || !runtime_.is_trusted()) throw;
+        daemon_.restore_files();
+      }
+    }
+  }
+
   std::string admit(const Strings& request, std::string& failure) {
     if (!failure.empty()) return failure;
     // One that is held may have limits that a new one would lack; its server recovers by itself.
@@ -161,7 +175,7 @@ class Keeper {
     if (request[0] == "renew") daemon_.forget_check();
     double share = 0;
     try {
-      share = daemon_.make_ready();
+      share = make_daemon_ready();
     } catch (const Error& error) {
       return failure = sformat("failed {}", error.what());
     }

@@ -21,6 +21,9 @@ constexpr Milliseconds kSignalPatience{1000};
 /// The ranks of one launch come together, and one check serves them all.
 constexpr Milliseconds kTrustAfterCheck{500};
 
+constexpr const char* kFilesRemoved = "the MPS daemon's files were removed";
+constexpr const char* kNameAnotherPlace = "name a directory that nothing cleans with GPUSEAT_RUNTIME_DIR";
+
 /// Reaps what has ended, and says whether any child is left.
 bool has_children() {
   pid_t reaped = 0;
@@ -61,12 +64,15 @@ double OwnDaemon::make_ready() {
     throw Error("the MPS daemon of this GPU has stopped answering",
                 "wait for its clients to end, and start again");
   }
-  if (!servers) start(deadline);
+  if (running_ && !servers && lacks_files()) throw Error(kFilesRemoved, kNameAnotherPlace);
+  const bool fresh = !servers;
+  if (fresh) start(deadline);
   if (!servers || servers->empty()) servers = start_server(deadline);
   require_active(*servers, deadline);
   share_ = control_.share(*servers, deadline).value_or(100);
   trusted_until_ = Deadline(kTrustAfterCheck);
   files_.pin(directory_);
+  if (fresh && !os::exists(directory_ + "/control") && !lacks_files()) fail(kFilesRemoved);
   return share_;
 }
 
@@ -88,6 +94,7 @@ void OwnDaemon::start(const Deadline& deadline) {
   while (!control_.servers(deadline)) {
     if (!backoff.wait(deadline))
       fail(sformat("the MPS daemon gave no answer in {:g} s", static_cast<double>(timeout_.count()) / 1000));
+    if (!os::exists(directory_)) fail(kFilesRemoved);
     if (must_show_life.passed() && !has_children()) fail("the MPS daemon died as it started");
   }
   running_ = true;

@@ -236,3 +236,12 @@ def test_without_uuids_each_gpu_still_has_its_daemon(box):
 def test_a_storm_of_launches_leaves_nothing(box):
     launches = int(os.environ.get("GPUSEAT_TEST_LAUNCHES", 60))
     assert set(storm(box, launches, seed=1)) == set(KINDS)
+
+
+def test_a_daemon_whose_files_are_removed_as_it_starts_is_started_again(box):
+    process = box.start([GPUSEAT, "run", "--mps=on", "--", *APP], {"FAKE_MPS": "slow"})
+    assert wait_until(lambda: box.events("daemon"))
+    box.call(["rm", "-rf", box.runtime])
+    output, errors = process.communicate(timeout=60)
+    assert ([rank["state"] for rank in reports(output)], errors) == (["ACTIVE"], "")
+    box.assert_clean()

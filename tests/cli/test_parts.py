@@ -5,7 +5,6 @@ import shlex
 
 import pytest
 from contention import USERS, as_user, open_to_users
-from make_node import gpu_uuid
 from reservations import attempt, entry_of, gpus_of, needs_root, queue, request
 from sandbox import APP, GPUSEAT, OPEN_MPI, assert_refused, needs_two_cpus, reports, wait_until
 from tasks import meeting, most_at_once, results, write_tasks
@@ -22,7 +21,7 @@ def test_parts_that_start_together_share_one_daemon_and_the_next_waits(box):
     started = [box.start([GPUSEAT, "run", "--reserve=1/8", "--", *APP, "until=go"]) for _ in range(8)]
     clients = [json.loads(process.stdout.readline()) for process in started]
     assert len({(client["server"], client["state"], client["env"][LIMIT]) for client in clients}) == 1
-    assert (clients[0]["state"], clients[0]["env"][LIMIT]) == ("ACTIVE", f"{gpu_uuid(0)}=2048M")
+    assert (clients[0]["state"], clients[0]["env"][LIMIT]) == ("ACTIVE", "0=2G")
     assert_refused(attempt(box, "1/8"), "1/8 of a GPU is not free")
     box.release()
     assert [process.communicate()[1] for process in started] == [""] * 8
@@ -39,7 +38,7 @@ def test_each_part_has_its_own_cores(box):
 
 def test_memory_is_waited_for_and_limited(box):
     holder, report = box.start_app("--gpu-mem=10G")
-    assert report["env"][LIMIT].endswith("=10240M")
+    assert report["env"][LIMIT] == "0=10G"
     assert entry_of(box, holder)["part"] == {"fraction": 0.625, "memory_mib": 10240}
     assert "10240 MiB of 0" in box.succeed("queue")
     assert box.gpuseat("run", "--gpu-mem=6G", "--no-wait", "--", "true").returncode == 0
@@ -55,7 +54,7 @@ def test_copies_and_ranks_divide_the_parts_memory(box):
         assert len({rank["server"] for rank in ranks}) == 1
         assert all(rank["state"] == "ACTIVE" and LIMIT in rank["env"] for rank in ranks)
     ranks = reports(box.succeed("run", "--reserve=1/2", "-n2", "--", *APP))
-    assert [rank["env"][LIMIT][-6:] for rank in ranks] == ["=4096M"] * 2
+    assert [rank["env"][LIMIT] for rank in ranks] == ["0=4G"] * 2
     assert len(box.events("daemon")) == 3
 
 
