@@ -10,7 +10,7 @@ namespace {
 using config::OptionSpec;
 
 bool value_is_optional(const OptionSpec& spec) { return spec.value.starts_with('['); }
-bool is_option(const std::string& word) { return word.size() > 1 && word.starts_with('-'); }
+bool is_option(const std::string& word) { return word.size() > 1 && word.starts_with('-') && !to_int(word); }
 std::string help_hint(const Command& command) { return sformat("see `gpuseat {} --help`", command.name); }
 
 std::string help_line(const std::string& flags, std::string_view help) {
@@ -111,6 +111,7 @@ bool parse_arguments(const Command& command, const Strings& arguments, Invocatio
     print(command_help(command));
     return false;
   }
+  invocation.arguments = arguments;
   if (invocation.operands.empty()) return true;
   if (!command.takes_program) {
     throw Error(sformat("`gpuseat {}` does not take {}", command.name, quoted(invocation.operands.front())),

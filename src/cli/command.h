@@ -12,8 +12,9 @@ namespace gpuseat::cli {
 struct Invocation {
   Environment env;
   config::Settings settings;
-  Strings operands;  ///< the program and its arguments, exactly as typed
-  Strings files;     ///< words among the options
+  Strings arguments;  ///< all that follows the command's name
+  Strings operands;   ///< the program and its arguments, exactly as typed
+  Strings files;      ///< words among the options
   std::vector<config::TableEntry> tables;
 };
 
@@ -43,6 +44,10 @@ const Command& top_command();
 const Command& report_command();
 const Command& doctor_command();
 std::span<const Command> bench_commands();
+const Command& submit_command();
+const Command& usage_command();
+/// The `queue` commands for submitted jobs, and those for any request.
+std::span<const Command> job_commands();
 std::span<const Command> queue_commands();
 /// All of them, in the order of the help.
 std::vector<const Command*> commands();

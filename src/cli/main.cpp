@@ -8,6 +8,7 @@
 #include "monitor/recorder.h"
 #include "mps/keeper.h"
 #include "os/signals.h"
+#include "reserve/suspension.h"
 
 namespace gpuseat::cli {
 namespace {
@@ -30,6 +31,10 @@ int dispatch(const Strings& arguments, Invocation& call) {
   if (first == kLibraryCommand) return serve_library({arguments.begin() + 1, arguments.end()});
   if (first == kManualCommand && arguments.size() == 2) {
     write_manual(arguments.back());
+    return 0;
+  }
+  if (first == reserve::kCheckpointCommand) {
+    print(reserve::run_checkpoint({arguments.begin() + 1, arguments.end()}));
     return 0;
   }
   if (first == "--version") {

@@ -1,6 +1,7 @@
+#include "cli/run.h"
+
 #include <array>
 
-#include "cli/command.h"
 #include "cli/messages.h"
 #include "cli/recording.h"
 #include "cli/show_plan.h"
@@ -19,8 +20,7 @@ constexpr auto kRunOptions = std::to_array<OptionSpec>({
     {"dry-run", "", "show the seat and start nothing", OptionSpec::kFlagOnly},
     {"json", "", "with --dry-run: as JSON", OptionSpec::kFlagOnly},
     {"explain", "", "with --dry-run: with the reasons", OptionSpec::kFlagOnly},
-    {"time-limit", "TIME", "warn the program with SIGUSR1, then stop it safely after this long",
-     OptionSpec::kFlagOnly},
+    kTimeLimitOption,
     config::kReportOption,
     config::kReportIntervalOption,
 });
@@ -36,7 +36,7 @@ int run(const Invocation& call) {
   if (!dry && call.operands.empty())
     throw Error("no program is named", "write it after --, as in `gpuseat run -- ./app`");
 
-  auto recording = record_request(call, "run", call.operands);
+  const auto recording = record_request(call, "run", call.operands);
 
   Environment env = call.env;
   std::optional<reserve::Reservation> reservation;
@@ -55,12 +55,7 @@ int run(const Invocation& call) {
     show_plan(launch, ranks, call.settings);
     return 0;
   }
-  launch::attach(launch, ranks);
-  say_warnings(launch.plan);
-  if (recording && launch.who.launcher != nullptr) recording->kind = "rank";
-  if (recording)
-    monitor::add_to_recording(monitor::join_recording(launch, *recording),
-                              monitor::seat_lines(launch.plan, ranks));
+  get_ready(launch, ranks, recording);
   const launch::Say once = [&](std::string_view kind, const std::string& text) {
     say_once(kind, text, options.runtime_parent);
   };
@@ -81,6 +76,15 @@ constexpr Command kRunCommand{"run",
                               true};
 
 }  // namespace
+
+void get_ready(launch::Launch& launch, const Ints& ranks, std::optional<monitor::RecordRequest> recording) {
+  launch::attach(launch, ranks);
+  say_warnings(launch.plan);
+  if (!recording) return;
+  if (launch.who.launcher != nullptr) recording->kind = "rank";
+  monitor::add_to_recording(monitor::join_recording(launch, *recording),
+                            monitor::seat_lines(launch.plan, ranks));
+}
 
 const Command& run_command() { return kRunCommand; }
 

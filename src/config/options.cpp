@@ -56,6 +56,7 @@ constexpr auto kReserveOptions = std::to_array<OptionSpec>({
     {"no-wait", "", "give up at once if the GPUs are not free"},
     {"priority", "N", "higher goes first (default 0, or what the site gives you)"},
     kLedgerOption,
+    kHistoryOption,
 });
 
 /// The chosen word's position among the option's choices; the first is the default.

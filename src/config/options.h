@@ -121,6 +121,9 @@ inline constexpr OptionSpec kReportIntervalOption{"report-interval", "SECONDS",
 inline constexpr OptionSpec kLedgerOption{"reserve-dir", "DIR",
                                           "the ledger of who uses which GPU (default /run/lock, else /tmp)"};
 
+inline constexpr OptionSpec kHistoryOption{"history-dir", "DIR",
+                                           "the history of who held which GPU (default /var/tmp)"};
+
 /// How `run` and `batch` wait for their turn.
 OptionSpecs reserve_options();
 /// The options that `run` and `plan` share.

@@ -26,9 +26,10 @@ bool is_launcher(const Member& member) {
          std::ranges::any_of(rank::launchers(), runs_it);
 }
 
-void cancel_gpu_work(const Members& doomed, const Environment& env) {
+/// By the directory of each daemon that they may be clients of.
+std::map<std::string, Ints> possible_clients(const Members& members, const Environment& env) {
   std::map<std::string, Ints> pids_at;
-  for (const Member& member : doomed) {
+  for (const Member& member : members) {
     // A program may have written over its variables, to change its title.
     Strings directories = mps::pipe_directories(env);
     if (const auto its = os::process_environment(member.id.pid))
@@ -36,6 +37,11 @@ void cancel_gpu_work(const Members& doomed, const Environment& env) {
     for (const std::string& directory : directories) intern(pids_at[directory], member.id.pid);
   }
   std::erase_if(pids_at, [](const auto& entry) { return !os::exists(entry.first + "/control"); });
+  return pids_at;
+}
+
+void cancel_gpu_work(const Members& doomed, const Environment& env) {
+  const std::map<std::string, Ints> pids_at = possible_clients(doomed, env);
   const auto program =
       pids_at.empty() ? std::nullopt : os::find_program(mps::kControlProgram, env.get("PATH"));
   if (!program) return;
@@ -64,6 +70,18 @@ void send_signal(const Members& members, int signal, const Environment& env) {
   for (const Member& member : members) os::signal_process(member.id, signal);
 }
 
+void pause(const Members& members) {
+  for (const Member& member : members) os::signal_process(member.id, SIGSTOP);
+}
+
+void unpause(const Members& members) {
+  for (const Member& member : members) os::signal_process(member.id, SIGCONT);
+}
+
+bool is_under_mps(const Members& members, const Environment& env) {
+  return !possible_clients(members, env).empty();
+}
+
 void Stop::begin(Step step, double seconds) {
   if (!taken_ || step > *taken_) take(step, seconds);
 }
@@ -78,7 +96,7 @@ void Stop::take(Step step, double seconds) {
   if (taken_ == Step::kAsk) {
     // Each is asked once: many programs take a second request as an order to end without saving.
     send_signal(filtered(members, [](const Member& member) { return !member.supervised; }), SIGTERM, env_);
-    for (const Member& member : members) os::signal_process(member.id, SIGCONT);
+    unpause(members);
   } else if (taken_ == Step::kKill) {
     const bool all = ++kills_ > kRoundsSpared;
     send_signal(filtered(members, [&](const Member& member) { return all || !is_gpuseat(member); }), SIGKILL,

@@ -21,6 +21,13 @@ bool warn(const Members& members);
 /// flight could take an MPS server's other clients along, so its work is cancelled first.
 void send_signal(const Members& members, int signal, const Environment& env);
 
+/// Stops them as Ctrl-Z would, and lets them go on.
+void pause(const Members& members);
+void unpause(const Members& members);
+
+/// Whether one of them would find an MPS daemon.
+bool is_under_mps(const Members& members, const Environment& env);
+
 enum class Step {
   kWarn,
   kAsk,

@@ -69,6 +69,8 @@ class NvidiaMeter : public Meter {
     if (found_ != nvml::kSuccess || status == nvml::kGpuIsLost)
       return {.problem = failure_text(status), .lost = status == nvml::kGpuIsLost};
     read_processes(reading);
+    if (nvml::Utilisation load{}; call(api_.utilisation, device_, &load))
+      reading.values[kUtilisation] = load.gpu;
     if (target_.detail == Detail::kProcesses) return reading;
     const nvml::Return gpm = gpm_ == nvml::kSuccess ? read_gpm(reading.values) : gpm_;
     read_plain(reading.values);
@@ -138,7 +140,6 @@ class NvidiaMeter : public Meter {
   }
 
   void read_plain(Values& values) const {
-    if (nvml::Utilisation load{}; call(api_.utilisation, device_, &load)) values[kUtilisation] = load.gpu;
     if (unsigned milliwatts = 0; call(api_.power, card_, &milliwatts)) values[kPower] = milliwatts / 1e3;
     if (unsigned milliwatts = 0; call(api_.power_limit, card_, &milliwatts))
       values[kPowerLimit] = milliwatts / 1e3;

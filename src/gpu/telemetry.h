@@ -38,7 +38,7 @@ class Meter {
 };
 
 enum class Detail {
-  kProcesses,
+  kProcesses,  ///< with memory and plain utilisation, which leaves the counters to profilers
   kCheap,
   kAll,  ///< PCIe too without GPM, for which the driver holds each reading up for 40 ms
 };

@@ -35,7 +35,7 @@ class Copies {
       for (const exec::Event& event : events.trees) handle(event);
     }
     if (failure_) throw Error(*failure_);
-    return {status_, had_interrupt_ && by_signal_ && status_ == 128 + SIGINT};
+    return {status_, had_interrupt_ && by_signal_ && status_ == 128 + SIGINT, had_termination_};
   }
 
  private:
@@ -51,6 +51,7 @@ class Copies {
 
   void pass_on(const os::Signal& signal) {
     had_interrupt_ = had_interrupt_ || signal.number == SIGINT;
+    had_termination_ = had_termination_ || signal.number == SIGTERM;
     // The terminal sends its keys' signals to the copies as well, if they were there by then.
     const bool is_key = signal.from_terminal && holds<int>({SIGINT, SIGQUIT, SIGWINCH}, signal.number);
     for (const auto& [tree, copy] : running_)
@@ -80,6 +81,7 @@ class Copies {
   int status_ = 0;
   bool by_signal_ = false;
   bool had_interrupt_ = false;
+  bool had_termination_ = false;
   bool said_memory_ = false;
   bool said_lingering_ = false;
   std::optional<Error> failure_;

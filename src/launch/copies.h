@@ -7,6 +7,7 @@ namespace gpuseat::launch {
 struct CopiesEnding {
   int status = 0;            ///< of the first that failed, or 0
   bool interrupted = false;  ///< that one died of a SIGINT which this process had too
+  bool terminated = false;   ///< this process had a SIGTERM
 };
 
 /// Starts the program in every seat, passes signals on, and waits for all that the copies start. Standard

@@ -9,7 +9,7 @@
 namespace gpuseat::ledger {
 namespace {
 
-constexpr std::size_t kLongestText = 200;
+constexpr std::size_t kLongestText = 300;
 constexpr std::array<std::string_view, 3> kStageNames{"waiting", "taking", "holding"};
 
 std::string one_line(const std::string& text) {
@@ -72,6 +72,12 @@ bool read_reservation(Entry& entry, const Values& values) {
   entry.priority = std::clamp(to_int(values["priority"]).value_or(0), -kMostPriority, kMostPriority);
   entry.time_limit = to_double(values["time-limit"]);
   entry.cancelled = values.has("cancel");
+  entry.seconds_used = to_double(values["time-used"]).value_or(0);
+  entry.expired = values.has("expired");
+  entry.suspended = values["suspended"] == "yes";
+  entry.order = values["order"];
+  entry.answer = values["answer"];
+  entry.version = to_int(values["gpuseat-request"]).value_or(0);
   entry.obstacle = values["obstacle"];
   if (values.has("part")) {
     const double fraction = to_double(values["part"]).value_or(1);
@@ -100,6 +106,8 @@ std::string Entry::labels_of(const Strings& some) const {
   }
   return join(found, ",");
 }
+
+double Entry::end_after(double start) const { return start + time_limit.value_or(HUGE_VAL) - seconds_used; }
 
 int Entry::memory_of(const std::string& card) const {
   const int at = position(cards, card);
@@ -140,7 +148,14 @@ std::string entry_text(const Entry& entry) {
                 entry.part->memory_mib, join(entry.memories, ","), entry.admits_other_users ? "yes" : "no");
   }
   for (const auto& [rank, process] : entry.ranks) text += rank_line(rank, process);
-  return text + state_lines(entry) + std::string(entry.cancelled ? kCancelLine : "");
+  if (entry.suspended || entry.seconds_used > 0)
+    text += sformat("suspended {}\ntime-used {}\n", entry.suspended ? "yes" : "no", entry.seconds_used);
+  return text + state_lines(entry) + (entry.cancelled ? entry_line("cancel") : "") +
+         (entry.expired ? entry_line("expired") : "");
+}
+
+std::string entry_line(std::string_view key, const std::string& value) {
+  return sformat("{} {}\n", key, one_line(value));
 }
 
 std::string state_lines(const Entry& entry) {

@@ -76,7 +76,13 @@ struct Entry : State {
   Ints memories;  ///< of the same cards in MiB, for a part
   bool admits_other_users = false;
   std::optional<double> time_limit;
+  double seconds_used = 0;  ///< of the time limit, before it was last suspended
   bool cancelled = false;
+  bool expired = false;    ///< its time limit has been reached
+  bool suspended = false;  ///< its program is stopped, and has left its cards
+  std::string order;       ///< to its guard: "suspend ID" or "resume ID"
+  std::string answer;      ///< the ID of the last order that was dealt with, and why it failed if it did
+  int version = kRequestVersion;
   bool guarded = true;  ///< false if its guard was killed, and only the program is left to go by
 
   // Of a launch.
@@ -95,6 +101,8 @@ struct Entry : State {
   [[nodiscard]] std::string labels_of(const Strings& some) const;
   /// What it takes of one of its cards. A whole card's memory is not counted.
   [[nodiscard]] Part demand_on(const std::string& card) const;
+  /// When its time limit ends, if it is granted at `start`. Infinite without one.
+  [[nodiscard]] double end_after(double start) const;
   /// In MiB; 0 if unknown.
   [[nodiscard]] int memory_of(const std::string& card) const;
 };
@@ -104,7 +112,7 @@ std::string entry_text(const Entry& entry);
 /// What is added to the file when the state changes.
 std::string state_lines(const Entry& entry);
 std::string rank_line(int rank, const os::ProcessId& process);
-inline constexpr std::string_view kCancelLine = "cancel\n";
+std::string entry_line(std::string_view key, const std::string& value = "");
 
 /// Nothing for text that is no whole entry. Keys of later releases are passed over.
 std::optional<Entry> parse_entry(std::string_view text);

@@ -27,10 +27,6 @@ constexpr std::time_t kLongestForeign = 86400;
 constexpr mode_t kForEveryone = S_ISVTX | 0777;
 constexpr const char* kNameAnother = "name another with GPUSEAT_RESERVE_DIR, the same for all users";
 
-bool is_id(std::string_view text) {
-  return text.size() == kIdDigits && text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
-}
-
 std::string launch_name(const std::string& id) { return std::string(kLaunchPrefix) + id; }
 std::string id_in_place(const std::string& place) { return place.substr(place.size() - kIdDigits); }
 
@@ -75,6 +71,14 @@ std::time_t age_of(const Entry& entry) { return std::time(nullptr) - static_cast
 
 }  // namespace
 
+bool is_id(std::string_view text) {
+  return text.size() == kIdDigits && text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
+}
+
+std::string boot_id() {
+  return std::string(trim(os::read_file("/proc/sys/kernel/random/boot_id").value_or("")));
+}
+
 std::string request_name(const std::string& id) { return std::string(kRequestPrefix) + id; }
 
 std::string random_id() {
@@ -94,8 +98,7 @@ bool is_over(const Entry& launch) {
 }
 
 Ledger::Ledger(const std::string& directory)
-    : path_(directory.empty() ? usual_directory() : os::absolute_path(directory)),
-      boot_(trim(os::read_file("/proc/sys/kernel/random/boot_id").value_or(""))) {
+    : path_(directory.empty() ? usual_directory() : os::absolute_path(directory)), boot_(boot_id()) {
   const auto pids = os::file_status("/proc/self/ns/pid");
   pid_space_ = std::to_string(pids ? pids->st_ino : 0);
   while (path_.size() > 1 && path_.ends_with('/')) path_.pop_back();  // or a link would be followed
@@ -240,18 +243,21 @@ void Ledger::sweep(bool all) const {
   }
 }
 
-void Ledger::cancel(const std::string& id) const {
+Entry Ledger::own_request(const std::string& id) const {
   const auto request = find(id);
   if (!request) throw Error(sformat("there is no request {}", quoted(id)), "see `gpuseat queue`");
-  const os::Descriptor file =
-      request->user == ::geteuid() ? open(request_name(id), O_WRONLY | O_APPEND) : os::Descriptor();
-  if (!own_status(file))
-    throw Error(sformat("request {} is another user's (uid {})", id, request->user), "ask them to cancel it");
+  if (request->user != ::geteuid())
+    throw Error(sformat("request {} is another user's (uid {})", id, request->user), "ask them");
   if (!request->guarded)
     throw Error(sformat("the guard of request {} was killed", id),
                 sformat("end its program, process {}, yourself", request->process.pid));
-  if (!file.write_all(kCancelLine)) throw cannot_write();
-  const os::Descriptor place = open(place_name(*request), O_RDWR);
+  return *request;
+}
+
+void Ledger::tell_guard(const Entry& request, const std::string& line) const {
+  const os::Descriptor file = open(request_name(request.id), O_WRONLY | O_APPEND);
+  if (!own_status(file) || !file.write_all(line)) throw cannot_write();
+  const os::Descriptor place = open(place_name(request), O_RDWR);
   if (const auto status = own_status(place); status && S_ISFIFO(status->st_mode))
     static_cast<void>(place.write_all("\n"));
 }

@@ -32,8 +32,10 @@ class Ledger {
   [[nodiscard]] std::optional<Entry> find(const std::string& id) const;
   /// Removes this user's files that count no more. The queue is looked through only if `all`.
   void sweep(bool all) const;
-  /// Asks the guard of one of this user's requests to end it.
-  void cancel(const std::string& id) const;
+  /// One of this user's requests that has a guard, or throws.
+  [[nodiscard]] Entry own_request(const std::string& id) const;
+  /// Adds a line to it, for its guard to act on.
+  void tell_guard(const Entry& request, const std::string& line) const;
 
   /// One of this user's launches, whether or not it runs.
   [[nodiscard]] std::optional<Entry> own_launch(const std::string& id) const;
@@ -72,9 +74,12 @@ class Ledger {
   std::string pid_space_;
 };
 
+/// The same until the machine boots again.
+std::string boot_id();
 std::string request_name(const std::string& id);
 /// Eight hex digits that cannot be foreseen, so that nobody can take the name first.
 std::string random_id();
+bool is_id(std::string_view text);
 bool has_running_rank(const Entry& launch);
 /// Whether none of its ranks runs, and no more are to be expected.
 bool is_over(const Entry& launch);

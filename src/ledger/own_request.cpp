@@ -31,9 +31,10 @@ bool is_removed(const os::Descriptor& file) {
 
 OwnRequest::OwnRequest(Ledger& ledger, Entry request) : ledger_(ledger), entry_(std::move(request)) {
   ledger.stamp(entry_);
+  const bool is_named = !entry_.id.empty();
   do {
-    entry_.id = random_id();
-  } while (!create() && errno == EEXIST);
+    if (!is_named) entry_.id = random_id();
+  } while (!create() && errno == EEXIST && !is_named);
   if (!file_) throw ledger.cannot_write();
 }
 
@@ -68,14 +69,66 @@ void OwnRequest::announce(const State& state) {
   for (const std::string& card : state.taken)
     presence_.show(presence_name(ledger_, card),
                    static_cast<std::uint32_t>(to_uint64(entry_.id, 16).value_or(0)));
-  if (!file_.write_all(state_lines(entry_))) throw ledger_.cannot_write();
+  add(state_lines(entry_));
   leave_place();
+}
+
+void OwnRequest::add(const std::string& lines) const {
+  if (!file_.write_all(lines)) throw ledger_.cannot_write();
+}
+
+void OwnRequest::expire() {
+  entry_.expired = true;
+  static_cast<void>(file_.write_all(entry_line("expired")));
+}
+
+void OwnRequest::answer_order(const std::string& failure) {
+  entry_.answer = sformat("{} {}", words(std::exchange(entry_.order, "")).back(), failure);
+  static_cast<void>(file_.write_all(entry_line("answer", entry_.answer)));
+}
+
+void OwnRequest::suspend(double seconds_used) {
+  refresh();
+  leave_place();
+  if (entry_.stage == Stage::kHolding) {
+    const Entry before = entry_;
+    entry_.cards = before.taken;
+    entry_.count = length(before.taken);
+    entry_.labels.clear();
+    entry_.memories.clear();
+    for (const std::string& card : before.taken) {
+      entry_.labels.push_back(before.labels_of({card}));
+      entry_.memories.push_back(before.memory_of(card));
+    }
+  }
+  static_cast<State&>(entry_) = {.unavailable = entry_.cards, .obstacle = "suspended"};
+  entry_.suspended = true;
+  entry_.seconds_used = seconds_used;
+  entry_.since = std::time(nullptr);
+  presence_.hide();
+  add(entry_text(entry_));
+}
+
+void OwnRequest::resume() {
+  entry_.suspended = false;
+  entry_.arrival = entry_.since = 0;
+  ledger_.stamp(entry_);
+  add(entry_text(entry_));
 }
 
 void OwnRequest::refresh() {
   ::lseek(file_.get(), 0, SEEK_SET);
   const auto stored = parse_entry(file_.read_all(4 * os::kMebibyte).value_or(""));
-  entry_.cancelled = entry_.cancelled || (stored && stored->cancelled);
+  if (stored) {
+    // The name of its place holds its priority.
+    if (stored->priority != entry_.priority) leave_place();
+    entry_.priority = stored->priority;
+    entry_.time_limit = stored->time_limit;
+    entry_.cancelled = entry_.cancelled || stored->cancelled;
+    if (entry_.order.empty() && !stored->order.empty() &&
+        !entry_.answer.starts_with(words(stored->order).back()))
+      entry_.order = stored->order;
+  }
   if (place_ && is_removed(place_)) place_.close();
   if (place_) static_cast<void>(place_.read_all(0));
   try {

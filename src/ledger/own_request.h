@@ -8,7 +8,7 @@ namespace gpuseat::ledger {
 /// A guard's request, which is in the ledger for as long as this lives, whatever cleaners of files do.
 class OwnRequest {
  public:
-  /// Fills in the id and the times.
+  /// Fills in the times, and the id unless it has one.
   OwnRequest(Ledger& ledger, Entry request);
   OwnRequest(const OwnRequest&) = delete;
   OwnRequest& operator=(const OwnRequest&) = delete;
@@ -16,10 +16,17 @@ class OwnRequest {
 
   [[nodiscard]] const Entry& entry() const { return entry_; }
   void announce(const State& state);
-  /// Puts its files back if they were removed, and reads whether it was cancelled.
+  /// Puts its files back if they were removed, and reads what its owner has added.
   void refresh();
+  void expire();
+  /// `failure` is empty if the order was carried out.
+  void answer_order(const std::string& failure);
+  /// Gives up its cards, and from now on wants those alone.
+  void suspend(double seconds_used);
+  /// Goes to the end of the queue.
+  void resume();
 
-  /// Takes a place in the queue, before a wait. The descriptor is readable once the request is cancelled.
+  /// Takes a place in the queue, before a wait. The descriptor is readable once its owner has added a line.
   int take_place();
   /// Those of its cards that a request which is not among `seen` holds: one whose file is missing.
   [[nodiscard]] Strings held_unseen(const Strings& cards, const Entries& seen) const;
@@ -27,6 +34,7 @@ class OwnRequest {
  private:
   [[nodiscard]] bool create();
   void leave_place();
+  void add(const std::string& lines) const;
 
   Ledger& ledger_;
   Entry entry_;

@@ -141,6 +141,32 @@ bool is_unsettled(const Entry& own, const Entries& all) {
   });
 }
 
+std::map<std::string, double> latest_starts(Entries all, double now) {
+  int waiters = 0;
+  std::erase_if(all,
+                [&](const Entry& one) { return one.stage == Stage::kWaiting && ++waiters > kMostEstimated; });
+  std::map<std::string, double> starts;
+  const auto end_of = [&](const Entry& one) {
+    if (one.stage == Stage::kWaiting) return HUGE_VAL;
+    return one.end_after(starts.contains(one.id) ? starts.at(one.id) : static_cast<double>(one.since));
+  };
+  while (!all.empty()) {
+    for (Entry& waiter : all) {
+      Strings open =
+          keeps_cards(waiter) ? without(standing_of(waiter, all).open, waiter.unavailable) : Strings();
+      if (length(open) < waiter.count) continue;
+      open.resize(waiter.count);
+      static_cast<State&>(waiter) = {Stage::kHolding, open};
+      starts[waiter.id] = now;
+    }
+    const auto next = std::ranges::min_element(all, {}, end_of);
+    if (std::isinf(end_of(*next))) break;
+    now = std::max(now, end_of(*next));
+    all.erase(next);
+  }
+  return starts;
+}
+
 std::string part_text(const Part& part) {
   if (part.fraction == 0) return sformat("{} MiB", part.memory_mib);
   const double parts = 1 / part.fraction;
@@ -153,6 +179,7 @@ std::string wanted_text(const Entry& request) {
 }
 
 std::string why_waiting(const Entry& own, const Entries& all) {
+  if (own.suspended) return "until `gpuseat queue resume`";
   const Standing standing = standing_of(own, all);
   std::vector<const Entry*> holders;
   std::vector<const Entry*> ahead;

@@ -6,6 +6,9 @@
 /// Whose turn it is, with no I/O.
 namespace gpuseat::ledger {
 
+/// Waiters past so many get no estimate of their start.
+inline constexpr int kMostEstimated = 64;
+
 /// How a waiting request stands. Each of its cards is in one of the first three lists.
 struct Standing {
   Strings held;      ///< by others, so far that it does not fit
@@ -41,6 +44,10 @@ IdSet cpus_of(const Entry& own, const Strings& cards, const Entries& all, const 
 bool is_contested(const Entry& own, const Entries& all, const Offer& offer);
 /// Whether some request is about to take cards, so that what is free is not yet clear.
 bool is_unsettled(const Entry& own, const Entries& all);
+
+/// The time by which each of the first waiters starts, if all use up their time limits and nobody comes with
+/// a higher priority. One that waits for a request without a limit is left out.
+std::map<std::string, double> latest_starts(Entries all, double now);
 
 /// "2 GPUs", "1/4 of a GPU" or "10240 MiB of a GPU".
 std::string wanted_text(const Entry& request);

@@ -1,7 +1,5 @@
 #include "monitor/meters.h"
 
-#include <chrono>
-
 namespace gpuseat::monitor {
 
 std::optional<double> turn_takers(const gpu::Values& values) {
@@ -9,10 +7,6 @@ std::optional<double> turn_takers(const gpu::Values& values) {
   const auto clients = values[gpu::kClients];
   if (!processes || !clients) return std::nullopt;
   return *processes - *clients + std::min(*clients, 1.0);
-}
-
-double wall_time() {
-  return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
 }
 
 }  // namespace gpuseat::monitor

@@ -1,16 +1,15 @@
 #pragma once
 
 #include "launch/meters.h"
+#include "os/descriptor.h"
 
 namespace gpuseat::monitor {
 
 using gpu::Detail;
 using launch::meters_for;
+using os::wall_time;
 
 /// How many parties take turns on a GPU: all of an MPS server's clients are one.
 std::optional<double> turn_takers(const gpu::Values& values);
-
-/// Seconds since 1970.
-double wall_time();
 
 }  // namespace gpuseat::monitor

@@ -28,6 +28,10 @@ ssize_t read_more(int descriptor, std::string& data) {
 
 }  // namespace
 
+double wall_time() {
+  return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
+}
+
 int Deadline::left_ms() const {
   const auto left = std::chrono::ceil<Milliseconds>(end_ - Clock::now()).count();
   return static_cast<int>(std::clamp<Milliseconds::rep>(left, 0, INT_MAX));

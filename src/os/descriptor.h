@@ -34,6 +34,9 @@ class Deadline {
   Clock::time_point end_;
 };
 
+/// In seconds since 1970.
+double wall_time();
+
 class Stopwatch {
  public:
   [[nodiscard]] double seconds() const {

@@ -1,5 +1,6 @@
 #include "os/process.h"
 
+#include <pwd.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -82,6 +83,11 @@ bool would_die_of(pid_t pid, int signal) {
 }
 
 bool handles(pid_t pid, int signal) { return has_signal_in(pid, {"SigCgt", "SigBlk"}, signal); }
+
+std::string user_name(uid_t user) {
+  const passwd* found = ::getpwuid(user);  // NOLINT(concurrency-mt-unsafe): one thread
+  return found == nullptr ? std::to_string(user) : found->pw_name;
+}
 
 bool in_slurm_step_cgroup() { return contains(read_file("/proc/self/cgroup").value_or(""), "/step_"); }
 

@@ -1,9 +1,6 @@
 #include "report/queue_views.h"
 
-#include <pwd.h>
-
 #include "ledger/turns.h"
-#include "monitor/meters.h"
 #include "report/json.h"
 #include "report/table.h"
 
@@ -24,6 +21,7 @@ ledger::Entries requests_among(const ledger::Entries& entries) {
 }
 
 std::string gpus_text(const Entry& entry) {
+  if (entry.suspended) return entry.labels_of(entry.cards);
   if (role_of(entry) == kWaiter)
     return entry.part ? ledger::part_text(*entry.part) + " of any" : sformat("any {}", entry.count);
   return (entry.part ? ledger::part_text(*entry.part) + " of " : "") + entry.labels_of(entry.taken);
@@ -45,13 +43,8 @@ Json part_json(const Entry& entry) {
           {"memory_mib", part.memory_mib > 0 ? Json(part.memory_mib) : Json()}};
 }
 
-std::string user_name(uid_t user) {
-  const passwd* found = ::getpwuid(user);  // NOLINT(concurrency-mt-unsafe): one thread
-  return found == nullptr ? std::to_string(user) : found->pw_name;
-}
-
 double seconds_so_far(const Entry& entry) {
-  return std::max(monitor::wall_time() - static_cast<double>(entry.since), 0.0);
+  return std::max(os::wall_time() - static_cast<double>(entry.since), 0.0);
 }
 
 }  // namespace
@@ -59,18 +52,21 @@ double seconds_so_far(const Entry& entry) {
 std::string queue_text(const ledger::Entries& entries) {
   if (entries.empty()) return "Nobody holds or waits for a GPU.\n";
   const ledger::Entries requests = requests_among(entries);
+  const double now = os::wall_time();
+  const auto starts = ledger::latest_starts(requests, now);
   std::vector<Strings> rows{
-      {"ID", "USER", "PID", "STATE", "GPUS", "PRIORITY", "FOR", "LIMIT", "COMMAND", "WHY"}};
+      {"ID", "USER", "PID", "STATE", "GPUS", "PRIORITY", "FOR", "LIMIT", "STARTS WITHIN", "COMMAND", "WHY"}};
   for (const Role role : {kHolder, kWaiter, kLaunch}) {
     for (const Entry& entry : entries) {
       if (role_of(entry) != role) continue;
-      rows.push_back({role == kLaunch ? "-" : entry.id, user_name(entry.user),
-                      std::to_string(entry.process.pid), std::array{"holds", "waits", "uses"}.at(role),
-                      gpus_text(entry), role == kLaunch ? "" : std::to_string(entry.priority),
-                      duration_text(seconds_so_far(entry)),
-                      entry.time_limit ? duration_text(*entry.time_limit) : "",
-                      std::string(trim(fitted(printable(entry.command), 40))),
-                      role == kWaiter ? ledger::why_waiting(entry, requests) : ""});
+      rows.push_back(
+          {role == kLaunch ? "-" : entry.id, os::user_name(entry.user), std::to_string(entry.process.pid),
+           entry.suspended ? "suspended" : std::array{"holds", "waits", "uses"}.at(role), gpus_text(entry),
+           role == kLaunch ? "" : std::to_string(entry.priority), duration_text(seconds_so_far(entry)),
+           entry.time_limit ? duration_text(*entry.time_limit) : "",
+           starts.contains(entry.id) ? duration_text(starts.at(entry.id) - now) : "",
+           std::string(trim(fitted(printable(entry.command), 40))),
+           role == kWaiter ? ledger::why_waiting(entry, requests) : ""});
     }
   }
   return aligned(rows);
@@ -78,12 +74,14 @@ std::string queue_text(const ledger::Entries& entries) {
 
 std::string queue_json(const ledger::Entries& entries) {
   const ledger::Entries requests = requests_among(entries);
+  const auto starts = ledger::latest_starts(requests, os::wall_time());
   Json document{
       {"schema", 1}, {"holders", Json::array()}, {"waiters", Json::array()}, {"launches", Json::array()}};
   for (const Entry& entry : entries) {
     const Role role = role_of(entry);
-    Json json{{"id", entry.id},           {"user", user_name(entry.user)}, {"uid", entry.user},
-              {"pid", entry.process.pid}, {"since", entry.since},          {"command", entry.command}};
+    Json json{{"id", entry.id},       {"user", os::user_name(entry.user)},
+              {"uid", entry.user},    {"pid", entry.process.pid},
+              {"since", entry.since}, {"command", entry.command}};
     if (role != kLaunch)
       json.update({{"count", entry.count},
                    {"part", part_json(entry)},
@@ -91,6 +89,8 @@ std::string queue_json(const ledger::Entries& entries) {
                    {"time_limit_seconds", or_null(entry.time_limit)}});
     if (role == kWaiter) {
       json["reason"] = ledger::why_waiting(entry, requests);
+      json["suspended"] = entry.suspended;
+      json["estimated_start"] = starts.contains(entry.id) ? Json(std::llround(starts.at(entry.id))) : Json();
     } else {
       json.update({{"gpus", gpus_json(entry)}, {"cpus", entry.cpus.list()}});
     }

@@ -4,15 +4,20 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include <climits>
 #include <csignal>
 
 #include "base/archive.h"
-#include "exec/stop.h"
 #include "os/spawn.h"
+#include "reserve/bookkeeper.h"
+#include "reserve/suspension.h"
+#include "reserve/tree_watch.h"
 #include "reserve/waiting.h"
+#include "scheduler/job.h"
 
 namespace gpuseat::reserve {
 
+/// The first has only the id, and says that the request is in the queue.
 struct Answer {
   std::string refusal;
   std::string id;
@@ -27,9 +32,6 @@ void members(auto& archive, Answer& answer) {
 
 namespace {
 
-/// No event tells of an orphan that detaches itself.
-constexpr double kOrphanLookSeconds = 1;
-constexpr double kShortestWarningSeconds = 1;
 constexpr int kChannelDescriptor = 3;
 
 void become_guard(int channel) {
@@ -45,101 +47,132 @@ launch::Say unless_stalled(const launch::Say& say) {
   };
 }
 
-/// Follows a program's tree to its end, and stops it at the time limit or when told to.
-class TreeWatch {
+class Guard {
  public:
-  TreeWatch(const os::ProcessId& program, const std::string& mark, std::optional<double> limit,
-            const Environment& env, launch::Say say)
-      : tree_(program, mark),
-        stop_(tree_, env),
-        program_(program),
-        say_(std::move(say)),
-        limit_(limit.value_or(HUGE_VAL)) {}
+  Guard(const std::string& ledger_directory, const Terms& terms, const ledger::Entry& request,
+        const ledger::Offer& offer, const Environment& env, const launch::Say& say)
+      : ledger_(ledger_directory),
+        meters_(offer),
+        request_(ledger_, request),
+        terms_(terms),
+        offer_(offer),
+        env_(env),
+        say_(say) {}
 
-  /// Does what is due. Returns a process of the tree to wait for, or null if there is none now.
-  const os::ProcessWatch* advance() {
-    if (!watched_ || watched_->ended() || watched_->process() != program_) watch_next();
-    const double now = clock_.seconds();
-    if (watched_ && !stop_.has_begun() && now >= limit_) {
-      say_("error",
-           sformat(
-               "the time limit of {} is reached, so the program is stopped; ask for more with --time-limit",
-               duration_text(limit_)));
-      stop_.begin(exec::Step::kAsk);
-    } else if (watched_ && !stop_.has_begun() && now >= warning_time() && !std::exchange(warned_, true)) {
-      exec::warn(tree_.members());
-      say_("warning", sformat("the time limit ends in {}", duration_text(exec::warning_seconds(limit_))));
-    }
-    stop_.advance();
-    return watched_ ? &*watched_ : nullptr;
-  }
-
-  [[nodiscard]] os::Deadline next_step() const {
-    const double due = stop_.has_begun() ? stop_.due().left_ms() / 1e3
-                                         : (warned_ ? limit_ : warning_time()) - clock_.seconds();
-    if (!watched_) return os::Deadline::after(kOrphanLookSeconds);
-    return os::Deadline::after(watched_->process() == program_ ? due : std::min(due, kOrphanLookSeconds));
-  }
-
-  void cancel() {
-    if (stop_.has_begun()) return;
-    say_("error", "the reservation was cancelled, so the program is stopped");
-    const double seconds = std::max(exec::warning_seconds(clock_.seconds()), kShortestWarningSeconds);
-    stop_.begin(warned_ ? exec::Step::kAsk : exec::Step::kWarn, std::min(seconds, limit_ - clock_.seconds()));
+  void run(os::Channel& client) {
+    client.send(archive::encode(Answer{"", entry_.id}));
+    await_turn(terms_.patience_seconds, [&] {
+      if (os::process_status(entry_.process.pid).value_or(os::ProcessStatus()).stopped)
+        return std::string("its process is stopped, so it lets others pass");
+      return terms_.held_back ? terms_.held_back() : "";
+    });
+    TreeWatch program(entry_.process, entry_.id, entry_.time_limit, env_, say_);
+    if (!client.send(archive::encode(Answer{"", entry_.id, entry_.taken, entry_.cpus}))) return;
+    const std::string job = scheduler::find_job(env_).name();
+    Bookkeeper books(terms_.history_directory, job.empty() ? entry_.id : job, meters_);
+    books.follow(entry_);
+    ledger_.sweep(false);
+    hold(program, books, client);
   }
 
  private:
-  [[nodiscard]] double warning_time() const { return limit_ - exec::warning_seconds(limit_); }
-
-  void watch_next() {
-    watched_.reset();
-    if (os::is_running(program_)) return static_cast<void>(watched_.emplace(program_));
-    // Whoever reads the program's errors must not wait for its orphans.
-    ::dup2(STDOUT_FILENO, STDERR_FILENO);
-    if (const exec::Members left = tree_.members(); !left.empty()) watched_.emplace(left.front().id);
+  void await_turn(std::optional<double> patience, const std::function<std::string()>& held_back) {
+    wait_for_turn({ledger_, request_, watch_, offer_, meters_},
+                  {patience, terms_.ignored_programs, held_back}, [&](const std::string& why) {
+                    say_("note",
+                         sformat("request {} waits for {}: {}", entry_.id, ledger::wanted_text(entry_), why));
+                  });
   }
 
-  exec::Tree tree_;
-  exec::Stop stop_;
-  os::ProcessId program_;
-  launch::Say say_;
-  double limit_;
-  os::Stopwatch clock_;
-  std::optional<os::ProcessWatch> watched_;
-  bool warned_ = false;
-};
-
-void give_back(ledger::OwnRequest& request, const std::string& card, const ledger::Offer& offer) {
-  ledger::State state = request.entry();
-  std::erase(state.taken, card);
-  state.cpus = ledger::cpus_of(request.entry(), state.taken, {}, offer);
-  try {
-    request.announce(state);
-  } catch (const Error&) {
-    return;  // on a full disk the card stays held
-  }
-}
-
-void hold(const ledger::Ledger& ledger, ledger::OwnRequest& request, ledger::Watch& watch,
-          const ledger::Offer& offer, TreeWatch& program_tree, os::Channel& client) {
-  for (;;) {
-    request.refresh();
-    if (request.entry().cancelled) program_tree.cancel();
-    if (client.has_news()) {
-      const auto message = client.receive();
-      if (message) give_back(request, message->bytes, offer);
-      if (!message) client.close();
+  void hold(TreeWatch& program, Bookkeeper& books, os::Channel& client) {
+    for (;;) {
+      const auto stored = ledger_.find(entry_.id);
+      request_.refresh();
+      program.set_limit(entry_.time_limit);
+      if (entry_.cancelled) program.cancel();
+      if (!entry_.order.empty()) obey(program);
+      if (client.has_news()) {
+        const auto message = client.receive();
+        if (message) give_back(message->bytes);
+        if (!message) client.close();
+      }
+      const os::ProcessWatch* process = program.advance([&] { request_.expire(); });
+      if (process == nullptr && client.descriptor() < 0) return;
+      books.follow(entry_);
+      const int patience =
+          std::min({program.next_step().left_ms(), books.due().left_ms(), stored ? INT_MAX : 200});
+      watch_.wait({stored ? std::vector{&*stored} : std::vector<const ledger::Entry*>(), process,
+                   client.descriptor()},
+                  os::Deadline(os::Milliseconds(patience)));
     }
-    const os::ProcessWatch* process = program_tree.advance();
-    if (process == nullptr && client.descriptor() < 0) return;
-    const auto stored = ledger.find(request.entry().id);
-    if (stored && stored->cancelled != request.entry().cancelled) continue;
-    const os::Deadline step = program_tree.next_step();
-    watch.wait(
-        {stored ? std::vector{&*stored} : std::vector<const ledger::Entry*>(), process, client.descriptor()},
-        stored ? step : os::Deadline(os::Milliseconds(std::min(step.left_ms(), 200))));
   }
-}
+
+  void give_back(const std::string& card) {
+    ledger::State state = entry_;
+    std::erase(state.taken, card);
+    state.cpus = ledger::cpus_of(entry_, state.taken, {}, offer_);
+    try {
+      request_.announce(state);
+    } catch (const Error&) {
+      return;  // on a full disk the card stays held
+    }
+  }
+
+  void obey(TreeWatch& program) {
+    try {
+      if (program.is_stopping()) throw Error("the job is being stopped", "see `gpuseat queue`");
+      if (entry_.order.starts_with("suspend") && !entry_.suspended) suspend(program);
+      if (entry_.order.starts_with("resume") && entry_.suspended) resume(program);
+      request_.answer_order("");
+    } catch (const Error& error) {
+      request_.answer_order(error.what());
+    }
+  }
+
+  void suspend(TreeWatch& program) {
+    ledger::Offer held{offer_.node};
+    double gpu_mib = 0;
+    for (const std::string& card : entry_.taken) {
+      const int at = position(entry_.cards, card);
+      held.gpus.push_back(offer_.gpus[at]);
+      held.cpus.push_back(offer_.cpus[at]);
+      if (offer_.node.gpus[offer_.gpus[at]].vendor != Vendor::kNvidia)
+        throw Error("only NVIDIA's driver can suspend a job", "let it run, or cancel it");
+      const gpu::Reading reading = meters_.read(card);
+      gpu_mib += reading.values[gpu::kMemoryUsed].value_or(0);
+    }
+    cuda_processes_ = suspend_tree(program.tree(), gpu_mib, env_);
+    program.stop_clock();
+    offer_ = std::move(held);
+    request_.suspend(program.seconds_used());
+    say_("note", "the job is suspended");
+  }
+
+  void resume(TreeWatch& program) {
+    try {
+      request_.resume();
+      await_turn({}, [] { return ""; });
+      resume_tree(program.tree(), cuda_processes_, env_);
+    } catch (const Error&) {
+      request_.suspend(program.seconds_used());
+      throw;
+    }
+    program.start_clock();
+    say_("note", "the job goes on");
+  }
+
+  ledger::Ledger ledger_;
+  /// These two outlive the request: the next waiter must not wait for them to close.
+  ledger::Watch watch_{ledger_};
+  CardMeters meters_;
+  ledger::OwnRequest request_;
+  const ledger::Entry& entry_ = request_.entry();
+  const Terms& terms_;
+  ledger::Offer offer_;  ///< in the order of the request's cards
+  const Environment& env_;
+  launch::Say say_;
+  Ints cuda_processes_;
+};
 
 }  // namespace
 
@@ -149,20 +182,8 @@ Grant::Grant(const std::string& ledger_directory, const Terms& terms, const ledg
   os::fork_detached([&] {
     become_guard(ends.second.descriptor());
     os::Channel client{os::Descriptor(kChannelDescriptor)};
-    const launch::Say tell = unless_stalled(say);
     try {
-      ledger::Ledger ledger(ledger_directory);
-      // Outlives the request: the next waiter must not wait for it to close.
-      ledger::Watch watch(ledger);
-      ledger::OwnRequest own(ledger, request);
-      const ledger::Entry& entry = own.entry();
-      wait_for_turn(ledger, own, watch, offer, terms, [&](const std::string& why) {
-        tell("note", sformat("request {} waits for {}: {}", entry.id, ledger::wanted_text(entry), why));
-      });
-      TreeWatch program_tree(request.process, entry.id, terms.time_limit_seconds, env, tell);
-      if (!client.send(archive::encode(Answer{"", entry.id, entry.taken, entry.cpus}))) return 0;
-      ledger.sweep(false);
-      hold(ledger, own, watch, offer, program_tree, client);
+      Guard(ledger_directory, terms, request, offer, env, unless_stalled(say)).run(client);
     } catch (const Error& error) {
       client.send(archive::encode(Answer{error.what()}));
     }
@@ -170,11 +191,14 @@ Grant::Grant(const std::string& ledger_directory, const Terms& terms, const ledg
   });
   ends.second.close();
   guard_.emplace(std::move(ends.first));
-  const auto message = guard_->receive();
-  const auto answer = message ? archive::decode<Answer>(message->bytes) : std::nullopt;
-  if (!answer) throw Error("the process that queues for the GPUs was killed", "run the command again");
-  if (!answer->refusal.empty()) throw Error::relayed(answer->refusal);
-  std::tie(id_, cards_, cpus_) = std::tie(answer->id, answer->cards, answer->cpus);
+  for (bool queued = false; cards_.empty(); queued = true) {
+    const auto message = guard_->receive();
+    const auto answer = message ? archive::decode<Answer>(message->bytes) : std::nullopt;
+    if (!answer) throw Error("the process that queues for the GPUs was killed", "run the command again");
+    if (!answer->refusal.empty()) throw Error::relayed(answer->refusal);
+    std::tie(id_, cards_, cpus_) = std::tie(answer->id, answer->cards, answer->cpus);
+    if (!queued && terms.on_queued) terms.on_queued();
+  }
 }
 
 std::string guard_time_limit(double seconds, const Environment& env, const launch::Say& say) {

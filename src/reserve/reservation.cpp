@@ -151,6 +151,7 @@ Reservation::Reservation(const Terms& terms, const Strings& command, Options& op
                          const launch::Say& say) {
   const Inquiry inquiry(terms, options, env);
   ledger::Entry request = inquiry.request();
+  request.id = terms.id;
   request.process = os::own_process();
   request.command = shell_line(command);
   // A shell can outlive the reservation that it was started in.
@@ -185,7 +186,7 @@ void imagine_reservation(const Terms& terms, Options& options, const Environment
 
 Terms own_terms(const config::Settings& settings, const std::vector<config::TableEntry>& tables,
                 const Environment& env) {
-  return read_terms(settings, tables, own_groups, [&] {
+  return read_terms(settings, tables, [&] {
     const Strings ids = split(env.get(launch::kReservationVariable), ',');
     return !ids.empty() &&
            !ledger::still_holding(ledger::Ledger(settings.text("reserve-dir")), ids, {}).empty();

@@ -12,6 +12,7 @@ class Reservation {
   Reservation(const Terms& terms, const Strings& command, Options& options, Environment& env,
               const launch::Say& say);
 
+  [[nodiscard]] const std::string& id() const { return grant_->id(); }
   [[nodiscard]] int lifeline() const { return grant_->lifeline(); }
   /// The part's memory, if it is a part and that is known.
   [[nodiscard]] std::optional<std::int64_t> memory_mib() const { return memory_mib_; }

@@ -4,6 +4,8 @@
 #include <unistd.h>
 
 #include "config/options.h"
+#include "ledger/history.h"
+#include "os/files.h"
 
 namespace gpuseat::reserve {
 namespace {
@@ -46,19 +48,32 @@ Policy read_policy(const std::vector<config::TableEntry>& tables) {
   return policy;
 }
 
-int chosen_priority(const config::Settings& settings, const Policy& policy,
-                    const std::function<Strings()>& groups) {
-  const auto asked = settings.integer("priority", -kMostPriority, kMostPriority);
+/// By name and by number.
+Strings own_groups() {
+  std::vector<gid_t> numbers(std::max(::getgroups(0, nullptr), 0));
+  numbers.resize(std::max(::getgroups(length(numbers), numbers.data()), 0));
+  numbers.push_back(::getegid());
+  Strings groups;
+  for (const gid_t number : numbers) {
+    groups.push_back(std::to_string(number));
+    const group* found = ::getgrgid(number);  // NOLINT(concurrency-mt-unsafe): one thread
+    if (found != nullptr) groups.emplace_back(found->gr_name);
+  }
+  return groups;
+}
+
+int chosen_priority(const Setting* setting, const Policy& policy) {
+  const auto asked =
+      setting == nullptr ? std::nullopt : std::optional(setting->as_integer(-kMostPriority, kMostPriority));
   if (policy.priorities.empty()) return asked.value_or(0);
-  const Strings own = groups();
+  const Strings own = own_groups();
   std::optional<int> highest;
   for (const auto& [group, priority] : policy.priorities) {
     if (holds(own, group)) highest = std::max(priority, highest.value_or(priority));
   }
   const int allowed = highest.value_or(0);
   if (asked > allowed)
-    throw settings.find("priority")
-        ->refuse("is more than the site gives your groups", sformat("give {} or less", allowed));
+    throw setting->refuse("is more than the site gives your groups", sformat("give {} or less", allowed));
   return asked.value_or(allowed);
 }
 
@@ -99,11 +114,12 @@ Terms read_wanted(const Setting* amount, const Setting* memory) {
 }  // namespace
 
 Terms read_terms(const config::Settings& settings, const std::vector<config::TableEntry>& tables,
-                 const std::function<Strings()>& groups, const std::function<bool()>& inside_reservation) {
+                 const std::function<bool()>& inside_reservation, const Setting* otherwise) {
   const Policy policy = read_policy(tables);
   const Setting* amount = settings.find("reserve");
   if (amount == nullptr && policy.usual) amount = &*policy.usual;
   const Setting* memory = settings.find("gpu-mem");
+  if (amount == nullptr && memory == nullptr) amount = otherwise;
   const auto is_flag = [](const Setting* setting) {
     return setting != nullptr && setting->level == config::Level::kFlag;
   };
@@ -126,7 +142,8 @@ Terms read_terms(const config::Settings& settings, const std::vector<config::Tab
     terms.patience_seconds = wait->text() == "0" ? 0 : wait->as_seconds();
   terms.admits_other_users = policy.shares_cards;
   terms.ignored_programs = policy.ignored_programs;
-  terms.priority = chosen_priority(settings, policy, groups);
+  terms.priority = chosen_priority(settings.find("priority"), policy);
+  terms.history_directory = os::absolute_path(settings.text("history-dir", ledger::kUsualHistoryDirectory));
   if (!policy.longest) return terms;
   const double longest = policy.longest->as_seconds();
   if (limit == nullptr) terms.time_limit_seconds = longest;
@@ -135,17 +152,18 @@ Terms read_terms(const config::Settings& settings, const std::vector<config::Tab
   return terms;
 }
 
-Strings own_groups() {
-  std::vector<gid_t> numbers(std::max(::getgroups(0, nullptr), 0));
-  numbers.resize(std::max(::getgroups(length(numbers), numbers.data()), 0));
-  numbers.push_back(::getegid());
-  Strings groups;
-  for (const gid_t number : numbers) {
-    groups.push_back(std::to_string(number));
-    const group* found = ::getgrgid(number);  // NOLINT(concurrency-mt-unsafe): one thread
-    if (found != nullptr) groups.emplace_back(found->gr_name);
+int permitted_priority(const Setting& asked, const std::vector<config::TableEntry>& tables) {
+  return chosen_priority(&asked, read_policy(tables));
+}
+
+double extended_limit(double seconds, const Setting& more, const std::vector<config::TableEntry>& tables) {
+  const std::optional<Setting> longest = read_policy(tables).longest;
+  const double sum = seconds + more.as_seconds();
+  if (longest && sum > longest->as_seconds()) {
+    throw more.refuse(sformat("would take the job past the {} that the site allows", longest->text()),
+                      sformat("it has {} already", duration_text(seconds)));
   }
-  return groups;
+  return sum;
 }
 
 }  // namespace gpuseat::reserve

@@ -18,13 +18,23 @@ struct Terms {
   int priority = 0;
   bool admits_other_users = false;
   Strings ignored_programs;  ///< besides a desktop's own
+  std::string history_directory;
+
+  // For a submitted job.
+  std::string id;
+  std::function<void()> on_queued;
+  /// Why it may not start yet, or empty text. Throws if it never may. Its guard calls it.
+  std::function<std::string()> held_back;
 };
 
-/// `groups` are the caller's, by name and by number. What a variable or a file asks for has been met already
-/// if `inside_reservation` says so.
+/// What a variable or a file asks for has been met already
+/// if `inside_reservation` says so. `otherwise` stands for a --reserve that nobody gives.
 Terms read_terms(const config::Settings& settings, const std::vector<config::TableEntry>& tables,
-                 const std::function<Strings()>& groups, const std::function<bool()>& inside_reservation);
+                 const std::function<bool()>& inside_reservation, const config::Setting* otherwise = nullptr);
 
-Strings own_groups();
+/// These two throw unless the site allows it.
+int permitted_priority(const config::Setting& asked, const std::vector<config::TableEntry>& tables);
+double extended_limit(double seconds, const config::Setting& more,
+                      const std::vector<config::TableEntry>& tables);
 
 }  // namespace gpuseat::reserve

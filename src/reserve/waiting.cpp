@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "base/error.h"
-#include "launch/meters.h"
 #include "reserve/card_check.h"
 
 namespace gpuseat::reserve {
@@ -25,22 +24,21 @@ constexpr double kQuietSeconds = 0.25;
 
 class Waiter {
  public:
-  Waiter(const ledger::Ledger& ledger, ledger::OwnRequest& request, ledger::Watch& watch,
-         const ledger::Offer& offer, const Terms& terms)
-      : ledger_(ledger),
-        request_(request),
-        own_(request.entry()),
-        watch_(watch),
-        offer_(offer),
-        terms_(terms) {}
+  Waiter(const Queueing& queueing, const WaitRules& rules)
+      : ledger_(queueing.ledger),
+        request_(queueing.request),
+        own_(request_.entry()),
+        watch_(queueing.watch),
+        offer_(queueing.offer),
+        meters_(queueing.meters),
+        rules_(rules) {}
 
   void run(const std::function<void(const std::string& why)>& on_wait) {
     for (bool said_why = false;;) {
       require_wanted();
       const Entries all = read();
       const Standing standing = ledger::standing_of(own_, all);
-      const State waiting =
-          standing.behind_others && own_.unavailable != own_.cards ? State() : obstacles(standing, all);
+      const State waiting = obstacles(standing, all);
       const Strings open = without(standing.open, waiting.unavailable);
       const Strings unseen = standing.behind_others ? Strings() : request_.held_unseen(open, all);
       if (length(open) - length(unseen) >= own_.count) {
@@ -50,7 +48,7 @@ class Waiter {
       request_.announce(waiting);
       const double patience = patience_left();
       if (!said_why && patience > 0 && clock_.seconds() >= kQuietSeconds) {
-        on_wait(ledger::why_waiting(own_, all));
+        on_wait(ledger::why_waiting(own_, all) + estimate(all));
         said_why = true;
       }
       // Nothing tells of a driver's processes, of a file that comes back, or of Ctrl-Z.
@@ -65,8 +63,7 @@ class Waiter {
  private:
   void require_wanted() {
     request_.refresh();
-    if (own_.cancelled || process_.ended())
-      throw Error(sformat("request {} was cancelled", own_.id), "run the command again to queue anew");
+    if (own_.cancelled || process_.ended()) throw cancellation(own_.id);
   }
 
   [[nodiscard]] Entries read() const {
@@ -74,17 +71,28 @@ class Waiter {
         own_, [&](const Entries& some) { return ledger::standing_of(own_, some).behind_others; });
   }
 
+  [[nodiscard]] std::string estimate(const Entries& near) const {
+    if (std::ranges::none_of(near, [](const ledger::Entry& other) { return other.time_limit.has_value(); }))
+      return "";
+    const auto too_many = [](const Entries& some) { return length(some) > ledger::kMostEstimated; };
+    const Entries all = ledger_.requests_near(own_, too_many);
+    const double now = os::wall_time();
+    const auto starts = ledger::latest_starts(too_many(all) ? Entries() : all, now);
+    return starts.contains(own_.id)
+               ? "; by the time limits it starts within " + duration_text(starts.at(own_.id) - now)
+               : "";
+  }
+
   /// What keeps it from cards that nobody holds.
   State obstacles(const Standing& standing, const Entries& all) {
-    if (os::process_status(own_.process.pid).value_or(os::ProcessStatus()).stopped)
-      return {.unavailable = own_.cards, .obstacle = "its process is stopped, so it lets others pass"};
+    if (const std::string reason = rules_.held_back(); !reason.empty())
+      return {.unavailable = own_.cards, .obstacle = reason};
     State state;
     int lost = 0;
     for (const std::string& card : standing.behind_others ? Strings() : standing.open) {
-      if (meters_.empty()) meters_ = launch::meters_for(offer_.node, offer_.gpus, gpu::Detail::kProcesses);
-      const gpu::Reading reading = meters_[position(own_.cards, card)]->read();
+      const gpu::Reading reading = meters_.read(card);
       const std::string obstacle = obstacle_on(reading, ledger::is_shared(own_, card, all),
-                                               own_.demand_on(card).memory_mib, terms_.ignored_programs);
+                                               own_.demand_on(card).memory_mib, rules_.ignored_programs);
       if (obstacle.empty()) continue;
       lost += reading.lost ? 1 : 0;
       state.unavailable.push_back(card);
@@ -112,21 +120,26 @@ class Waiter {
 
   /// Throws when it is time to give up.
   [[nodiscard]] double patience_left() const {
-    const double left = terms_.patience_seconds.value_or(HUGE_VAL) - clock_.seconds();
+    const double left = rules_.patience_seconds.value_or(HUGE_VAL) - clock_.seconds();
     if (left > 0) return left;
     const Entries all = ledger_.requests();
     const bool may_yet = ledger::is_unsettled(own_, all) ||
                          length(without(ledger::standing_of(own_, all).open, own_.unavailable)) >= own_.count;
     if (left > -kSettlingSeconds && may_yet) return left;
     throw Error(sformat("{} {} not free{}: {}", ledger::wanted_text(own_), own_.count == 1 ? "is" : "are",
-                        terms_.patience_seconds > 0 ? " after " + duration_text(clock_.seconds()) : "",
+                        rules_.patience_seconds > 0 ? " after " + duration_text(clock_.seconds()) : "",
                         ledger::why_waiting(own_, all)),
                 "see `gpuseat queue`, or wait longer");
   }
 
   void sleep(const Standing& standing, double seconds) {
     const os::Stopwatch asleep;
-    while (!watch_.wait({standing.blockers, &process_, request_.take_place()},
+    const int priority = own_.priority;
+    request_.take_place();
+    // What its owner added before it had a place woke nobody.
+    require_wanted();
+    while (own_.priority == priority &&
+           !watch_.wait({standing.blockers, &process_, request_.take_place()},
                         os::Deadline::after(std::min(seconds - asleep.seconds(), kRefreshSeconds))) &&
            asleep.seconds() < seconds) {
       require_wanted();
@@ -138,19 +151,22 @@ class Waiter {
   const ledger::Entry& own_;
   ledger::Watch& watch_;
   const ledger::Offer& offer_;
-  const Terms& terms_;
+  CardMeters& meters_;
+  const WaitRules& rules_;
   os::ProcessWatch process_{own_.process};
-  std::vector<std::unique_ptr<gpu::Meter>> meters_;
   os::Stopwatch clock_;
   double look_seconds_ = kFirstLookSeconds / 2;
 };
 
 }  // namespace
 
-void wait_for_turn(const ledger::Ledger& ledger, ledger::OwnRequest& request, ledger::Watch& watch,
-                   const ledger::Offer& offer, const Terms& terms,
+Error cancellation(const std::string& id) {
+  return {sformat("request {} was cancelled", id), "run the command again to queue anew"};
+}
+
+void wait_for_turn(const Queueing& queueing, const WaitRules& rules,
                    const std::function<void(const std::string& why)>& on_wait) {
-  Waiter(ledger, request, watch, offer, terms).run(on_wait);
+  Waiter(queueing, rules).run(on_wait);
 }
 
 }  // namespace gpuseat::reserve

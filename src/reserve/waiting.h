@@ -3,16 +3,33 @@
 #include <functional>
 
 #include "ledger/own_request.h"
-#include "ledger/turns.h"
 #include "ledger/watch.h"
-#include "reserve/terms.h"
+#include "reserve/card_meters.h"
 
 namespace gpuseat::reserve {
 
+/// What a guard has of the queue.
+struct Queueing {
+  const ledger::Ledger& ledger;
+  ledger::OwnRequest& request;
+  ledger::Watch& watch;
+  const ledger::Offer& offer;
+  CardMeters& meters;
+};
+
+struct WaitRules {
+  std::optional<double> patience_seconds;
+  Strings ignored_programs;
+  /// Why the request cannot use any card just now, or empty text. It then keeps its place and lets others
+  /// pass.
+  std::function<std::string()> held_back;
+};
+
+Error cancellation(const std::string& id);
+
 /// Returns once the request holds its cards. Throws if the patience runs out, the request is cancelled, or
 /// its process ends. `on_wait` is called once, with the reason, unless the wait is very short.
-void wait_for_turn(const ledger::Ledger& ledger, ledger::OwnRequest& request, ledger::Watch& watch,
-                   const ledger::Offer& offer, const Terms& terms,
+void wait_for_turn(const Queueing& queueing, const WaitRules& rules,
                    const std::function<void(const std::string& why)>& on_wait);
 
 }  // namespace gpuseat::reserve

@@ -1,6 +1,10 @@
 // A stand-in for libcuda.so.1, with those cards of FAKE_NVML that the mask leaves when it starts.
+//
+// For the checkpoint calls, a process uses CUDA if the directory FAKE_CUDA_PROCESSES has a file named by its
+// pid. That holds its state, and perhaps a state that it cannot reach with the error that says so.
 #include <cstdio>
 #include <cstdlib>
+#include <fstream>
 #include <mutex>
 #include <sstream>
 #include <string>
@@ -39,6 +43,23 @@ std::vector<Card> visible_cards() {
     }
   }
   return visible;
+}
+
+std::string process_file(int pid) {
+  const char* directory = std::getenv("FAKE_CUDA_PROCESSES");  // NOLINT(concurrency-mt-unsafe)
+  return std::string(directory == nullptr ? "/nowhere" : directory) + "/" + std::to_string(pid);
+}
+
+int change_state(int pid, int from, int to) {
+  constexpr int kIllegalState = 401;
+  int state = -1;
+  int unreachable = -1;
+  int error = 0;
+  std::ifstream(process_file(pid)) >> state >> unreachable >> error;
+  if (state != from) return kIllegalState;
+  if (error != 0 && to == unreachable) return error;
+  std::ofstream(process_file(pid)) << to << ' ' << unreachable << ' ' << error;
+  return 0;
 }
 
 }  // namespace
@@ -89,6 +110,14 @@ int cuCtxGetDevice(int* device) {
   *device = static_cast<int>(current - cards.data());
   return 0;
 }
+
+int cuCheckpointProcessGetState(int pid, int* state) {
+  return std::ifstream(process_file(pid)) >> *state ? 0 : kNotInitialised;
+}
+int cuCheckpointProcessLock(int pid, void* /*arguments*/) { return change_state(pid, 0, 1); }
+int cuCheckpointProcessCheckpoint(int pid, void* /*arguments*/) { return change_state(pid, 1, 2); }
+int cuCheckpointProcessRestore(int pid, void* /*arguments*/) { return change_state(pid, 2, 1); }
+int cuCheckpointProcessUnlock(int pid, void* /*arguments*/) { return change_state(pid, 1, 0); }
 
 }  // extern "C"
 // NOLINTEND(readability-identifier-naming)

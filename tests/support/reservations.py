@@ -33,3 +33,15 @@ def gpus_of(process):
 def attempt(box, count, *flags, gpuseat=GPUSEAT, **options):
     program = ["printenv", "GPUSEAT_SEAT_GPUS"]
     return box.call([gpuseat, "run", "--reserve", count, "--no-wait", *flags, "--", *program], **options)
+
+
+def submit(box, *arguments, **options):
+    return box.succeed("submit", *arguments, **options).strip()
+
+
+def jobs(box):
+    return {job["id"]: job for job in json.loads(box.succeed("queue", "history", "--json"))["jobs"]}
+
+
+def await_state(box, job, state):
+    assert wait_until(lambda: jobs(box)[job]["state"] == state), jobs(box)[job]

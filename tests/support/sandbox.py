@@ -101,10 +101,13 @@ class Sandbox:
             "FAKE_MPS_JOURNAL": str(self.path / "journal"),
             "FAKE_NVML_STATE": str(self.path / "load"),
             "GPUSEAT_RESERVE_DIR": str(self.path / "reserve"),
-            "TSAN_OPTIONS": f"log_path={self.path}/sanitizer",
+            "GPUSEAT_HISTORY_DIR": str(self.path),
+            **dict.fromkeys(
+                ["ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS"],
+                f"detect_leaks=0:log_path={self.path}/sanitizer",
+            ),
             "OMPI_ALLOW_RUN_AS_ROOT": "1",
             "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
-            "ASAN_OPTIONS": "detect_leaks=0",
         }
         self.started = []
         self.use_gpus(1)

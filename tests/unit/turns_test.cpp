@@ -7,6 +7,7 @@
 
 #include "ledger/cards.h"
 #include "os/files.h"
+#include "os/memory.h"
 #include "support/nodes.h"
 
 namespace gpuseat::test {
@@ -182,6 +183,39 @@ TEST(Turns, AtRandomNothingIsGivenTwiceAndAllAreServedInOrder) {
     expect_nothing_given_twice(queue.all());
     ASSERT_TRUE(std::ranges::is_partitioned(queue.all(), holds_cards)) << "one was overtaken";
   }
+}
+
+TEST(Turns, StartsAreEstimatedFromTheLimitsOfThoseAhead) {
+  Queue queue(2);
+  const auto limited = [](Entry entry, double seconds) {
+    entry.time_limit = seconds;
+    return entry;
+  };
+  queue.add(limited(whole_cards(1), 100));
+  queue.add(limited(whole_cards(1), 300));
+  queue.add(limited(whole_cards(2), 50));
+  queue.add(limited(part_of_card({0.5}), 10));
+  queue.add(whole_cards(1));
+  queue.add(whole_cards(2));
+  EXPECT_EQ(ledger::latest_starts(queue.all(), 20),
+            (std::map<std::string, double>{{"3", 300}, {"4", 350}, {"5", 350}}));
+}
+
+TEST(HostMemory, IsTheLeastThatTheMachineAndEachCgroupLeave) {
+  std::map<std::string, std::string> files{{"/proc/meminfo", "MemFree: 1 kB\nMemAvailable: 8388608 kB\n"},
+                                           {"/proc/self/cgroup", "0::/user/job\n"},
+                                           {"/sys/fs/cgroup/user/job/memory.max", "max\n"}};
+  const auto read = [&](const std::string& path) {
+    return files.contains(path) ? std::optional(files.at(path)) : std::nullopt;
+  };
+  EXPECT_EQ(os::available_memory_mib(read), 8192);
+  files.insert({{"/sys/fs/cgroup/user/memory.max", "4294967296\n"},
+                {"/sys/fs/cgroup/user/memory.current", "3221225472\n"},
+                {"/sys/fs/cgroup/user/memory.stat", "anon 1\ninactive_file 1073741824\n"}});
+  EXPECT_EQ(os::available_memory_mib(read), 2048);
+  files["/proc/self/cgroup"] += "4:memory:/\n";
+  files["/sys/fs/cgroup/memory/memory.limit_in_bytes"] = "1073741824\n";
+  EXPECT_EQ(os::available_memory_mib(read), 1024);
 }
 
 Entry sample_entry(const std::string& name) {

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "exec/stop.h"
+#include "launch/say.h"
+
+namespace gpuseat::reserve {
+
+/// Follows a program's tree to its end, and stops it at the time limit or when told to.
+class TreeWatch {
+ public:
+  TreeWatch(const os::ProcessId& program, const std::string& mark, std::optional<double> limit,
+            const Environment& env, launch::Say say);
+
+  /// Does what is due. Returns a process of the tree to wait for, or null if there is none now. `on_expiry`
+  /// is called before the program is stopped for its time limit.
+  const os::ProcessWatch* advance(const std::function<void()>& on_expiry = [] {});
+  [[nodiscard]] os::Deadline next_step() const;
+
+  void cancel();
+  void set_limit(std::optional<double> seconds);
+  /// The time between these two does not count.
+  void stop_clock();
+  void start_clock();
+  [[nodiscard]] double seconds_used() const { return used_before_ + (clock_ ? clock_->seconds() : 0); }
+  [[nodiscard]] bool is_stopping() const { return stop_.has_begun(); }
+  [[nodiscard]] exec::Tree& tree() { return tree_; }
+
+ private:
+  [[nodiscard]] double warning_time() const { return limit_ - exec::warning_seconds(limit_); }
+  void watch_next();
+
+  exec::Tree tree_;
+  exec::Stop stop_;
+  os::ProcessId program_;
+  launch::Say say_;
+  double limit_;
+  std::optional<os::Stopwatch> clock_{std::in_place};
+  double used_before_ = 0;
+  std::optional<os::ProcessWatch> watched_;
+  bool warned_ = false;
+};
+
+}  // namespace gpuseat::reserve

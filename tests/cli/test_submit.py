@@ -1,0 +1,215 @@
+"""`gpuseat submit`, and the `queue` commands for jobs and requests."""
+
+import os
+import shutil
+import signal
+import stat
+import time
+from pathlib import Path
+
+import pytest
+from reservations import await_state, entry_of, gpus_of, jobs, queue, request, submit
+from sandbox import APP, GPUSEAT, ROOT, assert_refused, read_until, reports, wait_until, with_time_enough
+
+HOLD = ["--", *APP, "until=go"]
+
+
+@pytest.fixture(autouse=True)
+def one_gpu(box):
+    box.use_driver(1)
+
+
+def store(box):
+    return box.path / ".local/state/gpuseat/jobs" / os.uname().nodename
+
+
+def states(box):
+    return [job["state"] for job in jobs(box).values()]
+
+
+def test_jobs_run_in_order_after_the_submitter_has_gone(box):
+    first = submit(box, *HOLD)
+    later = [submit(box, "--", "sh", "-c", f"echo {number} >> order") for number in range(8)]
+    await_state(box, first, "running")
+    assert [one["id"] for one in queue(box)["waiters"]] == later
+    box.release()
+    assert box.succeed("queue", "wait") == ""
+    assert (box.path / "order").read_text().split() == list("01234567")
+    assert states(box) == ["done"] * 9
+    assert reports(box.succeed("queue", "log", first.upper()))[0]["env"]["GPUSEAT_SEAT_GPUS"] == "0"
+    box.assert_clean()
+
+
+def test_a_job_survives_logout_and_keeps_its_directory_variables_and_arguments_to_itself(box):
+    holder = request(box, 1)
+    word = "a b\n'$(x)\udcff"
+    script = 'printf "%s|" "$PWD" "$SECRET" "$1" $(umask) > seen; cat'
+    shell = f"mkdir sub; cd sub; umask 027; gpuseat submit -- sh -c '{script}' sh \"$SECRET\"; exec sleep 600"
+    login = box.start(["sh", "-c", shell], {"SECRET": word}, start_new_session=True)
+    job = login.stdout.readline().strip()
+    os.killpg(login.pid, signal.SIGHUP)
+    login.communicate()
+    holder.kill()
+    expected = os.fsencode(f"{box.path}/sub|{word}|{word}|0027|")
+    for _ in range(2):
+        box.succeed("queue", "wait", job)
+        assert (box.path / "sub/seen").read_bytes() == expected
+        (box.path / "sub/seen").unlink()
+        box.succeed("queue", "requeue", job)
+    assert {stat.S_IMODE(path.stat().st_mode) for path in [store(box), *store(box).iterdir()]} == {
+        0o700,
+        0o600,
+    }
+
+
+def test_runs_options_apply(box):
+    job = submit(box, "--reserve=1/2", "-n2", "--report=rep", "--", *APP)
+    box.succeed("queue", "wait", job)
+    assert [rank["state"] for rank in reports(box.succeed("queue", "log", job))] == ["ACTIVE"] * 2
+    assert list((box.path / "rep").iterdir())
+
+
+def test_wait_gives_the_status_and_log_follows(box):
+    job = submit(
+        box, "--", "sh", "-c", "echo one; until [ -e go ]; do sleep 0.01; done; echo two >&2; exit 7"
+    )
+    follower = box.start([GPUSEAT, "queue", "log", "-f", job])
+    assert follower.stdout.readline() == "one\n"
+    box.release()
+    assert follower.communicate()[0] == "two\n"
+    result = box.gpuseat("queue", "wait", job)
+    assert (result.returncode, f"queue log {job}" in result.stderr) == (7, True)
+    assert f"{job}  failed  7" in box.succeed("queue", "history")
+
+
+def test_a_job_follows_another_only_after_its_success_and_holds_nobody_up(box):
+    box.use_driver(2)
+    good = submit(box, *HOLD)
+    follower = submit(box, "--after", good, "--", "./made-later")
+    bad = submit(box, "--", "false")
+    skipped = submit(box, "--after", follower, "--after", bad, "--", "true")
+    await_state(box, bad, "failed")
+    assert wait_until(lambda: queue(box)["waiters"][0]["reason"].endswith(f"after job {good}"))
+    (box.path / "made-later").symlink_to("/bin/true")
+    box.release()
+    assert box.gpuseat("queue", "wait", follower, skipped).returncode == 1
+    assert states(box) == ["done", "done", "failed", "skipped"]
+
+
+def test_cancelled_and_timed_out_jobs_say_so(box):
+    running, waiting = submit(box, *HOLD), submit(box, *HOLD)
+    late = submit(box, "--time-limit=0.3s", *HOLD)
+    await_state(box, running, "running")
+    box.succeed("queue", "cancel", waiting, running)
+    assert box.gpuseat("queue", "wait", running, waiting, late).returncode != 0
+    assert states(box) == ["cancelled", "cancelled", "timeout"]
+    box.assert_clean()
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL], ids=["shutdown", "power cut"])
+def test_interrupted_jobs_are_listed_and_queued_again_by_one_command(box, number):
+    finished = submit(box, "--", "sh", "-c", "echo >> once")
+    running = submit(box, *HOLD)
+    waiting = submit(box, "--after", running, "--", "true")
+    assert wait_until(lambda: reports(box.succeed("queue", "log", running)))
+    processes = box.processes()
+    for step in (signal.SIGSTOP, number, signal.SIGCONT):
+        box.call(["kill", f"-{int(step)}", *processes])
+    box.assert_clean()
+    assert states(box) == ["done", "interrupted", "interrupted"]
+    assert "queue requeue" in box.succeed("queue", "history")
+    box.release()
+    assert box.succeed("queue", "requeue").split() == [running, waiting]
+    box.succeed("queue", "wait", finished, running, waiting)
+    assert (box.path / "once").read_text() == "\n"
+    assert len(reports(box.succeed("queue", "log", running))) == 2
+
+
+def test_the_job_of_version_1_opens_and_a_damaged_one_is_named(box):
+    store(box).mkdir(parents=True)
+    sample = ROOT / "tests/samples/job-v1"
+    shutil.copy(sample, store(box) / "1a2b3c4d.job")
+    (store(box) / "00000000.job").write_bytes(sample.read_bytes()[:40])
+    job = jobs(box)["1a2b3c4d"]
+    assert (job["state"], job["command"], job["directory"], job["gpus"]) == (
+        "interrupted",
+        "printenv WHO",
+        "/tmp",
+        "1",
+    )
+    assert "00000000.job" in box.gpuseat("queue", "history").stderr
+    env = {name: value for name, value in box.env.items() if name != "PATH"}
+    with open(store(box) / "1a2b3c4d.job", "ab") as record:
+        record.writelines(f"variable {name}={value}\0".encode() for name, value in env.items())
+    box.succeed("queue", "requeue")
+    box.succeed("queue", "wait", "1a2b3c4d")
+    assert box.succeed("queue", "log", "1a2b3c4d") == "two\nlines\n"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "word", "status"),
+    [
+        ("submit", "no program", 125),
+        ("submit -- ./missing", "./missing", 127),
+        ("submit --reserve=2 -- true", "the 1 GPU", 125),
+        ("submit --reserve=none -- true", "always waits", 125),
+        ("submit --share=33 -- true", "not verified", 125),
+        ("submit --after=12345678 -- true", "no job", 125),
+        ("queue log ../x", "no job", 125),
+        ("queue wait 12345678", "no job", 125),
+        ("queue priority 12345678", "the priority", 125),
+        ("queue extend 12345678 1h", "no request", 125),
+    ],
+)
+def test_what_cannot_work_is_refused_and_leaves_no_job(box, arguments, word, status):
+    assert_refused(box.gpuseat(*arguments.split()), word, status=status)
+    assert jobs(box) == {}
+
+
+def test_a_running_job_is_not_queued_twice(box):
+    job = submit(box, *HOLD)
+    assert_refused(box.gpuseat("queue", "requeue", job), "has not ended")
+
+
+def test_priority_moves_a_waiter_within_what_the_site_gives(box):
+    holder, first, second, third = (request(box, 1) for _ in range(4))
+    box.succeed("queue", "priority", entry_of(box, third)["id"], 5)
+    box.succeed("queue", "priority", entry_of(box, first)["id"], -5)
+    box.env["GPUSEAT_SITE"] = box.write("site.toml", "[reserve.priority]\nnobody-here = 9\n")
+    assert_refused(box.gpuseat("queue", "priority", entry_of(box, second)["id"], 1), "0 or less")
+    for leaves, follows in [(holder, third), (third, second), (second, first)]:
+        leaves.kill()
+        assert gpus_of(follows) == "0"
+
+
+def test_extend_adds_time_within_the_sites_limit(box):
+    box.env["GPUSEAT_SITE"] = box.write("site.toml", '[reserve]\nmax-time = "2h"\n')
+
+    def is_extended(scale):
+        job = submit(box, f"--time-limit={scale}s", *HOLD)
+        if box.gpuseat("queue", "extend", job, "1h").returncode != 0:
+            return False
+        assert_refused(box.gpuseat("queue", "extend", job, "1h"), "2h")
+        time.sleep(scale * 1.2)
+        return jobs(box)[job]["state"] == "running"
+
+    with_time_enough(is_extended)
+
+
+def test_a_waiter_has_an_estimate_where_limits_give_one(box):
+    holder = request(box, 1, "--time-limit=1h")
+    gpus_of(holder)
+    first, second, third = request(box, 1, "--time-limit=2h"), request(box, 1), request(box, 1)
+    assert "starts within 3" in read_until(second.stderr, "waits for")
+    since = entry_of(box, holder)["since"]
+    starts = [entry_of(box, one)["estimated_start"] for one in (first, second, third)]
+    assert starts == [since + 3600, since + 3 * 3600, None]
+    assert "STARTS WITHIN" in box.succeed("queue")
+
+
+def test_a_request_of_release_0_1_0_is_not_given_orders_that_it_cannot_follow(box):
+    holder = request(box, 1)
+    name = entry_of(box, holder)["id"]
+    with Path(box.path, f"reserve/gpuseat-request-{name}").open("a") as file:
+        file.write("gpuseat-request 1\n")
+    assert_refused(box.gpuseat("queue", "suspend", name), "release 0.1.0")
