@@ -3,14 +3,16 @@
 import re
 
 import pytest
+from reservations import await_state, submit
 from sandbox import FAKES, FULL_LOAD, ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # These need a scheduler, a container runtime, a build or a terminal, so only their options are checked.
 ELSEWHERE = re.compile(
-    r"\b(srun|sbatch|hq|apptainer|docker|module|cmake|cc|tar|apt|git|spack|rattler-build|install)\b"
+    r"\b(srun|sbatch|hq|apptainer|docker|module|cmake|cc|tar|snakemake|apt|git|spack|rattler-build|install)\b"
     r"|scripts/|--all-nodes|--job|#PBS|#BSUB|cd gpuseat|> load.csv|gpuseat top *(#|$)"
 )
+SOME_ID = "1a2b3c4d"
 # Stands for every program of the manual's, with each one's line of figures.
 PROGRAM = """#!/bin/sh
 sleep 0.05; echo 'Performance: 100.0 0.2'; echo seconds=1.5
@@ -45,8 +47,13 @@ def test_commands(box, page):
         script = (
             "" if block.startswith("#!") else "\n".join(line for line in lines if not ELSEWHERE.search(line))
         )
+        if SOME_ID in script:
+            job = submit(box, "--time-limit=1h", "--", "sleep", 600)
+            await_state(box, job, "running")
+            script = script.replace(SOME_ID, job)
         result = box.call(["bash", "-ex", "-c", script])
         assert result.returncode == 0, result.stderr
+        assert not re.search("warning: .*(take turns|reserved)", result.stderr)
 
 
 def test_links():
