@@ -123,7 +123,7 @@ def compare(program: Program, repeats: int) -> Iterator[str]:
     bare.append(attempt([["timeout", PATIENCE, *launcher, *command]] * (1 if launcher else 4)))
     ours.append(seated([[*launcher, *RUN, "--", *command] if launcher else [*RUN, "-n", 4, "--", *command]]))
     without = {0: f"{sum(bare[-1].rates):.2f}", TIMED_OUT: "does not end"}.get(bare[-1].status, "fails")
-    yield f"four, in all: bare {without}, gpuseat {sum(ours[-1].rates):.2f} from {len(ours[-1].rates)}"
+    yield f"four, in all: bare {without}, gpuseat {sum(ours[-1].rates):.2f}"
     yield from {line for run in ours for line in run.said.splitlines() if line.startswith("gpuseat:")}
     yield agreement([result for run in bare + ours for result in run.results])
 
