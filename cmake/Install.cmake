@@ -16,6 +16,8 @@ install(DIRECTORY include ${generated}/share DESTINATION .)
 install(FILES README.md LICENSE DESTINATION share/doc/gpuseat)
 install(DIRECTORY docs examples DESTINATION share/doc/gpuseat PATTERN __pycache__ EXCLUDE)
 
+install(DIRECTORY packaging/monitoring/ DESTINATION share/gpuseat USE_SOURCE_PERMISSIONS)
+
 set(GPUSEAT_NOTICES "" CACHE STRING "Licence files of what is linked statically, to install too")
 install(FILES ${GPUSEAT_NOTICES} DESTINATION share/doc/gpuseat/notices)
 
@@ -31,6 +33,7 @@ if(SKBUILD)
   install(TARGETS gpuseat DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT wheel)
   install(TARGETS libgpuseat LIBRARY DESTINATION ${SKBUILD_DATA_DIR}/lib COMPONENT wheel NAMELINK_SKIP)
   install(DIRECTORY ${generated}/share DESTINATION ${SKBUILD_DATA_DIR} COMPONENT wheel PATTERN modulefiles EXCLUDE)
+  install(DIRECTORY packaging/monitoring/ DESTINATION ${SKBUILD_DATA_DIR}/share/gpuseat USE_SOURCE_PERMISSIONS COMPONENT wheel)
   install(FILES ${GPUSEAT_NOTICES} DESTINATION ${SKBUILD_METADATA_DIR}/licenses COMPONENT wheel)
 endif()
 

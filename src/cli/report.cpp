@@ -12,10 +12,12 @@ namespace {
 using enum config::OptionSpec::Reach;
 
 constexpr auto kReportOptions = std::to_array<config::OptionSpec>({
-    {"compare", "", "set two runs side by side", kFlagOnly},
-    {"run", "N|all", "which run, where a directory holds several (default: the latest)", kFlagOnly},
-    {"html", "FILE|none", "the page (default: report.html in DIR, or compare.html in B)", kFlagOnly},
-    {"json", "", "print JSON in place of text", kFlagOnly},
+    {"compare", "", "show two runs side by side", kFlagOnly},
+    {"run", "N|all", "which run to show, if the directory holds several (default: the latest)", kFlagOnly},
+    {"html", "FILE|none", "where to write the web page (default: report.html in DIR, or compare.html in B)",
+     kFlagOnly},
+    {"brief", "", "print only a few lines, and write no page", kFlagOnly},
+    {"json", "", "print JSON instead of text", kFlagOnly},
 });
 
 std::optional<int> chosen_run(const config::Settings& settings) {
@@ -42,9 +44,12 @@ int report_runs(const Invocation& call) {
   for (const std::string& place : places)
     summaries.push_back(monitor::summarise(place, chosen_run(settings)));
   const bool json = settings.is_on("json");
-  print(json ? report::runs_json(summaries) : report::runs_text(summaries));
+  const bool brief = settings.is_on("brief");
+  if (json && brief) throw Error("--json and --brief cannot both be given", "leave one of them out");
+  if (!brief) print(json ? report::runs_json(summaries) : report::runs_text(summaries));
+  for (std::size_t i = 0; brief && i < summaries.size(); ++i) print(report::run_brief(summaries[i]));
 
-  const std::string page = settings.text("html", usual_page(places));
+  const std::string page = settings.text("html", brief ? "none" : usual_page(places));
   if (lower(page) == "none") return 0;
   try {
     os::write_user_file(page, report::runs_html(summaries));
@@ -60,7 +65,7 @@ int report_runs(const Invocation& call) {
 
 constexpr Command kReportCommand{
     "report",
-    "Sum up what --report recorded, with advice, as text and a web page",
+    "Show what the GPUs did in a run that --report recorded, and give advice",
     "gpuseat report [OPTIONS] DIR\n       gpuseat report [OPTIONS] --compare A B",
     kReportOptions,
     true,

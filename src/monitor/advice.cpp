@@ -55,8 +55,13 @@ class Adviser {
 
   [[nodiscard]] bool is_batch() const { return summary_.heading.kind == "batch"; }
 
+  /// A recording of a whole node does not know it.
+  [[nodiscard]] std::string program() const {
+    return summary_.heading.command.empty() ? "PROGRAM" : summary_.heading.command;
+  }
+
   [[nodiscard]] std::string again(const std::string& flags, int least_ranks = 1) const {
-    const std::string& command = summary_.heading.command;
+    const std::string command = program();
     if (is_batch()) return sformat("gpuseat batch {} {}", flags, command);
     const int ranks = std::max(length(summary_.nodes.front().seats), least_ranks);
     if (summary_.heading.kind == "run")
@@ -66,8 +71,7 @@ class Adviser {
 
   [[nodiscard]] std::string tune_command() const {
     if (is_batch()) return again("--slots auto");
-    return sformat("gpuseat tune {}-- {}", summary_.heading.kind == "run" ? "" : "--mpi ",
-                   summary_.heading.command);
+    return sformat("gpuseat tune {}-- {}", summary_.heading.kind == "rank" ? "--mpi " : "", program());
   }
 
   void find_unused() {

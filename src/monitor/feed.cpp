@@ -41,7 +41,7 @@ void merge(std::vector<Snapshot>& nodes, const Snapshot& part) {
     return std::pair(one.host.size(), one.host) >= std::pair(part.host.size(), part.host);
   });
   if (node == nodes.end() || node->host != part.host)
-    node = nodes.insert(node, {part.host, part.time, {}, part.problem});
+    node = nodes.insert(node, {part.host, part.time, {}, part.problem, part.waiters, part.ledger_problem});
   const auto order = [](const GpuView& view) {
     return std::tie(view.gpu.index, view.gpu.part, view.gpu.uuid);
   };

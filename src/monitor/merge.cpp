@@ -16,7 +16,6 @@ constexpr int kMostParts = 240;
 constexpr double kShortestPart = 0.5;
 /// A recorder outlives its ranks by a moment, which must not join their run to the next.
 constexpr double kLeastOverlap = 0.25;
-constexpr double kLeastSmPercent = 0.05;
 
 /// The recorder of a job that has just ended may not have written its end yet.
 Outline settled_outline(const std::string& path, const os::Deadline& deadline) {

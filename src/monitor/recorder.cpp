@@ -1,6 +1,7 @@
 #include "monitor/recorder.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
@@ -16,6 +17,7 @@
 #include "os/binding.h"
 #include "os/files.h"
 #include "os/runtime_directory.h"
+#include "os/signals.h"
 #include "os/spawn.h"
 #include "topology/node_members.h"
 
@@ -72,30 +74,37 @@ std::string launch_key(const launch::Launch& launch, const std::string& director
                         launch.plan.node.gpu_labels(gpus_to_record(launch))));
 }
 
+Orders orders_for(const Node& node, const Ints& gpus, const RecordRequest& request, const Options& options) {
+  const double start = wall_time();
+  return {node,
+          gpus,
+          start,
+          request.interval,
+          os::absolute_path(options.runtime_parent),
+          sformat("{}-{:.0f}-{}{}", replaced(replaced(os::host_name(), "/", "_"), " ", "_"), start * 1000,
+                  ::getpid(), kRecordingSuffix)};
+}
+
+os::Descriptor begin_recording(const Orders& orders, const RecordRequest& request, const std::string& launch,
+                               const std::string& job) {
+  const Heading heading{orders.start, os::host_name(), launch,
+                        job,          request.kind,    shell_line(request.command)};
+  os::Descriptor file = os::make_directories(request.directory)
+                            ? os::Descriptor::open(request.directory + "/" + orders.name,
+                                                   O_WRONLY | O_CREAT | O_EXCL | O_APPEND, 0666)
+                            : os::Descriptor();
+  if (!file || !file.write_all(heading_lines(heading, orders.node, orders.gpus))) {
+    throw Error(sformat("cannot record in {}: {}", quoted(request.directory), errno_text(errno)),
+                "name a directory that you can write to");
+  }
+  return file;
+}
+
 std::string start_recorder(const launch::Launch& launch, const RecordRequest& request) {
   const Plan& plan = launch.plan;
-  const double start = wall_time();
-  const Orders orders{plan.node,
-                      gpus_to_record(launch),
-                      start,
-                      request.interval,
-                      os::absolute_path(plan.options.runtime_parent),
-                      sformat("{}-{:.0f}-{}{}", replaced(replaced(launch.host, "/", "_"), " ", "_"),
-                              start * 1000, ::getpid(), kRecordingSuffix)};
-  const Heading heading{start,
-                        launch.host,
-                        rank::find_world(launch.who, launch.env).launch,
-                        launch.job.name(),
-                        request.kind,
-                        shell_line(request.command)};
-  const os::Descriptor file = os::make_directories(request.directory)
-                                  ? os::Descriptor::open(request.directory + "/" + orders.name,
-                                                         O_WRONLY | O_CREAT | O_EXCL | O_APPEND, 0666)
-                                  : os::Descriptor();
-  if (!file || !file.write_all(heading_lines(heading, plan.node, orders.gpus))) {
-    throw Error(sformat("cannot record in {}: {}", quoted(request.directory), errno_text(errno)),
-                "give --report a directory that you can write to");
-  }
+  const Orders orders = orders_for(plan.node, gpus_to_record(launch), request, plan.options);
+  const os::Descriptor file =
+      begin_recording(orders, request, rank::find_world(launch.who, launch.env).launch, launch.job.name());
   const os::Descriptor input = os::memory_file(archive::encode(orders));
   os::fork_detached([&] {
     os::keep_only_descriptors({input.get(), file.get(), -1});
@@ -122,28 +131,46 @@ std::optional<os::ProcessId> running_member(const Orders& orders) {
 
 class Recorder {
  public:
-  explicit Recorder(Orders orders)
+  Recorder(Orders orders, os::Descriptor file)
       : orders_(std::move(orders)),
+        file_(std::move(file)),
         meters_(meters_for(orders_.node, orders_.gpus, Detail::kCheap)),
         said_(meters_.size()) {}
 
-  void run() {
+  void follow_launch() {
     os::Deadline due = next_sample(0);
     while (const auto member = running_member(orders_)) {
-      for (const os::ProcessWatch watch(*member); !watch.wait(due);) {
-        // Only the sample counts: waiting costs no less if samples are rarer.
-        const std::clock_t before = std::clock();
-        write(sample_lines());
-        due = next_sample(static_cast<double>(std::clock() - before) / CLOCKS_PER_SEC);
-      }
+      for (const os::ProcessWatch watch(*member); !watch.wait(due);) due = take_sample();
     }
+    finish();
+  }
+
+  void follow_node(const os::HeldSignals& endings) {
+    constexpr int kLookAtFileMs = 500;
+    struct stat status {};
+    for (os::Deadline due = next_sample(0); ::fstat(file_.get(), &status) == 0 && status.st_nlink > 0;) {
+      pollfd signal{endings.descriptor(), POLLIN, 0};
+      if (::poll(&signal, 1, std::min(due.left_ms(), kLookAtFileMs)) > 0) return finish();
+      if (due.passed()) due = take_sample();
+    }
+  }
+
+ private:
+  /// Returns when the next is due. Only the sample counts for that: waiting costs no less if samples are
+  /// rarer.
+  os::Deadline take_sample() {
+    const std::clock_t before = std::clock();
+    write(sample_lines());
+    return next_sample(static_cast<double>(std::clock() - before) / CLOCKS_PER_SEC);
+  }
+
+  void finish() {
     // In this order, since a scheduler may be about to kill us.
     const double end = now();
     write(end_line(end));
     write(sample_lines(end));
   }
 
- private:
   [[nodiscard]] double now() const { return late_by_ + clock_.seconds(); }
 
   /// A full disk may have room again later.
@@ -191,7 +218,7 @@ class Recorder {
   Orders orders_;
   os::Stopwatch clock_;
   double late_by_ = std::max(wall_time() - orders_.start, 0.0);
-  os::Descriptor file_{STDOUT_FILENO};
+  os::Descriptor file_;
   std::vector<std::unique_ptr<gpu::Meter>> meters_;
   std::vector<Strings> said_;
   std::map<int, unsigned> samples_of_;
@@ -216,6 +243,15 @@ std::string join_recording(const launch::Launch& launch, const RecordRequest& re
   return directory + "/" + name;
 }
 
+void record_node(const launch::Situation& here, const RecordRequest& request) {
+  const auto [gpus, absence] = launch::gpus_to_watch(here);
+  if (gpus.empty()) throw Error("there is nothing to record, since " + absence, "see `gpuseat doctor`");
+  // Before the driver starts a thread of its own.
+  const os::HeldSignals endings({SIGHUP, SIGINT, SIGTERM});
+  const Orders orders = orders_for(here.node, gpus, request, here.options);
+  Recorder(orders, begin_recording(orders, request, "", here.job.name())).follow_node(endings);
+}
+
 void add_to_recording(const std::string& path, std::string_view lines) {
   static_cast<void>(os::Descriptor::open(path, O_WRONLY | O_APPEND).write_all(lines));
 }
@@ -225,7 +261,7 @@ int run_recorder() {
       archive::decode<Orders>(os::Descriptor(STDIN_FILENO).read_all(64 * os::kMebibyte).value_or(""));
   if (!orders) throw Error("only gpuseat starts a recorder", "use `gpuseat run --report DIR`");
   ::prctl(PR_SET_NAME, "gpuseat-report");
-  Recorder(*orders).run();
+  Recorder(*orders, os::Descriptor(STDOUT_FILENO)).follow_launch();
   return 0;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "launch/launch.h"
+#include "launch/situation.h"
 
 /// A recorder is a process that samples the GPUs of one launch on one node until the last of its ranks has
 /// ended, however that did. The ranks find it through the lines "LAUNCH PID STARTED FILE" of a file in the
@@ -19,6 +20,9 @@ struct RecordRequest {
 
 /// Has the launch recorded for as long as this process lives, and returns the recording's path.
 std::string join_recording(const launch::Launch& launch, const RecordRequest& request);
+
+/// Records whatever runs on the GPUs that `top` would show, until a signal comes or the recording is removed.
+void record_node(const launch::Situation& here, const RecordRequest& request);
 
 /// Adds whole lines. A recording that cannot take them is no reason to stop a job.
 void add_to_recording(const std::string& path, std::string_view lines);

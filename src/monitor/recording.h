@@ -5,7 +5,7 @@
 #include "gpu/metrics.h"
 #include "placement/plan.h"
 
-/// A recording is one text file from one node, only ever added to. docs/watching.md has the format.
+/// A recording is one text file from one node, only ever added to. docs/formats.md has the format.
 namespace gpuseat::monitor {
 
 inline constexpr int kRecordingVersion = 1;
@@ -18,7 +18,7 @@ struct Heading {
   std::string host;
   std::string launch;  ///< the same on all nodes of one launch, where the launcher tells
   std::string job;
-  std::string kind;  ///< "run", "rank" under a launcher, or "batch"
+  std::string kind;  ///< "run", "rank" under a launcher, "batch", or "node" for whatever ran there
   std::string command;
 };
 

@@ -15,18 +15,23 @@ void members(auto& archive, Process& process) {
 namespace gpuseat::monitor {
 
 void members(auto& archive, ProcessView& process) {
-  auto& [on_gpu, name, rank, cpus, place] = process;
-  archive(on_gpu, name, rank, cpus, place);
+  auto& [on_gpu, name, rank, cpus, place, user, command, job, seconds, cpu_percent, unreserved] = process;
+  archive(on_gpu, name, rank, cpus, place, user, command, job, seconds, cpu_percent, unreserved);
+}
+
+void members(auto& archive, Claim& claim) {
+  auto& [id, user, pid, command, amount, gpus, since, time_limit, reason] = claim;
+  archive(id, user, pid, command, amount, gpus, since, time_limit, reason);
 }
 
 void members(auto& archive, GpuView& view) {
-  auto& [gpu, values, processes, problem] = view;
-  archive(gpu, values, processes, problem);
+  auto& [gpu, values, processes, problem, holders, waiters, idle_seconds] = view;
+  archive(gpu, values, processes, problem, holders, waiters, idle_seconds);
 }
 
 void members(auto& archive, Snapshot& snapshot) {
-  auto& [host, time, gpus, problem] = snapshot;
-  archive(host, time, gpus, problem);
+  auto& [host, time, gpus, problem, waiters, ledger_problem] = snapshot;
+  archive(host, time, gpus, problem, waiters, ledger_problem);
 }
 
 namespace {

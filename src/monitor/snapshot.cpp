@@ -1,5 +1,8 @@
 #include "monitor/snapshot.h"
 
+#include "ledger/cards.h"
+#include "monitor/claims.h"
+#include "monitor/process_facts.h"
 #include "os/binding.h"
 #include "os/files.h"
 #include "os/process.h"
@@ -31,17 +34,9 @@ bool has_share(int pid) {
   return env && to_double(env->get(placement::kShareVariable)).value_or(100) < 100;
 }
 
-ProcessView describe(const gpu::Process& process, const Gpu& gpu) {
-  ProcessView view{process};
-  const auto status = os::process_status(process.pid);
-  if (!status) return view;
-  view.name = status->name;
-  view.cpus = cpus_of_all_threads(process.pid);
-  view.place = place_of(view.cpus, gpu);
-  // A server has the variables of whichever rank started it.
-  if (const auto env = os::process_environment(process.pid); env && process.role != gpu::Role::kServer)
-    view.rank = local_rank(*env);
-  return view;
+/// A load that is unknown is not idleness.
+bool does_no_work(const gpu::Values& values) {
+  return values[gpu::kSm] ? values[gpu::kSm] < kLeastSmPercent : values[gpu::kUtilisation] == 0;
 }
 
 }  // namespace
@@ -79,14 +74,58 @@ Strings unlike_clients(const GpuView& view) {
   return names.size() > 1 ? names : Strings();
 }
 
-Watcher::Watcher(const Node& node, const Ints& gpus, std::string absence)
-    : blank_{os::host_name(), 0, {}, std::move(absence)}, meters_(meters_for(node, gpus, Detail::kAll)) {
+Watcher::Watcher(const Node& node, const Ints& gpus, std::string absence,
+                 std::optional<Reservations> reservations)
+    : blank_{os::host_name(), 0, {}, std::move(absence)},
+      reservations_(std::move(reservations)),
+      cards_(ledger::card_names(node, gpus)),
+      meters_(meters_for(node, gpus, Detail::kAll)) {
   for (const int at : gpus) blank_.gpus.push_back({node.gpus[at]});
+}
+
+ProcessView Watcher::describe(const gpu::Process& process, const Gpu& gpu,
+                              std::map<int, CpuTime>& cpu_times) const {
+  ProcessView view{process};
+  const auto status = os::process_status(process.pid);
+  if (!status) return view;
+  view.name = status->name;
+  view.cpus = cpus_of_all_threads(process.pid);
+  view.place = place_of(view.cpus, gpu);
+  // A server has the variables of whichever rank started it.
+  if (const auto env = os::process_environment(process.pid); env && process.role != gpu::Role::kServer)
+    view.rank = local_rank(*env);
+  const ProcessFacts facts = process_facts(process.pid);
+  std::tie(view.user, view.command, view.job, view.seconds) =
+      std::tie(facts.user, facts.command, facts.job, facts.seconds);
+  const CpuTime now = cpu_times[process.pid] = {facts.seconds.value_or(0), facts.cpu_seconds.value_or(0)};
+  const CpuTime before = cpu_times_.contains(process.pid) ? cpu_times_.at(process.pid) : CpuTime();
+  if (now.age > before.age && now.used >= before.used)
+    view.cpu_percent = 100 * (now.used - before.used) / (now.age - before.age);
+  return view;
+}
+
+void Watcher::add_reservations(Snapshot& snapshot, const Reservations& reservations) {
+  try {
+    add_claims(snapshot, cards_, ledger::Ledger(reservations.ledger_directory).requests(),
+               reservations.is_tolerated);
+  } catch (const Error& error) {
+    snapshot.ledger_problem = sformat("reservations are not shown: {}", error.what());
+  }
+  for (int i = 0; i < length(snapshot.gpus); ++i) {
+    GpuView& view = snapshot.gpus[i];
+    if (view.holders.empty() || !does_no_work(view.values)) {
+      idle_clocks_.erase(i);
+      continue;
+    }
+    const double held = snapshot.time - std::ranges::min(view.holders, {}, &Claim::since).since;
+    view.idle_seconds = std::min(idle_clocks_[i].seconds(), std::max(held, 0.0));
+  }
 }
 
 Snapshot Watcher::look() {
   Snapshot snapshot = blank_;
   snapshot.time = wall_time();
+  std::map<int, CpuTime> cpu_times;
   for (std::size_t i = 0; i < meters_.size(); ++i) {
     gpu::Reading reading = meters_[i]->read();
     GpuView& view = snapshot.gpus[i];
@@ -94,13 +133,16 @@ Snapshot Watcher::look() {
     view.problem = std::move(reading.problem);
     if (!reading.processes) continue;
     std::vector<ProcessView>& processes = view.processes.emplace();
-    for (const gpu::Process& process : *reading.processes) processes.push_back(describe(process, view.gpu));
+    for (const gpu::Process& process : *reading.processes)
+      processes.push_back(describe(process, view.gpu, cpu_times));
     const auto order = [](const ProcessView& one) {
       return std::tuple(one.on_gpu.role == gpu::Role::kServer, one.rank, one.on_gpu.pid);
     };
     std::sort(processes.begin(), processes.end(),
               [&](const ProcessView& one, const ProcessView& other) { return order(one) < order(other); });
   }
+  cpu_times_ = std::move(cpu_times);
+  if (reservations_) add_reservations(snapshot, *reservations_);
   return snapshot;
 }
 

@@ -90,9 +90,10 @@ Json run_json(const Summary& summary) {
 }  // namespace
 
 std::string run_outline(const Summary& summary) {
+  const std::string seats =
+      counted(summary.seats(), summary.heading.kind == "batch" ? "slot" : "rank") + " on ";
   return sformat(
-      "{} on {} of {}, for {} from {}{}",
-      counted(summary.seats(), summary.heading.kind == "batch" ? "slot" : "rank"),
+      "{}{} of {}, for {} from {}{}", summary.heading.kind == "node" ? "" : seats,
       counted(summary.tracks.size(), "GPU"),
       summary.nodes.size() == 1 ? summary.nodes.front().host : counted(summary.nodes.size(), "node"),
       duration_text(summary.seconds), time_text(summary.heading.start),
@@ -143,7 +144,8 @@ std::string runs_text(const Summaries& summaries) {
   std::string text;
   for (const Summary& summary : summaries) {
     if (summaries.size() > 1) text += sformat("== {}\n", printable(summary.name));
-    text += sformat("{}\n{}\n", printable(summary.heading.command), printable(run_outline(summary)));
+    if (!summary.heading.command.empty()) text += printable(summary.heading.command) + "\n";
+    text += printable(run_outline(summary)) + "\n";
     if (length(summary.tracks) > kMostRows) {
       text += "\n" + figures_table({summary});
     } else if (!summary.tracks.empty()) {
@@ -152,6 +154,33 @@ std::string runs_text(const Summaries& summaries) {
     text += advice_text(summary) + (summaries.size() > 1 ? "\n" : "");
   }
   return summaries.size() > 1 ? text + figures_table(summaries) : text;
+}
+
+std::string run_brief(const Summary& summary) {
+  std::string text = sformat("GPU use: {}\n", printable(run_outline(summary)));
+  for (int i = 0; i < std::min(length(summary.tracks), kMostRows); ++i) {
+    const Track& track = summary.tracks[i];
+    Strings figures;
+    for (const gpu::Metric metric : {gpu::kUtilisation, gpu::kSm}) {
+      if (track.whole[metric])
+        figures.push_back(
+            sformat("{} {}", gpu::kMetrics.at(metric).title, percent_text(track.whole[metric])));
+    }
+    if (track.most_memory_mib)
+      figures.push_back(sformat("peak memory {} of {}", memory_text(track.most_memory_mib),
+                                memory_text(track.whole[gpu::kMemoryTotal])));
+    const std::string otherwise = track.problems.empty() ? "nothing was measured" : track.problems.front();
+    text += printable(sformat("  {}: {}", track.name(summary.nodes.size() > 1),
+                              figures.empty() ? otherwise : join(figures, ", "))) +
+            "\n";
+  }
+  if (length(summary.tracks) > kMostRows)
+    text += sformat("  and {} more\n", length(summary.tracks) - kMostRows);
+  for (const monitor::Advice& advice : monitor::advise(summary)) {
+    text += sformat("  {}.\n", printable(advice.verdict));
+    if (!advice.command.empty()) text += sformat("    Try: {}\n", printable(advice.command));
+  }
+  return text;
 }
 
 std::string runs_json(const Summaries& summaries) {

@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "report/figures.h"
 #include "report/json.h"
 #include "report/table.h"
@@ -16,7 +18,33 @@ Json process_json(const ProcessView& process) {
           {"cpus", text_or_null(process.cpus.list())},
           {"place", text_or_null(place_name(process.place))},
           {"memory_mib", or_null(rounded(process.on_gpu.memory_mib))},
-          {"mps", role_name(process.on_gpu.role)}};
+          {"mps", role_name(process.on_gpu.role)},
+          {"user", text_or_null(process.user)},
+          {"command", text_or_null(process.command)},
+          {"job", text_or_null(process.job)},
+          {"seconds", or_null(rounded(process.seconds))},
+          {"cpu_percent", or_null(rounded(process.cpu_percent))},
+          {"unreserved", process.unreserved}};
+}
+
+Json claims_json(const monitor::Claims& claims, bool waiting) {
+  Json list = Json::array();
+  for (const monitor::Claim& claim : claims) {
+    list.push_back({{"id", claim.id},
+                    {"user", claim.user},
+                    {"pid", claim.pid},
+                    {"command", claim.command},
+                    {"gpus", claim.gpus},
+                    {"since", std::llround(claim.since)},
+                    {"time_limit_seconds", or_null(claim.time_limit)}});
+    if (waiting) list.back()["reason"] = text_or_null(claim.reason);
+  }
+  return list;
+}
+
+Json marks_json(const GpuView& view) {
+  return {{"reserved_but_idle", view.idle_seconds.has_value()},
+          {"used_but_not_reserved", view.has_unreserved_use()}};
 }
 
 /// All but the processes.
@@ -35,11 +63,19 @@ Json csv_row(const monitor::Snapshot& node, const GpuView& view) {
   Json row{{"time", time_text(node.time)}, {"host", node.host}};
   row.update(reading_json(view));
   Strings names;
+  Strings users;
+  Strings holders;
   for (const ProcessView& process : view.processes.value_or(std::vector<ProcessView>())) {
-    if (!process.name.empty() && process.on_gpu.role != gpu::Role::kServer)
-      intern(names, printable(process.name));
+    if (process.name.empty() || process.on_gpu.role == gpu::Role::kServer) continue;
+    intern(names, printable(process.name));
+    intern(users, process.user);
   }
-  row["programs"] = join(names, " ");
+  for (const monitor::Claim& holder : view.holders) intern(holders, holder.user);
+  row.update({{"programs", join(names, " ")},
+              {"users", join(users, " ")},
+              {"holders", join(holders, " ")},
+              {"waiters", view.waiters.size()}});
+  row.update(marks_json(view));
   return row;
 }
 
@@ -57,10 +93,16 @@ std::string top_json(const std::vector<monitor::Snapshot>& nodes) {
   Json gpus = Json::array();
   Json hosts = Json::array();
   for (const monitor::Snapshot& node : nodes) {
-    hosts.push_back({{"host", node.host}, {"time", node.time}, {"problem", text_or_null(node.problem)}});
+    hosts.push_back({{"host", node.host},
+                     {"time", node.time},
+                     {"problem", text_or_null(node.problem)},
+                     {"waiters", claims_json(node.waiters, true)},
+                     {"ledger_problem", text_or_null(node.ledger_problem)}});
     for (const GpuView& view : node.gpus) {
       Json& json = gpus.emplace_back(Json{{"host", node.host}});
       json.update(reading_json(view));
+      json.update({{"holders", claims_json(view.holders, false)}, {"waiters", view.waiters}});
+      json.update(marks_json(view));
       json["processes"] = view.processes ? Json::array() : Json();
       for (const ProcessView& process : view.processes.value_or(std::vector<ProcessView>()))
         json["processes"].push_back(process_json(process));

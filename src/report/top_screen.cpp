@@ -21,6 +21,9 @@ using History = std::deque<gpu::Values>;
 using enum ScreenLine::Style;
 
 constexpr std::size_t kLongestHistory = 200;
+constexpr double kLongIdleSeconds = 60;
+constexpr int kMostWaitersShown = 10;
+constexpr std::string_view kUnreservedMark = "used but not reserved";
 constexpr int kLabelWidth = 17;
 constexpr int kNarrowestCell = 36;
 constexpr std::array kGauges{gpu::kSm,   gpu::kOccupancy, gpu::kBandwidth, gpu::kUtilisation,
@@ -43,14 +46,47 @@ std::string throttling(const gpu::Values& values) {
   return join(causes, " and ");
 }
 
+/// Without the program's directory, which would leave no room for its arguments.
+std::string short_command(const std::string& command) {
+  return command.starts_with('\'') ? command : command.substr(command.rfind('/', command.find(' ')) + 1);
+}
+
 Strings process_row(const ProcessView& process) {
+  const std::string command = process.command.empty() ? process.name : short_command(process.command);
   return {std::to_string(process.on_gpu.pid),
-          process.rank ? std::to_string(*process.rank) : "-",
+          process.user.empty() ? "-" : process.user,
+          process.rank ? std::to_string(*process.rank) : "",
           process.cpus.empty() ? "-" : process.cpus.list(),
           process.place == monitor::Place::kUnknown ? "-" : place_name(process.place),
+          percent_text(process.cpu_percent),
           memory_text(process.on_gpu.memory_mib),
           role_name(process.on_gpu.role),
-          process.name.empty() ? "(ended, or outside this container)" : process.name};
+          process.seconds ? duration_text(*process.seconds) : "-",
+          process.name.empty() ? "(ended, or outside this container)" : command};
+}
+
+std::string time_so_far(const monitor::Claim& claim, double now) {
+  return duration_text(std::max(now - claim.since, 0.0));
+}
+
+std::string idle_mark(const GpuView& view) {
+  if (!view.idle_seconds) return "";
+  return "reserved but idle" +
+         (view.idle_seconds >= kLongIdleSeconds ? " for " + duration_text(*view.idle_seconds) : "");
+}
+
+std::string unreserved_mark(const GpuView& view) {
+  Strings users;
+  for (const ProcessView& process : view.processes.value_or(std::vector<ProcessView>())) {
+    if (process.unreserved) intern(users, process.user.empty() ? "an unknown user" : process.user);
+  }
+  return users.empty() ? "" : sformat("{}, by {}", kUnreservedMark, join(users, " and "));
+}
+
+/// Where nobody reserves, to use a GPU without a reservation is no fault.
+bool takes_turns(const Snapshot& node) {
+  return !node.waiters.empty() ||
+         std::ranges::any_of(node.gpus, [](const GpuView& view) { return !view.holders.empty(); });
 }
 
 class Screen {
@@ -63,11 +99,13 @@ class Screen {
       add(sformat("{}  {}  {}", printable(node.host), counted(node.gpus.size(), "GPU"), time_text(node.time)),
           kHeading);
       add_text(node.problem, "", kAlert);
+      add_text(node.ledger_problem, "", kAlert);
       if (layout_.compact) {
         draw_compact(node);
-        continue;
+      } else {
+        for (const GpuView& view : node.gpus) draw_gpu(node, view);
       }
-      for (const GpuView& view : node.gpus) draw_gpu(view, board_.history(node.host, view.gpu));
+      draw_waiters(node);
     }
     return lines_;
   }
@@ -123,7 +161,43 @@ class Screen {
     }
   }
 
-  void draw_gpu(const GpuView& view, const History& history) {
+  void draw_turns(const Snapshot& node, const GpuView& view) {
+    for (const monitor::Claim& holder : view.holders) {
+      add(printable(sformat("  {}reserved by {} for {}{}, as request {}: {}",
+                            holder.gpus == 1 ? "" : holder.amount + " ", holder.user,
+                            time_so_far(holder, node.time),
+                            holder.time_limit ? " of " + duration_text(*holder.time_limit) : "", holder.id,
+                            short_command(holder.command))));
+    }
+    Strings waiting;
+    for (const monitor::Claim& waiter : node.waiters) {
+      if (!holds(waiting, waiter.user) && holds(view.waiters, waiter.id)) waiting.push_back(waiter.user);
+    }
+    if (!waiting.empty())
+      add_text(
+          sformat("wanted by {} ({})", join(waiting, ", "), counted(view.waiters.size(), "waiting request")),
+          "  ", kPlain);
+    add_text(idle_mark(view), "  ", kAlert);
+    add_text(unreserved_mark(view), "  ", takes_turns(node) ? kAlert : kFaint);
+  }
+
+  void draw_waiters(const Snapshot& node) {
+    if (node.waiters.empty()) return;
+    std::vector<Strings> rows{{"WAITING", "USER", "WANTS", "FOR", "COMMAND", "WHY"}};
+    for (int i = 0; i < std::min(length(node.waiters), kMostWaitersShown); ++i) {
+      const monitor::Claim& waiter = node.waiters[i];
+      rows.push_back({waiter.id, waiter.user, waiter.amount, time_so_far(waiter, node.time),
+                      std::string(trim(fitted(printable(short_command(waiter.command)), 24))),
+                      waiter.reason});
+    }
+    add("");
+    add_table(rows, "", {});
+    if (length(node.waiters) > kMostWaitersShown)
+      add(sformat("and {} more: see `gpuseat queue`", length(node.waiters) - kMostWaitersShown), kFaint);
+  }
+
+  void draw_gpu(const Snapshot& node, const GpuView& view) {
+    const History& history = board_.history(node.host, view.gpu);
     const gpu::Values& values = view.values;
     add("");
     add(sformat("GPU {}  {}  {}", view.gpu.label(), printable(view.gpu.model), view.gpu.at.pci), kHeading);
@@ -138,17 +212,20 @@ class Screen {
     if (const std::string causes = throttling(values); !causes.empty())
       add_text("throttled by " + causes, "  ", kAlert);
     if (const double takers = monitor::turn_takers(values).value_or(0); takers > 1)
-      add_text(sformat("time-sliced: {:.0f} take turns, which MPS would let run side by side", takers), "  ",
-               kAlert);
+      add_text(sformat("time-sliced: {:.0f} take turns on this GPU; under MPS they could run side by side",
+                       takers),
+               "  ", kAlert);
     add_text(starving_text(view), "  ", kAlert);
     add_text(view.problem, "  ", kAlert);
+    draw_turns(node, view);
     if (!view.processes) return add("  processes unknown", kFaint);
     if (view.processes->empty()) return add("  no processes", kFaint);
     draw_processes({&view}, "  ");
   }
 
   void draw_processes(const std::vector<const GpuView*>& views, const std::string& indent) {
-    std::vector<Strings> rows{{"GPU", "PID", "RANK", "CPUS", "PLACE", "MEMORY", "MPS", "NAME"}};
+    std::vector<Strings> rows{
+        {"GPU", "PID", "USER", "RANK", "CPUS", "PLACE", "CPU", "MEMORY", "MPS", "TIME", "COMMAND"}};
     Ints far;
     for (const GpuView* view : views) {
       for (const ProcessView& process : view->processes.value_or(std::vector<ProcessView>())) {
@@ -160,8 +237,8 @@ class Screen {
   }
 
   void draw_compact(const Snapshot& node) {
-    std::vector<Strings> rows{
-        {"GPU", "SMS", "OCC", "UTIL", "FP32", "FP64", "TENS", "BANDW", "MEMORY", "POWER", "RECENT"}};
+    std::vector<Strings> rows{{"GPU", "SMS", "OCC", "UTIL", "FP32", "FP64", "TENS", "BANDW", "MEMORY",
+                               "POWER", "HOLDERS", "RECENT"}};
     std::vector<const GpuView*> views;
     Ints alerts;
     std::map<std::string, Strings> gpus_with;
@@ -171,12 +248,17 @@ class Screen {
       for (const gpu::Metric metric : {gpu::kSm, gpu::kOccupancy, gpu::kUtilisation, gpu::kFp32, gpu::kFp64,
                                        gpu::kTensor, gpu::kBandwidth})
         row.push_back(percent_text(values.at(metric)));
-      append(row, {memory_text(values[gpu::kMemoryUsed]), amount_text(values[gpu::kPower], "W"),
-                   sparkline(board_.history(node.host, view.gpu),
-                             values[gpu::kSm] ? gpu::kSm : gpu::kUtilisation, layout_.width - 66)});
-      if (!view.problem.empty()) gpus_with[view.problem].push_back(view.gpu.label());
-      if (const std::string text = starving_text(view); !text.empty())
-        gpus_with[text].push_back(view.gpu.label());
+      Strings holders;
+      for (const monitor::Claim& holder : view.holders) intern(holders, holder.user);
+      append(
+          row,
+          {memory_text(values[gpu::kMemoryUsed]), amount_text(values[gpu::kPower], "W"), join(holders, ","),
+           sparkline(board_.history(node.host, view.gpu), values[gpu::kSm] ? gpu::kSm : gpu::kUtilisation,
+                     layout_.width - (takes_turns(node) ? 82 : 66))});
+      for (const std::string& text :
+           {view.problem, starving_text(view), idle_mark(view), unreserved_mark(view)}) {
+        if (!text.empty()) gpus_with[text].push_back(view.gpu.label());
+      }
       if (const std::string causes = throttling(values); !causes.empty()) {
         gpus_with["throttled by " + causes].push_back(view.gpu.label());
         alerts.push_back(length(views));
@@ -185,7 +267,8 @@ class Screen {
     }
     add_table(rows, "", alerts);
     for (const auto& [text, gpus] : gpus_with)
-      add_text(sformat("GPU {}: {}", join(gpus, ","), text), "", kAlert);
+      add_text(sformat("GPU {}: {}", join(gpus, ","), text), "",
+               takes_turns(node) || !text.starts_with(kUnreservedMark) ? kAlert : kFaint);
     draw_processes(views, "");
   }
 

@@ -45,6 +45,9 @@ std::string top_json(const std::vector<monitor::Snapshot>& nodes);
 /// A row for each GPU.
 std::string top_csv(const std::vector<monitor::Snapshot>& nodes, bool with_heading);
 
+/// In Prometheus's text format.
+std::string top_prometheus(const monitor::Snapshot& node);
+
 /// "near", "mixed" or "far"; empty text when unknown.
 std::string place_name(monitor::Place place);
 /// "client", "server" or "no".

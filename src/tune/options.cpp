@@ -12,20 +12,21 @@ namespace {
 using enum config::OptionSpec::Reach;
 
 constexpr auto kOptions = std::to_array<config::OptionSpec>({
-    {"metric", "REGEX", "the program's own figure, in parentheses; or openmm, gromacs, amber or lammps",
+    {"metric", "REGEX",
+     "judge by a speed that the program prints: openmm, gromacs, amber, lammps, or a pattern", kFlagOnly},
+    {"lower-is-better", "", "the number that --metric finds is a time, not a speed", kFlagOnly},
+    {"mpi", "", "find how many ranks on each GPU finish one MPI job soonest", kFlagOnly},
+    {"launcher", "COMMAND", "how to start that MPI job (default: mpirun -n {ranks})", kFlagOnly},
+    {"check", "COMMAND", "test each copy's results; it must print what it prints for a copy that ran alone",
      kFlagOnly},
-    {"lower-is-better", "", "the figure is a time, not a rate", kFlagOnly},
-    {"mpi", "", "find the ranks on each GPU that end one MPI job soonest", kFlagOnly},
-    {"launcher", "COMMAND", "with --mpi (default: mpirun -n {ranks})", kFlagOnly},
-    {"check", "COMMAND",
-     "run in each copy's directory; it must succeed and print the same as for one process", kFlagOnly},
-    {"input", "PATH", "a file or directory that each copy gets a copy of; may be repeated", kRepeatedFlag},
+    {"input", "PATH", "copy this file or directory into each copy's directory; may be repeated",
+     kRepeatedFlag},
     {"workdir", "DIR", "make the copies' directories here, and keep them", kFlagOnly},
-    {"budget", "TIME", "end within this time (default 10m)", kFlagOnly},
-    {"trials", "N", "at most this many trials (default 10)", kFlagOnly},
-    {"max-per-gpu", "N", "try no more processes on a GPU", kFlagOnly},
-    {"save", "NAME", "save the best setting as a profile", kFlagOnly},
-    {"svg", "FILE|none", "for the chart (default gpuseat-tune.svg)", kFlagOnly},
+    {"budget", "TIME", "finish the search within this time (default 10m)", kFlagOnly},
+    {"trials", "N", "make at most this many measurements (default 10)", kFlagOnly},
+    {"max-per-gpu", "N", "never try more than this many processes on one GPU", kFlagOnly},
+    {"save", "NAME", "save the best setting, for use with --profile NAME", kFlagOnly},
+    {"svg", "FILE|none", "where to draw the chart (default gpuseat-tune.svg)", kFlagOnly},
     {"json", "", "print the results as JSON", kFlagOnly},
 });
 

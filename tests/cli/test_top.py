@@ -1,9 +1,23 @@
 import csv
 import json
+import os
+import pwd
+import shutil
 
 import make_node
 import pytest
-from sandbox import FAKES, FULL_LOAD, GPUSEAT, SMALL_LOAD, as_rank, assert_refused, cards, needs_two_cpus
+from reservations import entry_of, needs_root, request
+from sandbox import (
+    FAKES,
+    FULL_LOAD,
+    GPUSEAT,
+    SMALL_LOAD,
+    as_rank,
+    assert_refused,
+    cards,
+    needs_two_cpus,
+    wait_until,
+)
 from terminal import Terminal
 
 QUICK = ["--interval", "0.12"]
@@ -193,3 +207,104 @@ def test_an_interrupt_gives_the_terminal_back_and_ascii_will_do(box):
 def test_a_simple_terminal_gets_one_sample(box, kind):
     box.use_driver(1)
     Terminal(box, ["env", f"TERM={kind}", GPUSEAT, "top", *QUICK], rows=50).wait_for("SMs busy", "status=0")
+
+
+def test_holders_waiters_and_the_two_marks(box):
+    box.use_driver(4)
+    working, idle = request(box, 1, "--gpus=0"), request(box, "1/4", "--gpus=1", "--time-limit=2h")
+    request(box, 1, "--gpus=0,1")
+    outsider, desktop = box.start_sleeper("solver"), box.start_sleeper("Xorg")
+    box.set_load(
+        f"{FULL_LOAD} process={working.pid}:5", "", f"process={outsider.pid}:5", f"process={desktop.pid}:5"
+    )
+    found = sample(box)
+    (waiter,) = found["nodes"][0]["waiters"]
+    user = pwd.getpwuid(os.geteuid()).pw_name
+    assert [
+        (
+            [(one["pid"], one["gpus"]) for one in gpu["holders"]],
+            gpu["waiters"],
+            gpu["reserved_but_idle"],
+            gpu["used_but_not_reserved"],
+        )
+        for gpu in found["gpus"]
+    ] == [
+        ([(working.pid, 1)], [waiter["id"]], False, False),
+        ([(idle.pid, 0.25)], [waiter["id"]], True, False),
+        ([], [], False, True),
+        ([], [], False, False),
+    ]
+    assert found["gpus"][0]["processes"][0]["job"] == entry_of(box, working)["id"]
+    process = found["gpus"][2]["processes"][0]
+    assert (process["user"], process["command"]) == (user, f"{box.path}/solver 600")
+    assert 0 <= process["seconds"] < 600
+
+    text = box.succeed("top", *QUICK)
+    for words in [
+        f"1/4 of a GPU reserved by {user} for",
+        "of 2",
+        "reserved but idle",
+        f"used but not reserved, by {user}",
+        "solver 600",
+        f"wanted by {user}",
+        waiter["reason"][:20],
+    ]:
+        assert words in text
+    rows = list(csv.DictReader(box.succeed("top", "--csv", "--once", *QUICK).splitlines()))
+    assert [rows[1][key] for key in ("users", "holders", "waiters", "reserved_but_idle")] == [
+        "",
+        user,
+        "1",
+        "true",
+    ]
+    Terminal(box, [GPUSEAT, "top", *QUICK]).wait_for(
+        "HOLDERS", "GPU 1: reserved but idle", "GPU 2: used but", "WAITING"
+    )
+
+
+@needs_root
+def test_another_user_on_a_reserved_card_is_marked_and_all_can_see_it(box):
+    box.use_driver(1)
+    holder = request(box, 1)
+    intruder = box.start(["sleep", 600], user=65534)
+    box.set_load(f"{FULL_LOAD} process={holder.pid}:5 process={intruder.pid}:5")
+    for path in (box.path, box.path / "reserve"):
+        path.chmod(0o755)
+    copy = shutil.copy(GPUSEAT, box.path)
+    shutil.copy(FAKES / "libnvidia-ml.so.1", box.path)
+    seen = box.call([copy, "top", "--once", "--json", *QUICK], {"LD_LIBRARY_PATH": str(box.path)}, user=12345)
+    (gpu,) = json.loads(seen.stdout)["gpus"]
+    assert {process["user"]: process["unreserved"] for process in gpu["processes"]} == {
+        "root": False,
+        "nobody": True,
+    }
+
+
+def test_a_busy_process_shows_its_cpu_and_a_bad_ledger_hides_no_gpu(box):
+    box.use_driver(1)
+    spinner = box.start(["sh", "-c", "while :; do :; done"])
+    box.set_load(f"process={spinner.pid}:5")
+    box.write("reserve", "not a directory")
+    top = box.start([GPUSEAT, "top", "--json", *QUICK])
+    busy = next(one for one in map(json.loads, top.stdout) if one["gpus"][0]["processes"][0]["cpu_percent"])
+    assert busy["gpus"][0]["processes"][0]["cpu_percent"] < 130
+    assert "reservations are not shown" in busy["nodes"][0]["ledger_problem"]
+    assert not busy["gpus"][0]["used_but_not_reserved"]
+
+
+@pytest.mark.parametrize("ending", ["signal", "removal"])
+def test_recording_whatever_runs(box, ending):
+    box.use_driver(2)
+    box.set_load(f"{SMALL_LOAD} process={box.start_sleeper().pid}:5", "")
+    top = box.start([GPUSEAT, "top", "--record=node", *QUICK])
+    (file,) = wait_until(lambda: list(box.path.glob("node/*")))
+    assert wait_until(lambda: file.read_text().count("sample") > 24)
+    if ending == "signal":
+        top.terminate()
+    brief = box.succeed("report", "--brief", "node")
+    assert "GPU 0: utilisation 91%, SMs busy 21%, peak memory 600 MiB of 16.0 GiB\n" in brief
+    assert "GPU 1 was never used" in brief and "Try: gpuseat tune -- PROGRAM\n" in brief
+    assert list(file.parent.iterdir()) == [file]
+    if ending == "removal":
+        file.unlink()
+    assert top.wait(60) == 0

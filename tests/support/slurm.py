@@ -31,7 +31,8 @@ def obstacle(cgroups):
 class Slurm:
     """With `cgroups`, a node has this machine's cores and confines its jobs. Without, it claims eight."""
 
-    def __init__(self, cgroups):
+    def __init__(self, cgroups, **settings):
+        self.settings = settings
         self.home = Path(tempfile.mkdtemp(prefix="gpuseat-slurm"))
         self.cgroups = cgroups
         self.groups = [CGROUPS / name / self.home.name for name in CONTROLLERS] if cgroups else []
@@ -60,6 +61,7 @@ class Slurm:
             "KillWait": 5,
             "ReturnToService": 2,
             "GresTypes": "gpu",
+            **self.settings,
         }
         shape = (
             f"Sockets=1 CoresPerSocket={os.cpu_count() if self.cgroups else 8} ThreadsPerCore=1 Gres=gpu:4"
