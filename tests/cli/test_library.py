@@ -4,7 +4,7 @@ import subprocess
 
 import make_node
 import pytest
-from sandbox import BUILD, FAKES, OPEN_MPI, ROOT, needs_two_cpus, unless_sanitized
+from sandbox import BUILD, FAKES, MPICH, OPEN_MPI, ROOT, needs_two_cpus, unless_sanitized
 
 CASES = re.findall(r"TEST\(Library, (\w+)\)", (ROOT / "tests/library/calls.cpp").read_text())
 PYTHON_EXAMPLE = ["/usr/bin/python3", ROOT / "examples/library/seat_threads.py"]
@@ -78,6 +78,15 @@ def test_the_mpi_example(box):
     assert {line.split()[2] for line in lines} == {"cpus=0", "cpus=1"}
     assert len(box.events("daemon")) == 1
     box.assert_clean()
+
+
+@unless_sanitized
+def test_the_manuals_example(box):
+    manual = (ROOT / "docs/library.md").read_text()
+    source, printed = re.findall(r"```(?:c|text)\n(.*?)```", manual, re.DOTALL)
+    linking = [f"-I{ROOT}/include", f"-L{BUILD}/lib", f"-Wl,-rpath,{BUILD}/lib", "-lgpuseat"]
+    output(box, "cc", box.write("app.c", source), *linking, "-o", "app")
+    assert sorted(output(box, *MPICH, "-n", 2, "./app").splitlines()) == printed.splitlines()
 
 
 def test_the_fortran_example(box):
