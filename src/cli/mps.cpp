@@ -10,6 +10,7 @@
 #include "os/files.h"
 #include "placement/seat_environment.h"
 #include "report/mps_views.h"
+#include "scheduler/backend.h"
 
 namespace gpuseat::cli {
 namespace {
@@ -155,8 +156,10 @@ int stop(const Invocation& call) {
 
 int status(const Invocation& call) {
   if (spans_nodes(call)) {
+    const std::string from_launcher =
+        sformat("{}:", scheduler::backend(rank::find_job(call.env).scheduler).facts().launcher);
     for (const std::string& line : split(trim(finish(call, on_every_node(call, "status"))), '\n')) {
-      const bool remark = call.settings.is_on("json") ? !line.starts_with('{') : line.starts_with("srun:");
+      const bool remark = call.settings.is_on("json") ? !line.starts_with('{') : line.starts_with(from_launcher);
       remark ? print_to_errors(line + "\n") : print(line + "\n");
     }
     return 0;

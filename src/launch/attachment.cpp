@@ -19,7 +19,7 @@ mps::Scope scope_of(const Launch& launch, const Daemon& daemon) {
 
 bool dies_with_step(const Launch& launch, const Daemon& daemon) {
   return !scope_of(launch, daemon).step.empty() && launch.who.launcher != nullptr &&
-         os::in_slurm_step_cgroup();
+         scheduler::ends_with_its_step();
 }
 
 mps::Ticket join_daemon(const Launch& launch, const mps::Keepers& keepers, const Daemon& daemon,

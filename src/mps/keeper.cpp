@@ -13,6 +13,7 @@
 #include "os/presence.h"
 #include "os/runtime_directory.h"
 #include "os/signals.h"
+#include "scheduler/job.h"
 
 namespace gpuseat::mps {
 namespace {
@@ -235,7 +236,7 @@ class Keeper {
   std::vector<os::ProcessWatch> holders_;
   std::vector<Descriptor> stoppers_;
   bool held_for_good_ = false;
-  bool in_step_cgroup_ = os::in_slurm_step_cgroup();
+  bool in_step_cgroup_ = scheduler::ends_with_its_step();
   bool hurry_ = false;
 };
 

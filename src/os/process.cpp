@@ -89,7 +89,7 @@ std::string user_name(uid_t user) {
   return found == nullptr ? std::to_string(user) : found->pw_name;
 }
 
-bool in_slurm_step_cgroup() { return contains(read_file("/proc/self/cgroup").value_or(""), "/step_"); }
+
 
 void signal_process(const ProcessId& process, int signal) {
   if (is_running(process)) ::kill(process.pid, signal);

@@ -40,8 +40,6 @@ std::string user_name(uid_t user);
 bool would_die_of(pid_t pid, int signal);
 /// Whether the process has a handler for the signal, or blocks it to wait for it.
 bool handles(pid_t pid, int signal);
-/// Whether Slurm will kill this process, and all that it starts, when its step ends.
-bool in_slurm_step_cgroup();
 /// The one place that sends signals. A pid that has passed to another process gets none.
 void signal_process(const ProcessId& process, int signal);
 

@@ -55,10 +55,11 @@ void hide_gpus(const Plan& plan, const Environment& env, EnvironmentChanges& cha
 Ints visible_gpus(const Plan& plan, const Seat& seat) {
   if (plan.visible == Visibility::kOwn) return seat.gpus;
   Ints gpus = plan.visible == Visibility::kAll ? seat.gpus : Ints();
-  if (plan.visible == Visibility::kKeep && !plan.options.visible && !plan.options.map_gpu.empty()) {
-    // Rank i opens device i, so the mask must follow the map.
+  if (plan.visible == Visibility::kKeep && !plan.options.visible && plan.seats.size() > 1 &&
+      plan.options.gpus_per_rank.value_or(1) == 1) {
+    // Rank i opens device i, so the mask must follow the seats.
     for (const Seat& each : plan.seats) {
-      for (const int gpu : each.gpus) intern(gpus, gpu);
+      if (!each.gpus.empty()) intern(gpus, each.gpus.front());
     }
   }
   for (const int gpu : plan.allocation.gpus.positions()) intern(gpus, gpu);

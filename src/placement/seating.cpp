@@ -86,6 +86,13 @@ Visibility choose_visibility(Plan& plan, const Environment& env) {
   return Visibility::kKeep;
 }
 
+/// LOCAL_RANK is no reason: a stale 0 shows in rank 0 alone, and all ranks must deal the GPUs alike.
+bool program_picks_gpu(const Plan& plan) {
+  return plan.visible == Visibility::kKeep &&
+         (plan.options.visible || plan.allocation.ranks_pick_gpu ||
+          plan.allocation.program.has(programs::kPicksByRank | programs::kPicksInTurn));
+}
+
 bool keeps_the_mask(const Plan& plan) {
   const auto& gpus = plan.allocation.gpus.gpus;
   return !gpus.empty() && holds<std::string>(plan.options.kept_variables,
@@ -111,7 +118,7 @@ GpuSets choose_gpus(Plan& plan) {
     reasons.emplace_back("--map-gpu says which GPU each rank gets");
     return by_map(plan, request);
   }
-  if (plan.visible == Visibility::kKeep && allocation.ranks > 1) {
+  if (program_picks_gpu(plan) && allocation.ranks > 1) {
     reasons.emplace_back("the mask is kept, so each rank is seated at the GPU that its local rank picks");
     return in_turn(gpus, allocation.ranks, request.per_rank.value_or(1));
   }

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "placement/shares.h"
+#include "rank/gpu_mask.h"
 
 namespace gpuseat::placement {
 namespace {
@@ -136,10 +137,27 @@ class SharingPlanner {
     return true;
   }
 
+  /// A daemon numbers its GPUs from 0, so a client cannot take a mask in the node's numbers.
+  [[nodiscard]] bool users_mask_fits(const Ints& span) const {
+    const std::string variable = rank::mask_variable(Vendor::kNvidia);
+    for (const AddedVariable& added : options_.added_variables) {
+      if (added.name == variable && (added.overrides || !env_.has(variable))) return added.value == "{uuids}";
+    }
+    if (adopt_ || !holds(options_.kept_variables, variable) || !env_.has(variable)) return true;
+    return std::ranges::all_of(span, [&](int at) {
+      const OwnedGpu& owned = plan_.owned(at);
+      return !owned.name.empty() || to_int(owned.number) == position(own_daemon(span).gpus, at);
+    });
+  }
+
   /// Why MPS cannot serve these GPUs, with the remedy; nothing if it can.
   [[nodiscard]] std::optional<std::pair<std::string, std::string>> obstacle(const Ints& span) const {
     if (options_.mps == MpsMode::kOff)
       return {{"--mps off is given", "leave it out, or run one rank on each GPU"}};
+    if (!users_mask_fits(span)) {
+      return {{"MPS numbers GPUs in its own way, which your CUDA_VISIBLE_DEVICES does not follow",
+               "take it out of --env, --keep-env and the settings files"}};
+    }
     const auto connections = options_.connections ? options_.connections : env_.number(kConnectionsVariable);
     for (const int at : span) {
       const int limit = client_limit(gpu(at), plan_.node.cuda_version, connections);

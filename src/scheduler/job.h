@@ -24,6 +24,9 @@ Job find_job(const Environment& env);
 /// The queue or partition of the job that this process is in; empty if there is none.
 std::string find_queue(const Environment& env);
 
+/// Whether the scheduler will kill this process, and all that it starts, when its step ends.
+bool ends_with_its_step();
+
 /// Schedulers and the kernel may or may not add the domain.
 bool same_host(std::string_view one, std::string_view other);
 

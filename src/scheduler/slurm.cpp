@@ -240,6 +240,8 @@ const Backend& slurm_backend() {
   return slurm;
 }
 
+bool ends_with_its_step() { return contains(os::read_file("/proc/self/cgroup").value_or(""), "/step_"); }
+
 Visit visit_job(const std::string& job, Environment env) {
   // Those of another job would be taken as options.
   const auto configuration = env.find("SLURM_CONF");

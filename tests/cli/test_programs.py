@@ -216,6 +216,22 @@ def test_an_answer_of_the_scheduler_is_kept_and_a_failure_is_not(box):
     assert (box.path / "asked").read_text() == "\n\n"
 
 
+@pytest.mark.parametrize(
+    ("fault", "gpus", "warning"), [("", ["1", "1"], None), ("old", ["0", "1"], "does not say which GPUs")]
+)
+def test_a_daemon_whose_variables_cannot_be_read_is_asked_for_its_gpus(box, fault, gpus, warning):
+    box.use_driver(2)
+    (box.path / "pipe").mkdir()
+    env = {"CUDA_MPS_PIPE_DIRECTORY": str(box.path / "pipe")}
+    own = {"CUDA_VISIBLE_DEVICES": make_node.gpu_uuid(1), "FAKE_MPS": fault}
+    box.call([CONTROL, "-d"], env | own, stdout=None, stderr=None)
+    assert wait_until((box.path / "pipe/control").exists)
+    (box.path / "pipe/nvidia-cuda-mps-control.pid").unlink()
+    result = box.gpuseat("run", "-n", 2, "--", *APP, env=env)
+    assert [rank["env"]["GPUSEAT_SEAT_GPUS"] for rank in reports(result.stdout)] == gpus
+    assert warning in result.stderr if warning else result.stderr == ""
+
+
 def test_the_last_tasks_share_is_not_raised_into_an_adopted_daemons_unverified_one(box):
     (box.path / "pipe").mkdir()
     env = {"CUDA_MPS_PIPE_DIRECTORY": str(box.path / "pipe")}

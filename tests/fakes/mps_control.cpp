@@ -119,6 +119,7 @@ class Daemon {
     if (verb == "get_server_list") return server_ > 0 ? std::to_string(server_) : "";
     if (contains(verb, "active_thread_percentage")) return sformat("{:.1f}", share_);
     if (verb == "terminate_client") return "0";
+    if (verb == "device_query" && !has_fault("old")) return "Default\n0 " + variable("CUDA_VISIBLE_DEVICES");
     if (verb == "get_server_status" && !has_fault("old")) {
       ++status_questions_;
       return state();

@@ -19,10 +19,13 @@ mkdir "$home/dev"
 mount -t tmpfs none "$home/dev"
 cp -a /dev/{null,zero,full,random,urandom,tty} "$home/dev"
 mkdir -m 1777 "$home/dev/shm"
+mkdir "$home/dev/pts"
+mount -t devpts -o newinstance,ptmxmode=666 none "$home/dev/pts"
+ln -s pts/ptmx "$home/dev/ptmx"
 ln -s /proc/self/fd "$home/dev/fd"
 for number in 0 1 2 3; do mknod -m 666 "$home/dev/nvidia$number" c 60 "$number"; done
 mknod -m 666 "$home/dev/nvidiactl" c 60 255
-mount --bind "$home/dev" /dev
+mount --rbind "$home/dev" /dev
 
 for controller in "$@"; do
   mkdir -p "$home/cgroup/$controller"

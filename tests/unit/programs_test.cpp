@@ -120,6 +120,30 @@ TEST(Devices, AProgramThatOpensDeviceNumberLocalRankIsSeatedThere) {
             "3,2,1,0");
 }
 
+TEST(Devices, ALocalRankThatAScriptExportedOpensTheSeatsGpuAndAStaleOneDoesNoHarm) {
+  for (const bool stale : {false, true}) {
+    for (int rank = 0; rank < 4; ++rank) {
+      const int exported = stale ? 0 : rank;
+      const Scene scene{make_node({.gpu_homes = {1, 1, 0, 0}}),
+                        under_mpirun(rank, 4) + sformat("LOCAL_RANK={}", exported)};
+      const int own = (rank + 2) % 4;
+      EXPECT_EQ(scene.seats(), sformat("{}:{}-{}", own, 2 * rank, 2 * rank + 1));
+      EXPECT_EQ(split(scene.mask(), ',').at(exported), std::to_string(own));
+    }
+  }
+}
+
+TEST(Devices, AMaskOfTheUsersNeverMeetsADaemonThatCountsOtherwise) {
+  const auto daemons = [](const char* env, const std::string& flags) {
+    return Scene{.env = env, .flags = "ranks=8 " + flags}.plan().daemons.size();
+  };
+  EXPECT_EQ(daemons("CUDA_VISIBLE_DEVICES=2,3", "keep-env=CUDA_VISIBLE_DEVICES"), 0U);
+  EXPECT_EQ(daemons("CUDA_VISIBLE_DEVICES=0,1", "keep-env=CUDA_VISIBLE_DEVICES"), 1U);
+  EXPECT_EQ(daemons("", "env=CUDA_VISIBLE_DEVICES={gpu}"), 0U);
+  EXPECT_EQ(daemons("", "env=CUDA_VISIBLE_DEVICES={uuids}"), 4U);
+  EXPECT_THAT((Scene{.flags = "ranks=8 env=CUDA_VISIBLE_DEVICES={gpu}"}.warnings()), HasSubstr("time-slice"));
+}
+
 TEST(Devices, AProgramThatCountsTheNodesGpusSeesThemAll) {
   const auto seen = [](const char* line) {
     return found({.env = under_mpirun(5, 8), .flags = "mps=off", .command = words(line)},
