@@ -124,6 +124,10 @@ Topology load_xml_file(const std::string& path) {
       throw refuse("is in a newer format than this hwloc reads",
                    "write it with `lstopo --of xml --export-xml-flags v2 node.xml`");
     }
+    if (HWLOC_API_VERSION >= 0x30000 && xml.starts_with("<topology>")) {
+      throw refuse("is in hwloc's format 1, which hwloc 3 no longer reads",
+                   "convert it with the lstopo of hwloc 2: `lstopo -i old.xml --of xml node.xml`");
+    }
     throw refuse("is damaged: hwloc cannot load it");
   }
   return topology;

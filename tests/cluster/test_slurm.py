@@ -304,7 +304,8 @@ def test_doctor_finds_ranks_that_are_fenced_apart(login, flags):
 
 
 def test_an_interactive_shell_is_no_rank_and_an_srun_typed_there_has_ranks(login):
-    typed = f"gpuseat run -- {PROGRAM} > shell; srun --overlap --ntasks=2 gpuseat run -- {PROGRAM} > step"
+    typed = "[ $SLURM_LOCALID = 0 ] || exit 0; "
+    typed += f"gpuseat run -- {PROGRAM} > shell; srun --overlap --ntasks=2 gpuseat run -- {PROGRAM} > step"
     shell = ["srun", "--nodes=1", "--ntasks=2", "--gres=gpu:2", "--pty", "bash", "-c", f"{typed}; true"]
     login.call("script", "--quiet", "--return", "--command", shlex.join(shell), "/dev/null")
     assert gpus(reports((login.box.path / "shell").read_text())) == "n1:0,1"
