@@ -159,7 +159,8 @@ int status(const Invocation& call) {
     const std::string from_launcher =
         sformat("{}:", scheduler::backend(rank::find_job(call.env).scheduler).facts().launcher);
     for (const std::string& line : split(trim(finish(call, on_every_node(call, "status"))), '\n')) {
-      const bool remark = call.settings.is_on("json") ? !line.starts_with('{') : line.starts_with(from_launcher);
+      const bool remark =
+          call.settings.is_on("json") ? !line.starts_with('{') : line.starts_with(from_launcher);
       remark ? print_to_errors(line + "\n") : print(line + "\n");
     }
     return 0;

@@ -85,9 +85,10 @@ class CrowdChecks {
     warn("crowded-gpu",
          sformat("GPU {} has {}, while GPU {} has none", node_.gpus[*fullest].label(), names(on(*fullest)),
                  node_.gpu_labels(idle)),
-         crowd_.planned ? "name every GPU in --map-gpu, or leave it out"
-                        : "start each with `gpuseat run --gpus-per-rank 1 --cores near`, or all with one launcher in "
-                          "front of `gpuseat run`");
+         crowd_.planned
+             ? "name every GPU in --map-gpu, or leave it out"
+             : "start each with `gpuseat run --gpus-per-rank 1 --cores near`, or all with one launcher in "
+               "front of `gpuseat run`");
   }
 
   void check_nearness() {

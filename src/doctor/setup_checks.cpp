@@ -199,7 +199,8 @@ class SetupChecks {
       add("far-cores", kWarning,
           sformat("none of the job's CPUs ({}) is near GPU {}, which is beside CPUs {}", cpus.list(),
                   node_.gpu_labels(far), node_.gpus[far.front()].at.near_cpus.list()),
-          sformat("{}, or widen the affinity", scheduler::backend(facts_.here.job.scheduler).advice().near_cores));
+          sformat("{}, or widen the affinity",
+                  scheduler::backend(facts_.here.job.scheduler).advice().near_cores));
     }
     if (const int threads = openmp_threads(env_).value_or(0); threads > cpus.count()) {
       add("too-many-threads", kWarning,

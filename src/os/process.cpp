@@ -89,8 +89,6 @@ std::string user_name(uid_t user) {
   return found == nullptr ? std::to_string(user) : found->pw_name;
 }
 
-
-
 void signal_process(const ProcessId& process, int signal) {
   if (is_running(process)) ::kill(process.pid, signal);
 }

@@ -52,7 +52,8 @@ Launchers present(const Environment& env) {
 /// Those of them that started a rank, as opposed to a shell.
 Launchers starters(const Surroundings& around) {
   return filtered(present(around.env), [&](const Launcher* launcher) {
-    return !launcher->has(Launcher::kSchedulerTasks) || !scheduler::backend(Scheduler::kSlurm).in_shell(around);
+    return !launcher->has(Launcher::kSchedulerTasks) ||
+           !scheduler::backend(Scheduler::kSlurm).in_shell(around);
   });
 }
 

@@ -22,8 +22,8 @@ class CoreFinder {
       if (holds(bindings_, IdSet())) bindings_.clear();
       bound_unlisted_ = bindings_.empty();
     }
-    own_ = allowed_ &
-           caller.around.affinity.value_or(who_.has(Launcher::kSchedulerTasks) ? binding_of(own_rank()) : all_);
+    own_ = allowed_ & caller.around.affinity.value_or(
+                          who_.has(Launcher::kSchedulerTasks) ? binding_of(own_rank()) : all_);
     job_ = known_to_be_the_jobs();
   }
 
@@ -115,8 +115,10 @@ class CoreFinder {
     const IdSet binding = binding_of(own_rank()) & allowed_;
     if (own_ != binding && !bound_unlisted_) return obey_inner_mask(job_.value_or(together & allowed_));
     if (job_) return widen_binding(*job_);
-    if (own_ == (together & allowed_)) return divide(own_, sformat("{} gave all tasks the same ones", title()));
-    keep(together & allowed_, sformat("{} bound the tasks, and does not say which other cores are the job's", title()));
+    if (own_ == (together & allowed_))
+      return divide(own_, sformat("{} gave all tasks the same ones", title()));
+    keep(together & allowed_,
+         sformat("{} bound the tasks, and does not say which other cores are the job's", title()));
     if (!bound_unlisted_) list_bindings();
   }
 
@@ -134,17 +136,16 @@ class CoreFinder {
     const Ancestor* parent = launcher_process(caller_.around, *who_.launcher);
     IdSet outer = parent == nullptr ? allowed_ : parent->affinity.value_or(allowed_) & allowed_;
     if (outer.empty()) outer = allowed_;
-    // A scheduler binds a launcher's daemon as it binds any task. With several tasks, the rest is for the others.
+    // A scheduler binds a launcher's daemon as it binds any task. With several tasks, the rest is for the
+    // others.
     const bool daemon_bound = bindings_.size() == 1 && bindings_.front() == outer;
-    if (own_ == outer && daemon_bound && job_)
-      return widen_binding(*job_);
+    if (own_ == outer && daemon_bound && job_) return widen_binding(*job_);
     if (own_ == outer) return divide(inside_job(own_), "the launcher's own affinity");
     if (!launcher_binds()) return obey_inner_mask(outer);
     if (job_)
       return divide(daemon_bound ? *job_ : inside_job(outer),
                     "they are the job's, so the launcher's binding is widened to them");
-    if (caller_.job.scheduler == Scheduler::kNone || backend_.confines_launcher() ||
-        outer != allowed_) {
+    if (caller_.job.scheduler == Scheduler::kNone || backend_.confines_launcher() || outer != allowed_) {
       return divide(outer, "the launcher's binding is widened to the launcher's own affinity");
     }
     keep(allowed_, "the launcher bound the ranks, and the scheduler does not say which cores are the job's");

@@ -197,14 +197,13 @@ class GpuFinder {
   std::optional<OwnedGpus> granted_by(const scheduler::GpuGrant& grant) {
     if (auto all = listed(grant.all)) return all;
     const int count = grant.on_node.value_or(0);
-    if (count >= length(cards_) || (mask_ ? !mask_is_copy(false) : count == 0))
-      return std::nullopt;
+    if (count >= length(cards_) || (mask_ ? !mask_is_copy(false) : count == 0)) return std::nullopt;
     if (auto recorded = listed_by_scheduler()) return recorded;
     if (!mask_) {
-      remarks_.warnings.push_back(
-          {"gpus-unnamed",
-           sformat("{} granted {} here and does not say which, so all are used", advice().title, counted(count, "GPU")),
-           std::string(advice().per_node)});
+      remarks_.warnings.push_back({"gpus-unnamed",
+                                   sformat("{} granted {} here and does not say which, so all are used",
+                                           advice().title, counted(count, "GPU")),
+                                   std::string(advice().per_node)});
     }
     return std::nullopt;
   }
@@ -233,13 +232,12 @@ class GpuFinder {
 
   /// `some` are the first of this node's GPUs.
   void doubt_copied_mask(const OwnedGpus& some) {
-    const bool begins_alike =
-        !owned_.empty() && owned_.front().at == some.front().at && within(some, owned_);
+    const bool begins_alike = !owned_.empty() && owned_.front().at == some.front().at && within(some, owned_);
     if (!begins_alike) return replace_copied_mask(some);
     remarks_.warnings.push_back(
         {"mask-copied",
-         sformat("{} was copied from the first node, and {} confirms only GPU {} here", shown_mask(), advice().title,
-                 labels(some)),
+         sformat("{} was copied from the first node, and {} confirms only GPU {} here", shown_mask(),
+                 advice().title, labels(some)),
          std::string(advice().per_node)});
   }
 
@@ -314,10 +312,12 @@ class GpuFinder {
       result.handed_of = handout->of_job;
       result.handed_apart = handout->apart;
       if (fenced() && length(open_) < handout->of_job) {
-        faults_.push_back({GpuFault::kFenced,
-                           sformat("{} fences each rank off from its neighbours' GPUs, which breaks CUDA IPC and "
-                                   "GPU-aware MPI", advice().title),
-                           std::string(advice().unfence)});
+        faults_.push_back(
+            {GpuFault::kFenced,
+             sformat("{} fences each rank off from its neighbours' GPUs, which breaks CUDA IPC and "
+                     "GPU-aware MPI",
+                     advice().title),
+             std::string(advice().unfence)});
       }
     }
     if (grant_ && own == grant_->for_daemon && !who.has(Launcher::kRanksPickGpu)) {

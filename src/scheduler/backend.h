@@ -109,8 +109,8 @@ class Backend {
   /// The variables that the job was given on this host, before a launcher overwrote them.
   [[nodiscard]] virtual Environment host_variables(const Surroundings& /*around*/) const { return {}; }
   /// For one of `tasks` here that sees `own` of the node's `cards`; nothing if all tasks see the same.
-  [[nodiscard]] virtual std::optional<Handout> handout(const Surroundings& /*around*/, int /*tasks*/, int /*own*/,
-                                                       int /*cards*/) const {
+  [[nodiscard]] virtual std::optional<Handout> handout(const Surroundings& /*around*/, int /*tasks*/,
+                                                       int /*own*/, int /*cards*/) const {
     return {};
   }
   /// The GPUs of an MPS daemon that the scheduler started for the job.
@@ -134,7 +134,8 @@ class Backend {
 const Backend& backend(Scheduler scheduler);
 
 /// Every scheduler, in the order in which their variables count.
-inline constexpr std::array kSchedulers{Scheduler::kFlux, Scheduler::kSlurm, Scheduler::kPbs, Scheduler::kLsf};
+inline constexpr std::array kSchedulers{Scheduler::kFlux, Scheduler::kSlurm, Scheduler::kPbs,
+                                        Scheduler::kLsf};
 
 /// Only Slurm can. Throws unless the job runs, since srun would wait for one that is pending.
 Visit visit_job(const std::string& job, Environment env);

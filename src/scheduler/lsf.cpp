@@ -6,8 +6,9 @@ namespace {
 class Lsf final : public Backend {
  public:
   [[nodiscard]] Facts facts() const override {
-    return {"lsf",  "LSB_QUEUE", "LSB_JOBID LSB_BIND_CPU_LIST CUDA_VISIBLE_DEVICES_ORIG",
-            "bsub", "#BSUB",     "mpirun", "", "blaunch jsrun"};
+    return {"lsf",  "LSB_QUEUE",    "LSB_JOBID LSB_BIND_CPU_LIST CUDA_VISIBLE_DEVICES_ORIG",
+            "bsub", "#BSUB",        "mpirun",
+            "",     "blaunch jsrun"};
   }
 
   [[nodiscard]] std::optional<Job> job_in(const Environment& env) const override {

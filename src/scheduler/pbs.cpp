@@ -32,7 +32,7 @@ class Pbs final : public Backend {
  public:
   [[nodiscard]] Facts facts() const override {
     return {"pbs",  "PBS_QUEUE", "PBS_ENVIRONMENT PBS_VNODENUM NCPUS", "qsub",
-            "#PBS", "mpirun",    "cd \"$PBS_O_WORKDIR\" || exit", "pbsdsh"};
+            "#PBS", "mpirun",    "cd \"$PBS_O_WORKDIR\" || exit",      "pbsdsh"};
   }
 
   [[nodiscard]] std::optional<Job> job_in(const Environment& env) const override {

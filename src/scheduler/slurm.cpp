@@ -99,7 +99,8 @@ class Slurm final : public Backend {
     return count_here(around.env, has_step_list ? "SLURM_STEP_TASKS_PER_NODE" : "SLURM_TASKS_PER_NODE");
   }
 
-  /// That of `srun --pty`. The tasks of an srun that is typed there inherit the variable, but not the terminal.
+  /// That of `srun --pty`. The tasks of an srun that is typed there inherit the variable, but not the
+  /// terminal.
   [[nodiscard]] bool in_shell(const Surroundings& around) const override {
     if (!around.env.has("SLURM_PTY_PORT") || around.env.number("SLURM_LOCALID") > 0 || !around.has_terminal())
       return false;
@@ -143,7 +144,8 @@ class Slurm final : public Backend {
     if (!of_step.empty()) grant.promised_by = "SLURM_STEP_GPUS";
     if (grant.on_node > 0) grant.promised_by = "SLURM_GPUS_ON_NODE";
     if (!in_step && start.copied && env.number("SLURM_JOB_NUM_NODES") > 1) return grant;
-    // The count is copied from the first node as well, so it cannot vouch for the list on an uneven allocation.
+    // The count is copied from the first node as well, so it cannot vouch for the list on an uneven
+    // allocation.
     const std::string& list = in_step ? of_step : of_job;
     if (grant.on_node == length(split(list, ',')) || (start.copied && gpu_binding(env).empty())) {
       grant.all = list;

@@ -17,10 +17,10 @@ struct JobRequest {
   std::string queue;
   std::string account;
   std::string output;
-  std::optional<std::string> gpu_request;  ///< the site's; empty where GPUs come without asking
+  std::optional<std::string> gpu_request;    ///< the site's; empty where GPUs come without asking
   std::optional<std::string> queue_request;  ///< the site's, in place of the usual one
-  Strings directives;                      ///< further ones, as the scheduler spells them
-  Strings forbidden;                       ///< options that the site allows in no directive
+  Strings directives;                        ///< further ones, as the scheduler spells them
+  Strings forbidden;                         ///< options that the site allows in no directive
 
   [[nodiscard]] int ranks() const { return nodes * ranks_per_node; }
 };
