@@ -30,8 +30,13 @@ configure_file(packaging/modulefile.in ${generated}/share/modulefiles/gpuseat/${
 
 # A wheel's command is the program itself: a Python script before it would slow each rank and change its signals.
 if(SKBUILD)
-  install(TARGETS gpuseat DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT wheel)
-  install(TARGETS libgpuseat LIBRARY DESTINATION ${SKBUILD_DATA_DIR}/lib COMPONENT wheel NAMELINK_SKIP)
+  install(TARGETS gpuseat RUNTIME_DEPENDENCY_SET needed DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT wheel)
+  # A shared hwloc goes along, since the nodes that run the environment may lack the one that built it.
+  install(RUNTIME_DEPENDENCY_SET needed DESTINATION ${SKBUILD_DATA_DIR}/libexec/gpuseat COMPONENT wheel
+    PRE_INCLUDE_REGEXES "^libhwloc" PRE_EXCLUDE_REGEXES ".*")
+  set_target_properties(gpuseat PROPERTIES INSTALL_RPATH "$ORIGIN/../libexec/gpuseat")
+  # Not in lib, which `pip install --target` drops.
+  install(TARGETS libgpuseat LIBRARY DESTINATION ${SKBUILD_DATA_DIR}/libexec COMPONENT wheel NAMELINK_SKIP)
   install(DIRECTORY ${generated}/share DESTINATION ${SKBUILD_DATA_DIR} COMPONENT wheel PATTERN modulefiles EXCLUDE)
   install(DIRECTORY packaging/monitoring/ DESTINATION ${SKBUILD_DATA_DIR}/share/gpuseat USE_SOURCE_PERMISSIONS COMPONENT wheel)
   install(FILES ${GPUSEAT_NOTICES} DESTINATION ${SKBUILD_METADATA_DIR}/licenses COMPONENT wheel)

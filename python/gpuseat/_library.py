@@ -25,19 +25,20 @@ class SeatWarning(UserWarning):
     __module__ = "gpuseat"
 
 
-def _find_prefix() -> Path:
+def _find_library() -> Path:
     # pip, conda and CMake each put the module at another depth below the prefix.
-    for directory in Path(__file__).absolute().parents:
-        if (directory / "bin/gpuseat").exists() and (directory / "lib/libgpuseat.so.1").exists():
-            return directory
+    for prefix in Path(__file__).absolute().parents:
+        for library in (prefix / "libexec/libgpuseat.so.1", prefix / "lib/libgpuseat.so.1"):
+            if os.path.exists(library) and os.path.exists(prefix / "bin/gpuseat"):
+                return library
     raise ImportError(
-        f"no directory above {__file__} has bin/gpuseat and lib/libgpuseat.so.1; install gpuseat with pip"
+        f"no directory above {__file__} has bin/gpuseat and its library; install gpuseat with pip"
     )
 
 
-_PREFIX = _find_prefix()
-PROGRAM = str(_PREFIX / "bin/gpuseat")
-_calls = ctypes.CDLL(str(_PREFIX / "lib/libgpuseat.so.1"))
+_LIBRARY = _find_library()
+PROGRAM = str(_LIBRARY.parents[1] / "bin/gpuseat")
+_calls = ctypes.CDLL(str(_LIBRARY))
 _calls.gpuseat_version.restype = _calls.gpuseat_last_error.restype = ctypes.c_char_p
 
 

@@ -66,7 +66,8 @@ class Adviser {
     const int ranks = std::max(length(summary_.nodes.front().seats), least_ranks);
     if (summary_.heading.kind == "run")
       return sformat("gpuseat run {}{} -- {}", ranks > 1 ? sformat("-n {} ", ranks) : "", flags, command);
-    return sformat("LAUNCHER gpuseat run {} -- {}", flags, command);
+    const bool by_srun = summary_.heading.kind == "node" && summary_.heading.job.starts_with("slurm-");
+    return sformat("{} gpuseat run {} -- {}", by_srun ? "srun" : "LAUNCHER", flags, command);
   }
 
   [[nodiscard]] std::string tune_command() const {
@@ -95,12 +96,11 @@ class Adviser {
     if (sliced.empty()) return false;
     int most = 0;
     for (const Track* track : sliced) most = std::max(most, track->most_turn_takers);
-    advice_.push_back(
-        {"use-mps", "Processes take turns on a GPU: use MPS",
-         sformat("Up to {} processes were time-sliced on {}, so only one ran at any moment. Under MPS "
-                 "their kernels run side by side.",
-                 most, names(sliced)),
-         again("--mps on")});
+    advice_.push_back({"use-mps", "Processes take turns on a GPU: use MPS",
+                       sformat("Up to {} processes were on {}, and only one ran at any moment. NVIDIA's "
+                               "Multi-Process Service (MPS) lets them run side by side.",
+                               most, names(sliced)),
+                       again("--mps on")});
     return true;
   }
 
@@ -112,10 +112,10 @@ class Adviser {
       const bool gaps = *utilisation < kFullSmPercent;
       advice_.push_back(
           {gaps ? "share" : "load-unknown",
-           gaps ? sformat("Kernels ran {:.0f}% of the time: try sharing the GPU", *utilisation)
+           gaps ? sformat("The GPU worked only {:.0f}% of the time: try sharing it", *utilisation)
                 : "Whether the GPU is full cannot be told",
-           sformat("Utilisation was {:.0f}%. It counts the smallest kernel as all of the GPU, and this "
-                   "GPU gives nothing finer.",
+           sformat("Utilisation was {:.0f}%. That figure counts the smallest piece of work as a full GPU, "
+                   "and this GPU has no finer one.",
                    *utilisation),
            tune_command()});
       return;
@@ -129,13 +129,17 @@ class Adviser {
     if (*sm >= kFullSmPercent || working_[gpu::kBandwidth] >= kFullBandwidthPercent) {
       // An SM counts as busy with a single warp, so under MPS a share can still pack more in.
       const bool shared = working_[gpu::kClients] > 1;
-      advice_.push_back({"full",
-                         shared ? "MPS keeps the GPU full: only another count or a share can add to it"
-                                : "The GPU is full: do not expect much from sharing",
-                         evidence, shared ? tune_command() : ""});
+      advice_.push_back(
+          {"full",
+           shared ? "The GPU is full already: only another number of processes, or --share, may still gain"
+                  : "The GPU is full: do not expect much from sharing",
+           evidence, shared ? tune_command() : ""});
     } else {
-      advice_.push_back({"share", sformat("SMs {:.0f}% busy: try sharing the GPU among more processes", *sm),
-                         evidence, tune_command()});
+      advice_.push_back(
+          {"share",
+           sformat("The GPU's processors (SMs) were {:.0f}% busy: try sharing the GPU among more processes",
+                   *sm),
+           evidence, tune_command()});
     }
   }
 
@@ -144,8 +148,8 @@ class Adviser {
     if (shared.empty()) return;
     advice_.push_back(
         {"unlike-programs", "Unlike programs share MPS: give each a share",
-         sformat("{} ran on {} at the same time. A program with long kernels can starve one with short "
-                 "kernels, unless a share keeps it from filling the GPU.",
+         sformat("{} ran on {} at the same time. A program that hands the GPU long pieces of work can leave "
+                 "little for one with short pieces. --share limits each to a part of the GPU.",
                  join(shared.front()->rivals, " and "), name(*shared.front())),
          again("--share 50")});
   }

@@ -178,6 +178,8 @@ std::string run_brief(const Summary& summary) {
     text += sformat("  and {} more\n", length(summary.tracks) - kMostRows);
   for (const monitor::Advice& advice : monitor::advise(summary)) {
     text += sformat("  {}.\n", printable(advice.verdict));
+    // There the remedy is in the evidence.
+    if (advice.command.empty() || advice.id == "unused-gpu") text += paragraph(advice.evidence, "    ");
     if (!advice.command.empty()) text += sformat("    Try: {}\n", printable(advice.command));
   }
   return text;

@@ -17,7 +17,7 @@ std::vector<Strings> gpu_rows(const monitor::Summary& summary, int most);
 Strings run_notes(const monitor::Summary& summary);
 
 std::string runs_text(const Summaries& summaries);
-/// A line for each GPU, with its means over the whole run, and the advice without its evidence.
+/// A line for each GPU, with its means over the whole run, and the advice in short.
 std::string run_brief(const monitor::Summary& summary);
 std::string runs_json(const Summaries& summaries);
 /// One page that loads nothing and runs no script.

@@ -34,7 +34,7 @@ def check_both(box, prefix):
 def test_the_wheel(box, wheel):
     prefix = install(box, wheel)
     check_both(box, prefix)
-    for file in ("bin/gpuseat", "lib/libgpuseat.so.1"):
+    for file in ("bin/gpuseat", "libexec/libgpuseat.so.1"):
         assert not re.search(r"hwloc|stdc\+\+|curses|tinfo", succeed(box, "ldd", prefix / file))
     box.write("typed.py", "import gpuseat\nreveal_type(gpuseat.plan().seats[0].cpus)")
     typed = ["--python-executable", prefix / "bin/python", "--strict", "typed.py"]
@@ -79,3 +79,4 @@ def test_pip_builds_from_a_git_url(box):
         box, "fresh/bin/pip", "install", "--no-index", "--no-build-isolation", f"git+file://{ROOT}", env=tools
     )
     check_both(box, box.path / "fresh")
+    assert f"{box.path}/fresh/" in re.search(r"libhwloc.*", succeed(box, "ldd", "fresh/bin/gpuseat"))[0]
