@@ -15,6 +15,8 @@ ROOT = Path(__file__).resolve().parents[1]
 BUILD = Path(os.environ.get("GPUSEAT_TEST_BUILD", ROOT / "build")).resolve()
 GPUSEAT = str(BUILD / "bin/gpuseat")
 NBODY = str(BUILD / "bin/nbody")
+# A machine with GPUs to reserve, on one that has none.
+DESCRIBED_NODE = [f"--topology={ROOT}/examples/eight-gpus.xml", "--cpus=keep", "--mem=none"]
 CONTROL = "nvidia-cuda-mps-control"
 
 Env = Mapping[str, str]
@@ -74,7 +76,7 @@ def leftovers(runtime: str) -> list[str]:
 def own_runtime() -> Iterator[Env]:
     """Variables for a cold start of gpuseat, which must have left nothing at the end."""
     with tempfile.TemporaryDirectory(dir="/tmp") as runtime:
-        yield {"GPUSEAT_RUNTIME_DIR": runtime}
+        yield dict.fromkeys(["GPUSEAT_RUNTIME_DIR", "GPUSEAT_RESERVE_DIR", "GPUSEAT_HISTORY_DIR"], runtime)
         if not wait_until(lambda: not leftovers(runtime)):
             raise SystemExit(f"left behind: {leftovers(runtime)}")
 

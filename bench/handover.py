@@ -7,7 +7,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from common import GPUSEAT, ROOT, spread
+from common import DESCRIBED_NODE, GPUSEAT, spread
 
 WAITERS = 100
 
@@ -46,6 +46,5 @@ def measure(name: str, prefix: list[str]) -> None:
 
 with tempfile.TemporaryDirectory() as directory:
     measure("flock", ["flock", "--no-fork", f"{directory}/lock"])
-    node = [f"--topology={ROOT}/examples/eight-gpus.xml", "--cpus=keep", "--mem=none", "--gpus=0"]
-    places = [f"--reserve-dir={directory}", f"--runtime-dir={directory}"]
-    measure("gpuseat", [GPUSEAT, "run", "--reserve=1", *node, *places, "--"])
+    places = [f"--{name}-dir={directory}" for name in ("reserve", "runtime", "history")]
+    measure("gpuseat", [GPUSEAT, "run", "--reserve=1", *DESCRIBED_NODE, "--gpus=0", *places, "--"])

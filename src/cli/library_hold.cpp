@@ -74,7 +74,8 @@ Strings read_orders(os::Descriptor& input, std::string& unread) {
 
 Hold::Hold(const Invocation& call, const os::ProcessId& caller, bool for_workers) : caller_(caller) {
   Options options = config::read_options(call.settings);
-  const reserve::Terms terms = reserve::own_terms(call.settings, call.tables, call.env);
+  reserve::Terms terms = reserve::own_terms(call.settings, call.tables, call.env);
+  terms.can_suspend = false;
   if (!terms.count && terms.time_limit_seconds)
     throw Error("a time limit is given without a reservation", "reserve GPUs too, or leave it out");
   if (!for_workers && options.ranks) throw Error("a reservation seats one process", "leave out the ranks");

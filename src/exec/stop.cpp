@@ -3,7 +3,9 @@
 #include <csignal>
 #include <map>
 
+#include "config/options.h"
 #include "mps/control.h"
+#include "mps/keepers.h"
 #include "os/files.h"
 #include "rank/launchers.h"
 
@@ -26,6 +28,11 @@ bool is_launcher(const Member& member) {
          std::ranges::any_of(rank::launchers(), runs_it);
 }
 
+bool has_loaded_cuda(const Member& member) {
+  return contains(os::read_file(sformat("/proc/{}/maps", member.id.pid), 64 * os::kMebibyte).value_or(""),
+                  "/libcuda.so");
+}
+
 /// By the directory of each daemon that they may be clients of.
 std::map<std::string, Ints> possible_clients(const Members& members, const Environment& env) {
   std::map<std::string, Ints> pids_at;
@@ -41,7 +48,14 @@ std::map<std::string, Ints> possible_clients(const Members& members, const Envir
 }
 
 void cancel_gpu_work(const Members& doomed, const Environment& env) {
-  const std::map<std::string, Ints> pids_at = possible_clients(doomed, env);
+  std::map<std::string, Ints> pids_at = possible_clients(doomed, env);
+  // One that seated itself through the library set its variables too late for /proc to show them.
+  for (const Member& member : filtered(doomed, has_loaded_cuda)) {
+    const Environment its = os::process_environment(member.id.pid).value_or(env);
+    if (its.has(mps::kPipeVariable)) continue;
+    const mps::Keepers keepers({its.find("GPUSEAT_RUNTIME_DIR").value_or(config::kDefaultRuntimeParent)});
+    for (const std::string& directory : keepers.directories()) intern(pids_at[directory], member.id.pid);
+  }
   const auto program =
       pids_at.empty() ? std::nullopt : os::find_program(mps::kControlProgram, env.get("PATH"));
   if (!program) return;

@@ -78,6 +78,8 @@ class Keepers {
   /// Takes back this process's joins, and returns once the daemon has stopped or is known to be needed still.
   void leave(const std::string& directory) const;
 
+  /// Of all this user's keepers on this host, living or not.
+  [[nodiscard]] Strings directories() const;
   /// The directories that killed keepers left.
   [[nodiscard]] Strings stale() const;
   /// Clears away what killed keepers left. A daemon that outlived its keeper gets a new one to stop it.
@@ -86,7 +88,6 @@ class Keepers {
  private:
   [[nodiscard]] Ticket send(const DaemonSpec& daemon, const std::string& request) const;
   void spawn(const DaemonSpec& daemon) const;
-  [[nodiscard]] Strings directories() const;
   void sweep_locked() const;
 
   Setup setup_;

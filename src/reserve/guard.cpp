@@ -130,6 +130,9 @@ class Guard {
   }
 
   void suspend(TreeWatch& program) {
+    if (!terms_.can_suspend)
+      throw Error("this reservation was made from inside a program",
+                  "only those of `run`, `batch` and `submit` can be suspended");
     ledger::Offer held{offer_.node};
     double gpu_mib = 0;
     for (const std::string& card : entry_.taken) {

@@ -148,7 +148,8 @@ class Inquiry {
 }  // namespace
 
 Reservation::Reservation(const Terms& terms, const Strings& command, Options& options, Environment& env,
-                         const launch::Say& say) {
+                         const launch::Say& say)
+    : ledger_directory_(options.ledger_directory) {
   const Inquiry inquiry(terms, options, env);
   ledger::Entry request = inquiry.request();
   request.id = terms.id;
@@ -178,6 +179,12 @@ Reservation::Reservation(const Terms& terms, const Strings& command, Options& op
   request.within.push_back(grant_->id());
   env.set(launch::kReservationVariable, join(request.within, ","));
   launch::mark_within(env, grant_->id());
+}
+
+std::optional<double> Reservation::seconds_left() const {
+  const auto request = ledger::Ledger(ledger_directory_).find(id());
+  if (!request || !request->time_limit) return std::nullopt;
+  return request->end_after(static_cast<double>(request->since)) - os::wall_time();
 }
 
 void imagine_reservation(const Terms& terms, Options& options, const Environment& env) {

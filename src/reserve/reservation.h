@@ -16,10 +16,13 @@ class Reservation {
   [[nodiscard]] int lifeline() const { return grant_->lifeline(); }
   /// The part's memory, if it is a part and that is known.
   [[nodiscard]] std::optional<std::int64_t> memory_mib() const { return memory_mib_; }
+  /// Of its time limit, which `gpuseat queue` may have changed. Nothing without one.
+  [[nodiscard]] std::optional<double> seconds_left() const;
   /// By its name in the ledger.
   void give_back(const std::string& card) const { grant_->give_back(card); }
 
  private:
+  std::string ledger_directory_;
   std::optional<Grant> grant_;
   std::optional<std::int64_t> memory_mib_;
 };

@@ -19,6 +19,7 @@ struct Terms {
   bool admits_other_users = false;
   Strings ignored_programs;  ///< besides a desktop's own
   std::string history_directory;
+  bool can_suspend = true;  ///< false where the program is no part of the requesting process's tree
 
   // For a submitted job.
   std::string id;

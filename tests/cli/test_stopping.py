@@ -9,7 +9,7 @@ import signal
 import termios
 
 import pytest
-from sandbox import GPUSEAT, read_until, unless_sanitized, wait_until, with_time_enough
+from sandbox import APP, GPUSEAT, read_until, unless_sanitized, wait_until, with_time_enough
 from tasks import PROGRAM, logs, results, write_tasks
 
 # Children in their own group, in their own session, without a parent, and without their variables.
@@ -89,6 +89,35 @@ def test_a_client_that_saves_keeps_its_gpu_and_one_that_would_die_loses_it_first
     clients = {int(event[1]) for event in box.events("client")}
     assert box.terminated() == [*clients - {int((box.path / "saver").read_text())}]
     assert (box.path / "saved").exists()
+
+
+@unless_sanitized
+def test_a_client_that_found_its_daemon_after_its_start_loses_its_gpu_first_too(box):
+    box.succeed("mps", "start")
+    directory = box.events("daemon")[0][2]
+    seats_itself = (
+        "import ctypes, os, runpy, sys; ctypes.CDLL('libcuda.so.1'); sys.argv[1:] = ['until=go']; "
+        f"os.environ['CUDA_MPS_PIPE_DIRECTORY'] = {directory!r}; runpy.run_path({APP[-1]!r})"
+    )
+    process = box.start(
+        [
+            GPUSEAT,
+            "run",
+            "--mps=off",
+            "-n1",
+            "--",
+            "env",
+            "-u",
+            "CUDA_MPS_PIPE_DIRECTORY",
+            *APP[:-1],
+            "-c",
+            seats_itself,
+        ]
+    )
+    client = json.loads(process.stdout.readline())
+    process.terminate()
+    process.wait(60)
+    assert box.terminated() == [client["pid"]]
 
 
 def test_a_client_that_ignores_the_request_loses_its_gpu_before_it_is_killed(box):

@@ -19,6 +19,8 @@ def test_eight_programs_share_one_server(box, manager):
     result = box.call(["sh", "-c", re.search(rf"^{manager} .*", PAGE, re.MULTILINE)[0]])
     assert (result.returncode, "gpuseat: " in result.stderr) == (0, False), result.stderr
     clients = reports(result.stdout + "".join(path.read_text() for path in box.path.glob("results/*")))
-    assert [(client["server"], client["state"]) for client in clients] == [(clients[0]["server"], "ACTIVE")] * 8
+    assert [(client["server"], client["state"]) for client in clients] == [
+        (clients[0]["server"], "ACTIVE")
+    ] * 8
     assert most_at_once(box) == 8
     box.assert_clean()

@@ -38,7 +38,7 @@ def fields(text):
     ]
 
 
-class RealGpu(unittest.TestCase):
+class OnRealGpu(unittest.TestCase):
     def setUp(self):
         stack = contextlib.ExitStack()
         self.addCleanup(stack.close)
@@ -64,6 +64,8 @@ class RealGpu(unittest.TestCase):
         self.addCleanup(process.communicate)
         return process, fields(process.stdout.readline())[0]
 
+
+class Seats(OnRealGpu):
     def test_eight_mpi_ranks_get_their_seats_and_are_clients(self):
         ranks = fields(self.gpuseat("run", "--", WHEREAMI, under=mpirun(8)))
         seats = json.loads(self.gpuseat("plan", "-n", "8", "--json"))["seats"]
