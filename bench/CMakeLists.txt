@@ -1,3 +1,6 @@
+if(GPUSEAT_SANITIZE STREQUAL thread)
+  return()
+endif()
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 foreach(name placement_rules placement_speed)
   add_executable(${name} ${name}.cpp)

@@ -37,9 +37,8 @@ def main() -> None:
         for count, values in times.items():
             values.append(drain(count))
     for count, values in times.items():
-        print(
-            f"{count:5} waiters {spread(values, 2)} s  {statistics.median(values) / statistics.median(times[100]):.1f} x"
-        )
+        ratio = statistics.median(values) / statistics.median(times[100])
+        print(f"{count:5} waiters {spread(values, 2)} s  {ratio:.1f} x")
 
 
 if __name__ == "__main__":

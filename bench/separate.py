@@ -40,9 +40,8 @@ def main() -> None:
             results[way].append(throughput(way, [*program, "--seconds", options.seconds]))
     print(f"{gpu_name()}: {'DHFR, ns/day' if options.dhfr else 'n-body of 4,096, steps/s'}")
     for way, values in results.items():
-        print(
-            f"{way:22} {spread(values):24} {statistics.median(values) / statistics.median(results[ONE_LAUNCH]):.3f} x"
-        )
+        ratio = statistics.median(values) / statistics.median(results[ONE_LAUNCH])
+        print(f"{way:22} {spread(values):24} {ratio:.3f} x")
 
 
 if __name__ == "__main__":

@@ -35,9 +35,8 @@ def main() -> None:
             output(["tsp", "-w"], env)
             output(["tsp", "-K"], env)
     for name, values in times.items():
-        print(
-            f"{name:15} {spread(values[1:], 2)} ms  {statistics.median(values) / statistics.median(times['tsp']):.2f} x"
-        )
+        ratio = statistics.median(values) / statistics.median(times["tsp"])
+        print(f"{name:15} {spread(values[1:], 2)} ms  {ratio:.2f} x")
 
 
 if __name__ == "__main__":

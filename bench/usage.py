@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""`gpuseat usage`: its hours beside those that the programs saw themselves, and its time for a year's history."""
+"""`gpuseat usage`: its hours beside the programs' own count, and its time for a year's history."""
 
 import json
 import os
@@ -52,7 +52,7 @@ def scripted_day() -> None:
         time.sleep(0.5)
         counted = json.loads(output([GPUSEAT, "usage", "--json"], env))["total"]["gpu_hours"] * 3600
     print(
-        f"60 reservations, half of them killed: {counted:.1f} GPU-seconds, {counted / true:.4f} x the programs' own"
+        f"60 reservations, half killed: {counted:.1f} GPU-seconds, {counted / true:.4f} x the programs' own"
     )
 
 
@@ -67,9 +67,8 @@ def year() -> None:
                 if job % 12 == month
             )
             file.write_text(f"gpuseat-history 1 {os.uname().nodename}\n" + "".join(lines))
-        print(
-            f"awk, summing the same files: {spread([seconds_of(['awk', '{s += $1 - $3}', *files]) for _ in range(5)], 3)} s"
-        )
+        times = [seconds_of(["awk", "{s += $1 - $3}", *files]) for _ in range(5)]
+        print(f"awk, summing the same files: {spread(times, 3)} s")
         for by in ("user", "job"):
             times = [seconds_of([GPUSEAT, "usage", "--since=366d", "--by", by], env) for _ in range(5)]
             print(f"36,500 jobs by {by}: {spread(times, 3)} s")

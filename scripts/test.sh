@@ -1,11 +1,13 @@
 #!/bin/sh
-# Installs what the tests need, builds them and runs them. Arguments go to pytest.
+# Installs what the tests need, builds them and runs them. Arguments go to pytest, but for --build-only.
 set -eu
 cd "$(dirname "$0")/.."
 scripts/install-packages.sh libgmock-dev libgtest-dev librapidcheck-dev python3-pytest python3-pytest-xdist \
   hwloc-nox openmpi-bin libopenmpi-dev mpich libmpich-dev slurm-wlm iproute2 shellcheck hyperfine time tmux \
-  gfortran zsh fish man-db groff-base environment-modules dpkg-dev file ccache prometheus prometheus-node-exporter parallel snakemake gromacs
+  gfortran zsh fish man-db groff-base environment-modules dpkg-dev file ccache \
+  prometheus prometheus-node-exporter parallel snakemake gromacs
 scripts/build.sh build -DGPUSEAT_TESTS=ON -DGPUSEAT_WERROR=ON
+[ "${1:-}" != --build-only ] || exit 0
 ctest --test-dir build --parallel "$(nproc)" --output-on-failure --progress
 # Debian's packages serve Debian's Python, whichever is first on PATH.
-/usr/bin/python3 -m pytest --quiet --numprocesses 3 --dist loadgroup "$@"
+/usr/bin/python3 -m pytest --quiet --numprocesses 4 --dist loadgroup "$@"

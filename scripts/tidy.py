@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
 """Runs clang-tidy on all C and C++ of the project, or on the parts whose names contain one of the arguments.
 
-A module's files are checked together, since most of the time goes into the headers that they share. A part that
-has passed is not checked again until it, a header of it, the checks or clang-tidy change. --all forgets that.
+A module's files are checked together, since most of the time goes into the headers that they share.
+A part that has passed is not checked again until it, one of its headers, the checks or clang-tidy change.
+--all forgets that.
 """
 
 import hashlib
@@ -70,7 +71,7 @@ def find_parts() -> list[Part]:
 def passes(part: Part, setup: str, again: bool) -> bool:
     mark = None
     if part.compiler:
-        text = output_of([*part.compiler, "-E", "-CC", "-dD", "-P", "-w", str(part.file)])
+        text = output_of([*part.compiler, "-E", "-C", "-dD", "-P", "-w", str(part.file)])
         whole = "\n".join([setup, *part.compiler, text]).replace(str(ROOT), "")
         mark = PASSED / hashlib.sha256(whole.encode()).hexdigest()
     if mark and mark.exists() and not again:

@@ -26,6 +26,10 @@ target_precompile_headers(unit_tests PRIVATE <gmock/gmock.h>)
 set_target_properties(unit_tests PROPERTIES UNITY_BUILD_BATCH_SIZE 6)
 set_target_properties(unit_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST)
+if(GPUSEAT_SANITIZE STREQUAL thread)
+  # None of them has a thread.
+  set_target_properties(gpuseat_test_support fuzz_targets fuzzer_main unit_tests PROPERTIES EXCLUDE_FROM_ALL ON)
+endif()
 
 set(fakes ${CMAKE_CURRENT_BINARY_DIR}/fakes)
 add_executable(fake_mps_control fakes/mps_control.cpp)

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstdlib>
+#include <map>
 
 #include "base/lists.h"
 #include "os/files.h"
@@ -61,7 +62,8 @@ void Workspace::add_input(const fs::path& input) {
     } else if (entry->is_directory() || entry->is_regular_file()) {
       copies_.emplace_back(entry->path(), target / entry->path().lexically_relative(input));
     }
-    if (copies_.size() > kMostInputFiles)
+    // The directory itself is not one of its files.
+    if (copies_.size() > kMostInputFiles + 1)
       throw Error(sformat("--input has more than {} files", kMostInputFiles),
                   "give large data that is only read by its absolute path");
   }
@@ -87,16 +89,16 @@ std::string Workspace::prepare(const std::string& name) const {
 
 Strings Workspace::written(const std::string& directory) const {
   std::vector<std::pair<fs::file_time_type, std::string>> files;
+  std::map<std::string, fs::path> sources;
+  for (const auto& [from, to] : copies_) sources.emplace((directory / to).lexically_normal(), from);
   std::error_code error;
   for (fs::recursive_directory_iterator entry(directory, error), end; !error && entry != end;
        entry.increment(error)) {
     std::error_code gone;
     const auto changed = entry->last_write_time(gone);
-    const auto untouched = [&](const auto& copy) {
-      return (directory / copy.second).lexically_normal() == entry->path() &&
-             fs::last_write_time(copy.first, gone) == changed;
-    };
-    if (entry->is_regular_file(gone) && std::none_of(copies_.begin(), copies_.end(), untouched))
+    const auto source = sources.find(entry->path().string());
+    if (entry->is_regular_file(gone) &&
+        (source == sources.end() || fs::last_write_time(source->second, gone) != changed))
       files.emplace_back(changed, entry->path());
   }
   std::sort(files.rbegin(), files.rend());

@@ -28,23 +28,26 @@ def sparse(box, name, size):
     ("inside", "past", "word"),
     [
         ("plan -n8192 --mps=off", "plan -n8193", "8192"),
-        ("plan --exclude-gpus=1", "plan --gpus=0-16384", "list of GPUs"),
-        ("plan --cpus=0", "plan --cpus=0-16384", "16384"),
+        ("plan --gpus=0,16383", "plan --gpus=0,16384", "list of GPUs"),
+        ("plan --cpus=0-16383", "plan --cpus=0-16384", "16384"),
         ("run --dry-run --reserve=1 --priority=1000", "run --dry-run --reserve=1 --priority=1001", "1000"),
-        ("run --dry-run --reserve=2", "run --dry-run --reserve=1025", "1024"),
-        ("run --time-limit=366d -- true", "run --time-limit=367d -- true", "a year"),
-        ("plan", "bench latency -n257", "256"),
+        ("run --dry-run --reserve=1024", "run --dry-run --reserve=1025", "to 1024"),
+        ("run --dry-run --reserve=1/48", "run --dry-run --reserve=1/49", "1/48"),
+        ("run --time-limit=366d -- true", "run --time-limit=366d1s -- true", "a year"),
+        ("bench latency -n256", "bench latency -n257", "to 256"),
     ],
 )
 def test_numbers(box, inside, past, word):
     box.use_gpus(2)
-    assert capped(box, *inside.split()).returncode == 0
+    # This node may have too little for what is inside, but then that is the reason.
+    result = capped(box, *inside.split())
+    assert (result.returncode in (0, 125), word in result.stderr) == (True, False), result.stderr
     assert_refused(capped(box, *past.split()), word)
 
 
 def test_a_topology_file(box):
     xml = make_node.to_xml(make_node.Node(2, 1, 1024, 2, make_node.on(make_node.H100, [0, 1])))
-    box.write("large.xml", xml)
+    box.write("large.xml", xml.ljust(64 * MIB, "\n"))
     assert capped(box, "plan", "-n2", "--topology=large.xml", mebibytes=1024).returncode == 0
     for name in (sparse(box, "huge.xml", 64 * MIB + 1), "/dev/zero"):
         assert_refused(capped(box, "plan", f"--topology={name}"), "64 MiB")
@@ -79,8 +82,12 @@ def many_files(box):
 
 @pytest.mark.usefixtures("many_files")
 def test_directories(box):
-    assert_refused(capped(box, "report", "many"), "100000")
-    assert_refused(capped(box, "tune", "--input=many", "--", "true"), "100000")
+    commands = [["report", "many"], ["tune", "--input=many", "--workdir=node.xml", "--", "true"]]
+    for command in commands:
+        assert_refused(capped(box, *command), "100000")
+    (box.path / "many/0.recording").unlink()
+    for command, next_complaint in zip(commands, ["no recording", "node.xml"], strict=True):
+        assert next_complaint in capped(box, *command).stderr
 
 
 def test_a_line_without_an_end_takes_no_memory(box):
@@ -90,6 +97,10 @@ def test_a_line_without_an_end_takes_no_memory(box):
 
 
 def test_a_long_runtime_directory(box):
-    assert_refused(
-        capped(box, "run", "--mps=on", f"--runtime-dir={box.path}/{'x' * 60}", "--", "true"), "85 bytes"
-    )
+    def run(letters):
+        program = ["printenv", "CUDA_MPS_PIPE_DIRECTORY"]
+        return capped(box, "run", "--mps=on", f"--runtime-dir={box.path}/{'x' * letters}", "--", *program)
+
+    spare = 85 - len(run(1).stdout.strip())
+    assert len(run(1 + spare).stdout.strip()) == 85
+    assert_refused(run(2 + spare), "85 bytes")

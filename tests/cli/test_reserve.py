@@ -23,6 +23,8 @@ from sandbox import (
     with_time_enough,
 )
 
+RELEASE = os.environ.get("GPUSEAT_TEST_RELEASE", "")
+
 
 @pytest.fixture(autouse=True)
 def four_gpus(box):
@@ -362,6 +364,20 @@ def test_damaged_and_stale_entries_block_nobody(box):
     assert not list(box.path.glob("reserve/gpuseat-request-0000000?"))
     box.write("reserve/gpuseat-request-000000cc", alive)
     assert attempt(box, 4).returncode == 125
+
+
+@pytest.mark.skipif(not RELEASE, reason="GPUSEAT_TEST_RELEASE is not set")
+@pytest.mark.parametrize("amount", ["1", "1/4"])
+def test_this_release_and_the_first_respect_each_others_reservations(box, amount):
+    box.use_driver(1)
+    old = request(box, 1, gpuseat=RELEASE)
+    gpus_of(old)
+    new, last = request(box, amount), request(box, 1, gpuseat=RELEASE)
+    for leaves, follows in [(old, new), (new, last)]:
+        assert "waits for" in follows.stderr.readline()
+        assert [one["pid"] for one in queue(box)["holders"]] == [leaves.pid]
+        leaves.kill()
+        assert gpus_of(follows) == "0"
 
 
 @needs_root

@@ -74,8 +74,8 @@ def test_the_history_of_version_1_as_a_table_and_csv(box):
     sample = (ROOT / "tests/samples/history-v1").read_text().replace("gpuseat-history 1 n1\n", HEADING)
     box.write("gpuseat-history-x", re.sub(r"\d{10}", lambda found: str(int(found[0]) + shift), sample))
     assert (
-        box.succeed("usage", "--by=gpu").split()[5:]
-        == "0 1.00 90% 0.10 1 1.00 10% 0.90 2 0.50 - - all 2.50 50% 1.00".split()
+        " ".join(box.succeed("usage", "--by=gpu").split()[5:])
+        == "0 1.00 90% 0.10 1 1.00 10% 0.90 2 0.50 - - all 2.50 50% 1.00"
     )
     rows = list(csv.DictReader(io.StringIO(box.succeed("usage", "--by=job", "--csv"))))
     assert [(row["job"], row["gpu_hours"], row["busy_percent"]) for row in rows] == [

@@ -5,6 +5,7 @@
 // BUS and DEVICE_ID are in hex, and a CAPABILITY of 90 is 9.0. Without the variable there is no driver.
 // Every card has 16 GiB, of which outsiders use at least 2.
 #include <algorithm>
+#include <csignal>
 #include <cstdlib>
 #include <deque>
 #include <sstream>
@@ -40,7 +41,7 @@ extern "C" {
 nvml::Return nvmlInit_v2() {
   const char* cards = std::getenv("FAKE_NVML");
   if (cards == nullptr) return nvml::kDriverNotLoaded;
-  if (std::string(cards) == "crash") std::abort();
+  if (std::string(cards) == "crash") static_cast<void>(std::raise(SIGKILL));
   if (std::string(cards) == "mismatch") return nvml::kVersionMismatch;
   if (!devices().empty()) return nvml::kSuccess;
   std::istringstream list(cards);

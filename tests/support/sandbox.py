@@ -27,9 +27,9 @@ MPICH = ["mpirun.mpich"]
 
 SMALL_LOAD = "util=91 gpm2=21 gpm3=1 gpm12=5 gpm11=2 gpm5=3 gpm10=4 gpm21=30 gpm20=10 memory=600 power=120"
 FULL_LOAD = "util=100 gpm2=97 gpm3=25 gpm12=60 memory=600 power=500"
-unless_sanitized = pytest.mark.skipif(
-    "GPUSEAT_SANITIZE:STRING=\n" not in (BUILD / "CMakeCache.txt").read_text(), reason="not with sanitizers"
-)
+SANITIZED = "GPUSEAT_SANITIZE:STRING=\n" not in (BUILD / "CMakeCache.txt").read_text()
+SANITIZER_OPTIONS = "detect_leaks=0:handle_abort=2:handle_segv=2"
+unless_sanitized = pytest.mark.skipif(SANITIZED, reason="not with sanitizers")
 needs_two_cpus = pytest.mark.skipif(not {0, 1} <= set(CPUS), reason="needs CPUs 0 and 1")
 
 
@@ -103,9 +103,10 @@ class Sandbox:
             "GPUSEAT_RESERVE_DIR": str(self.path / "reserve"),
             "GPUSEAT_HISTORY_DIR": str(self.path),
             **dict.fromkeys(
-                ["ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS"],
-                f"detect_leaks=0:log_path={self.path}/sanitizer",
+                ["ASAN_OPTIONS", "TSAN_OPTIONS"], f"{SANITIZER_OPTIONS}:log_path={self.path}/sanitizer"
             ),
+            # Beside ASan, GCC's UBSan cannot write to a file. ASan then reports the abort there.
+            "UBSAN_OPTIONS": "abort_on_error=1",
             "OMPI_ALLOW_RUN_AS_ROOT": "1",
             "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
         }
@@ -232,6 +233,14 @@ class Sandbox:
     def assert_clean(self):
         assert wait_until(lambda: not self.leftovers()), self.leftovers()
 
+    def take_sanitizer_reports(self):
+        """From files, since keepers, guards and reapers have no standard error to report on."""
+        paths = list(self.path.glob("sanitizer.*"))
+        texts = [path.read_text() for path in paths]
+        for path in paths:
+            path.unlink()
+        return texts
+
     def close(self):
         for pid in self.processes():
             with contextlib.suppress(ProcessLookupError):
@@ -239,7 +248,6 @@ class Sandbox:
         for process in self.started:
             with process:
                 process.kill()
-        # Keepers and guards have no standard error to report on.
-        reports = [path.read_text() for path in self.path.glob("sanitizer.*")]
+        reports = self.take_sanitizer_reports()
         shutil.rmtree(self.path, ignore_errors=True)
         assert not reports
