@@ -49,9 +49,11 @@ build_static hwloc --enable-static --disable-shared --localstatedir=/var \
 build_static ncurses --enable-widec --enable-pc-files --with-pkg-config-libdir="$static/lib/pkgconfig" \
   --without-{shared,debug,cxx,cxx-binding,ada,progs,tests,manpages,gpm} --disable-db-install \
   --with-default-terminfo-dir=/usr/share/terminfo --with-terminfo-dirs=/etc/terminfo:/lib/terminfo:/usr/share/terminfo
+build_static libcsv --enable-static --disable-shared
 
 mkdir -p "$work/notices"
 for package in hwloc ncurses; do cp "$work/$package/COPYING" "$work/notices/$package"; done
+cp "$work/libcsv/COPYING.LESSER" "$work/notices/libcsv"
 for package in libfmt-dev nlohmann-json3-dev libtomlplusplus-dev; do
   cp "/usr/share/doc/$package/copyright" "$work/notices/${package%-dev}"
 done

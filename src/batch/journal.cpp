@@ -3,16 +3,21 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <csignal>
+#include <cstring>
 #include <ctime>
 
 #include "base/error.h"
 #include "base/lists.h"
+#include "batch/journal_place.h"
 #include "os/files.h"
 
 namespace gpuseat::batch {
 namespace {
 
-constexpr std::string_view kHeading = "gpuseat-journal 1\n";
+constexpr std::string_view kHeading = "gpuseat-journal 2\n";
+constexpr std::string_view kFormerHeading = "gpuseat-journal 1\n";
+constexpr int kHighestId = 1 << 30;
 constexpr std::array<std::string_view, 8> kOutcomeNames{"pending", "running", "stopped", "retry",
                                                         "done",    "failed",  "timeout", "fault"};
 
@@ -40,6 +45,19 @@ std::string one_word(const std::string& text) { return text.empty() ? "-" : join
 
 std::string_view outcome_name(Outcome outcome) { return kOutcomeNames.at(static_cast<std::size_t>(outcome)); }
 
+std::string why_it_failed(const TaskState& state) {
+  if (!is_failure(state.outcome)) return "";
+  if (state.outcome == Outcome::kTimedOut) return "passed its time";
+  if (state.outcome == Outcome::kFaulted) return "faulted the MPS server";
+  if (state.out_of_memory) return "ran out of GPU memory";
+  if (state.status == kStatusNotFound) return "program not found";
+  if (state.status == kStatusNotExecutable) return "program not executable";
+  const int signal = state.status - 128;
+  if (signal > 0 && signal <= SIGSYS)
+    return sformat("signal {} ({})", signal, ::strsignal(signal));  // NOLINT(concurrency-mt-unsafe)
+  return sformat("exit status {}", state.status);
+}
+
 Journal::Journal(std::string directory, const TaskList& tasks, const Opening& opening)
     : directory_(std::move(directory)), tasks_(tasks), states_(tasks.size()), counts_{tasks.size()} {
   if (os::exists(directory_ + "/journal")) open_file(O_RDONLY);
@@ -53,6 +71,18 @@ Journal::Journal(std::string directory, const TaskList& tasks, const Opening& op
         set_outcome(states_[task], Outcome::kStopped);
     }
   }
+  number_new_tasks();
+}
+
+/// In order, with the lowest ids that no task has ever had.
+void Journal::number_new_tasks() {
+  int id = 0;
+  for (TaskState& state : states_) {
+    if (state.attempts > 0) continue;
+    for (++id; is_used(id);) ++id;
+    state.id = id;
+  }
+  highest_id_ = std::max(highest_id_, id);
 }
 
 Journal::~Journal() {
@@ -65,7 +95,7 @@ void Journal::open_file(int flags) {
   const ssize_t got = file_ ? ::pread(file_.get(), heading.data(), heading.size(), 0) : -1;
   if (got < 0) throw unusable(directory_, "open");
   heading.resize(static_cast<std::size_t>(got));
-  if (kHeading.starts_with(heading)) return;
+  if (kHeading.starts_with(heading) || kFormerHeading.starts_with(heading)) return;
   if (heading.starts_with("gpuseat-journal ")) {
     throw Error(sformat("the journal in {} is from a newer gpuseat", quoted(directory_)),
                 "use that release, or name another with --journal");
@@ -88,9 +118,17 @@ void Journal::open_to_write(const Opening& opening) {
     throw Error(sformat("another batch is using the journal in {}", quoted(directory_)),
                 "wait for it, or see how far it is with --status");
   }
+  if (!opening.origin.empty() && !settle_origin(directory_, opening.origin)) {
+    throw Error(
+        sformat("a batch from another directory has just begun the journal in {}", quoted(directory_)),
+        "run the same command again");
+  }
   open_file(O_RDWR | O_CREAT);
   {
     const Turn turn(*this);
+    // Version 2 reads all lines of version 1, so only the heading changes.
+    if (read_up_to_ > 0 && ::pwrite(file_.get(), kHeading.data(), kHeading.size(), 0) < 0)
+      throw unusable(directory_, "write");
     // A copy that comes after its peers have finished must not start over.
     if (!first || (!opening.launch.empty() && opening.launch == last_launch_)) return;
   }
@@ -103,9 +141,13 @@ void Journal::open_to_write(const Opening& opening) {
     states_.assign(states_.size(), {});
     counts_ = {tasks_.size()};
     durations_ = {};
+    used_ids_.clear();
+    doubled_ids_.clear();
+    former_keys_.clear();
+    removed_directories_.clear();
   }
   const Turn turn(*this);
-  append(sformat("begin {} {}", std::time(nullptr), one_word(opening.launch)));
+  append(sformat("run {} {}", std::time(nullptr), one_word(opening.launch)));
   if (opening.retry_failed) append("retry-failed");
 }
 
@@ -148,42 +190,64 @@ void Journal::append(const std::string& line) {
 
 bool Journal::apply(std::string_view line) {
   const std::string_view event = next_word(line);
-  if (event == "begin") last_launch_ = line.substr(line.find(' ') + 1);
+  const bool begins = event == "run" || event == "begin";
+  if (begins) {
+    last_launch_ = line.substr(line.find(' ') + 1);
+    in_version_1_ = event == "begin";
+  }
   for (int task = 0; event == "retry-failed" && task < tasks_.size(); ++task) {
     if (!is_failure(states_[task].outcome)) continue;
     set_outcome(states_[task], Outcome::kRetry);
     states_[task].retries = 0;
   }
-  if (event != "start" && event != "end")
-    return event == "begin" || event == "retry-failed" || event == "gpuseat-journal";
+  if (event != "start" && event != "end" && event != "directory")
+    return begins || event == "retry-failed" || event == "gpuseat-journal";
 
   const auto key = to_uint64(next_word(line), 16);
-  const int task = key ? tasks_.find(*key) : -1;
-  if (task < 0) return key.has_value();  // a line that has been taken out of the task file
+  if (!key) return false;
+  // A task that has been taken out of the list keeps its id and its directory.
+  const int task = in_version_1_ ? tasks_.find_former(*key) : tasks_.find(*key);
+  if (task >= 0 && *key != tasks_.key(task)) former_keys_[task] = *key;
+  if (event == "start") return apply_start(task, line);
+  if (event == "end") return task < 0 || apply_end(states_[task], line);
+  const auto hash = to_uint64(line, 16);
+  if (hash && task < 0) removed_directories_.insert(*hash);
+  if (hash && task >= 0) removed_directories_.erase(*hash);
+  return hash.has_value();
+}
+
+bool Journal::apply_start(int task, std::string_view line) {
+  const int id = to_int(next_word(line)).value_or(0);
+  const auto started = to_uint64(next_word(line));
+  if (id < 1 || id > kHighestId || !started || !contains(line, " ")) return false;
+  if (in_version_1_ && is_used(id) && (task < 0 || states_[task].id != id)) doubled_ids_.insert(id);
+  if (id >= length(used_ids_)) used_ids_.resize(id + 1);
+  used_ids_[id] = true;
+  highest_id_ = std::max(highest_id_, id);
+  if (task < 0) return true;
+  const auto [known, added] = place_numbers_.try_emplace(std::string(line), length(places_));
+  if (added) places_.push_back({std::string(next_word(line)), line == "-" ? "" : std::string(line)});
   TaskState& state = states_[task];
-  if (event == "start") {
-    const auto id = to_int(next_word(line));
-    const auto started = to_uint64(next_word(line));
-    if (!id || !started || !contains(line, " ")) return false;
-    const auto [known, added] = place_numbers_.try_emplace(std::string(line), length(places_));
-    if (added) places_.push_back({std::string(next_word(line)), line == "-" ? "" : std::string(line)});
-    state = {state.outcome,
-             0,
-             static_cast<std::uint16_t>(state.attempts + 1),
-             state.retries,
-             *id,
-             known->second,
-             static_cast<std::uint32_t>(*started)};
-    set_outcome(state, Outcome::kRunning);
-    return true;
-  }
+  state = {.outcome = state.outcome,
+           .attempts = static_cast<std::uint16_t>(std::min(state.attempts + 1, 0xffff)),
+           .retries = state.retries,
+           .id = id,
+           .place = known->second,
+           .started = static_cast<std::uint32_t>(*started)};
+  set_outcome(state, Outcome::kRunning);
+  return true;
+}
+
+bool Journal::apply_end(TaskState& state, std::string_view line) {
   const auto* name = std::find(kOutcomeNames.begin(), kOutcomeNames.end(), next_word(line));
   const auto status = to_int(next_word(line));
-  const auto seconds = to_double(line);
+  const auto seconds = to_double(next_word(line));
   if (name == kOutcomeNames.end() || !status || !seconds) return false;
   set_outcome(state, static_cast<Outcome>(name - kOutcomeNames.begin()));
   state.status = static_cast<std::uint8_t>(*status);
   state.seconds = static_cast<float>(*seconds);
+  state.peak_mib = to_int(next_word(line)).value_or(0);
+  state.out_of_memory = line == "out-of-memory";
   if (state.outcome == Outcome::kRetry) ++state.retries;
   if (state.outcome == Outcome::kDone) durations_.add(*seconds);
   return true;
@@ -196,12 +260,19 @@ void Journal::set_outcome(TaskState& state, Outcome outcome) {
 }
 
 void Journal::record_start(int task, const Place& place) {
-  append(sformat("start {:016x} {} {} {} {}", tasks_.key(task), task + 1, std::time(nullptr),
-                 one_word(place.host), one_word(place.gpus)));
+  const TaskState& state = states_[task];
+  // A peer that found other inputs may have given the id away.
+  const bool is_anothers = state.attempts == 0 ? is_used(state.id) : doubled_ids_.contains(state.id);
+  if (state.attempts == 0 && tasks_.campaign().directories_may_meet())
+    append(sformat("directory {:016x} {:016x}", tasks_.key(task), directory_hash(directory_of(task))));
+  append(sformat("start {:016x} {} {} {} {}", tasks_.key(task), is_anothers ? highest_id_ + 1 : state.id,
+                 std::time(nullptr), one_word(place.host), one_word(place.gpus)));
 }
 
-void Journal::record_end(int task, Outcome outcome, int status, double seconds) {
-  append(sformat("end {:016x} {} {} {:.3f}", tasks_.key(task), outcome_name(outcome), status, seconds));
+void Journal::record_end(int task, const Result& result) {
+  append(sformat("end {:016x} {} {} {:.3f} {} {}", tasks_.key(task), outcome_name(result.outcome),
+                 result.status, result.seconds, result.peak_mib,
+                 result.out_of_memory ? "out-of-memory" : "-"));
 }
 
 os::Descriptor Journal::claim(int task) const {
@@ -217,9 +288,15 @@ void Journal::release(int task, const os::Descriptor& claim) const {
 
 bool Journal::is_claimed(int task) const { return os::is_byte_locked(locks_, byte_of(tasks_.key(task))); }
 
-std::string Journal::log_path(int task, int id) const {
-  // The key keeps a task that has moved in the file from writing over another's log.
-  return sformat("{}/logs/{}-{:06x}.log", directory_, id, tasks_.key(task) & 0xffffffU);
+std::string Journal::log_path(int task) const {
+  // The key keeps the logs from before a --fresh, and those of release 0.1.0's doubled ids.
+  const auto former = former_keys_.find(task);
+  const std::uint64_t key = former == former_keys_.end() ? tasks_.key(task) : former->second;
+  return sformat("{}/logs/{}-{:06x}.log", directory_, states_[task].id, key & 0xffffffU);
+}
+
+std::string Journal::name_of(int task) const {
+  return sformat("task {} ({})", states_[task].id, quoted(shown(task)));
 }
 
 }  // namespace gpuseat::batch

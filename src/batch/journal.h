@@ -2,13 +2,15 @@
 
 #include <array>
 #include <map>
+#include <set>
+#include <unordered_set>
 
 #include "base/statistics.h"
 #include "batch/task_list.h"
 #include "os/range_lock.h"
 
 /// A batch's memory: a directory with the file `journal`, the file `locks` and the tasks' logs.
-/// The journal is a line of heading and then a line for each event; docs/batch.md has the format.
+/// The journal is a line of heading and then a line for each event; docs/formats.md has the format.
 namespace gpuseat::batch {
 
 enum class Outcome : std::uint8_t {
@@ -31,11 +33,25 @@ struct TaskState {
   std::uint8_t status = 0;
   std::uint16_t attempts = 0;
   std::uint16_t retries = 0;
-  int id = 0;  ///< its number when it ran, which names its log
+  bool out_of_memory = false;
+  int id = 0;  ///< what users know it by: its own for good once it has started
   int place = -1;
   std::uint32_t started = 0;
   float seconds = 0;
+  int peak_mib = 0;  ///< 0 if unknown
 };
+
+/// How an attempt ended.
+struct Result {
+  Outcome outcome = Outcome::kDone;
+  int status = 0;
+  double seconds = 0;
+  int peak_mib = 0;
+  bool out_of_memory = false;
+};
+
+/// In words; empty if it has not failed.
+std::string why_it_failed(const TaskState& state);
 
 struct Place {
   std::string host;
@@ -56,6 +72,7 @@ class Journal {
     bool retry_failed = false;
     std::string launch =
         {};  ///< the same for all copies of one launch, where the launcher gives a way to tell
+    std::string origin = {};  ///< as JournalPlace has it
   };
 
   /// Throws if another batch has it, or if it is not a journal that this release reads; it is then left
@@ -76,7 +93,7 @@ class Journal {
 
   /// These need a Turn, and throw if the record cannot be written.
   void record_start(int task, const Place& place);
-  void record_end(int task, Outcome outcome, int status, double seconds);
+  void record_end(int task, const Result& result);
 
   /// The right to run a task, which lasts while any process has the descriptor. False if another has it.
   [[nodiscard]] os::Descriptor claim(int task) const;
@@ -94,7 +111,17 @@ class Journal {
   [[nodiscard]] const Sample& durations() const { return durations_; }
   [[nodiscard]] int damaged_lines() const { return damaged_lines_; }
   [[nodiscard]] const std::string& directory() const { return directory_; }
-  [[nodiscard]] std::string log_path(int task, int id) const;
+  [[nodiscard]] std::string log_path(int task) const;
+  [[nodiscard]] std::string shown(int task) const { return tasks_.shown(task, states_[task].id); }
+  /// For messages.
+  [[nodiscard]] std::string name_of(int task) const;
+  /// Empty without --workdir.
+  [[nodiscard]] std::string directory_of(int task) const {
+    return tasks_.campaign().directory(task, states_[task].id);
+  }
+  [[nodiscard]] bool is_directory_of_removed_task(std::uint64_t hash) const {
+    return removed_directories_.contains(hash);
+  }
 
  private:
   void open_to_write(const Opening& opening);
@@ -102,6 +129,10 @@ class Journal {
   void catch_up();
   void append(const std::string& line);
   bool apply(std::string_view line);
+  bool apply_start(int task, std::string_view line);
+  bool apply_end(TaskState& state, std::string_view line);
+  void number_new_tasks();
+  [[nodiscard]] bool is_used(int id) const { return id < length(used_ids_) && used_ids_[id]; }
   void set_outcome(TaskState& state, Outcome outcome);
 
   std::string directory_;
@@ -112,7 +143,13 @@ class Journal {
   bool has_cut_record_ = false;
   os::Deadline next_sync_{os::Milliseconds(5000)};
   std::string last_launch_;
+  bool in_version_1_ = false;  ///< the lines that are being read
   int damaged_lines_ = 0;
+  std::vector<bool> used_ids_;                ///< by any task that has started, listed or not
+  std::set<int> doubled_ids_;                 ///< that release 0.1.0 gave to several
+  std::map<int, std::uint64_t> former_keys_;  ///< by task, where that release's differs
+  int highest_id_ = 0;
+  std::unordered_set<std::uint64_t> removed_directories_;
   std::vector<TaskState> states_;
   std::array<int, 8> counts_{};
   Sample durations_;

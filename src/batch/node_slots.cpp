@@ -1,6 +1,7 @@
 #include "batch/node_slots.h"
 
 #include "base/error.h"
+#include "batch/mpi.h"
 #include "launch/attachment.h"
 #include "launch/environment.h"
 #include "launch/seat.h"
@@ -12,6 +13,8 @@ namespace {
 using launch::SeatPool;
 
 constexpr int kUsualPerCard = 8;
+/// Where tasks state their sizes, unless their ranks or parts need more.
+constexpr int kMostSeatsPerCard = 16;
 constexpr std::int64_t kSmallestTaskMib = 600;  // a CUDA context, and little else
 /// Each running task has its claim and its reaper's channel.
 constexpr int kDescriptorsPerTask = 2;
@@ -19,14 +22,29 @@ constexpr int kSpareDescriptors = 12;
 
 }  // namespace
 
+Demand demand_of(const Journal& journal) {
+  Demand demand;
+  for (int task = 0; task < journal.tasks().size(); ++task) {
+    if (is_final(journal.state(task).outcome)) continue;
+    ++demand.tasks;
+    const Needs needs = journal.tasks().has_needs() ? journal.tasks().needs(task) : Needs();
+    const int ranks = divide_up(needs.ranks.value_or(1), needs.gpus > 1 ? static_cast<int>(*needs.gpus) : 1);
+    demand.states_sizes = demand.states_sizes || needs.says_size();
+    demand.most_ranks = std::max(demand.most_ranks, ranks);
+    if (needs.gpus > 0) demand.least_part = std::min(demand.least_part, *needs.gpus);
+    demand.shares_gpus = demand.shares_gpus || (needs.gpus != 0 && (ranks > 1 || needs.gpus < 1));
+  }
+  return demand;
+}
+
 NodeSlots::NodeSlots(SeatPool& pool, Options seating, const BatchOptions& options, Reserved reserved,
-                     int tasks, launch::Say say)
+                     const Demand& demand, launch::Say say)
     : pool_(pool),
       seating_(std::move(seating)),
       options_(options),
       reserved_(std::move(reserved)),
       say_(std::move(say)),
-      unfinished_(tasks),
+      demand_(demand),
       per_card_(options.per_gpu) {
   if (options.per_gpu && !pool.has_gpus())
     throw Error("--per-gpu is given, and there is no GPU", "use --slots to run on cores");
@@ -39,11 +57,21 @@ NodeSlots::NodeSlots(SeatPool& pool, Options seating, const BatchOptions& option
       pool.has_gpus() != seating_.profile->gpu_model.empty())
     per_card_ = seating_.profile->per_gpu;
   if (const auto warning = placement::profile_warning(pool.plan(), seating_.profile)) warn_once(*warning);
-  if (!per_card_ && !options.slots && pool.has_gpus()) {
+  if (!demand.shares_gpus && seating_.mps == MpsMode::kAuto && !seating_.share &&
+      !seating_.memory_limit_mib && pool.plan().daemons.empty())
+    seating_.mps = MpsMode::kOff;
+  if (!per_card_ && !options.slots && pool.has_gpus() && !demand.states_sizes) {
     largest_task_mib_ = kSmallestTaskMib;
     pacer_.emplace(std::min({kUsualPerCard, most_by_cores(), most_on_any()}));
   }
   most_tasks_ = std::max((os::DescriptorLimit::left() - kSpareDescriptors) / kDescriptorsPerTask, 1);
+  if (most_tasks_ < std::min(demand.tasks, options.slots.value_or(per_card_.value_or(most_by_cores()) *
+                                                                  pool.card_count()))) {
+    warn_once({"few-descriptors",
+               sformat("the limit on open files leaves room for {} at once", counted(most_tasks_, "task")),
+               "raise it with `ulimit -n`"});
+  }
+  if (options.slots) most_tasks_ = std::min(most_tasks_, *options.slots);
   arrange();
 }
 
@@ -85,7 +113,7 @@ std::optional<int> NodeSlots::fitting(int card, std::int64_t task_mib) const {
 int NodeSlots::most_on(int card) const {
   const std::int64_t task_mib = options_.task_mib.value_or(largest_task_mib_);
   const int fit = task_mib > 0 ? fitting(card, task_mib).value_or(kMostRanks) : kMostRanks;
-  return std::clamp(fit, 1, caps_.contains(card) ? caps_.at(card) : kMostRanks);
+  return std::clamp(fit, 1, kMostRanks);
 }
 
 int NodeSlots::most_on_any() const {
@@ -98,7 +126,7 @@ int NodeSlots::most_by_cores() const {
   return std::max(pool_.cores() / seating_.cores_per_rank.value_or(1) / pool_.card_count(), 1);
 }
 
-void NodeSlots::arrange() {
+int NodeSlots::seats_for_equal_tasks() {
   const int cards = pool_.card_count();
   if (pacer_) level_ = pacer_->level();
   const int chosen = std::min({pacer_ ? level_ : kMostRanks, most_by_cores(), most_on_any()});
@@ -112,7 +140,7 @@ void NodeSlots::arrange() {
   int each = std::min(divide_up(asked, cards), most_on_any());
   const bool is_uneven = room_at(each) < each * cards;
   while (options_.slots && room_at(each) < asked && each < most_on_any()) ++each;
-  const int wanted = std::min(asked, unfinished_);
+  const int wanted = std::min(asked, demand_.tasks);
   if ((options_.slots || per_card_) && room_at(each) < asked) {
     warn_once({"slots-capped",
                sformat("{} slots are more than fit, so {} are used and the other tasks queue", asked,
@@ -120,16 +148,24 @@ void NodeSlots::arrange() {
                each < pool_.client_limit() || is_uneven ? "--task-mem allows no more"
                                                         : "MPS takes no more clients"});
   }
-  if (most_tasks_ < wanted) {
-    warn_once({"few-descriptors",
-               sformat("the limit on open files leaves room for {} at once", counted(most_tasks_, "task")),
-               "raise it with `ulimit -n`"});
-  }
-  if (options_.slots) most_tasks_ = std::min(most_tasks_, *options_.slots);
-  const int seats =
-      is_uneven && wanted > cards ? each * cards : std::min({each * cards, wanted, most_tasks_});
+  return is_uneven && wanted > cards ? each * cards : std::min({each * cards, wanted, most_tasks_});
+}
+
+int NodeSlots::seats_for_mixed_tasks() const {
+  const int cores = most_by_cores();
+  // As many as leave the fewest cores over.
+  const int by_cores = pool_.has_gpus() ? cores / divide_up(cores, kMostSeatsPerCard) : cores;
+  const int asked = per_card_.value_or(divide_up(options_.slots.value_or(1), pool_.card_count()));
+  const int each =
+      std::max({by_cores, asked * demand_.most_ranks, static_cast<int>(std::lround(1 / demand_.least_part))});
+  return std::min(each, pool_.client_limit()) * pool_.card_count();
+}
+
+void NodeSlots::arrange() {
+  const int seats = demand_.states_sizes ? seats_for_mixed_tasks() : seats_for_equal_tasks();
   for (const Warning& warning : pool_.arrange(std::max(seats, 1), seating_)) say_("warning", warning.text());
   cards_changed_ = false;
+  lay_out_room();
   for (const Daemon& daemon : pool_.plan().daemons) {
     if (daemons_.emplace(daemon.directory, daemon).second) faults_.look(daemon);
   }
@@ -138,35 +174,83 @@ void NodeSlots::arrange() {
     seating_.mps = MpsMode::kOn;
 }
 
-std::optional<Slot> NodeSlots::find_free(
-    const std::function<bool(const std::string& daemon)>& allowed) const {
+void NodeSlots::lay_out_room() {
   const Plan& plan = pool_.plan();
-  const auto daemon_of = [&](const Seat& seat) {
-    return seat.daemon < 0 ? "" : plan.daemons[seat.daemon].directory;
-  };
-  const auto number = running_ >= most_tasks_ ? std::nullopt : pool_.free_seat([&](const Seat& seat) {
-    const int card = SeatPool::card_of(seat);
-    return !holds(lost_, card) && pool_.tasks_on(card) < most_on(card) && allowed(daemon_of(seat));
+  room_ = {.cores = pool_.cores(),
+           .has_gpus = pool_.has_gpus(),
+           .most_tasks = most_tasks_,
+           .usual_mib = demand_.states_sizes ? options_.task_mib.value_or(kSmallestTaskMib) : 0,
+           .core_for_each_rank = !per_card_ && !options_.slots,
+           .arrangement = room_.arrangement + 1};
+  std::map<int, Room::Card> cards;
+  for (const Seat& seat : plan.seats) {
+    const int id = SeatPool::card_of(seat);
+    Room::Card& card = cards.try_emplace(id, Room::Card{.id = id, .mib = pool_.free_mib(id)}).first->second;
+    if (reserved_.memory_mib)
+      card.mib = std::min(card.mib.value_or(*reserved_.memory_mib), *reserved_.memory_mib);
+    card.daemon = seat.daemon < 0 ? "" : plan.daemons[seat.daemon].directory;
+    card.seats.push_back(length(room_.seat_cores));
+    IdSet& cores = room_.seat_cores.emplace_back();
+    for (int core = 0; demand_.states_sizes && core < length(plan.node.cores); ++core) {
+      if (plan.node.cores[core].cpus.intersects(seat.cpus)) cores.add(core);
+    }
+  }
+  for (auto& [id, card] : cards) room_.cards.push_back(std::move(card));
+}
+
+const Room& NodeSlots::room() {
+  std::erase_if(room_.cards, [&](const Room::Card& card) {
+    return holds(lost_, card.id) || !holds(pool_.cards(), card.id);
   });
-  if (!number) return std::nullopt;
-  const Seat& seat = plan.seats[*number];
-  return Slot{{*number, 0, SeatPool::card_of(seat)}, plan.node.gpu_labels(seat.gpus), daemon_of(seat)};
+  for (Room::Card& card : room_.cards) {
+    const int seats = length(card.seats);
+    const int asked =
+        per_card_.value_or(options_.slots ? divide_up(*options_.slots, pool_.card_count()) : most_by_cores());
+    const int cap = caps_.most_on(card.id).value_or(kMostRanks);
+    card.most_tasks = std::min(cap, demand_.states_sizes ? per_card_.value_or(seats) : most_on(card.id));
+    // Fewer tasks than seats divide all the cores among them.
+    card.usual_seats = std::max(seats / std::min(cap, demand_.states_sizes ? asked : seats), 1);
+  }
+  return room_;
+}
+
+Slot NodeSlots::slot_for(Holding holding) const {
+  const Seat seat = pool_.joined_seat(holding.seats, holding.cards);
+  const Plan& plan = pool_.plan();
+  return {std::move(holding), plan.node.gpu_labels(seat.gpus),
+          seat.daemon < 0 ? "" : plan.daemons[seat.daemon].directory};
 }
 
 exec::Program NodeSlots::occupy(Slot& slot, const Strings& command, int waiting, double beside) {
-  const int seat = slot.lease.seat;
-  exec::Program program = launch::program_in_seat(pool_.launch(), seat, command,
-                                                  share_for(pool_.plan().seats[seat], waiting, beside));
-  for (const Warning& warning : launch::program_warnings(pool_.launch(), seat, command)) warn_once(warning);
-  slot.lease = pool_.take(seat);
-  slot.mark = pacer_ ? pacer_->task_started() : 0;
+  const Holding& holding = slot.holding;
+  const int seat = holding.seats.front();
+  std::optional<launch::Launch> joined;
+  if (holding.seats.size() > 1 || holding.cards.size() != 1)
+    joined = pool_.with_joined_seat(holding.seats, holding.cards);
+  const launch::Launch& launch = joined ? *joined : pool_.launch();
+  exec::Program program = launch::program_in_seat(
+      launch, seat, command,
+      demand_.states_sizes ? std::nullopt : share_for(launch.plan.seats[seat], waiting, beside));
+  keep_launchers_in_seat(program.env, seating_.kept_variables,
+                         launch.job.scheduler != rank::Scheduler::kNone);
+  for (const Warning& warning : launch::program_warnings(launch, seat, command)) warn_once(warning);
+  for (const int card : holding.cards) pool_.task_came(card);
+  // Under a cap, fewer run than the pacer would take them for.
+  slot.mark = pacer_ && caps_.most_on(slot.card()).value_or(level_) >= level_ ? pacer_->task_started() : 0;
   ++running_;
   return program;
 }
 
-void NodeSlots::vacate(const Slot& slot) {
-  pool_.release(slot.lease);
+void NodeSlots::vacate(const Slot& slot, bool succeeded) {
+  for (const int card : slot.holding.cards) pool_.task_left(card);
+  if (succeeded) caps_.succeeded(slot.card());
   --running_;
+}
+
+std::map<pid_t, int> NodeSlots::memory_below(const std::vector<pid_t>& firsts) {
+  if (!pool_.has_gpus() || firsts.empty()) return {};
+  if (!memory_) memory_.emplace(pool_.plan().node, pool_.all_gpus());
+  return memory_->read(firsts);
 }
 
 void NodeSlots::task_ended(const Slot& slot, double seconds, int waiting) {
@@ -183,7 +267,7 @@ void NodeSlots::task_ended(const Slot& slot, double seconds, int waiting) {
 }
 
 void NodeSlots::review(bool none_waits, int unfinished) {
-  unfinished_ = unfinished;
+  demand_.tasks = unfinished;
   const Ints before = pool_.cards();
   cards_changed_ = pool_.look_at_ledger() || cards_changed_;
   if (cards_changed_ && !none_waits) {
@@ -205,43 +289,42 @@ void NodeSlots::review(bool none_waits, int unfinished) {
   for (const std::string& card : idle) reserved_.give_back(card);
 }
 
-bool NodeSlots::make_room(const Slot& slot) {
-  const int card = slot.lease.card;
-  const int others = pool_.tasks_on(card);
-  if (others == 0) {
+bool NodeSlots::make_room(const Slot& slot, int task, int beside) {
+  const int card = slot.card();
+  if (beside == 0) {
     const auto has_twice_the_room = [&](int other) {
       return fitting(other, kSmallestTaskMib) > 2 * fitting(card, kSmallestTaskMib).value_or(kMostRanks);
     };
-    if (std::ranges::none_of(pool_.cards(), has_twice_the_room) || !pool_.drop(card)) return false;
+    if (demand_.states_sizes || std::ranges::none_of(pool_.cards(), has_twice_the_room) || !pool_.drop(card))
+      return false;
     say_("note", sformat("a task ran out of memory alone on GPU {}, so the batch goes on with the GPUs that "
                          "have more free",
                          label_of(card)));
     return cards_changed_ = true;
   }
-  if (!pacer_) return false;
-  if (others >= std::min(most_on(card), level_)) return true;
-  caps_[card] = others;
-  const bool everywhere = most_on_any() <= others;
-  say_(
-      "note",
-      sformat("a task ran out of GPU memory and will run again, with {} on {}; --task-mem spares the attempt",
-              counted(others, "task"), everywhere ? "each GPU" : "GPU " + label_of(card)));
-  if (most_on_any() < level_) {
-    pacer_->cap(most_on_any());
-    arrange();
-  }
+  if (!pool_.has_gpus()) return false;
+  if (!std::exchange(said_memory_, true))
+    say_("note",
+         "a task ran out of GPU memory beside others, and will run again among fewer; --task-mem spares the "
+         "attempt");
+  if (caps_.ran_out(card, task, beside) && beside < std::exchange(least_cap_, std::min(least_cap_, beside)))
+    say_("note", sformat("several tasks ran out of GPU memory, so for now GPU {} gets {}", label_of(card),
+                         counted(beside, "task")));
   return true;
 }
 
 bool NodeSlots::drop_if_lost(const Slot& slot) {
-  const int card = slot.lease.card;
+  return std::ranges::count_if(slot.holding.cards, [&](int card) { return drop_card_if_lost(card); }) > 0;
+}
+
+bool NodeSlots::drop_card_if_lost(int card) {
   if (holds(lost_, card)) return true;
   if (!pool_.is_lost(card)) return false;
   lost_.push_back(card);
   cards_changed_ = pool_.drop(card) || cards_changed_;
   say_("warning",
        sformat("the driver has lost GPU {}, so its tasks will run again elsewhere; see `gpuseat doctor`",
-               slot.gpus));
+               label_of(card)));
   return true;
 }
 

@@ -1,9 +1,13 @@
 #pragma once
 
+#include "batch/journal.h"
+#include "batch/memory_caps.h"
+#include "batch/memory_watch.h"
 #include "batch/options.h"
 #include "batch/pacer.h"
 #include "batch/slots.h"
 #include "launch/say.h"
+#include "launch/seat_pool.h"
 
 namespace gpuseat::batch {
 
@@ -13,26 +17,37 @@ struct Reserved {
   std::function<void(const std::string& card)> give_back = [](const std::string&) {};
 };
 
+/// The sizes of the tasks that are left, which settle how finely the cards are divided.
+struct Demand {
+  int tasks = 0;
+  bool states_sizes = false;
+  int most_ranks = 1;     ///< of one task on one card
+  double least_part = 1;  ///< of a card, that a task asks for
+  bool shares_gpus = false;
+};
+
+Demand demand_of(const Journal& journal);
+
 /// This node's slots: as many as asked, within MPS's and each card's memory limits, or as the pacer finds
 /// best.
 class NodeSlots : public Slots {
  public:
-  /// Arranges the pool for at most `tasks`.
   NodeSlots(launch::SeatPool& pool, Options seating, const BatchOptions& options, Reserved reserved,
-            int tasks, launch::Say say);
+            const Demand& demand, launch::Say say);
 
   [[nodiscard]] int size() const override { return std::min(pool_.size(), most_tasks_); }
-  [[nodiscard]] std::optional<Slot> find_free(
-      const std::function<bool(const std::string& daemon)>& allowed) const override;
+  [[nodiscard]] const Room& room() override;
+  [[nodiscard]] Slot slot_for(Holding holding) const override;
   exec::Program occupy(Slot& slot, const Strings& command, int waiting, double beside) override;
-  void vacate(const Slot& slot) override;
+  void vacate(const Slot& slot, bool succeeded) override;
   void task_ended(const Slot& slot, double seconds, int waiting) override;
   void review(bool none_waits, int unfinished) override;
-  bool make_room(const Slot& slot) override;
+  std::map<pid_t, int> memory_below(const std::vector<pid_t>& firsts) override;
+  bool make_room(const Slot& slot, int task, int beside) override;
   bool drop_if_lost(const Slot& slot) override;
   [[nodiscard]] Strings daemons() const override;
   [[nodiscard]] bool shares_daemon(const Slot& slot) const override {
-    return pool_.has_mps_neighbours(slot.lease.card);
+    return pool_.has_mps_neighbours(slot.card());
   }
   [[nodiscard]] bool daemon_is_there(const std::string& daemon) const override {
     return faults_.is_there(daemons_.at(daemon));
@@ -45,6 +60,10 @@ class NodeSlots : public Slots {
  private:
   void leave_out_unusable_cards();
   void arrange();
+  [[nodiscard]] int seats_for_equal_tasks();
+  [[nodiscard]] int seats_for_mixed_tasks() const;
+  void lay_out_room();
+  bool drop_card_if_lost(int card);
   void warn_once(const Warning& warning);
   [[nodiscard]] std::string label_of(int card) const { return pool_.plan().node.gpu_labels({card}); }
   [[nodiscard]] std::optional<int> fitting(int card, std::int64_t task_mib) const;
@@ -59,13 +78,17 @@ class NodeSlots : public Slots {
   const BatchOptions& options_;
   Reserved reserved_;
   launch::Say say_;
-  int unfinished_;
+  Demand demand_;
   std::optional<int> per_card_;  ///< as asked, or by the profile
   std::optional<Pacer> pacer_;
   int level_ = 0;
   int most_tasks_ = kMostRanks;
   int running_ = 0;
-  std::map<int, int> caps_;  ///< by card, after a task ran out of memory there
+  MemoryCaps caps_;
+  std::optional<MemoryWatch> memory_;
+  int least_cap_ = kMostRanks;
+  bool said_memory_ = false;
+  Room room_;
   Ints lost_;
   bool cards_changed_ = false;
   std::int64_t largest_task_mib_ = 0;

@@ -12,19 +12,35 @@ using enum config::OptionSpec::Reach;
 constexpr auto kOptions = std::to_array<config::OptionSpec>({
     {"each", "PATTERN", "run the program for each file that matches; {} is the file; may be repeated",
      kRepeatedFlag},
+    {"grid", "NAME=VALUES",
+     "run it for each value, such as T=300,310 or seed=1..8; {NAME} is the value; may be repeated",
+     kRepeatedFlag},
+    {"table", "FILE", "run it for each row of a CSV file; {COLUMN} is the row's value", kRepeatedFlag},
+    {"shell", "PROGRAM", "the shell for a task file's lines (default: bash, else sh)", kFlagOnly},
+    {"dry-run", "", "print the tasks, and run nothing", kFlagOnly},
     {"slots", "N|auto", "tasks at once on this node", kNotInFiles},
     {"per-gpu", "N|auto", "tasks at once on each GPU", kNotInFiles},
     {"task-mem", "SIZE", "the GPU memory that a task needs", kNotInFiles},
-    {"workdir", "TEMPLATE", "each task's directory, with {id}, {} or {name} in it", kFlagOnly},
+    {"task-gpus", "N", "the GPUs that a task needs: 0, a part such as 1/4, or whole ones", kFlagOnly},
+    {"task-cores", "N", "the cores that a task needs", kFlagOnly},
+    {"task-ranks", "N", "run each task as an MPI job of N ranks", kFlagOnly},
+    {"task-launcher", "COMMAND", "what starts a task's ranks (default: 'mpirun -n {ranks}')", kFlagOnly},
+    {"workdir", "TEMPLATE", "each task's directory, with placeholders such as {id} in it", kFlagOnly},
+    {"shared-workdir", "", "allow several tasks to get the same directory", kFlagOnly},
     {"tag", "", "also print the tasks' output, with the task before each line", kFlagOnly},
     {"retries", "N", "run a task that fails up to N more times", kFlagOnly},
     {"timeout", "TIME", "stop a task after this long", kFlagOnly},
     {"halt", "", "start no more tasks once one has failed", kFlagOnly},
     {"time-limit", "TIME", "end within this time (default: the job's)", kFlagOnly},
     {"journal", "DIR", "for the journal and the logs (default: FILE.gpuseat)", kFlagOnly},
+    {"join", "", "work together with other batches on this journal, as the jobs of an array do", kFlagOnly},
     {"retry-failed", "", "run again the tasks that failed before", kFlagOnly},
     {"fresh", "", "set the journal aside, and run every task", kFlagOnly},
     {"status", "", "say how far the batch is, and run nothing", kFlagOnly},
+    {"count", "left|done|failed|running", "print the number of these tasks, and run nothing", kFlagOnly},
+    {"unfinished-status", "N", "the exit status while tasks are left to run (default 1)", kFlagOnly},
+    {"metric", "REGEX|PRESET",
+     "add a figure from each task's log to the results, such as 'loss: (\\S+)' or gromacs", kFlagOnly},
     {"json", "", "print every task's result as JSON", kFlagOnly},
     {"csv", "", "print every task's result as CSV", kFlagOnly},
     config::kReportOption,
@@ -57,6 +73,20 @@ BatchOptions read_batch_options(const config::Settings& settings) {
   options.halt = settings.is_on("halt");
   options.tag = settings.is_on("tag");
   options.workdir = settings.text("workdir");
+  options.shared_workdir = settings.is_on("shared-workdir");
+  for (const std::string need : {"gpus", "cores", "ranks"}) {
+    if (const config::Setting* value = settings.find("task-" + need)) set_need(options.needs, need, *value);
+  }
+  if (const config::Setting* launcher = settings.find("task-launcher")) {
+    if (!contains(launcher->text(), "{ranks}"))
+      throw launcher->refuse("has no place for the number of ranks", "write it as 'mpiexec -n {ranks}'");
+    options.launcher = launcher->text();
+  }
+  // The seat that the ranks divide has settled these.
+  options.rank_flags = config::seat_flags(
+      settings,
+      words("ranks gpus exclude-gpus gpus-per-rank map-gpu cpus exclude-cpus cores-per-rank share profile "
+            "local-rank local-size"));
   return options;
 }
 

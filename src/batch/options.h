@@ -1,6 +1,6 @@
 #pragma once
 
-#include "config/settings.h"
+#include "batch/needs.h"
 
 namespace gpuseat::batch {
 
@@ -14,7 +14,11 @@ struct BatchOptions {
   std::optional<double> time_limit_seconds;
   bool halt = false;
   bool tag = false;
-  std::string workdir;
+  std::string workdir = {};
+  bool shared_workdir = false;
+  Needs needs = {};  ///< of a task that does not say
+  std::string launcher = "mpirun -n {ranks}";
+  Strings rank_flags = {};  ///< for the gpuseat that seats each rank of a task
 };
 
 config::OptionSpecs batch_options();

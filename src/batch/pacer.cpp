@@ -22,7 +22,7 @@ void Pacer::task_ended(int mark, double seconds, int most, int waiting) {
   durations_.add(std::max(seconds, 1e-6));
   const bool enough =
       durations_.count() >= std::max(2 * level_, 8) && durations_.mean() * started_ >= 2.0 * level_;
-  if (--unfinished_ == 0 && enough) judge(std::min(most, ceiling_), waiting);
+  if (--unfinished_ == 0 && enough) judge(most, waiting);
 }
 
 void Pacer::judge(int most, int waiting) {
@@ -40,13 +40,6 @@ void Pacer::judge(int most, int waiting) {
   rising_ = rising_ && !turn;
   settled_ = settled_ || (!rising_ && best_level_ == 1);
   move_to(settled_ ? best_level_ : rising_ ? higher : best_level_ / 2);
-}
-
-void Pacer::cap(int most) {
-  ceiling_ = std::min(ceiling_, most);
-  if (best_level_ > ceiling_) best_.reset();
-  best_level_ = std::min(best_level_, ceiling_);
-  if (level_ > ceiling_) move_to(best_level_);
 }
 
 void Pacer::move_to(int level) {

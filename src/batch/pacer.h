@@ -17,8 +17,6 @@ class Pacer {
   int task_started();
   /// `most` is what cores and memory allow now, and `waiting` how many tasks for each GPU are yet to start.
   void task_ended(int mark, double seconds, int most, int waiting);
-  /// Never more than this again.
-  void cap(int most);
 
  private:
   void move_to(int level);
@@ -27,7 +25,6 @@ class Pacer {
   int level_;
   int best_level_;
   std::optional<Sample> best_;
-  int ceiling_ = 1 << 20;
   bool rising_ = true;
   bool has_gained_ = false;
   bool settled_ = false;

@@ -27,6 +27,7 @@ class Quarantine {
   Ints server_renewed(const std::string& daemon, bool usable);
   /// Opens the daemon when there is none.
   std::optional<int> next_suspect(const std::string& daemon);
+  void put_back(const std::string& daemon, int suspect) { states_.at(daemon).suspects.push_front(suspect); }
 
   /// Those that have yet to be renewed or to try a suspect.
   [[nodiscard]] Strings daemons() const;

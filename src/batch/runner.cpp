@@ -1,10 +1,9 @@
 #include "batch/runner.h"
 
 #include "base/error.h"
+#include "batch/dispatcher.h"
 #include "batch/quarantine.h"
-#include "batch/task_log.h"
-#include "batch/task_queue.h"
-#include "os/files.h"
+#include "batch/task_program.h"
 
 namespace gpuseat::batch {
 namespace {
@@ -27,7 +26,10 @@ struct Running {
   Slot slot;
   TaskLog log;
   double started = 0;
+  std::optional<double> most_seconds = {};
   pid_t pid = 0;
+  int peak_mib = 0;
+  int most_beside = 0;  ///< on its card
   /// Set once it is being stopped, after which its own status says nothing.
   std::optional<Outcome> verdict = {};
   bool lost_its_daemon = false;
@@ -36,27 +38,30 @@ struct Running {
 /// A task that a signal killed a moment ago.
 struct Signalled {
   int task;
-  int status;
-  double seconds;
+  Result result;
   double when;
 };
 
+double deadline_of(const Machine& machine, const BatchOptions& options) {
+  const double left = machine.job_seconds_left.value_or(HUGE_VAL);
+  // Enough to stop the tasks and write the journal before the scheduler's signal.
+  return std::min(options.time_limit_seconds.value_or(HUGE_VAL),
+                  machine.clock() + left - std::min(30.0, left / 20));
+}
+
 class Runner {
  public:
-  Runner(Journal& journal, const Machine& machine, const BatchOptions& options, bool peers,
+  Runner(Journal& journal, const Machine& machine, const BatchOptions& options, Company company,
          const Console& console)
       : journal_(journal),
         machine_(machine),
         slots_(machine.slots),
         options_(options),
-        peers_(peers),
-        console_(console) {
-    // Enough to stop the tasks and write the journal before the scheduler's signal.
-    if (const auto left = machine.job_seconds_left) deadline_ = now() + *left - std::min(30.0, *left / 20);
-    if (options.time_limit_seconds) deadline_ = std::min(*options.time_limit_seconds, deadline_);
-  }
+        company_(company),
+        console_(console) {}
 
   Ending run() {
+    dispatcher_.name_misfits(slots_.room(), console_.say);
     for (attempt([&] { fill_slots(); }); !running_.empty() || more_to_come();
          attempt([&] { fill_slots(); })) {
       const exec::Events events = machine_.supervisor.wait(next_tick_ - now());
@@ -64,6 +69,7 @@ class Runner {
       for (const exec::Event& event : events.trees) attempt([&] { handle(event); });
       if (now() >= next_tick_) attempt([&] { tick(); });
     }
+    if (!dispatcher_.reason().empty()) start_no_more(dispatcher_.reason());
     ending_.seconds = now();
     ending_.slots = slots_.size();
     attempt([&] { show_the_rest(); });
@@ -95,10 +101,11 @@ class Runner {
     if (ending_.reason.empty()) ending_.reason = reason;
   }
 
-  /// A launcher kills all copies when one fails, so none leaves while its peers work.
   [[nodiscard]] bool more_to_come() const {
-    if (!ending_.reason.empty()) return peers_ && !ending_.stopped && !failure_ && peers_are_running();
-    return queue_.has_more() || !queue_.running_elsewhere().empty() || quarantine_.has_work();
+    if (!ending_.reason.empty())
+      return company_ == Company::kPeers && !ending_.stopped && !failure_ && peers_are_running();
+    return queue_.has_more() || quarantine_.has_work() ||
+           (company_ != Company::kOtherJobs && !queue_.running_elsewhere().empty());
   }
 
   [[nodiscard]] bool peers_are_running() const {
@@ -114,14 +121,24 @@ class Runner {
     const double usual = journal_.durations().mean();
     double left = 0;
     for (const auto& [tree, task] : running_) {
-      if (task.slot.lease.card == card)
+      if (task.slot.card() == card)
         left += usual > 0 ? std::max(1 - (now() - task.started) / usual, 0.25) : 1;
     }
     return left;
   }
 
-  [[nodiscard]] std::string name_of(int task) const {
-    return sformat("task {} ({})", task + 1, quoted(journal_.tasks().shown(task)));
+  [[nodiscard]] Holdings holdings() const {
+    Holdings held;
+    for (const auto& [tree, task] : running_) held.push_back(&task.slot.holding);
+    return held;
+  }
+
+  [[nodiscard]] Ints cards_where(const std::function<bool(const std::string& daemon)>& wanted) const {
+    Ints cards;
+    for (const Room::Card& card : slots_.room().cards) {
+      if (wanted(card.daemon)) cards.push_back(card.id);
+    }
+    return cards;
   }
 
   [[nodiscard]] Ints trees_where(const std::function<bool(const Running&)>& wanted) const {
@@ -146,26 +163,30 @@ class Runner {
   }
 
   void heed(int signal) {
-    if (signal == SIGUSR1 || signal == SIGUSR2) {
+    const bool is_warning = signal == SIGUSR1 || signal == SIGUSR2 || signal == SIGURG;
+    if (is_warning) {
       if (ending_.reason.empty())
         console_.say("note", "the scheduler warns of the job's end, so no more tasks are started");
-      return start_no_more("the scheduler's warning");
+      start_no_more("the scheduler's warning");
+      warning_status_ = 128 + signal;
+    } else {
+      // Only a person's second Ctrl-C cuts the grace short: a guard or a scheduler may well ask twice.
+      const bool insists = signal == SIGINT && std::exchange(ending_.interrupted, true);
+      stop_all(sformat("signal {}", signal), insists ? Step::kKill : Step::kAsk);
     }
-    // Only a person's second Ctrl-C cuts the grace short: a guard or a scheduler may well ask twice.
-    const bool insists = signal == SIGINT && std::exchange(ending_.interrupted, true);
-    stop_all(sformat("signal {}", signal), insists ? Step::kKill : Step::kAsk);
     attempt([&] {
       const Journal::Turn turn(journal_);
-      for (const Signalled& task : std::exchange(signalled_, {})) {
-        if (now() - task.when < kSignalLagSeconds)
-          journal_.record_end(task.task, Outcome::kStopped, task.status, task.seconds);
+      for (Signalled& task : std::exchange(signalled_, {})) {
+        task.result.outcome = Outcome::kStopped;
+        if (now() - task.when < kSignalLagSeconds && (!is_warning || task.result.status == warning_status_))
+          journal_.record_end(task.task, task.result);
       }
     });
   }
 
   bool may_start() {
-    const Sample& durations = journal_.durations();
-    if (waiting() > 0 && now() + durations.mean() + durations.deviation() >= deadline_)
+    // Where tasks state their times, a short one may still fit.
+    if (waiting() > 0 && !journal_.tasks().has_needs() && dispatcher_.is_out_of_time(now()))
       start_no_more("the time limit");
     if (options_.halt && journal_.failures() > earlier_failures_) start_no_more("--halt");
     return ending_.reason.empty();
@@ -173,47 +194,52 @@ class Runner {
 
   void fill_slots() {
     if (quarantine_.has_work()) tend_quarantine();
-    const auto is_open = [&](const std::string& daemon) { return quarantine_.is_open(daemon); };
-    for (std::optional<Slot> slot;
-         queue_.has_more() && ending_.reason.empty() && (slot = slots_.find_free(is_open));) {
+    const auto choose = [&] {
+      const Ints closed =
+          cards_where([&](const std::string& daemon) { return !quarantine_.is_open(daemon); });
+      return queue_.has_more() && may_start() ? dispatcher_.next(slots_.room(), holdings(), closed, now())
+                                              : std::nullopt;
+    };
+    while (auto choice = choose()) {
+      const Slot slot = slots_.slot_for(std::move(choice->holding));
       // Without its daemon, a task would run without MPS and without a word.
-      if (!slot->daemon.empty() && !slots_.daemon_is_there(slot->daemon)) {
-        isolate(slot->daemon, {DaemonHealth::kGone});
-      } else if (!start_in(*slot, std::nullopt)) {
-        break;
+      if (!slot.daemon.empty() && !slots_.daemon_is_there(slot.daemon)) {
+        isolate(slot.daemon, {DaemonHealth::kGone});
+      } else {
+        start_in(slot, choice->task, waiting() - 1);
       }
     }
-    if (running_.empty() && !quarantine_.has_work() && !slots_.find_free(is_open))
+    if (!running_.empty() || quarantine_.has_work() || !queue_.has_more() || !ending_.reason.empty()) return;
+    if (!queue_.front().empty()) {
       slots_.review(false, unfinished(journal_));
-    if (running_.empty() && !quarantine_.has_work() && !slots_.find_free(is_open))
-      start_no_more("GPUs or MPS servers that cannot be used");
+      if (!choose() && !queue_.front().empty()) start_no_more("GPUs or MPS servers that cannot be used");
+    } else if (queue_.running_elsewhere().empty()) {
+      start_no_more(dispatcher_.reason().empty() ? "a failure before a BARRIER CHECK" : dispatcher_.reason());
+    }
   }
 
-  /// The next task, or a suspect, which has the GPU to itself.
-  bool start_in(Slot slot, std::optional<int> suspect) {
+  bool start_in(Slot slot, int task, int waiting) {
     std::optional<ClaimedTask> claimed;
     {
       const Journal::Turn turn(journal_);
-      if (may_start()) claimed = suspect ? queue_.take(*suspect) : queue_.take();
+      if (may_start()) claimed = queue_.take(task);
       if (!claimed) return false;
-      journal_.record_start(claimed->task, {machine_.host, slot.gpus});
+      journal_.record_start(task, {machine_.host, slot.gpus});
     }
-    const int task = claimed->task;
-    const TaskList& tasks = journal_.tasks();
-    const bool elsewhere = !options_.workdir.empty();
-    TaskLog log(journal_.log_path(task, task + 1), journal_.state(task).attempts == 1);
+    TaskLog log(journal_.log_path(task), journal_.state(task).attempts == 1);
     const os::Descriptor output = log.take_descriptor();
-    exec::Program program = slots_.occupy(slot, tasks.command(task, elsewhere), suspect ? 0 : waiting(),
-                                          work_left_on(slot.lease.card));
-    program.directory = tasks.expand(options_.workdir, task);
+    exec::Program program =
+        slots_.occupy(slot, task_command(journal_, task, options_), waiting, work_left_on(slot.card()));
     program.output = output.get();
     program.claim = claimed->claim.get();
-    // If this fails, so does the task, and its log says why.
-    if (elsewhere) os::make_directories(program.directory);
-    program.env.set("GPUSEAT_TASK_ID", std::to_string(task + 1));
-    if (tasks.has_inputs()) program.env.set("GPUSEAT_TASK_INPUT", tasks.expand("{}", task, elsewhere));
-    const TreeId tree = machine_.supervisor.start(program);
-    running_.emplace(tree, Running{std::move(*claimed), slot, std::move(log), now()});
+    prepare_task(journal_, task, program);
+    const auto seconds = dispatcher_.needs_of(task).seconds;
+    running_.emplace(machine_.supervisor.start(program),
+                     Running{std::move(*claimed), slot, std::move(log), now(),
+                             seconds ? seconds : options_.timeout_seconds});
+    const Ints together = trees_where([&](const Running& other) { return other.slot.card() == slot.card(); });
+    for (const TreeId tree : slot.card() < 0 ? Ints() : together)
+      running_.at(tree).most_beside = std::max(running_.at(tree).most_beside, length(together) - 1);
     return true;
   }
 
@@ -229,13 +255,19 @@ class Runner {
                                         daemon));
         continue;
       }
-      const auto slot = slots_.find_free([&](const std::string& candidate) { return candidate == daemon; });
+      try_a_suspect(daemon);
+    }
+  }
+
+  /// It has the daemon's GPU to itself.
+  void try_a_suspect(const std::string& daemon) {
+    const Ints others = cards_where([&](const std::string& other) { return other != daemon; });
+    for (std::optional<int> suspect; (suspect = quarantine_.next_suspect(daemon));) {
+      const auto holding = place(slots_.room(), holdings(), dispatcher_.needs_of(*suspect), others);
       // Other tasks may fill all the slots for now.
-      if (!slot && !running_.empty()) continue;
-      for (std::optional<int> suspect; (suspect = quarantine_.next_suspect(daemon));) {
-        if (!slot) queue_.put_back(*suspect);
-        if (slot && start_in(*slot, suspect)) break;
-      }
+      if (!holding && !running_.empty()) return quarantine_.put_back(daemon, *suspect);
+      if (!holding) queue_.put_back(*suspect);
+      if (holding && start_in(slots_.slot_for(*holding), *suspect, 0)) return;
     }
   }
 
@@ -285,7 +317,7 @@ class Runner {
     if (event.kind == exec::Event::kEnded) return finish(event.tree, event.status);
     if (event.kind == exec::Event::kLingers) {
       if (!std::exchange(said_lingering_, true))
-        console_.say("note", exec::lingering_text(name_of(task.claimed.task), event));
+        console_.say("note", exec::lingering_text(journal_.name_of(task.claimed.task), event));
       return;
     }
     task.pid = event.pid;
@@ -295,12 +327,17 @@ class Runner {
   }
 
   /// kStopped for a failure that is not the task's own.
-  Outcome judge(const Running& task, int status) {
-    if (task.verdict || status == 0) return task.verdict.value_or(Outcome::kDone);
-    const bool blameless = slots_.drop_if_lost(task.slot) ||
-                           (task.lost_its_daemon && excuse(task.claimed.task)) ||
-                           (task.log.mentions_out_of_memory() && slots_.make_room(task.slot));
-    return blameless ? Outcome::kStopped : Outcome::kFailed;
+  Result judge(const Running& task, int status) {
+    Result result{task.verdict.value_or(Outcome::kDone), status, now() - task.started, task.peak_mib};
+    if (task.verdict || status == 0) return result;
+    const int number = task.claimed.task;
+    // Some schedulers send their warning to every process of the job.
+    bool blameless = status == warning_status_ || slots_.drop_if_lost(task.slot) ||
+                     (task.lost_its_daemon && excuse(number));
+    result.out_of_memory = !blameless && task.slot.card() >= 0 && task.log.mentions_out_of_memory();
+    blameless = blameless || (result.out_of_memory && slots_.make_room(task.slot, number, task.most_beside));
+    result.outcome = blameless ? Outcome::kStopped : Outcome::kFailed;
+    return result;
   }
 
   void finish(TreeId tree, int status) {
@@ -308,60 +345,54 @@ class Runner {
       attempt([&] { check_daemon(running_.at(tree).slot.daemon); });
     Running task = std::move(running_.extract(tree).mapped());
     const int number = task.claimed.task;
-    const double seconds = now() - task.started;
-    slots_.vacate(task.slot);
+    slots_.vacate(task.slot, status == 0 && !task.verdict);
 
-    Outcome outcome = judge(task, status);
+    Result result = judge(task, status);
+    Outcome& outcome = result.outcome;
     const bool may_retry = outcome == Outcome::kFailed || outcome == Outcome::kTimedOut;
     if (may_retry && journal_.state(number).retries < options_.retries) outcome = Outcome::kRetry;
     {
       const Journal::Turn turn(journal_);
-      journal_.record_end(number, outcome, status, seconds);
+      journal_.record_end(number, result);
       journal_.release(number, task.claimed.claim);
     }
-    if (!is_final(outcome) && !quarantine_.is_suspect(number)) queue_.put_back(number);
-    if (outcome == Outcome::kFailed && status > 128) signalled_.push_back({number, status, seconds, now()});
-    ending_.ran += is_final(outcome) ? 1 : 0;
-    if (is_failure(outcome)) announce_failure(task, outcome, status);
-    if (options_.tag) {
-      task.log.close();
-      unshown_.emplace_back(number, std::move(task.log));
+    if (is_final(outcome)) {
+      ++ending_.ran;
+      dispatcher_.task_ended();
+    } else if (!quarantine_.is_suspect(number)) {
+      result.out_of_memory ? dispatcher_.give_more_room(number, task.most_beside, now())
+                           : queue_.put_back(number);
     }
+    if (outcome == Outcome::kFailed && status > 128) signalled_.push_back({number, result, now()});
+    if (is_failure(outcome)) announce_failure(task, result);
+    if (options_.tag) output_.add_ended(journal_.state(number).id, std::move(task.log));
     // A change of seats waits for the quarantine, which counts on them.
-    if (!quarantine_.has_work()) slots_.task_ended(task.slot, seconds, waiting());
+    if (!quarantine_.has_work()) slots_.task_ended(task.slot, result.seconds, waiting());
   }
 
-  void announce_failure(const Running& task, Outcome outcome, int status) {
+  void announce_failure(const Running& task, const Result& result) {
+    const Outcome outcome = result.outcome;
     if (outcome != Outcome::kFaulted && ++named_failures_ > kNamedFailures) return;
-    std::string what = sformat("failed with status {}", status);
-    if (outcome == Outcome::kTimedOut) what = "passed its --timeout";
+    std::string what = sformat("failed with status {}", result.status);
+    if (result.out_of_memory) what = "ran out of GPU memory even when alone";
+    if (outcome == Outcome::kTimedOut)
+      what = "passed its time of " + duration_text(task.most_seconds.value_or(0));
     if (outcome == Outcome::kFaulted) what = "is the culprit: it faults the MPS server even when alone";
-    console_.say("warning", sformat("{} {}; see {}", name_of(task.claimed.task), what, task.log.path()));
+    console_.say("warning",
+                 sformat("{} {}; see {}", journal_.name_of(task.claimed.task), what, task.log.path()));
   }
 
-  /// The logs are the buffer: no more is read from them than the reader takes. False if that has stalled.
   bool show_output() {
-    const auto show = [&](int task, TaskLog& log) {
-      const std::string lines = log.tagged_lines(sformat("[{}] ", task + 1));
-      if (!lines.empty()) console_.output(lines);
-      return !lines.empty();
-    };
-    const double until = now() + kTickSeconds / 2;
-    bool taken = console_.flush();
-    for (; taken && !unshown_.empty() && now() < until; taken = console_.flush()) {
-      if (!show(unshown_.front().first, unshown_.front().second)) unshown_.pop_front();
-    }
-    for (auto task = running_.begin(); taken && unshown_.empty() && task != running_.end(); ++task) {
-      if (show(task->second.claimed.task, task->second.log)) taken = console_.flush();
-    }
-    return taken;
+    TaggedOutput::Running logs;
+    for (auto& [tree, task] : running_) logs.emplace_back(journal_.state(task.claimed.task).id, &task.log);
+    return output_.show(logs, [this, until = now() + kTickSeconds / 2] { return now() < until; });
   }
 
   /// Waits for a pager as any program would, but not past a signal or the time limit.
   void show_the_rest() {
     for (double last_taken = now(); options_.tag;) {
       if (show_output()) last_taken = now();
-      if (unshown_.empty() && console_.flush()) return;
+      if (output_.has_shown_all()) return;
       for (const os::Signal& signal : machine_.supervisor.wait(0).signals) heed(signal.number);
       ending_.stopped = ending_.stopped || now() >= deadline_;
       if (ending_.stopped && now() - last_taken > 1) return;
@@ -371,16 +402,18 @@ class Runner {
   void tick() {
     next_tick_ = now() + kTickSeconds;
     if (now() >= deadline_ && !ending_.stopped) stop_all("the time limit", Step::kAsk);
-    if (const auto timeout = options_.timeout_seconds) {
+    for (auto& [tree, task] : running_) {
       // Warned only now: one that saved its state and left in time would pass for done.
-      stop(trees_where([&](const Running& task) { return !task.verdict && now() - task.started > *timeout; }),
-           Outcome::kTimedOut, Step::kWarn, exec::warning_seconds(*timeout));
+      if (!task.verdict && task.most_seconds && now() - task.started > *task.most_seconds)
+        stop({tree}, Outcome::kTimedOut, Step::kWarn, exec::warning_seconds(*task.most_seconds));
     }
+    if (is_due(next_reading_, kReviewSeconds)) note_memory();
     std::erase_if(signalled_, [&](const Signalled& task) { return now() - task.when > kSignalLagSeconds; });
     if (is_due(next_fault_check_, kFaultCheckSeconds)) {
       for (const std::string& daemon : slots_.daemons()) check_daemon(daemon);
     }
-    if ((peers_ || !queue_.running_elsewhere().empty()) && is_due(next_visit_, peers_ ? 1 : kTickSeconds))
+    const bool alone = company_ == Company::kNone;
+    if ((!alone || !queue_.running_elsewhere().empty()) && is_due(next_visit_, alone ? kTickSeconds : 1))
       look_at_others();
     if (!ending_.stopped && !quarantine_.has_work() && is_due(next_review_, kReviewSeconds))
       slots_.review(!ending_.reason.empty() || (!queue_.has_more() && queue_.running_elsewhere().empty()),
@@ -389,34 +422,46 @@ class Runner {
     if (options_.tag) show_output();
   }
 
+  void note_memory() {
+    std::vector<pid_t> firsts;
+    for (const auto& [tree, task] : running_) firsts.push_back(task.pid);
+    std::map<pid_t, int> memories = slots_.memory_below(firsts);
+    for (auto& [tree, task] : running_) task.peak_mib = std::max(task.peak_mib, memories[task.pid]);
+  }
+
   void look_at_others() {
     const Journal::Turn turn(journal_);
-    if (queue_.has_more() || queue_.revisit() == 0 || peers_ || std::exchange(named_orphans_, true)) return;
+    if (!queue_.front().empty() || queue_.revisit() == 0 || company_ != Company::kNone ||
+        std::exchange(named_orphans_, true))
+      return;
     const int task = queue_.running_elsewhere().front();
     console_.say("warning", sformat("{} is still running from a batch that was killed, and will run again "
                                     "when it has ended; end it to go on sooner",
-                                    name_of(task)));
+                                    journal_.name_of(task)));
   }
 
   Journal& journal_;
   const Machine& machine_;
   Slots& slots_;
   const BatchOptions& options_;
-  bool peers_;
+  Company company_;
   const Console& console_;
-  TaskQueue queue_{journal_};
+  double deadline_ = deadline_of(machine_, options_);
+  Dispatcher dispatcher_{journal_, now(), deadline_};
+  TaskQueue& queue_ = dispatcher_.queue();
   Quarantine quarantine_;
   std::map<TreeId, Running> running_;
-  std::deque<std::pair<int, TaskLog>> unshown_;
+  TaggedOutput output_{console_};
   std::vector<Signalled> signalled_;
   std::map<int, int> excuses_;
-  double deadline_ = HUGE_VAL;
   double next_tick_ = now() + kTickSeconds;
   double next_visit_ = next_tick_;
   double next_review_ = now() + kReviewSeconds;
+  double next_reading_ = next_review_;
   double next_fault_check_ = now() + kFaultCheckSeconds;
   int earlier_failures_ = journal_.failures();
   int named_failures_ = 0;
+  int warning_status_ = 0;
   bool named_orphans_ = false;
   bool said_lingering_ = false;
   std::optional<Error> failure_;
@@ -429,9 +474,9 @@ int unfinished(const Journal& journal) {
   return journal.tasks().size() - journal.count(Outcome::kDone) - journal.failures();
 }
 
-Ending run_tasks(Journal& journal, const Machine& machine, const BatchOptions& options, bool peers,
+Ending run_tasks(Journal& journal, const Machine& machine, const BatchOptions& options, Company company,
                  const Console& console) {
-  return Runner(journal, machine, options, peers, console).run();
+  return Runner(journal, machine, options, company, console).run();
 }
 
 }  // namespace gpuseat::batch

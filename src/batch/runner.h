@@ -3,19 +3,10 @@
 #include "batch/journal.h"
 #include "batch/options.h"
 #include "batch/slots.h"
+#include "batch/tagged_output.h"
 #include "exec/supervisor.h"
-#include "launch/say.h"
 
 namespace gpuseat::batch {
-
-/// How a batch reaches the user. None of these waits for a reader.
-struct Console {
-  launch::Say say;
-  std::function<void(const std::string&)> output;
-  /// Writes what it can of the output so far. True once nothing is left. Throws if the reader has gone.
-  std::function<bool()> flush;
-  std::function<void()> progress;
-};
 
 /// All that a batch does to the world besides its journal, so that tests can stand in for it.
 struct Machine {
@@ -37,8 +28,15 @@ struct Ending {
 
 int unfinished(const Journal& journal);
 
-/// Runs the journal's unfinished tasks. With `peers`, it also waits for those that other copies run.
-Ending run_tasks(Journal& journal, const Machine& machine, const BatchOptions& options, bool peers,
+/// Who else takes tasks from the journal.
+enum class Company {
+  kNone,
+  kOtherJobs,
+  kPeers,  ///< copies under one launcher, which kills all when one fails, so none leaves while another works
+};
+
+/// Runs the journal's unfinished tasks.
+Ending run_tasks(Journal& journal, const Machine& machine, const BatchOptions& options, Company company,
                  const Console& console);
 
 }  // namespace gpuseat::batch

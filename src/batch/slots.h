@@ -1,17 +1,22 @@
 #pragma once
 
+#include <map>
+
+#include "batch/packing.h"
 #include "exec/program.h"
 #include "launch/fault_watch.h"
-#include "launch/seat_pool.h"
 
 namespace gpuseat::batch {
 
 /// A place for one task.
 struct Slot {
-  launch::SeatPool::Lease lease;
+  Holding holding;
   std::string gpus;    ///< for people
   std::string daemon;  ///< its directory; empty without MPS
   int mark = 0;        ///< the pacer's
+
+  /// The first, or -1.
+  [[nodiscard]] int card() const { return holding.cards.empty() ? -1 : holding.cards.front(); }
 };
 
 /// What the runner needs of the node. Tests put a made-up one in its place.
@@ -23,20 +28,22 @@ class Slots {
   virtual ~Slots() = default;
 
   [[nodiscard]] virtual int size() const = 0;
-  [[nodiscard]] virtual std::optional<Slot> find_free(
-      const std::function<bool(const std::string& daemon)>& allowed) const = 0;
+  [[nodiscard]] virtual const Room& room() = 0;
+  [[nodiscard]] virtual Slot slot_for(Holding holding) const = 0;
   /// Takes the slot for a command, when `waiting` other tasks are yet to start, and those on its card have
   /// the work of `beside` whole tasks left.
   virtual exec::Program occupy(Slot& slot, const Strings& command, int waiting, double beside) = 0;
-  virtual void vacate(const Slot& slot) = 0;
+  virtual void vacate(const Slot& slot, bool succeeded) = 0;
 
   /// These two may change the seats.
   virtual void task_ended(const Slot& slot, double seconds, int waiting) = 0;
   /// From time to time: follows the ledger. With `none_waits`, it gives up the cards that have no task.
   virtual void review(bool none_waits, int unfinished) = 0;
 
-  /// After a task ran out of GPU memory. True if it will have more next time, so that it should try again.
-  virtual bool make_room(const Slot& slot) = 0;
+  /// The GPU memory in MiB that the processes below each of these have now, where the driver says.
+  virtual std::map<pid_t, int> memory_below(const std::vector<pid_t>& firsts) = 0;
+  /// After a task ran out of GPU memory with this many beside it. True if it should try again.
+  virtual bool make_room(const Slot& slot, int task, int beside) = 0;
   /// After a task failed. True if its card has fallen off the bus, and so gets no more tasks.
   virtual bool drop_if_lost(const Slot& slot) = 0;
 

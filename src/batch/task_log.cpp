@@ -51,7 +51,14 @@ bool TaskLog::mentions_out_of_memory() const {
   off_t from = std::max<off_t>(start_, status ? status->st_size - 8192 : 0);
   const std::string tail = lower(os::read_from(path_, from));
   return contains(tail, "out of memory") || contains(tail, "out_of_memory") ||
-         contains(tail, "cudaerrormemoryallocation");
+         contains(tail, "cudaerrormemoryallocation") || contains(tail, "outofmemory") ||
+         contains(tail, "_status_alloc_failed");
+}
+
+std::string log_end(const std::string& path, off_t most) {
+  const auto status = os::file_status(path);
+  off_t from = std::max<off_t>(status ? status->st_size - most : 0, 0);
+  return os::read_from(path, from);
 }
 
 }  // namespace gpuseat::batch

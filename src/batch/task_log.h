@@ -31,4 +31,7 @@ class TaskLog {
   std::optional<off_t> end_;
 };
 
+/// Its last bytes.
+std::string log_end(const std::string& path, off_t most);
+
 }  // namespace gpuseat::batch

@@ -11,27 +11,41 @@ struct ClaimedTask {
   os::Descriptor claim;
 };
 
-/// The order in which this copy takes tasks. Every call needs a Journal::Turn.
+/// The order in which this copy takes tasks.
 class TaskQueue {
  public:
-  explicit TaskQueue(const Journal& journal) : journal_(journal) {}
+  /// The tasks that `goes_last` picks come after all others before the same barrier.
+  TaskQueue(const Journal& journal, std::function<bool(int task)> goes_last)
+      : journal_(journal), goes_last_(std::move(goes_last)) {}
 
-  /// The next task that is unfinished and that nobody runs.
-  std::optional<ClaimedTask> take();
-  /// This very task, on the same terms.
+  /// The next few hundred tasks that may start, the longest waiting first.
+  const std::deque<int>& front();
+  /// Needs a Journal::Turn. The task leaves the front; it is claimed if it is unfinished and nobody runs it.
   std::optional<ClaimedTask> take(int task);
-  void put_back(int task) { again_.push_back(task); }
+  /// It is not for this run. False if it is not at the front.
+  bool set_aside(int task);
+  void put_back(int task) { front_.push_front(task); }
+  void put_last(int task) { last_.push_back(task); }
 
   /// Looks again at the tasks that others were running, and returns how many they still are.
   int revisit();
-  [[nodiscard]] bool has_more() const { return cursor_ < journal_.tasks().size() || !again_.empty(); }
+  [[nodiscard]] bool has_more() const {
+    return cursor_ < journal_.tasks().size() || !front_.empty() || !last_.empty();
+  }
   /// Those of a peer, or of a killed batch.
   [[nodiscard]] const std::vector<int>& running_elsewhere() const { return elsewhere_; }
 
  private:
+  [[nodiscard]] bool is_at_closed_barrier();
+
   const Journal& journal_;
+  std::function<bool(int)> goes_last_;
   int cursor_ = 0;
-  std::deque<int> again_;
+  std::size_t next_barrier_ = 0;
+  int ended_ = 0;  ///< all tasks before this one have
+  bool one_failed_ = false;
+  std::deque<int> front_;
+  std::deque<int> last_;
   std::vector<int> elsewhere_;
 };
 

@@ -1,6 +1,8 @@
 #include "batch/node_slots.h"
 #include "batch/runner.h"
+#include "batch/task_program.h"
 #include "cli/batch_console.h"
+#include "cli/batch_tasks.h"
 #include "cli/command.h"
 #include "cli/messages.h"
 #include "cli/recording.h"
@@ -14,47 +16,65 @@ namespace gpuseat::cli {
 namespace {
 
 using batch::Journal;
-using batch::TaskList;
+using batch::Outcome;
 
-TaskList read_tasks(const Invocation& call) {
-  if (const config::Setting* each = call.settings.find("each")) {
-    if (call.operands.empty())
-      throw Error("--each needs a program",
-                  "write it after --, as in `gpuseat batch --each 'runs/*' -- ./app {}`");
-    // Where the shell has expanded the pattern, the other files follow it.
-    Strings inputs = batch::matching_files(each->values);
-    append(inputs, call.files);
-    return TaskList::from_template(call.operands, inputs);
+void print_results(const Journal& journal, const config::Settings& settings,
+                   const std::optional<tune::Metric>& metric, const report::Writer& write) {
+  if (settings.is_on("json")) report::batch_json(journal, write, metric);
+  if (settings.is_on("csv")) report::batch_csv(journal, write, metric);
+}
+
+int tasks_left(const Journal& journal) {
+  return batch::unfinished(journal) - journal.count(Outcome::kRunning);
+}
+
+void check_outputs(const config::Settings& settings) {
+  const Strings outputs =
+      filtered(Strings{"json", "csv", "tag"}, [&](const std::string& name) { return settings.is_on(name); });
+  if (outputs.size() > 1) {
+    throw Error(sformat("--{} and --{} both want standard output", outputs[0], outputs[1]),
+                "get the results afterwards, with --status");
   }
-  if (call.files.size() + call.operands.size() != 1) {
-    throw Error("`gpuseat batch` takes one task file",
-                "name it, or - for standard input, or use --each PATTERN -- PROGRAM");
+  if (settings.find("metric") != nullptr && !settings.is_on("json") && !settings.is_on("csv"))
+    throw Error("--metric adds a figure to the results, and none are asked for", "add --csv or --json");
+}
+
+void say_remarks(const batch::TaskList& tasks) {
+  for (const Warning& warning : tasks.warnings()) say("warning", warning.text());
+  for (const std::string& note : tasks.notes()) say("note", note);
+}
+
+/// For --status, --count and --dry-run.
+void look_at_batch(const Invocation& call, const GivenTasks& given, const batch::BatchOptions& options,
+                   const std::optional<tune::Metric>& metric) {
+  const config::Settings& settings = call.settings;
+  const config::Setting* count = settings.find("count");
+  const bool dry = settings.is_on("dry-run");
+  const bool shows_first_origin = given.place.is_new_origin && !dry && count == nullptr;
+  if (shows_first_origin)
+    say("note", "these are the results of a run from another directory, or with another --workdir");
+  // After --fresh, no journal has a say.
+  const Journal journal(dry && settings.is_on("fresh") ? "/dev/null"
+                        : shows_first_origin           ? given.directory
+                                                       : given.place.directory,
+                        given.tasks, {});
+  if (count != nullptr) {
+    const std::array counts{tasks_left(journal), journal.count(Outcome::kDone), journal.failures(),
+                            journal.count(Outcome::kRunning)};
+    return print(sformat("{}\n", counts.at(count->as_choice("left|done|failed|running"))));
   }
-  return TaskList::from_file(call.files.empty() ? call.operands.front() : call.files.front());
+  if (dry) {
+    say_remarks(given.tasks);
+    batch::check_tasks(journal, options, call.env);
+  }
+  print_results(journal, settings, metric, print);
+  if (settings.is_on("json") || settings.is_on("csv")) return;
+  dry ? report::batch_commands(journal, print) : print(report::batch_status(journal));
 }
 
-/// The task file, unless it is a stream.
-std::string lasting_file(const Invocation& call) {
-  if (call.settings.find("each") != nullptr) return "";
-  const std::string& path = call.files.empty() ? call.operands.front() : call.files.front();
-  const auto status = os::file_status(path);
-  return path != "-" && status && S_ISREG(status->st_mode) && !path.starts_with("/dev/std") ? path : "";
-}
-
-std::string journal_directory(const Invocation& call, const TaskList& tasks) {
-  if (call.settings.find("journal") != nullptr) return call.settings.text("journal");
-  if (const std::string file = lasting_file(call); !file.empty()) return file + ".gpuseat";
-  // Not of the files that match, so that new inputs join the same batch.
-  return sformat("batch-{}.gpuseat", tasks.digest().substr(8));
-}
-
-void print_results(const Journal& journal, const config::Settings& settings, const report::Writer& write) {
-  if (settings.is_on("json")) report::batch_json(journal, write);
-  if (settings.is_on("csv")) report::batch_csv(journal, write);
-}
-
-void require_shared_tasks(const Invocation& call, const std::string& directory) {
-  if (call.settings.find("each") == nullptr && lasting_file(call).empty()) {
+void require_shared_tasks(const GivenTasks& given, batch::Company company) {
+  const std::string& directory = given.directory;
+  if (given.is_stream && company == batch::Company::kPeers) {
     throw Error("a launcher gives its input to one copy only", "put the tasks in a file that all nodes see");
   }
   const std::string option =
@@ -63,18 +83,6 @@ void require_shared_tasks(const Invocation& call, const std::string& directory) 
   throw Error(sformat("{} is on a file system mounted with {}, so two nodes could run one task",
                       quoted(directory), option),
               "put the journal where locks reach all nodes, with --journal");
-}
-
-/// The words that name this batch's tasks, for a report's advice.
-Strings task_words(const Invocation& call) {
-  Strings task;
-  const config::Setting* each = call.settings.find("each");
-  for (const std::string& pattern : each == nullptr ? Strings() : each->values)
-    append(task, {"--each", pattern});
-  append(task, call.files);
-  if (each != nullptr) task.emplace_back("--");
-  append(task, call.operands);
-  return task;
 }
 
 void record(launch::SeatPool& pool, const monitor::RecordRequest& request) {
@@ -86,20 +94,43 @@ void record(launch::SeatPool& pool, const monitor::RecordRequest& request) {
 
 batch::Ending run_on_node(Journal& journal, launch::SeatPool& pool, const Options& seating,
                           const batch::BatchOptions& options,
-                          const std::optional<reserve::Reservation>& reservation, bool peers,
+                          const std::optional<reserve::Reservation>& reservation, batch::Company company,
                           const batch::Console& console) {
   if (batch::unfinished(journal) == 0) return {};
   const os::Stopwatch clock;
   batch::Reserved reserved;
   if (reservation)
     reserved = {reservation->memory_mib(), [&](const std::string& card) { reservation->give_back(card); }};
-  const auto supervisor = exec::make_supervisor(exec::Ground::kBackground, exec::stop_signals(),
-                                                reservation ? reservation->lifeline() : -1);
-  batch::NodeSlots slots(pool, seating, options, reserved, batch::unfinished(journal), console.say);
+  // The warning that job scripts ask for, since tasks that get it too do not die of it.
+  Ints signals{SIGURG};
+  append(signals, exec::stop_signals());
+  const auto supervisor =
+      exec::make_supervisor(exec::Ground::kBackground, signals, reservation ? reservation->lifeline() : -1);
+  batch::NodeSlots slots(pool, seating, options, reserved, batch::demand_of(journal), console.say);
   return batch::run_tasks(journal,
                           {slots, *supervisor, [&] { return clock.seconds(); }, pool.launch().host,
                            scheduler::seconds_left(pool.launch().env)},
-                          options, peers, console);
+                          options, company, console);
+}
+
+void say_how_it_resumes(const Journal& journal, const GivenTasks& given) {
+  if (journal.damaged_lines() > 0) {
+    say("warning", sformat("the journal has {}, which are passed over; their tasks may run again",
+                           counted(journal.damaged_lines(), "damaged line")));
+  }
+  if (given.place.is_new_origin)
+    say("note", "the journal's results are from another directory or --workdir, so the tasks run here anew");
+  if (given.joins_earlier_stream && journal.count(Outcome::kDone) > 0) {
+    say("note", sformat("an earlier stream has done {} of these tasks, so it goes on in {}; --fresh runs all",
+                        journal.count(Outcome::kDone), quoted(given.directory)));
+  }
+}
+
+int status_of(const Journal& journal, batch::Company company, int unfinished_status) {
+  // What another job is running is that job's to answer for.
+  if ((company == batch::Company::kOtherJobs ? tasks_left(journal) : batch::unfinished(journal)) > 0)
+    return unfinished_status;
+  return journal.failures() > 0 ? 1 : 0;
 }
 
 int run_batch(const Invocation& call) {
@@ -107,19 +138,14 @@ int run_batch(const Invocation& call) {
   Options seating = config::read_options(settings);
   const reserve::Terms terms = reserve::own_terms(settings, call.tables, call.env);
   batch::BatchOptions options = batch::read_batch_options(settings);
-  const Strings outputs =
-      filtered(Strings{"json", "csv", "tag"}, [&](const std::string& name) { return settings.is_on(name); });
-  if (outputs.size() > 1) {
-    throw Error(sformat("--{} and --{} both want standard output", outputs[0], outputs[1]),
-                "get the results afterwards, with --status");
-  }
+  const int unfinished_status = settings.integer("unfinished-status", 0, 255).value_or(1);
+  check_outputs(settings);
+  std::optional<tune::Metric> metric;
+  if (const config::Setting* pattern = settings.find("metric")) metric.emplace(*pattern);
   const auto recording = record_request(call, "batch", task_words(call));
-  const TaskList tasks = read_tasks(call);
-  const std::string directory = journal_directory(call, tasks);
-  if (settings.is_on("status")) {
-    const Journal journal(directory, tasks, {});
-    print_results(journal, settings, print);
-    if (!settings.is_on("json") && !settings.is_on("csv")) print(report::batch_status(journal));
+  const GivenTasks given = read_tasks(call, options);
+  if (settings.is_on("status") || settings.is_on("dry-run") || settings.find("count") != nullptr) {
+    look_at_batch(call, given, options, metric);
     return 0;
   }
 
@@ -133,43 +159,47 @@ int run_batch(const Invocation& call) {
   }
   launch::SeatPool pool(seating, env, ledger::Kind::kBatch, command);
   const rank::World world = rank::find_world(pool.launch().who, call.env);
-  const bool peers = world.size != 1;
-  if (peers) require_shared_tasks(call, directory);
-  Journal journal(directory, tasks,
-                  {peers ? Journal::Access::kWithPeers : Journal::Access::kAlone, settings.is_on("fresh"),
-                   settings.is_on("retry-failed"), peers ? world.launch : ""});
-  if (journal.damaged_lines() > 0) {
-    say("warning", sformat("the journal has {}, which are passed over; their tasks may run again",
-                           counted(journal.damaged_lines(), "damaged line")));
-  }
-  if (recording) record(pool, *recording);
+  const batch::Company company = world.size != 1          ? batch::Company::kPeers
+                                 : settings.is_on("join") ? batch::Company::kOtherJobs
+                                                          : batch::Company::kNone;
+  const bool alone = company == batch::Company::kNone;
+  if (!alone) require_shared_tasks(given, company);
+  Journal journal(given.place.directory, given.tasks,
+                  {alone ? Journal::Access::kAlone : Journal::Access::kWithPeers, settings.is_on("fresh"),
+                   settings.is_on("retry-failed"), company == batch::Company::kPeers ? world.launch : "",
+                   given.place.origin});
+  batch::check_tasks(journal, options, call.env);
   const bool leads = world.rank.value_or(0) == 0;
+  if (leads && batch::unfinished(journal) > 0) say_remarks(given.tasks);
+  if (leads) say_how_it_resumes(journal, given);
+  if (recording) record(pool, *recording);
   BatchConsole console(journal, leads);
   const batch::Ending ending =
-      run_on_node(journal, pool, seating, options, reservation, peers, console.hooks());
+      run_on_node(journal, pool, seating, options, reservation, company, console.hooks());
   if (ending.stopped) console.hurry();
   // One copy speaks for all: a launcher would kill it in mid-sentence if another failed first.
   if (leads) {
-    print_results(journal, settings, [&](const std::string& text) { console.print(text); });
+    print_results(journal, settings, metric, [&](const std::string& text) { console.print(text); });
     console.conclude(report::batch_summary(journal, ending));
   }
   if (ending.interrupted) return kInterrupted;
-  return !leads || journal.count(batch::Outcome::kDone) == tasks.size() ? 0 : 1;
+  return leads ? status_of(journal, company, unfinished_status) : 0;
 }
 
 }  // namespace
 
 const Command& batch_command() {
-  static const Command command{
-      "batch",
-      "Run many independent tasks, packed onto the GPUs",
-      "gpuseat batch [OPTIONS] FILE\n       gpuseat batch [OPTIONS] --each PATTERN -- PROGRAM [ARGUMENTS]",
-      batch::batch_options(),
-      true,
-      run_batch,
-      true,
-      {},
-      true};
+  static const Command command{"batch",
+                               "Run many independent tasks, packed onto the GPUs",
+                               "gpuseat batch [OPTIONS] FILE\n"
+                               "       gpuseat batch [OPTIONS] [--each PATTERN] [--grid NAME=VALUES] "
+                               "[--table FILE] -- PROGRAM [ARGUMENTS]",
+                               batch::batch_options(),
+                               true,
+                               run_batch,
+                               true,
+                               {},
+                               true};
   return command;
 }
 

@@ -114,9 +114,14 @@ int SeatPool::client_limit() const {
   return limit;
 }
 
+std::optional<std::int64_t> SeatPool::free_mib(int card) const {
+  return has_gpus() && at_start_[card] ? std::optional(at_start_[card]->free_mib) : std::nullopt;
+}
+
 std::optional<int> SeatPool::fitting(int card, std::int64_t task_mib) const {
-  if (!has_gpus() || !at_start_[card]) return std::nullopt;
-  return static_cast<int>(std::min<std::int64_t>(at_start_[card]->free_mib / task_mib, kMostRanks));
+  const auto free = free_mib(card);
+  if (!free) return std::nullopt;
+  return static_cast<int>(std::min<std::int64_t>(*free / task_mib, kMostRanks));
 }
 
 std::int64_t SeatPool::memory_per_task() const {
@@ -185,10 +190,6 @@ Warnings SeatPool::arrange(int seats, const Options& options) {
   entry_.write(entry_with(ledger::entry_for(plan())));
 
   after_arranging_();
-  ++arrangement_;
-  taken_.assign(seats, false);
-  capacities_.assign(loads_.size(), 0);
-  for (const Seat& seat : plan().seats) ++capacities_[card_of(seat)];
   Warnings warnings = whole_.plan.remarks.warnings;
   append(warnings, plan().remarks.all_warnings());
   // Another batch leaves this one's cards as soon as its tasks there have ended.
@@ -213,29 +214,33 @@ Strings SeatPool::leave_daemons(bool all) {
   return left;
 }
 
-std::optional<int> SeatPool::free_seat(const std::function<bool(const Seat&)>& allowed) const {
-  std::optional<int> best;
-  for (int seat = 0; seat < size(); ++seat) {
-    // Tasks from an earlier arrangement hold no seat, but still count on their card.
-    const int card = card_of(plan().seats[seat]);
-    if (taken_[seat] || loads_[card] >= capacities_[card] || !holds(cards_, card) ||
-        (best && loads_[card] >= loads_[card_of(plan().seats[*best])]))
-      continue;
-    if (allowed(plan().seats[seat])) best = seat;
+Seat SeatPool::joined_seat(const Ints& seats, const Ints& cards) const {
+  Seat joined = plan().seats[seats.front()];
+  if (seats.size() == 1 && cards.size() == 1) return joined;
+  joined.gpus.clear();
+  for (const int number : seats) {
+    const Seat& seat = plan().seats[number];
+    joined.cpus |= seat.cpus;
+    joined.numa |= seat.numa;
+    if (!holds(cards, card_of(seat))) continue;
+    joined.near_cpus |= seat.near_cpus;
+    for (const int gpu : seat.gpus) intern(joined.gpus, gpu);
+    // A client has only one daemon, and these cards are all its own.
+    if (seat.daemon != joined.daemon) joined.daemon = -1;
   }
-  return best;
+  if (cards.empty()) joined.daemon = -1;
+  if (joined.daemon < 0 || (plan().options.auto_share && seats.size() > 1)) joined.share.reset();
+  joined.cores = plan().node.cores_touching(joined.cpus);
+  joined.near_cores = plan().node.cores_touching(joined.near_cpus);
+  return joined;
 }
 
-SeatPool::Lease SeatPool::take(int seat) {
-  const int card = card_of(plan().seats[seat]);
-  taken_[seat] = true;
-  ++loads_[card];
-  return {seat, arrangement_, card};
-}
-
-void SeatPool::release(const Lease& lease) {
-  if (lease.arrangement == arrangement_) taken_[lease.seat] = false;
-  --loads_[lease.card];
+Launch SeatPool::with_joined_seat(const Ints& seats, const Ints& cards) const {
+  Launch launch = launch_;
+  launch.plan.seats[seats.front()] = joined_seat(seats, cards);
+  // Its threads are as many seats' part of what the scheduler granted.
+  launch.plan.allocation.ranks = std::max(size() / length(seats), 1);
+  return launch;
 }
 
 }  // namespace gpuseat::launch

@@ -23,6 +23,10 @@ class SeatPool {
   [[nodiscard]] int cores() const;
   /// How many on each card MPS takes; no limit where it is not used.
   [[nodiscard]] int client_limit() const;
+  /// The GPUs of all cards that it began with.
+  [[nodiscard]] Ints all_gpus() const { return whole_.plan.allocation.gpus.positions(); }
+  /// At the start, if that is known.
+  [[nodiscard]] std::optional<std::int64_t> free_mib(int card) const;
   /// How many tasks of this size fit on the card beside what was there at the start, if that is known.
   [[nodiscard]] std::optional<int> fitting(int card, std::int64_t task_mib) const;
   /// The memory that a task takes now, on the card where that is most. An empty card counts as having one.
@@ -47,17 +51,13 @@ class SeatPool {
   /// those that nobody else needs have stopped, with their directories.
   Strings leave_daemons(bool all);
 
-  /// What a task holds while it runs.
-  struct Lease {
-    int seat = 0;
-    int arrangement = 0;
-    int card = 0;
-  };
+  /// One seat with the cores of all these, and the GPUs of these cards, each of which has a seat among them.
+  [[nodiscard]] Seat joined_seat(const Ints& seats, const Ints& cards) const;
+  /// With that in place of the first of them.
+  [[nodiscard]] Launch with_joined_seat(const Ints& seats, const Ints& cards) const;
 
-  /// A free seat on the card with the fewest tasks, among those that `allowed` passes.
-  [[nodiscard]] std::optional<int> free_seat(const std::function<bool(const Seat&)>& allowed) const;
-  Lease take(int seat);
-  void release(const Lease& lease);
+  void task_came(int card) { ++loads_[card]; }
+  void task_left(int card) { --loads_[card]; }
   [[nodiscard]] int tasks_on(int card) const { return loads_[card]; }
   [[nodiscard]] static int card_of(const Seat& seat) { return seat.gpus.empty() ? 0 : seat.gpus.front(); }
 
@@ -75,10 +75,7 @@ class SeatPool {
   Ints cards_;
   Ints dropped_;
   std::map<std::string, Ints> daemons_;  ///< that it has joined, with their GPUs
-  int arrangement_ = 0;
-  std::vector<bool> taken_;
   Ints loads_;
-  Ints capacities_;
   Warnings said_;
   std::function<void()> after_arranging_ = [] {};
   gpu::MemoryGauge gauge_;

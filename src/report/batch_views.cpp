@@ -1,5 +1,6 @@
 #include "report/batch_views.h"
 
+#include "os/files.h"
 #include "report/json.h"
 #include "report/table.h"
 
@@ -19,21 +20,51 @@ std::string next_steps(const Journal& journal) {
   return text + sformat("The logs are in {}/logs.\n", printable(journal.directory()));
 }
 
-Json task_json(const Journal& journal, int task) {
+constexpr std::string_view kResultColumns =
+    "id,command,input,state,status,seconds,attempts,started,host,gpus,log,directory,peak_gpu_memory_mib,"
+    "reason,metric";
+
+/// In the order of kResultColumns.
+Json task_json(const Journal& journal, int task, const std::optional<tune::Metric>& metric) {
+  const batch::Campaign& campaign = journal.tasks().campaign();
   const batch::TaskState& state = journal.state(task);
   const bool began = state.place >= 0;
   const bool ended = batch::is_final(state.outcome);
-  return {{"id", task + 1},
-          {"command", journal.tasks().shown(task)},
-          {"input", journal.tasks().has_inputs() ? Json(journal.tasks().text(task)) : Json()},
-          {"state", batch::outcome_name(state.outcome)},
-          {"status", ended ? Json(state.status) : Json()},
-          {"seconds", ended ? Json(std::round(state.seconds * 1000.0) / 1000) : Json()},
-          {"attempts", state.attempts},
-          {"started", began ? Json(state.started) : Json()},
-          {"host", began ? Json(journal.place(state).host) : Json()},
-          {"gpus", began ? text_or_null(journal.place(state).gpus) : Json()},
-          {"log", began ? Json(journal.log_path(task, state.id)) : Json()}};
+  return {
+      {"id", state.id},
+      {"command", journal.shown(task)},
+      {"input", campaign.has_inputs() ? Json(campaign.input(task)) : Json()},
+      {"state", batch::outcome_name(state.outcome)},
+      {"status", ended ? Json(state.status) : Json()},
+      {"seconds", ended ? Json(std::round(state.seconds * 1000.0) / 1000) : Json()},
+      {"attempts", state.attempts},
+      {"started", began ? Json(state.started) : Json()},
+      {"host", began ? Json(journal.place(state).host) : Json()},
+      {"gpus", began ? text_or_null(journal.place(state).gpus) : Json()},
+      {"log", began ? Json(journal.log_path(task)) : Json()},
+      {"directory", text_or_null(journal.directory_of(task))},
+      {"peak_gpu_memory_mib", state.peak_mib > 0 ? Json(state.peak_mib) : Json()},
+      {"reason", text_or_null(batch::why_it_failed(state))},
+      {"metric", metric && began
+                     ? or_null(metric->result(batch::log_end(journal.log_path(task), os::kLongestReading)))
+                     : Json()}};
+}
+
+/// A negative number is no formula, and must stay a number for whoever plots it.
+std::string parameter_cell(const std::string& value) {
+  const bool is_number = value.find_first_not_of("+-.0123456789eE") == std::string::npos && to_double(value);
+  return is_number ? value : csv_cell(value);
+}
+
+std::string last_lines(const Journal& journal, int task) {
+  constexpr int kLines = 5;
+  Strings lines = filtered(split(replaced(batch::log_end(journal.log_path(task), 4096), "\r", "\n"), '\n'),
+                           [](const std::string& line) { return !line.empty(); });
+  lines.erase(lines.begin(), lines.end() - std::min(length(lines), kLines));
+  std::string text = sformat("The log of task {}, {}, {}\n", journal.state(task).id,
+                             printable(journal.log_path(task)), lines.empty() ? "is empty." : "ends with:");
+  for (const std::string& line : lines) text += sformat("    {}\n", printable(line.substr(0, 200)));
+  return text + "\n";
 }
 
 void write_rows(const Journal& journal, std::string text, const Writer& write,
@@ -75,18 +106,22 @@ std::string batch_progress(const Journal& journal, int done_before, double secon
 
 std::string batch_status(const Journal& journal) {
   constexpr int kShown = 40;
-  std::vector<Strings> rows{{"TASK", "STATE", "STATUS", "HOST", "GPU", "COMMAND"}};
+  constexpr int kLogsShown = 5;
+  std::vector<Strings> rows{{"TASK", "STATE", "STATUS", "REASON", "HOST", "GPU", "COMMAND"}};
+  Strings logs;
   for (int task = 0; task < journal.tasks().size() && length(rows) <= kShown; ++task) {
     const batch::TaskState& state = journal.state(task);
     if ((state.outcome != Outcome::kRunning && !batch::is_failure(state.outcome)) || state.place < 0)
       continue;
-    rows.push_back({std::to_string(task + 1), std::string(batch::outcome_name(state.outcome)),
+    rows.push_back({std::to_string(state.id), std::string(batch::outcome_name(state.outcome)),
                     state.outcome == Outcome::kRunning ? "" : std::to_string(state.status),
-                    journal.place(state).host, journal.place(state).gpus,
-                    journal.tasks().shown(task).substr(0, 200)});
+                    batch::why_it_failed(state), journal.place(state).host, journal.place(state).gpus,
+                    journal.shown(task).substr(0, 200)});
+    if (batch::is_failure(state.outcome) && length(logs) < kLogsShown)
+      logs.push_back(last_lines(journal, task));
   }
-  return sformat("{}\n{}{}", batch_counts(journal), rows.size() > 1 ? "\n" + aligned(rows) + "\n" : "",
-                 next_steps(journal));
+  return sformat("{}\n{}{}{}", batch_counts(journal), rows.size() > 1 ? "\n" + aligned(rows) + "\n" : "",
+                 join(logs, ""), next_steps(journal));
 }
 
 std::string batch_summary(const Journal& journal, const batch::Ending& ending) {
@@ -103,25 +138,49 @@ std::string batch_summary(const Journal& journal, const batch::Ending& ending) {
   return text + next_steps(journal);
 }
 
-void batch_json(const Journal& journal, const Writer& write) {
+void batch_json(const Journal& journal, const Writer& write, const std::optional<tune::Metric>& metric) {
   const int total = journal.tasks().size();
   const int running = journal.count(Outcome::kRunning);
   const std::string head = sformat(
       R"({{"schema":1,"total":{},"done":{},"failed":{},"running":{},"pending":{},"tasks":[)"
       "\n",
       total, journal.count(Outcome::kDone), journal.failures(), running, total - finished(journal) - running);
-  write_rows(journal, head, write,
-             [&](int task) { return (task > 0 ? "," : " ") + dump(task_json(journal, task), -1); });
+  const Strings names = journal.tasks().campaign().parameter_names();
+  write_rows(journal, head, write, [&](int task) {
+    Json result = task_json(journal, task, metric);
+    Json& parameters = result["parameters"] = Json::object();
+    const Strings values = journal.tasks().campaign().parameters(task);
+    for (int at = 0; at < length(names); ++at) parameters[names[at]] = values[at];
+    return (task > 0 ? "," : " ") + dump(result, -1);
+  });
   write("]}\n");
 }
 
-void batch_csv(const Journal& journal, const Writer& write) {
-  write_rows(journal, "id,command,input,state,status,seconds,attempts,started,host,gpus,log\n", write,
-             [&](int task) {
-               Strings cells;
-               for (const Json& value : task_json(journal, task)) cells.push_back(csv_cell(value));
-               return join(cells, ",") + "\n";
-             });
+void batch_csv(const Journal& journal, const Writer& write, const std::optional<tune::Metric>& metric) {
+  Strings heading = split(kResultColumns, ',');
+  for (const std::string& name : journal.tasks().campaign().parameter_names())
+    heading.push_back(csv_cell(holds(heading, name) ? "parameter_" + name : name));
+  write_rows(journal, join(heading, ",") + "\n", write, [&](int task) {
+    Strings cells;
+    for (const Json& value : task_json(journal, task, metric)) cells.push_back(csv_cell(value));
+    for (const std::string& value : journal.tasks().campaign().parameters(task))
+      cells.push_back(parameter_cell(value));
+    return join(cells, ",") + "\n";
+  });
+}
+
+void batch_commands(const Journal& journal, const Writer& write) {
+  write_rows(journal, "", write, [&](int task) {
+    const batch::TaskState& state = journal.state(task);
+    const std::string directory = journal.directory_of(task);
+    const Strings remarks{
+        sformat("task {}", state.id),
+        state.outcome == Outcome::kPending ? "" : std::string(batch::outcome_name(state.outcome)),
+        batch::needs_text(journal.tasks().needs(task)),
+        directory.empty() ? "" : "in " + printable(directory)};
+    return sformat("{}  # {}\n", journal.shown(task),
+                   join(filtered(remarks, [](const std::string& remark) { return !remark.empty(); }), ", "));
+  });
 }
 
 }  // namespace gpuseat::report

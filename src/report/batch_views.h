@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "batch/runner.h"
+#include "tune/metric.h"
 
 namespace gpuseat::report {
 
@@ -12,12 +13,16 @@ using Writer = std::function<void(const std::string&)>;
 std::string batch_counts(const batch::Journal& journal);
 /// One line, with a bar if `width` is not 0. `done_before` tasks were finished `seconds` ago.
 std::string batch_progress(const batch::Journal& journal, int done_before, double seconds, int width);
-/// The counts, the first tasks that run or have failed, and what to do next.
+/// The counts, the first tasks that run or have failed, the ends of their logs, and what to do next.
 std::string batch_status(const batch::Journal& journal);
 std::string batch_summary(const batch::Journal& journal, const batch::Ending& ending);
 
 /// These write piece by piece, since there may be millions of tasks.
-void batch_json(const batch::Journal& journal, const Writer& write);
-void batch_csv(const batch::Journal& journal, const Writer& write);
+void batch_json(const batch::Journal& journal, const Writer& write,
+                const std::optional<tune::Metric>& metric = {});
+void batch_csv(const batch::Journal& journal, const Writer& write,
+               const std::optional<tune::Metric>& metric = {});
+/// For a dry run: each task's command, with its id, state, needs and directory in a comment.
+void batch_commands(const batch::Journal& journal, const Writer& write);
 
 }  // namespace gpuseat::report

@@ -64,6 +64,7 @@ Metric::Metric(const config::Setting& setting) : name_(setting.text()) {
     if (preset.name != lower(name_)) continue;
     text = preset.pattern;
     unit_ = preset.unit;
+    is_preset_ = true;
     column_ = preset.column;
     above_ = preset.above;
   }
@@ -97,6 +98,17 @@ std::optional<double> Metric::find(std::string_view text) const {
   }
   if (figures.empty()) return std::nullopt;
   return median({figures.begin() + length(figures) / 2, figures.end()});
+}
+
+std::optional<double> Metric::result(std::string_view text) const {
+  if (is_preset_) return find(text);
+  while (!text.empty()) {
+    const std::size_t start = text.find_last_of("\r\n") + 1;
+    const auto figure = pattern_->figure(std::string(text.substr(start, kLongestLine)));
+    if (figure && std::isfinite(*figure)) return figure;
+    text.remove_suffix(text.size() - (start == 0 ? 0 : start - 1));
+  }
+  return std::nullopt;
 }
 
 }  // namespace gpuseat::tune

@@ -14,6 +14,8 @@ class Metric {
 
   /// The median of the later half of the figures in a text, which leaves the warm-up out.
   [[nodiscard]] std::optional<double> find(std::string_view text) const;
+  /// A run's result: as find() for a preset, and else the last figure, whatever its sign.
+  [[nodiscard]] std::optional<double> result(std::string_view text) const;
   [[nodiscard]] const std::string& unit() const { return unit_; }
   [[nodiscard]] const std::string& name() const { return name_; }
 
@@ -22,6 +24,7 @@ class Metric {
 
   std::string name_;
   std::string unit_ = "figure";
+  bool is_preset_ = false;
   std::string_view column_;
   std::string_view above_;
   std::shared_ptr<const Pattern> pattern_;

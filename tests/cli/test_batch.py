@@ -13,7 +13,6 @@ from sandbox import (
     CPUS,
     GPUSEAT,
     assert_refused,
-    needs_two_cpus,
     read_until,
     wait_until,
     with_time_enough,
@@ -191,12 +190,12 @@ def test_nothing_starts_that_would_pass_the_time_limit(box):
     with_time_enough(none_is_cut_off)
 
 
-@needs_two_cpus
-def test_running_out_of_memory_lowers_the_slots(box):
+@pytest.mark.parametrize("flags", ["--per-gpu=3", "--slots=3"])
+def test_a_task_that_runs_out_of_memory_beside_others_runs_again(box, flags):
     greedy = f"mkdir held || {{ echo CUDA error: out of memory; exit 1; }}; {PROGRAM} until=go; rmdir held"
     write_tasks(box, [greedy] * 3)
-    batch = box.start([GPUSEAT, "batch", "--json", "tasks"])
-    read_until(batch.stderr, "will run again, with 1 task on each GPU")
+    batch = box.start([GPUSEAT, "batch", "--json", flags, "tasks"])
+    read_until(batch.stderr, "several tasks ran out of GPU memory")
     box.release()
     assert (json.loads(batch.stdout.read())["done"], batch.wait()) == (3, 0)
 

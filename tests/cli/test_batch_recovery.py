@@ -117,7 +117,7 @@ def test_a_full_disk_loses_nothing(box):
 
 
 @pytest.mark.parametrize(
-    ("content", "cause"), [("gpuseat-journal 2\nx\n", "newer"), ("notes\n", "not a journal")]
+    ("content", "cause"), [("gpuseat-journal 3\nx\n", "newer"), ("notes\n", "not a journal")]
 )
 def test_a_foreign_journal_is_refused_untouched(box, content, cause):
     write_tasks(box, ["true"])

@@ -242,12 +242,8 @@ def test_mpirun_starts_a_batch_on_each_node(login, launcher):
 
 
 def test_a_batch_knows_the_jobs_time_limit(login):
-    write_tasks(login.box, ["true", "touch late"])
-    login.box.gpuseat("batch", "--slots", 1, "--journal", "first", "tasks")
-    began, start, end = (login.box.path / "first/journal").read_text().splitlines()[1:4]
-    took_five_minutes = end.rsplit(" ", 1)[0] + " 300"
-    login.box.write("tasks.gpuseat/journal", f"gpuseat-journal 1\n{began}\n{start}\n{took_five_minutes}\n")
-    assert "time limit" in login.batch("--time=2 --gres=gpu:1", f"! {GPUSEAT} batch tasks")
+    write_tasks(login.box, [f"{command} #gpuseat time=5m" for command in ("true", "touch late")])
+    assert "time limit" in login.batch("--time=2 --gres=gpu:1", f"! {GPUSEAT} batch --slots=1 tasks")
     assert "2 done" in login.batch("--time=10 --gres=gpu:1", f"{GPUSEAT} batch tasks")
 
 

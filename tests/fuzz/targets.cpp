@@ -77,12 +77,15 @@ void launchers(std::string_view bytes) {
 }
 
 void tasks(std::string_view bytes) {
-  const batch::TaskList list = batch::TaskList::from_text(std::string(bytes), "tasks");
-  for (int task = 0; task < list.size(); ++task) {
-    expect(list.find(list.key(task)) == task && !trim(list.text(task)).empty() &&
-           !contains(list.text(task), "\n"));
-    expect(!list.command(task).empty());
-  }
+  const batch::TaskList list = batch::TaskList::from_text(bytes, "tasks");
+  for (int task = 0; task < list.size(); ++task)
+    expect(list.find(list.key(task)) == task && list.command(task, 1).back().ends_with(list.shown(task, 1)));
+}
+
+void tables(std::string_view bytes) {
+  const batch::Axis table = batch::parse_table(bytes, "table", {"T"});
+  expect(table.rows() == length(table.row_numbers) &&
+         table.rows() * table.names.size() == table.cells.size());
 }
 
 const std::string& scratch_directory() {
@@ -135,6 +138,7 @@ constexpr auto kTargets = std::to_array<Target>({{"masks", masks},
                                                  {"lists", lists},
                                                  {"launchers", launchers},
                                                  {"tasks", tasks},
+                                                 {"tables", tables},
                                                  {"journals", journals},
                                                  {"recordings", recordings},
                                                  {"replies", replies},

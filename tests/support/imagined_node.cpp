@@ -1,6 +1,20 @@
 #include "support/imagined_node.h"
 
+#include <unistd.h>
+
 namespace gpuseat::test {
+
+batch::Room even_room(int cards, int seats_on_each) {
+  batch::Room room{.cores = cards * seats_on_each};
+  for (int seat = 0; seat < room.cores; ++seat) {
+    const int card = seat / seats_on_each;
+    if (card == length(room.cards))
+      room.cards.push_back({.id = card, .mib = 80 * 1024, .daemon = std::to_string(card)});
+    room.cards.back().seats.push_back(seat);
+    room.seat_cores.push_back(IdSet::range(seat, seat));
+  }
+  return room;
+}
 
 std::vector<ImaginedNode::Attempt> ImaginedNode::attempts_at(int task) const {
   return filtered(attempts_, [&](const Attempt& attempt) { return attempt.task == task; });
@@ -37,6 +51,11 @@ exec::TreeId ImaginedNode::start(const exec::Program& program) {
                        .ended = now_ + to_double(traits.front()).value(),
                        .traits = traits,
                        .status = common<std::string>(traits, {"fails", "faults"}).empty() ? 0 : 1});
+  if (holds<std::string>(traits, "warned")) attempts_.back().status = 128 + SIGUSR1;
+  if (holds<std::string>(traits, "huge") || (holds<std::string>(traits, "greedy") && load_on(card) > 1)) {
+    attempts_.back().status = 1;
+    static_cast<void>(os::Descriptor(::dup(program.output)).write_all("CUDA error: out of memory\n"));
+  }
   for (Attempt& attempt : attempts_) {
     if (attempt.running && attempt.card == card)
       attempt.most_beside = std::max(attempt.most_beside, load_on(card) - 1);
@@ -76,21 +95,18 @@ exec::Events ImaginedNode::wait(double seconds) {
   return events;
 }
 
-std::optional<batch::Slot> ImaginedNode::find_free(
-    const std::function<bool(const std::string&)>& allowed) const {
-  const Ints open = filtered(first_numbers(cards_), [&](int card) {
-    return load_on(card) < slots_on_each_ && !dropped_.contains(card) && allowed(std::to_string(card));
-  });
-  if (open.empty()) return std::nullopt;
-  const int card = std::ranges::min(open, {}, [&](int one) { return load_on(one); });
-  return batch::Slot{{.card = card}, std::to_string(card), std::to_string(card)};
+batch::Slot ImaginedNode::slot_for(batch::Holding holding) const {
+  batch::Slot slot{std::move(holding)};
+  slot.gpus = join(slot.holding.cards, ",");
+  if (slot.holding.cards.size() == 1) slot.daemon = slot.gpus;
+  return slot;
 }
 
 exec::Program ImaginedNode::occupy(batch::Slot& slot, const Strings& command, int /*waiting*/,
                                    double /*beside*/) {
-  ++loads_[slot.lease.card];
+  ++loads_[slot.card()];
   exec::Program program{command, {}};
-  program.env.set("CARD", slot.gpus);
+  program.env.set("CARD", std::to_string(slot.card()));
   return program;
 }
 
@@ -99,8 +115,9 @@ void ImaginedNode::review(bool none_waits, int /*unfinished*/) {
 }
 
 bool ImaginedNode::drop_if_lost(const batch::Slot& slot) {
-  if (lost_.contains(slot.lease.card)) dropped_.insert(slot.lease.card);
-  return dropped_.contains(slot.lease.card);
+  if (!lost_.contains(slot.card())) return false;
+  std::erase_if(room_.cards, [&](const batch::Room::Card& card) { return card.id == slot.card(); });
+  return true;
 }
 
 Strings ImaginedNode::daemons() const {

@@ -7,15 +7,21 @@
 
 namespace gpuseat::test {
 
+/// Cards with 80 GiB and a core for each seat.
+batch::Room even_room(int cards, int seats_on_each);
+
 /// Slots and processes for a batch's runner, on a clock that jumps from one event to the next. Card N has the
 /// daemon "N". A task's line is its seconds, and then any of these words:
 ///
 ///     fails     ends with status 1
 ///     faults    ends with status 1, and faults its daemon's server
 ///     saves     takes two seconds to end when asked to
+///     warned    ends as if by SIGUSR1
+///     greedy    runs out of GPU memory unless it is alone on its card
+///     huge      runs out of it even then
 class ImaginedNode : public batch::Slots, public exec::Supervisor {
  public:
-  ImaginedNode(int cards, int slots_on_each) : cards_(cards), slots_on_each_(slots_on_each) {}
+  ImaginedNode(int cards, int slots_on_each) : cards_(cards), room_(even_room(cards, slots_on_each)) {}
 
   /// One attempt at a task.
   struct Attempt {
@@ -46,14 +52,15 @@ class ImaginedNode : public batch::Slots, public exec::Supervisor {
   void pass_on(exec::TreeId tree, os::Signal signal) override;
   exec::Events wait(double seconds) override;
 
-  [[nodiscard]] int size() const override { return cards_ * slots_on_each_; }
-  [[nodiscard]] std::optional<batch::Slot> find_free(
-      const std::function<bool(const std::string&)>& allowed) const override;
+  [[nodiscard]] int size() const override { return length(room_.seat_cores); }
+  [[nodiscard]] const batch::Room& room() override { return room_; }
+  [[nodiscard]] batch::Slot slot_for(batch::Holding holding) const override;
   exec::Program occupy(batch::Slot& slot, const Strings& command, int waiting, double beside) override;
-  void vacate(const batch::Slot& slot) override { --loads_[slot.lease.card]; }
+  void vacate(const batch::Slot& slot, bool /*succeeded*/) override { --loads_[slot.card()]; }
   void task_ended(const batch::Slot& /*slot*/, double /*seconds*/, int /*waiting*/) override {}
   void review(bool none_waits, int unfinished) override;
-  bool make_room(const batch::Slot& /*slot*/) override { return false; }
+  std::map<pid_t, int> memory_below(const std::vector<pid_t>& /*firsts*/) override { return {}; }
+  bool make_room(const batch::Slot& /*slot*/, int /*task*/, int beside) override { return beside > 0; }
   bool drop_if_lost(const batch::Slot& slot) override;
   [[nodiscard]] Strings daemons() const override;
   [[nodiscard]] bool shares_daemon(const batch::Slot& /*slot*/) const override { return false; }
@@ -66,14 +73,13 @@ class ImaginedNode : public batch::Slots, public exec::Supervisor {
   [[nodiscard]] int load_on(int card) const { return loads_.contains(card) ? loads_.at(card) : 0; }
 
   int cards_;
-  int slots_on_each_;
+  batch::Room room_;
   double now_ = 0;
   std::vector<Attempt> attempts_;
   std::multimap<double, std::function<void(exec::Events&)>> mishaps_;
   std::map<int, int> loads_;
   std::map<std::string, launch::DaemonHealth> health_;
   std::set<int> lost_;
-  std::set<int> dropped_;
   std::optional<double> told_none_waits_;
   bool renews_ = true;
 };

@@ -27,10 +27,51 @@ TEST(TaskList, KeysFollowTheTextAndNotThePlace) {
   EXPECT_EQ(before.find(after.key(1)), -1);
 }
 
-TEST(TaskList, TemplatesAreFilledInOnePass) {
-  const TaskList tasks = TaskList::from_template({"app", "{}/in", "{name}-{id}"}, {"runs/{id}.x/", "-a"});
-  EXPECT_THAT(tasks.command(0), testing::ElementsAre("app", "runs/{id}.x//in", "{id}-1"));
-  EXPECT_THAT(tasks.command(1), testing::ElementsAre("app", "./-a/in", "-a-2"));
+/// The ids of all tasks, after those named have run.
+Ints ids_after_running(const Scratch& scratch, const std::string& lines, const Ints& run) {
+  const TaskList tasks = TaskList::from_text(lines, "");
+  Journal journal(scratch.path(), tasks, {Journal::Access::kAlone});
+  const Journal::Turn turn(journal);
+  for (const int task : run) journal.record_start(task, {"n1", "0"});
+  Ints ids;
+  for (int task = 0; task < tasks.size(); ++task) ids.push_back(journal.state(task).id);
+  return ids;
+}
+
+TEST(Journal, AnIdIsNeverGivenAgainEvenIfItsTaskIsTakenOut) {
+  const Scratch scratch;
+  EXPECT_EQ(ids_after_running(scratch, "b\nc\nd\n", {0, 1}), Ints({1, 2, 3}));
+  EXPECT_EQ(ids_after_running(scratch, "a\nc\nd\n", {0}), Ints({3, 2, 4}));
+  EXPECT_EQ(ids_after_running(scratch, "d\nc\nb\na\n", {}), Ints({4, 2, 1, 3}));
+}
+
+TEST(Journal, PeersThatFoundOtherTasksGiveNoIdTwice) {
+  const Scratch scratch;
+  const TaskList few = TaskList::from_text("b\n", "");
+  const TaskList more = TaskList::from_text("a\nb\n", "");
+  Journal one(scratch.path(), few, {Journal::Access::kWithPeers});
+  Journal other(scratch.path(), more, {Journal::Access::kWithPeers});
+  for (Journal* journal : {&one, &other}) {
+    const Journal::Turn turn(*journal);
+    journal->record_start(0, {"n1", "0"});
+  }
+  EXPECT_EQ(other.state(1).id, 1);
+  EXPECT_EQ(other.state(0).id, 3);
+}
+
+TEST(Journal, Version1ResumesThoughItsLinesAreNowReadAsAScript) {
+  const Scratch scratch;
+  std::string text = "gpuseat-journal 1\nbegin 1 -\n";
+  for (const char* line : {"./a &", "./b # first"})
+    text += sformat("start {0} 2 1 n1 0\nend {0} done 0 1.000\n", digest(line));
+  os::write_user_file(scratch.file("journal"), text + sformat("start {} 2 1 n1 0\n", digest("./c")));
+  const TaskList tasks = TaskList::from_text("set -e\n./a &\n./b # first\n./c\n", "");
+  Journal journal(scratch.path(), tasks, {Journal::Access::kAlone});
+  EXPECT_EQ(journal.count(Outcome::kDone), 2);
+  EXPECT_THAT(journal.log_path(0), testing::EndsWith(sformat("/2-{}.log", digest("./a &").substr(10))));
+  const Journal::Turn turn(journal);
+  journal.record_start(2, {"n1", "0"});
+  EXPECT_EQ(journal.state(2).id, 3) << "that release gave all three the same id";
 }
 
 TEST(Journal, CutAtAnyByteLosesOnlyTheCutRecord) {
@@ -42,7 +83,7 @@ TEST(Journal, CutAtAnyByteLosesOnlyTheCutRecord) {
     for (int task = 0; task < tasks.size(); ++task) {
       if (journal.state(task).outcome == Outcome::kDone) continue;
       journal.record_start(task, {"n1", "0"});
-      journal.record_end(task, Outcome::kDone, 0, 12.5);
+      journal.record_end(task, {Outcome::kDone, 0, 12.5, 512});
     }
   };
   finish_all();

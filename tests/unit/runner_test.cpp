@@ -22,15 +22,14 @@ struct BatchRun {
 
 /// `lines` has semicolons between the tasks.
 BatchRun run_batch_on(ImaginedNode& node, const std::string& lines, const batch::BatchOptions& options = {},
-                      std::optional<double> job_seconds_left = {}) {
-  const Scratch scratch;
+                      std::optional<double> job_seconds_left = {}, const Scratch& scratch = Scratch()) {
   const auto tasks = batch::TaskList::from_text(replaced(lines, ";", "\n"), "");
   batch::Journal journal(scratch.path(), tasks, {batch::Journal::Access::kAlone});
   BatchRun run;
   const batch::Console console{[&](std::string_view, const std::string& text) { run.said += text + "\n"; },
                                [](const std::string&) {}, [] { return true; }, [] {}};
   run.ending = batch::run_tasks(journal, {node, node, [&] { return node.now(); }, "n1", job_seconds_left},
-                                options, false, console);
+                                options, batch::Company::kNone, console);
   Strings states;
   for (int task = 0; task < tasks.size(); ++task)
     states.emplace_back(batch::outcome_name(journal.state(task).outcome));
@@ -73,6 +72,63 @@ TEST(Runner, TheTimeLimitAsksAndLeavesTheGraceToTheSupervisor) {
   EXPECT_THAT(node.attempts().front().steps, ElementsAre(Step::kAsk));
 }
 
+TEST(Runner, EveryRunUnderATimeLimitGetsSomethingDone) {
+  const Scratch scratch;
+  for (const char* states :
+       {"stopped pending pending pending", "pending done done pending", "stopped done done done"}) {
+    ImaginedNode node(1, 1);
+    const BatchRun run = run_batch_on(node, "500;1;95;95", {.time_limit_seconds = 100}, {}, scratch);
+    // A task that was cut off keeps that state until it runs again.
+    EXPECT_EQ(run.states.substr(run.states.find(' ')),
+              std::string(states).substr(std::string(states).find(' ')));
+    EXPECT_EQ(contains(run.said, "task 1 ('500') may take longer"), !contains(states, "stopped pending"));
+  }
+}
+
+TEST(Runner, ATaskThatStatesItsTimeIsLeftForALaterRunOrStoppedAtIt) {
+  ImaginedNode node(1, 1);
+  const BatchRun run =
+      run_batch_on(node, "50;40 #gpuseat time=60s;30 #gpuseat time=10s", {.time_limit_seconds = 100});
+  EXPECT_EQ(run.states, "done pending timeout");
+  EXPECT_EQ(run.ending.reason, "the time limit");
+}
+
+TEST(Runner, ATaskThatRanOutOfMemoryGetsMoreRoomAfterTheOthersHaveStarted) {
+  ImaginedNode node(1, 4);
+  const BatchRun run = run_batch_on(node, "5;1 huge;1 greedy;5;5;5;5;5;5;5;5;5");
+  EXPECT_EQ(run.states, "done failed done done done done done done done done done done");
+  EXPECT_LT(node.attempts_at(12).front().started, 13) << "10 without them";
+  EXPECT_EQ(node.attempts_at(3).back().most_beside, 0);
+  EXPECT_THAT(run.said, HasSubstr("ran out of GPU memory even when alone"));
+}
+
+TEST(Runner, SmallTasksFillGapsAndALargeOneIsNotStarved) {
+  ImaginedNode node(1, 8);
+  std::string lines = "10 #gpuseat gpu-mem=30G;10 #gpuseat gpu-mem=60G";
+  for (int task = 0; task < 40; ++task) lines += sformat(";{} #gpuseat gpu-mem=10G", 3 + task % 3);
+  run_batch_on(node, lines);
+  EXPECT_EQ(node.attempts_at(3).front().started, 0);
+  EXPECT_EQ(node.attempts_at(2).front().started, 10);
+}
+
+TEST(Runner, ATaskThatNeverFitsIsNamedAndTheRestRun) {
+  ImaginedNode node(2, 2);
+  const BatchRun run = run_batch_on(node, "1 #gpuseat gpus=3;1;2 #gpuseat gpus=3;1 #gpuseat gpus=2");
+  EXPECT_EQ(run.states, "pending done pending done");
+  EXPECT_THAT(
+      run.said,
+      HasSubstr("task 1 ('1'), like 1 more, cannot run here: it needs gpus=3, and the batch has 2 GPUs"));
+  EXPECT_THAT(run.ending.reason, HasSubstr("do not fit"));
+}
+
+TEST(Runner, NoTaskPassesABarrier) {
+  ImaginedNode node(1, 4);
+  const BatchRun run = run_batch_on(node, "1 fails;7;wait;2;#DISBATCH BARRIER CHECK;1");
+  EXPECT_EQ(run.states, "failed done done pending");
+  EXPECT_EQ(node.attempts_at(3).front().started, 7);
+  EXPECT_THAT(run.ending.reason, HasSubstr("BARRIER CHECK"));
+}
+
 TEST(Runner, OnlyASecondInterruptCutsTheGraceShort) {
   for (const auto& [signal, second] : {std::pair(SIGINT, Step::kKill), {SIGTERM, Step::kAsk}}) {
     ImaginedNode node(1, 1);
@@ -89,6 +145,14 @@ TEST(Runner, ASchedulersWarningLetsRunningTasksFinish) {
   ImaginedNode node(1, 1);
   node.signal_at(1, SIGUSR1);
   EXPECT_EQ(run_batch_on(node, "5;5").states, "done pending");
+}
+
+TEST(Runner, ATaskThatDiesOfTheSchedulersWarningHasNotFailed) {
+  for (const double sent : {4.5, 5.5}) {
+    ImaginedNode node(1, 2);
+    node.signal_at(sent, SIGUSR1);
+    EXPECT_EQ(run_batch_on(node, "5 warned;9").states, "stopped done");
+  }
 }
 
 TEST(Runner, AfterAFaultEachSuspectRunsAloneAndOtherCardsGoOn) {

@@ -21,6 +21,7 @@ class Gpuseat(CMakePackage, CudaPackage):  # type: ignore[misc]
     depends_on("nlohmann-json@3.9:", type="build")
     depends_on("tomlplusplus@3:", type="build")
     depends_on("hwloc@2.1:")
+    depends_on("libcsv")
     depends_on("ncurses")
 
     def cmake_args(self) -> list[str]:

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "base/environment.h"
+#include "base/warning.h"
+#include "batch/needs.h"
+#include "batch/shell_text.h"
+
+/// Tasks that are MPI jobs.
+namespace gpuseat::batch {
+
+/// What a launcher among a command's words asks for. Warns of whatever takes a task out of its seat.
+Needs launcher_needs(Words command, const std::string& origin, Warnings& warnings);
+/// Warns if the text sets a variable that chooses GPUs.
+void warn_of_own_mask(std::string_view text, const std::string& origin, Warnings& warnings);
+
+/// The command as an MPI job whose ranks divide the seat. `launcher` has {ranks} in it.
+Strings under_launcher(const std::string& launcher, int ranks, const Strings& flags, const Strings& command);
+
+/// Left alone, launchers bind to the node's first cores and spread over all nodes of the job. These variables
+/// make their ranks inherit the task's cores. Those that are set already, or are among `kept`, stay.
+void keep_launchers_in_seat(Environment& env, const Strings& kept, bool in_job);
+
+}  // namespace gpuseat::batch
