@@ -90,7 +90,7 @@ void Campaign::read_needs() {
   const std::vector<std::string_view> views(words_.begin(), words_.end());
   launched_ = launcher_needs(views, "the command", warnings_);
   warn_of_own_mask(join(words_, " "), "the command", warnings_);
-  has_needs_ = launched_.ranks.has_value();
+  has_needs_ = launched_.starts_ranks;
   row_needs_.resize(axes_.size());
   for (int at = 0; at < length(columns_); ++at) {
     Column& column = columns_[at];

@@ -44,7 +44,7 @@ void Dispatcher::name_misfits(const Room& room, const launch::Say& say) const {
 }
 
 Needs Dispatcher::needs_of(int task) const {
-  Needs needs = journal_.tasks().has_needs() ? journal_.tasks().needs(task) : Needs();
+  Needs needs = journal_.tasks().needs(task);
   if (const auto found = most_beside_.find(task); found != most_beside_.end())
     needs.most_beside = found->second;
   return needs;

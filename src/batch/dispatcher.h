@@ -17,6 +17,8 @@ class Dispatcher {
   /// `deadline` and every `now` are seconds on one clock.
   Dispatcher(const Journal& journal, double now, double deadline);
 
+  void move_deadline(double deadline) { deadline_ = deadline; }
+
   /// Warns of the tasks that no wait would help.
   void name_misfits(const Room& room, const launch::Say& say) const;
 

@@ -1,7 +1,6 @@
 #include "batch/node_slots.h"
 
 #include "base/error.h"
-#include "batch/mpi.h"
 #include "launch/attachment.h"
 #include "launch/environment.h"
 #include "launch/seat.h"
@@ -27,7 +26,7 @@ Demand demand_of(const Journal& journal) {
   for (int task = 0; task < journal.tasks().size(); ++task) {
     if (is_final(journal.state(task).outcome)) continue;
     ++demand.tasks;
-    const Needs needs = journal.tasks().has_needs() ? journal.tasks().needs(task) : Needs();
+    const Needs needs = journal.tasks().needs(task);
     const int ranks = divide_up(needs.ranks.value_or(1), needs.gpus > 1 ? static_cast<int>(*needs.gpus) : 1);
     demand.states_sizes = demand.states_sizes || needs.says_size();
     demand.most_ranks = std::max(demand.most_ranks, ranks);
@@ -231,8 +230,6 @@ exec::Program NodeSlots::occupy(Slot& slot, const Strings& command, int waiting,
   exec::Program program = launch::program_in_seat(
       launch, seat, command,
       demand_.states_sizes ? std::nullopt : share_for(launch.plan.seats[seat], waiting, beside));
-  keep_launchers_in_seat(program.env, seating_.kept_variables,
-                         launch.job.scheduler != rank::Scheduler::kNone);
   for (const Warning& warning : launch::program_warnings(launch, seat, command)) warn_once(warning);
   for (const int card : holding.cards) pool_.task_came(card);
   // Under a cap, fewer run than the pacer would take them for.

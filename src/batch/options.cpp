@@ -82,6 +82,7 @@ BatchOptions read_batch_options(const config::Settings& settings) {
       throw launcher->refuse("has no place for the number of ranks", "write it as 'mpiexec -n {ranks}'");
     options.launcher = launcher->text();
   }
+  options.kept_variables = config::read_options(settings).kept_variables;
   // The seat that the ranks divide has settled these.
   options.rank_flags = config::seat_flags(
       settings,

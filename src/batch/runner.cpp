@@ -232,7 +232,7 @@ class Runner {
         slots_.occupy(slot, task_command(journal_, task, options_), waiting, work_left_on(slot.card()));
     program.output = output.get();
     program.claim = claimed->claim.get();
-    prepare_task(journal_, task, program);
+    prepare_task(journal_, task, options_, program);
     const auto seconds = dispatcher_.needs_of(task).seconds;
     running_.emplace(machine_.supervisor.start(program),
                      Running{std::move(*claimed), slot, std::move(log), now(),
@@ -401,6 +401,9 @@ class Runner {
 
   void tick() {
     next_tick_ = now() + kTickSeconds;
+    if (const auto left =
+            is_due(next_limit_check_, kReviewSeconds) ? machine_.reserved_seconds_left() : std::nullopt)
+      dispatcher_.move_deadline(deadline_ = std::min(fixed_deadline_, now() + *left));
     if (now() >= deadline_ && !ending_.stopped) stop_all("the time limit", Step::kAsk);
     for (auto& [tree, task] : running_) {
       // Warned only now: one that saved its state and left in time would pass for done.
@@ -446,7 +449,8 @@ class Runner {
   const BatchOptions& options_;
   Company company_;
   const Console& console_;
-  double deadline_ = deadline_of(machine_, options_);
+  double fixed_deadline_ = deadline_of(machine_, options_);
+  double deadline_ = std::min(fixed_deadline_, now() + machine_.reserved_seconds_left().value_or(HUGE_VAL));
   Dispatcher dispatcher_{journal_, now(), deadline_};
   TaskQueue& queue_ = dispatcher_.queue();
   Quarantine quarantine_;
@@ -457,6 +461,7 @@ class Runner {
   double next_tick_ = now() + kTickSeconds;
   double next_visit_ = next_tick_;
   double next_review_ = now() + kReviewSeconds;
+  double next_limit_check_ = next_review_;
   double next_reading_ = next_review_;
   double next_fault_check_ = now() + kFaultCheckSeconds;
   int earlier_failures_ = journal_.failures();

@@ -15,6 +15,8 @@ struct Machine {
   std::function<double()> clock;  ///< in seconds
   std::string host;
   std::optional<double> job_seconds_left = {};
+  /// Of a reservation, whose limit may be extended.
+  std::function<std::optional<double>()> reserved_seconds_left = [] { return std::nullopt; };
 };
 
 struct Ending {

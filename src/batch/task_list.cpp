@@ -90,6 +90,7 @@ int TaskList::find_former(std::uint64_t key) const {
 }
 
 Needs TaskList::needs(int task) const {
+  if (!has_needs_) return {};
   return (is_file() ? context(task).needs : campaign_.needs(task)).over(style_.needs);
 }
 

@@ -55,19 +55,21 @@ void check_tasks(const Journal& journal, const BatchOptions& options, const Envi
 
 Strings task_command(const Journal& journal, int task, const BatchOptions& options) {
   const Strings command = journal.tasks().command(task, journal.state(task).id);
-  const Needs needs = journal.tasks().has_needs() ? journal.tasks().needs(task) : Needs();
+  const Needs needs = journal.tasks().needs(task);
   return needs.needs_launcher() ? under_launcher(options.launcher, *needs.ranks, options.rank_flags, command)
                                 : command;
 }
 
-void prepare_task(const Journal& journal, int task, exec::Program& program) {
+void prepare_task(const Journal& journal, int task, const BatchOptions& options, exec::Program& program) {
   program.directory = journal.directory_of(task);
   const bool elsewhere = !program.directory.empty();
   if (elsewhere) make_task_directory(journal.directory(), program.directory);
+  const Needs needs = journal.tasks().needs(task);
+  if (needs.starts_ranks || needs.needs_launcher()) forget_outer_launcher(program.env);
+  keep_launchers_in_seat(program.env, options.kept_variables);
   // They chose among all of the node, and the ranks would look for the same in the task's part of it.
-  const bool seats_ranks = journal.tasks().has_needs() && journal.tasks().needs(task).needs_launcher();
   for (const std::string& option :
-       words(seats_ranks ? "gpus exclude-gpus gpus-per-rank cpus cores-per-rank profile" : ""))
+       words(needs.needs_launcher() ? "gpus exclude-gpus gpus-per-rank cpus cores-per-rank profile" : ""))
     program.env.apply({{config::variable_name(option), std::nullopt}});
   program.env.set("GPUSEAT_TASK_ID", std::to_string(journal.state(task).id));
   if (const Campaign& campaign = journal.tasks().campaign(); campaign.has_inputs())

@@ -14,6 +14,6 @@ void check_tasks(const Journal& journal, const BatchOptions& options, const Envi
 /// With its launcher, if it has ranks.
 Strings task_command(const Journal& journal, int task, const BatchOptions& options);
 /// Adds the task's variables and its directory, which is made.
-void prepare_task(const Journal& journal, int task, exec::Program& program);
+void prepare_task(const Journal& journal, int task, const BatchOptions& options, exec::Program& program);
 
 }  // namespace gpuseat::batch

@@ -1,3 +1,5 @@
+#include "batch/options.h"
+#include "cli/arguments.h"
 #include "cli/command.h"
 #include "cli/messages.h"
 #include "config/options.h"
@@ -8,11 +10,26 @@
 namespace gpuseat::cli {
 namespace {
 
+/// The options of a command that is `gpuseat batch`, which must make sense in a job.
+std::optional<config::Settings> batch_in(const Strings& command) {
+  if (command.size() < 2 || command[0].substr(command[0].rfind('/') + 1) != "gpuseat" ||
+      command[1] != "batch")
+    return std::nullopt;
+  Invocation batch;
+  if (!parse_arguments(batch_command(), {command.begin() + 2, command.end()}, batch) ||
+      (batch.files.empty() && batch.operands.empty()))
+    throw Error("the batch names no tasks", "add a task file, or --each, --grid or --table and a program");
+  if (batch.files == Strings{"-"} || batch.operands == Strings{"-"})
+    throw Error("a job has no standard input to read tasks from", "put them in a file that all nodes see");
+  batch::read_batch_options(batch.settings);
+  return batch.settings;
+}
+
 int write_script(const Invocation& call) {
   Options options = config::read_options(call.settings);
-  const script::JobSpec request =
-      script::make_request(call.settings, script::read_site(call.tables), call.env, call.operands);
-  if (!options.topology.empty() && request.gpus_per_node > 0) {
+  const script::JobSpec request = script::make_request(call.settings, script::read_site(call.tables),
+                                                       call.env, call.operands, batch_in(call.operands));
+  if (!options.topology.empty() && request.gpus_per_node > 0 && !request.runs_batch) {
     // What the ranks would refuse after hours in the queue is refused now.
     options.ranks = request.ranks_per_node;
     options.cores_per_rank.reset();

@@ -162,7 +162,10 @@ World find_world(const Identity& who, const Environment& env) {
   if (who.launcher == nullptr) return {};
   const Strings names = words(who.launcher->world);
   const std::string id = env.get(who.launcher->launch_id);
-  World world{{}, {}, id.empty() ? "" : digest(find_job(env).name() + " " + id)};
+  const Job job = find_job(env);
+  const std::string restarts = env.get(scheduler::backend(job.scheduler).facts().restarts_variable);
+  World world{
+      {}, {}, id.empty() ? "" : digest(job.name() + " " + id + (restarts.empty() ? "" : " " + restarts))};
   if (!names.empty()) world.rank = env.number(names[0]);
   if (names.size() > 1) world.size = env.number(names[1]);
   return world;

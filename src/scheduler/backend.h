@@ -12,12 +12,15 @@ namespace gpuseat::scheduler {
 struct Facts {
   std::string_view name = {};
   std::string_view queue_variable = {};
-  std::string_view variables = {};         ///< those that bear on seating, for a bug report
-  std::string_view submit = {};            ///< the command that takes a script on its standard input
-  std::string_view directive_prefix = {};  ///< "#SBATCH"
-  std::string_view launcher = {};          ///< the usual one
-  std::string_view first_line = {};        ///< what a script must do before anything else
-  std::string_view own_launchers = {};     ///< those that work under no other scheduler
+  std::string_view variables = {};          ///< those that bear on seating, for a bug report
+  std::string_view submit = {};             ///< the command that takes a script on its standard input
+  std::string_view directive_prefix = {};   ///< "#SBATCH"
+  std::string_view launcher = {};           ///< the usual one
+  std::string_view first_line = {};         ///< what a script must do before anything else
+  std::string_view own_launchers = {};      ///< those that work under no other scheduler
+  std::string_view requeue = {};            ///< the line with which a script has itself run again
+  std::string_view restarts_variable = {};  ///< tells apart the runs of a job that keeps its id
+  bool can_warn = false;                    ///< of the job's end, by a signal
 };
 
 /// What to tell a user whose request to the scheduler is in the way.

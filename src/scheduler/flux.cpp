@@ -34,7 +34,8 @@ std::string gpu_affinity_in(const std::string& jobspec) {
 class Flux final : public Backend {
  public:
   [[nodiscard]] Facts facts() const override {
-    return {"flux", "", "FLUX_JOB_NNODES", "flux batch", "#flux:", "flux", "", "flux"};
+    return {"flux", "",     "FLUX_JOB_NNODES",           "flux batch", "#flux:", "flux",
+            "",     "flux", "flux --parent batch \"$0\""};
   }
 
   [[nodiscard]] Advice advice() const override { return {"Flux", "leave out -o gpu-affinity"}; }
@@ -83,6 +84,9 @@ class Flux final : public Backend {
     if (!request.gpu_type.empty() && !request.gpu_request)
       throw Error("Flux has no common way to ask for a kind of GPU",
                   "choose a --queue that has only that kind");
+    if (request.array > 0)
+      throw Error("Flux has no arrays of batch jobs",
+                  "ask for more --nodes, or submit the script several times");
     Strings lines{"--job-name=" + shell_word(request.name), sformat("--nodes={}", request.nodes),
                   sformat("--nslots={}", request.nodes),
                   sformat("--cores-per-slot={}", request.ranks_per_node * request.cores_per_rank)};

@@ -6,9 +6,17 @@ namespace {
 class Lsf final : public Backend {
  public:
   [[nodiscard]] Facts facts() const override {
-    return {"lsf",  "LSB_QUEUE",    "LSB_JOBID LSB_BIND_CPU_LIST CUDA_VISIBLE_DEVICES_ORIG",
-            "bsub", "#BSUB",        "mpirun",
-            "",     "blaunch jsrun"};
+    return {"lsf",
+            "LSB_QUEUE",
+            "LSB_JOBID LSB_BIND_CPU_LIST CUDA_VISIBLE_DEVICES_ORIG",
+            "bsub",
+            "#BSUB",
+            "mpirun",
+            "",
+            "blaunch jsrun",
+            "exit 199",
+            "",
+            true};
   }
 
   [[nodiscard]] std::optional<Job> job_in(const Environment& env) const override {
@@ -75,7 +83,11 @@ class Lsf final : public Backend {
     const std::string cores =
         request.cores_per_rank > 1 ? sformat(" affinity[core({})]", request.cores_per_rank) : "";
     // Brackets in a name would make a job array.
-    Strings lines{"-J " + plain_value(request.name, "--name", "\"'\\$`[]"), sformat("-n {}", request.ranks()),
+    plain_value(request.name, "--name", "\"'\\$`[]");
+    const std::string name =
+        request.array > 0 ? sformat("{}[1-{}]", request.name, request.array) : request.name;
+    Strings lines{"-J " + (request.array > 0 ? "\"" + name + "\"" : plain_value(name, "--name")),
+                  sformat("-n {}", request.ranks()),
                   sformat("-R \"span[ptile={}]{}\"", request.ranks_per_node, cores)};
     if (request.gpus_per_node > 0) {
       lines.push_back(request.gpu_request.value_or(
@@ -86,7 +98,12 @@ class Lsf final : public Backend {
     if (!request.queue.empty()) lines.push_back("-q " + plain_value(request.queue, "--queue"));
     if (!request.account.empty()) lines.push_back("-P " + plain_value(request.account, "--account"));
     // Without a file, LSF sends the output by mail.
-    lines.push_back("-o " + plain_value(request.output.empty() ? "lsf-%J.out" : request.output, "--output"));
+    const char* usual_output = request.array > 0 ? "lsf-%J-%I.out" : "lsf-%J.out";
+    lines.push_back("-o " + plain_value(request.output.empty() ? usual_output : request.output, "--output"));
+    // It counts in minutes.
+    if (request.warns && minutes > 1)
+      append(lines, {"-wa URG", sformat("-wt {}", divide_up(request.warning_seconds(), 60))});
+    if (request.requeues) lines.emplace_back("-Q 199");
     return lines;
   }
 

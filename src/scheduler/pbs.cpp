@@ -31,8 +31,10 @@ std::string job_file(const Surroundings& around, std::string_view suffix) {
 class Pbs final : public Backend {
  public:
   [[nodiscard]] Facts facts() const override {
-    return {"pbs",  "PBS_QUEUE", "PBS_ENVIRONMENT PBS_VNODENUM NCPUS", "qsub",
-            "#PBS", "mpirun",    "cd \"$PBS_O_WORKDIR\" || exit",      "pbsdsh"};
+    return {"pbs", "PBS_QUEUE", "PBS_ENVIRONMENT PBS_VNODENUM NCPUS", "qsub", "#PBS", "mpirun",
+            "cd \"$PBS_O_WORKDIR\" || exit", "pbsdsh",
+            // qrerun is for operators, and one job of an array must not submit the whole array.
+            "grep -v '^#PBS -J' \"$0\" | qsub"};
   }
 
   [[nodiscard]] std::optional<Job> job_in(const Environment& env) const override {
@@ -132,6 +134,8 @@ class Pbs final : public Backend {
     if (!request.queue.empty()) lines.push_back("-q " + plain_value(request.queue, "--queue"));
     if (!request.account.empty()) lines.push_back("-A " + plain_value(request.account, "--account"));
     if (!request.output.empty()) lines.push_back("-o " + plain_value(request.output, "--output"));
+    // PBS refuses an array of one, and one that may not be rerun.
+    if (request.array > 1) append(lines, {sformat("-J 1-{}", request.array), "-r y"});
     return lines;
   }
 };

@@ -70,7 +70,10 @@ class Slurm final : public Backend {
             "#SBATCH",
             "srun",
             "",
-            "srun"};
+            "srun",
+            "scontrol requeue \"$SLURM_JOB_ID\"",
+            "SLURM_RESTART_COUNT",
+            true};
   }
 
   [[nodiscard]] Advice advice() const override {
@@ -214,6 +217,9 @@ class Slurm final : public Backend {
     if (!request.queue.empty()) lines.push_back("--partition=" + slurm_value(request.queue));
     if (!request.account.empty()) lines.push_back("--account=" + slurm_value(request.account));
     if (!request.output.empty()) lines.push_back("--output=" + slurm_value(request.output));
+    if (request.array > 0) lines.push_back(sformat("--array=1-{}", request.array));
+    if (request.warns) lines.push_back(sformat("--signal=URG@{}", request.warning_seconds()));
+    if (request.requeues) append(lines, {"--requeue", "--open-mode=append"});
     return lines;
   }
 

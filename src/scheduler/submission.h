@@ -22,6 +22,11 @@ struct JobRequest {
   Strings directives;                        ///< further ones, as the scheduler spells them
   Strings forbidden;                         ///< options that the site allows in no directive
 
+  int array = 0;          ///< so many jobs of the same script; 0 for a plain job
+  bool warns = false;     ///< by SIGURG before its end, where the scheduler can
+  bool requeues = false;  ///< its script may run Facts::requeue
+
+  [[nodiscard]] int warning_seconds() const { return std::clamp(seconds / 20, 1, 300); }
   [[nodiscard]] int ranks() const { return nodes * ranks_per_node; }
 };
 

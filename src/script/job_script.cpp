@@ -35,6 +35,9 @@ constexpr auto kLaunchers = std::to_array<LauncherLine>({
 
 LauncherLine find_launcher(const JobSpec& request) {
   std::string name = lower(trim(request.launcher));
+  // A batch on one node needs no MPI, but Slurm warns only what srun has started.
+  if (name.empty() && request.runs_batch && request.nodes == 1 && request.scheduler != Scheduler::kSlurm)
+    name = "none";
   if (name.empty()) name = scheduler::backend(request.scheduler).facts().launcher;
   if (name == "none" && request.nodes > 1)
     throw Error("--launcher none cannot reach a second node", "name a launcher, or ask for one node");
@@ -63,7 +66,7 @@ std::string with_sruns_flags(std::string_view command) {
   return join(given, " ");
 }
 
-Strings launch_words(const JobSpec& request, const LauncherLine& launcher, const std::string& program) {
+Strings launcher_words(const JobSpec& request, const LauncherLine& launcher) {
   // What ends in "--" takes no more flags.
   const bool takes_flags = !launcher.command.empty() && !launcher.command.ends_with("--");
   std::string text =
@@ -74,12 +77,7 @@ Strings launch_words(const JobSpec& request, const LauncherLine& launcher, const
                                     {"{cores-per-rank}", request.cores_per_rank}}) {
     text = replaced(text, name, std::to_string(value));
   }
-  Strings line = words(text);
-  append(line, {program, "run"});
-  if (launcher.name == "none") append(line, {"-n", std::to_string(request.ranks_per_node)});
-  append(line, request.run_flags);
-  line.emplace_back("--");
-  return line;
+  return words(text);
 }
 
 /// On one line whatever the arguments hold, since LSF reads directives anywhere in a script.
@@ -89,6 +87,51 @@ std::string command_line(const Strings& command) {
     line.push_back(replaced(replaced(shell_word(word), "\n", "'$'\\n''"), "\r", "'$'\\r''"));
   }
   return join(line, " ");
+}
+
+/// What starts a command that follows it.
+std::string launcher_line(const JobSpec& request, const LauncherLine& launcher) {
+  // pbsdsh starts its tasks in the home directory.
+  if (launcher.name == "pbsdsh") return "pbsdsh -- /bin/sh -c 'cd \"$0\" && exec \"$@\"' \"$PWD\" \\\n";
+  const std::string line = command_line(launcher_words(request, launcher));
+  return line.empty() ? line : line + " ";
+}
+
+void add_run(const JobSpec& request, const LauncherLine& launcher, const std::string& program,
+             Strings& lines) {
+  lines.push_back(sformat("# {} and {} on each node. The launcher binds nothing: gpuseat gives each rank",
+                          counted(request.ranks_per_node, "rank"), counted(request.gpus_per_node, "GPU")));
+  lines.emplace_back(request.gpus_per_node == 0
+                         ? "# its cores and memory."
+                         : "# its GPU, cores and memory, and runs MPS where ranks share a GPU.");
+  if (!launcher.exports.empty()) lines.push_back(sformat("export {}", launcher.exports));
+  Strings command{program, "run"};
+  if (launcher.name == "none") append(command, {"-n", std::to_string(request.ranks_per_node)});
+  append(command, request.run_flags);
+  command.emplace_back("--");
+  append(command, request.command);
+  lines.push_back(launcher_line(request, launcher) + command_line(command));
+}
+
+void add_batch(const JobSpec& request, const LauncherLine& launcher, const std::string& program,
+               Strings& lines) {
+  lines.push_back(
+      sformat("# One copy on each node, with {} and {}. The copies share the tasks through the journal.",
+              counted(request.gpus_per_node, "GPU"), counted(request.cores_per_rank, "core")));
+  if (!launcher.exports.empty()) lines.push_back(sformat("export {}", launcher.exports));
+  // The batch's own flags come last, and so count.
+  Strings arguments = request.run_flags;
+  append(arguments, request.command);
+  const std::string batch = command_line({program, "batch"});
+  const std::string start = launcher_line(request, launcher) + batch;
+  if (!request.requeues) return lines.push_back(sformat("{} {}", start, command_line(arguments)));
+  append(lines,
+         {sformat("campaign=({})", command_line(arguments)),
+          sformat(R"(count() {{ {} --count "$1" "${{campaign[@]}}"; }})", batch),
+          R"(before=$(count "done") || exit)", start + R"( "${campaign[@]}")", "status=$?", "",
+          "# Go on in another job while tasks are left, unless this one got none done.",
+          R"sh(if [ "$(count left)" -gt 0 ] && [ "$(count "done")" -gt "$before" ]; then)sh",
+          sformat("  {}", scheduler::backend(request.scheduler).facts().requeue), "fi", R"(exit "$status")"});
 }
 
 }  // namespace
@@ -106,20 +149,7 @@ std::string job_script(const JobSpec& request, const std::string& program) {
   append(lines, request.setup);
   if (!lines.back().empty()) lines.emplace_back();
 
-  lines.push_back(sformat("# {} and {} on each node. The launcher binds nothing: gpuseat gives each rank",
-                          counted(request.ranks_per_node, "rank"), counted(request.gpus_per_node, "GPU")));
-  lines.emplace_back(request.gpus_per_node == 0
-                         ? "# its cores and memory."
-                         : "# its GPU, cores and memory, and runs MPS where ranks share a GPU.");
-  if (!launcher.exports.empty()) lines.push_back(sformat("export {}", launcher.exports));
-  Strings command = launch_words(request, launcher, program);
-  // pbsdsh starts its tasks in the home directory.
-  if (launcher.name == "pbsdsh") {
-    lines.push_back(sformat("pbsdsh -- /bin/sh -c 'cd \"$0\" && exec \"$@\"' \"$PWD\" \\"));
-    command.erase(command.begin(), command.begin() + 2);
-  }
-  append(command, request.command);
-  lines.push_back(command_line(command));
+  (request.runs_batch ? add_batch : add_run)(request, launcher, program, lines);
   return join(lines, "\n") + "\n";
 }
 

@@ -31,6 +31,10 @@ constexpr auto kOptions = std::to_array<OptionSpec>({
      "srun, mpirun, openmpi, mpich, intelmpi, mvapich, pals, jsrun, blaunch, pbsdsh, flux, ibrun, none, or a "
      "command",
      kNotInFiles},
+    {"array", "N", "N jobs of this script; those of a batch share its tasks", kFlagOnly},
+    {"requeue", "", "for a batch: run the job again while tasks are left and some get done", kFlagOnly},
+    config::kReportOption,
+    config::kReportIntervalOption,
     {"submit", "", "submit the script and print the job's id", kFlagOnly},
 });
 
@@ -120,6 +124,48 @@ void choose_sizes(JobSpec& request, const Settings& settings, const Queue& queue
       time != nullptr ? time->as_seconds() : std::min(3600.0, queue.longest_seconds.value_or(3600))));
 }
 
+/// One copy on each node, with the cores of all the tasks that it runs at once.
+void size_for_batch(JobSpec& request, const Settings& settings, const Settings& batch, const Queue& queue) {
+  constexpr int kUsualTasksPerGpu = 4;
+  const auto number = [&](const char* name) {
+    return std::clamp(to_int(batch.text(name)).value_or(0), 0, kMostRanks);
+  };
+  const int gpus = std::max(request.gpus_per_node, 1);
+  const int per_gpu = number("per-gpu") > 0
+                          ? number("per-gpu")
+                          : settings.integer("profile-per-gpu", 1, kMostRanks).value_or(kUsualTasksPerGpu);
+  const bool counted_here = settings.find("ranks-per-node") != nullptr || settings.find("ranks") != nullptr;
+  const int tasks = counted_here          ? request.ranks_per_node
+                    : number("slots") > 0 ? number("slots")
+                                          : per_gpu * gpus;
+  const int each = std::max({number("task-cores"), number("task-ranks"), number("cores-per-rank"), 1});
+  const int queues_part =
+      queue.cores_per_node.value_or(0) * gpus / std::max(queue.gpus_per_node.value_or(kMostGpus), 1);
+  request.ranks_per_node = 1;
+  request.cores_per_rank = settings.find("cores-per-rank") != nullptr ? tasks * request.cores_per_rank
+                           : queues_part > 0
+                               ? queues_part
+                               : std::min(tasks * each, queue.cores_per_node.value_or(IdSet::kLimit));
+}
+
+void set_up_batch(JobSpec& request, const Settings& batch) {
+  for (const char* name : {"fresh", "retry-failed", "halt"}) {
+    if (!batch.is_on(name) || !(request.requeues || (request.array > 0 && name != std::string("halt"))))
+      continue;
+    throw Error(sformat("--{} would act anew in each of several jobs, so it cannot go with {}", name,
+                        request.requeues ? "--requeue" : "--array"),
+                "leave it out here, and use it in a single job");
+  }
+  request.runs_batch = request.warns = true;
+  request.command.erase(request.command.begin(), request.command.begin() + 2);
+  if (request.array > 0) request.run_flags.emplace_back("--join");
+  // The scheduler's commands may not answer on every node.
+  if (!scheduler::backend(request.scheduler).facts().can_warn) {
+    append(request.run_flags,
+           {"--time-limit", sformat("{}s", std::max(request.seconds - request.warning_seconds(), 1))});
+  }
+}
+
 void check_limits(const JobSpec& request, const Queue& queue) {
   const auto check = [&](std::optional<int> limit, int asked, std::string_view what,
                          std::string_view options) {
@@ -180,7 +226,8 @@ std::string name_after(const std::string& program) {
 
 config::OptionSpecs script_options() { return kOptions; }
 
-JobSpec make_request(Settings settings, const Site& site, const Environment& env, const Strings& command) {
+JobSpec make_request(Settings settings, const Site& site, const Environment& env, const Strings& command,
+                     const std::optional<Settings>& batch) {
   if (command.empty())
     throw Error("no program is named", "write it after --, as in `gpuseat script --nodes 2 -- ./app`");
   for (const char* name : {"scheduler", "launcher", "queue", "account", "time"}) {
@@ -191,9 +238,16 @@ JobSpec make_request(Settings settings, const Site& site, const Environment& env
   request.queue = line_of(settings, "queue");
   const Queue queue = choose_queue(settings, site, request.queue);
   choose_sizes(request, settings, queue);
+  if (batch) size_for_batch(request, settings, *batch, queue);
   check_limits(request, queue);
+  request.array = settings.integer("array", 1, 100000).value_or(0);
+  request.requeues = settings.is_on("requeue");
+  if (request.requeues && !batch)
+    throw Error("--requeue needs a batch, whose journal says whether work is left",
+                "write `gpuseat batch` and its options after --");
 
-  request.name = settings.find("name") != nullptr ? line_of(settings, "name") : name_after(command.front());
+  request.name = settings.find("name") != nullptr ? line_of(settings, "name")
+                                                  : name_after(batch ? "batch" : command.front());
   request.account = line_of(settings, "account");
   request.output = line_of(settings, "output");
   request.launcher =
@@ -228,7 +282,11 @@ JobSpec make_request(Settings settings, const Site& site, const Environment& env
   request.run_flags = config::seat_flags(settings, {"ranks", "cores-per-rank", "local-rank", "local-size"});
   if (request.gpus_per_node == 0 && !settings.asked("gpus-per-rank"))
     append(request.run_flags, {"--gpus-per-rank", "0"});
+  for (const std::string name : {"report", "report-interval"}) {
+    if (settings.asked(name)) append(request.run_flags, {"--" + name, settings.text(name)});
+  }
   request.command = command;
+  if (batch) set_up_batch(request, *batch);
   return request;
 }
 

@@ -16,13 +16,15 @@ struct JobSpec : scheduler::JobRequest {
   std::string launcher_flags;
   Strings run_flags;
   Strings command;
+  bool runs_batch = false;  ///< `command` is then what follows `gpuseat batch`
 };
 
 /// The options of `gpuseat script`, besides the seating ones.
 config::OptionSpecs script_options();
 
-/// Throws for a request that is malformed or breaks a limit of its queue.
+/// Throws for a request that is malformed or breaks a limit of its queue. `batch` has the options of a
+/// command that is `gpuseat batch`.
 JobSpec make_request(config::Settings settings, const Site& site, const Environment& env,
-                     const Strings& command);
+                     const Strings& command, const std::optional<config::Settings>& batch);
 
 }  // namespace gpuseat::script

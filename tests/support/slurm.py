@@ -47,6 +47,7 @@ class Slurm:
             "SlurmUser": "root",
             "AuthType": "auth/none",
             "CredType": "cred/none",
+            "AuthInfo": "cred_expire=5",  # a requeued job waits for this long
             "StateSaveLocation": home,
             "SlurmdSpoolDir": home / "%n",
             "SlurmctldPidFile": home / "head.pid",

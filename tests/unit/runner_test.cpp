@@ -129,6 +129,18 @@ TEST(Runner, NoTaskPassesABarrier) {
   EXPECT_THAT(run.ending.reason, HasSubstr("BARRIER CHECK"));
 }
 
+TEST(Runner, FollowsAReservationThatIsExtended) {
+  const Scratch scratch;
+  const auto tasks = batch::TaskList::from_text("15\n100\n", "");
+  batch::Journal journal(scratch.path(), tasks, {batch::Journal::Access::kAlone});
+  ImaginedNode node(1, 2);
+  const batch::Machine machine{node, node, [&] { return node.now(); },
+                               "n1", {},   [&] { return (node.now() < 5 ? 10 : 20) - node.now(); }};
+  const batch::Console console{[](std::string_view, const std::string&) {}, {}, {}, [] {}};
+  EXPECT_NEAR(batch::run_tasks(journal, machine, {}, batch::Company::kNone, console).seconds, 20, 0.2);
+  EXPECT_EQ(journal.count(batch::Outcome::kDone), 1);
+}
+
 TEST(Runner, OnlyASecondInterruptCutsTheGraceShort) {
   for (const auto& [signal, second] : {std::pair(SIGINT, Step::kKill), {SIGTERM, Step::kAsk}}) {
     ImaginedNode node(1, 1);
