@@ -10,9 +10,11 @@ namespace {
 
 constexpr const char* kUsage =
     "usage: nbody [--bodies 4096] [--steps 1000 | --seconds T] [--devices N] [--slices N] [--ensemble]\n"
+    "             [--hold MIB]\n"
     "  --devices   divide this process's bodies over N GPUs (default: all that it sees)\n"
     "  --slices    cut them into N pieces, which take the GPUs in turn (default: one for each)\n"
-    "  --ensemble  each MPI rank has a system of its own; otherwise the ranks divide one";
+    "  --ensemble  each MPI rank has a system of its own; otherwise the ranks divide one\n"
+    "  --hold      also fill this much GPU memory, as a larger program would";
 constexpr int kBlock = 128;
 constexpr float kTimeStep = 1e-3F;
 constexpr float kSoftening = 1e-2F;
@@ -166,7 +168,8 @@ int simulate(int count, char** words) {
                                {"--seconds", 0},
                                {"--devices", 0},
                                {"--slices", 0},
-                               {"--ensemble", 0}},
+                               {"--ensemble", 0},
+                               {"--hold", 0}},
                               kUsage);
   const Ranks ranks;
   int visible = 0;
@@ -178,6 +181,8 @@ int simulate(int count, char** words) {
   const int bodies = static_cast<int>(options["--bodies"]);
   if (bodies > (1 << 24)) throw std::runtime_error("--bodies is more than 16,777,216");
   const bool together = ranks.size > 1 && options["--ensemble"] == 0;
+  DeviceArray<char> held((static_cast<std::size_t>(options["--hold"]) << 20U) + 1);
+  held.clear();
   Simulation simulation(bodies, together ? 1 : 1 + ranks.rank, devices,
                         std::max(devices, static_cast<int>(options["--slices"])),
                         together ? &ranks : nullptr);

@@ -105,7 +105,12 @@ def test_a_line_in_the_background_keeps_its_status(box):
 
 
 def test_disbatchs_directives(box):
-    lines = ["PREFIX ( echo ", "SUFFIX  ) >> ran", "REPEAT 2 start 10 step 5 $DISBATCH_REPEAT_INDEX", "BARRIER"]
+    lines = [
+        "PREFIX ( echo ",
+        "SUFFIX  ) >> ran",
+        "REPEAT 2 start 10 step 5 $DISBATCH_REPEAT_INDEX",
+        "BARRIER",
+    ]
     write_tasks(box, [*(f"#DISBATCH {line}" for line in lines), "last"])
     results(box, "--slots=3")
     ran = (box.path / "ran").read_text().split()
@@ -162,7 +167,14 @@ def test_ranks_divide_the_gpus_of_their_task(box):
 
 
 def test_results_have_parameters_reasons_and_the_tasks_own_figure(box):
-    words = ["--grid=x=-1.5,2,=3", "--", "sh", "-c", 'echo E: 9; echo "E: $0"; [ "$0" != 2 ] || kill -SEGV $$', "{x}"]
+    words = [
+        "--grid=x=-1.5,2,=3",
+        "--",
+        "sh",
+        "-c",
+        'echo E: 9; echo "E: $0"; [ "$0" != 2 ] || kill -SEGV $$',
+        "{x}",
+    ]
     output = box.gpuseat("batch", "--csv", "--metric", r"E: (-?[\d.]+)", *words).stdout
     rows = [(row["x"], row["metric"], row["reason"]) for row in csv.DictReader(io.StringIO(output))]
     assert rows == [("-1.5", "-1.5", ""), ("2", "2.0", "signal 11 (Segmentation fault)"), ("'=3", "9.0", "")]
@@ -192,7 +204,9 @@ def test_peak_memory_is_that_of_all_the_tasks_processes(box):
 def test_scripts_can_tell_work_that_remains_from_failure(box):
     write_tasks(box, ["true", "false", "true"])
     assert box.gpuseat("batch", "--halt", "--slots=1", "--unfinished-status=75", "tasks").returncode == 75
-    assert [box.succeed("batch", "--count", what, "tasks") for what in ("left", "done", "failed")] == ["1\n"] * 3
+    assert [box.succeed("batch", "--count", what, "tasks") for what in ("left", "done", "failed")] == [
+        "1\n"
+    ] * 3
     assert box.gpuseat("batch", "--unfinished-status=75", "tasks").returncode == 1
 
 

@@ -55,7 +55,9 @@ def test_a_pattern_never_matches_our_own_files(box, flags):
 
 def test_a_stream_goes_on_with_the_journal_that_knows_its_tasks(box):
     for words in ("b c", "x", "a b c d", "a b c d"):
-        box.succeed("batch", "--slots=1", "-", text="".join(f"echo {word} >> ran\n" for word in words.split()))
+        box.succeed(
+            "batch", "--slots=1", "-", text="".join(f"echo {word} >> ran\n" for word in words.split())
+        )
     assert (box.path / "ran").read_text().split() == ["b", "c", "x", "a", "d"]
     assert len(list(box.path.glob("batch-*.gpuseat"))) == 2
 

@@ -32,6 +32,7 @@ def test_commands(box, page):
         (box.path / name).chmod(0o755)
     for name in ("tasks", "tasks.txt", "topol.tpr", "runs/a/in"):
         box.write(name, "./app\n")
+    box.write("runs.csv", "model,gpu-mem\nsmall,4G\n")
     box.write(".config/gpuseat/profiles/md.toml", (ROOT / "tests/samples/profile-v1.toml").read_text())
     (box.path / "examples").symlink_to(ROOT / "examples")
     box.write("mpirun", '#!/bin/sh\nexec mpirun.mpich "$@"\n')

@@ -31,7 +31,10 @@ def test_a_job_continues_itself_after_each_warning(login):
     box.write("go-0", "")
     box.write("go-1", "")
     output = login.wait(job, 120)
-    assert re.findall(r"^\d done.*", output, re.MULTILINE) == ["2 done, 2 to do, of 4 tasks.", "4 done, of 4 tasks."]
+    assert re.findall(r"^\d done.*", output, re.MULTILINE) == [
+        "2 done, 2 to do, of 4 tasks.",
+        "4 done, of 4 tasks.",
+    ]
     assert sorted(ran(box)) == list("0123")
     assert "of 2" in box.succeed("report", "--html=none", "r")
     login.assert_clean()
@@ -46,7 +49,11 @@ def test_the_jobs_of_an_array_share_the_tasks(login):
 
 @pytest.mark.parametrize(
     ("outer", "inner"),
-    [("srun", "mpirun.openmpi"), ("srun", "mpirun.mpich"), ("mpirun.openmpi --bind-to none", "mpirun.openmpi")],
+    [
+        ("srun", "mpirun.openmpi"),
+        ("srun", "mpirun.mpich"),
+        ("mpirun.openmpi --bind-to none", "mpirun.openmpi"),
+    ],
 )
 def test_the_ranks_of_a_task_stay_on_its_node_and_gpu(login, outer, inner):
     box = login.box
