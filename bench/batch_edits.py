@@ -21,9 +21,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as directory:
         editor = Editor([GPUSEAT, "batch", "--gpus-per-rank=0"], Path(directory), os.environ, arguments.seed)
         editor.run(arguments.edits)
-    print(
-        f"{arguments.edits} edits, {editor.kills} kills, {len(editor.done)} results: none lost, overwritten or skipped"
-    )
+    print(f"{arguments.edits} edits, {editor.kills} kills and {len(editor.done)} results")
+    print("none was lost, overwritten or skipped")
 
 
 if __name__ == "__main__":

@@ -41,11 +41,13 @@ def seconds_for(mibs: list[int], steps: int, slots: int | None) -> float:
     tasks = json.loads(results)["tasks"]
     again = sum(task["attempts"] - 1 for task in tasks)
     peaks = [
-        task["peak_gpu_memory_mib"] / mib for task, mib in zip(tasks, mibs) if task["peak_gpu_memory_mib"]
+        task["peak_gpu_memory_mib"] / mib
+        for task, mib in zip(tasks, mibs, strict=True)
+        if task["peak_gpu_memory_mib"]
     ]
     print(
-        f"  {f'{slots} slots' if slots else 'packed':8} {seconds:5.1f} s, {again} ran again; {len(peaks)} peaks known,"
-        f" {min(peaks, default=0):.2f} to {max(peaks, default=0):.2f} of what was stated",
+        f"  {f'{slots} slots' if slots else 'packed':8} {seconds:5.1f} s, {again} ran again;"
+        f" {len(peaks)} peaks known, {min(peaks, default=0):.2f} to {max(peaks, default=0):.2f} of the need",
         flush=True,
     )
     return seconds

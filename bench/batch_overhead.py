@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""What `gpuseat batch` itself costs: empty tasks beside xargs, and the start of very long grids and task files."""
+"""What `gpuseat batch` itself costs: empty tasks beside xargs, and the start of very long lists."""
 
 import argparse
 import os
@@ -28,7 +28,7 @@ def empty_tasks(count: int, rounds: int) -> None:
         print(f"{count} empty tasks, {slots} at once, {way:14} {spread(values, 2)} s  {ratio:.2f} x")
 
 
-# The first task notes the time and the batch's peak memory, and then halts it. Its parent is the batch's child.
+# The first task notes the time and the batch's peak memory, and then halts it. The batch is its grandparent.
 FIRST = 'date +%s.%N > first; grep VmHWM /proc/$(cut -d" " -f4 /proc/$PPID/stat)/status >> first; false'
 
 
