@@ -51,9 +51,11 @@ def test_the_wheel_in_a_plain_directory(box, wheel):
 def test_a_notebook(box, wheel):
     succeed(box, TOOLS / "pip", "install", "--no-index", "--target", "site", wheel)
     box.use_driver(2)
+    (kernel,) = re.findall(r"```json\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
+    box.write(".local/share/jupyter/kernels/gpu/kernel.json", kernel)
     shutil.copy(ROOT / "tests/packages/notebook.py", box.path)
     said = succeed(
-        box, TOOLS / "python", "notebook.py", env={"PYTHONPATH": "site", "PATH": f"{box.env['PATH']}:{TOOLS}"}
+        box, TOOLS / "python", "notebook.py", env={"PYTHONPATH": "site", "PATH": f"{TOOLS}:{box.env['PATH']}"}
     )
     assert said.splitlines() == [
         "holders: 1",
@@ -61,6 +63,7 @@ def test_a_notebook(box, wheel):
         "KeyboardInterrupt",
         f"{{'{make_node.gpu_uuid(0)}'}}",
         "CudaStartedError",
+        "0=10G",
         "holders: 0",
     ]
     box.assert_clean()

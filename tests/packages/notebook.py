@@ -1,4 +1,4 @@
-"""Runs cells in two real Jupyter kernels, as two people on one server would, and prints what they see."""
+"""Runs cells in real Jupyter kernels, as several people on one server would, and prints what they see."""
 
 import json
 import re
@@ -8,8 +8,8 @@ import time
 from jupyter_client.manager import KernelManager
 
 
-def start(name):
-    manager = KernelManager(transport="ipc", ip=name)
+def start(name, kind="python3"):
+    manager = KernelManager(transport="ipc", ip=name, kernel_name=kind)
     manager.start_kernel()
     client = manager.client()
     client.start_channels()
@@ -48,7 +48,9 @@ run(
 )
 run(first, "print(masks, end='')")
 run(second, "import ctypes; ctypes.CDLL('libcuda.so.1').cuInit(0); gpuseat.reserve()")
-for kernel in (first_kernel, second_kernel):
+third_kernel, third = start("third", "gpu")
+run(third, "import os; print(os.environ['CUDA_MPS_PINNED_DEVICE_MEM_LIMIT'], end='')")
+for kernel in (first_kernel, second_kernel, third_kernel):
     kernel.shutdown_kernel()
 give_up = time.monotonic() + 60
 while holders() and time.monotonic() < give_up:
