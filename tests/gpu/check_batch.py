@@ -7,7 +7,7 @@ import tempfile
 import unittest
 from pathlib import Path
 
-from check import WHEREAMI, RealGpu, fields
+from check import WHEREAMI, OnRealGpu, fields
 
 os.environ |= {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
 
@@ -17,7 +17,7 @@ def cpus_in(text):
     return {cpu for run in runs for cpu in range(int(run[0]), int(run[-1]) + 1)}
 
 
-class MpiTasks(RealGpu):
+class MpiTasks(OnRealGpu):
     def ranks_of_two_tasks(self, line):
         """Each rank's CPUs, of tasks that run at the same time."""
         with tempfile.TemporaryDirectory() as directory:
