@@ -6,6 +6,7 @@
 #include "cli/messages.h"
 #include "cli/queue.h"
 #include "config/options.h"
+#include "exec/stop.h"
 #include "ledger/ledger.h"
 #include "os/files.h"
 #include "os/spawn.h"
@@ -78,8 +79,13 @@ int show_history(const Invocation& call) {
 }
 
 /// As it was submitted: in its directory, with its variables. Returns why not, or empty text.
-std::string submit_again(const Job& job) {
+std::string submit_again(const Job& job, const ledger::Ledger& ledger) {
   if (!job.is_over()) return "it has not ended; see `gpuseat queue`";
+  // The last attempt's request has the job's id, and lasts until all of its tree has gone.
+  const os::Deadline deadline = os::Deadline::after(2 * exec::kGraceSeconds);
+  for (os::Backoff backoff; ledger.find(job.id);) {
+    if (!backoff.wait(deadline)) return "what it started still runs; see `gpuseat queue`";
+  }
   Strings command{os::own_executable(), "submit", "--again", job.id};
   append(command, job.arguments);
   const os::Finished submitter = os::run_forked(
@@ -97,8 +103,9 @@ std::string submit_again(const Job& job) {
 
 int requeue(const Invocation& call) {
   const JobStore store(call.env);
+  const ledger::Ledger ledger(call.settings.text("reserve-dir"));
   // A request from before a reboot would still have the job's id.
-  ledger::Ledger(call.settings.text("reserve-dir")).sweep(true);
+  ledger.sweep(true);
   std::vector<Job> jobs;
   for (const std::string& id :
        chosen_jobs(call, store, [](const Job& job) { return job.state == JobState::kInterrupted; }))
@@ -108,7 +115,7 @@ int requeue(const Invocation& call) {
             [](const Job& one, const Job& other) { return one.submitted < other.submitted; });
   int status = 0;
   for (const Job& job : jobs) {
-    const std::string failure = submit_again(job);
+    const std::string failure = submit_again(job, ledger);
     if (failure.empty()) print(job.id + "\n");
     if (failure.empty()) continue;
     say("error", sformat("job {} is not queued again: {}", job.id, failure));

@@ -98,6 +98,7 @@ def test_shares_are_recorded_and_run_goes_by_the_record(box):
     assert accepted(box, 13, 20, 25, 50, 70) == [13, 25, 50]
     faults = {"FAKE_WRONG_SHARES": "13-19,45-52", "FAKE_CRASH_SHARES": "60"}
     text = box.succeed("bench", "shares", env=faults)
+    assert "nvidia-cuda-mps" not in box.processes().values(), "it returns after its daemon has gone"
     assert "45-52 58-68 WRONG in BF16" in " ".join(text.split())
     assert "not checked: gpuseat-products failed: an illegal instruction" in text
     assert "Verified: 20-44,53-59,61-100." in text
