@@ -1,8 +1,12 @@
 #!/usr/bin/env python3
-"""A rank's start without MPS, cache warm, as rank 0 of 2, beside `taskset -c 0 true`. Needs hyperfine."""
+"""A rank's start without MPS, cache warm, as rank 0 of 2, beside `taskset -c 0 true`. Needs hyperfine.
+
+Arguments are other builds of gpuseat, such as an earlier release, to time in the same rounds.
+"""
 
 import json
 import statistics
+import sys
 import tempfile
 
 from common import GPUSEAT, ROOT, output, own_runtime
@@ -11,6 +15,14 @@ COMMANDS = {
     "taskset": "taskset -c 0 true",
     "gpuseat, this node": f"{GPUSEAT} run --mps off -- true",
     "gpuseat, 8 GPUs and 128 CPUs": f"{GPUSEAT} run --topology {ROOT}/examples/eight-gpus.xml -- true",
+    # Which gpuseat reads, to see what program it is.
+    "gpuseat, with a Python script": f"{GPUSEAT} run --mps off -- true {ROOT}/examples/openmm_dhfr.py",
+}
+COMMANDS |= {
+    f"{name}, by {other}": command.replace(GPUSEAT, other)
+    for other in sys.argv[1:]
+    for name, command in COMMANDS.items()
+    if GPUSEAT in command
 }
 
 

@@ -188,9 +188,10 @@ Strings seat_flags(const Settings& settings, const Strings& except) {
   for (const OptionSpec& option : kSeatOptions) {
     if (!settings.asked(option.name) || holds(except, std::string(option.name))) continue;
     if (option.repeats()) {
-      const std::vector<Setting> given = settings.every(option.name);
-      for (auto setting = given.rbegin(); setting != given.rend(); ++setting) {
-        for (const std::string& value : setting->level <= Level::kVariable ? setting->values : Strings())
+      std::vector<Setting> given = settings.every(option.name);
+      std::ranges::reverse(given);
+      for (const Setting& setting : given) {
+        for (const std::string& value : setting.level <= Level::kVariable ? setting.values : Strings())
           append(flags, {sformat("--{}", option.name), value});
       }
       continue;

@@ -87,7 +87,9 @@ class Recogniser {
       if (word.find_first_of(" \t\n") != std::string::npos) texts_.push_back(word);
     }
     // Reading a text may add more.
-    for (std::size_t next = 0; next < texts_.size(); ++next) read_text(std::string(texts_[next]));
+    while (!texts_.empty()) {
+      for (const std::string& text : std::exchange(texts_, {})) read_text(text);
+    }
     return needs_;
   }
 
