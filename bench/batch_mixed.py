@@ -58,7 +58,7 @@ def main() -> None:
     parser.add_argument("spreads", nargs="+", choices=["even", "geometric"], help="of the sizes")
     parser.add_argument("--steps", type=int, default=20000, help="of each task's small n-body system")
     arguments = parser.parse_args()
-    free = int(output(["nvidia-smi", "-i0", "--query-gpu=memory.free", "--format=csv,noheader,nounits"]))
+    free = int(output(["nvidia-smi", "--id=0", "--query-gpu=memory.free", "--format=csv,noheader,nounits"]))
     print(f"{gpu_name()}, {free} MiB free")
     for spread in arguments.spreads:
         mibs = sizes(spread)

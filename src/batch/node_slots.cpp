@@ -201,12 +201,18 @@ const Room& NodeSlots::room() {
   std::erase_if(room_.cards, [&](const Room::Card& card) {
     return holds(lost_, card.id) || !holds(pool_.cards(), card.id);
   });
+  // Nothing times tasks of different sizes, and past about ten a card may get less done, not more.
+  const int usual = pool_.has_gpus() ? std::min(most_by_cores(), kUsualPerCard) : most_by_cores();
+  const int asked =
+      per_card_.value_or(options_.slots ? divide_up(*options_.slots, pool_.card_count()) : usual);
+  const int most_mixed = per_card_.value_or(
+      options_.slots
+          ? kMostRanks
+          : std::max({usual, kUsualPerCard, static_cast<int>(std::lround(1 / demand_.least_part))}));
   for (Room::Card& card : room_.cards) {
     const int seats = length(card.seats);
-    const int asked =
-        per_card_.value_or(options_.slots ? divide_up(*options_.slots, pool_.card_count()) : most_by_cores());
     const int cap = caps_.most_on(card.id).value_or(kMostRanks);
-    card.most_tasks = std::min(cap, demand_.states_sizes ? per_card_.value_or(seats) : most_on(card.id));
+    card.most_tasks = std::min(cap, demand_.states_sizes ? most_mixed : most_on(card.id));
     // Fewer tasks than seats divide all the cores among them.
     card.usual_seats = std::max(seats / std::min(cap, demand_.states_sizes ? asked : seats), 1);
   }

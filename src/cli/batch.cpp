@@ -109,7 +109,8 @@ batch::Ending run_on_node(Journal& journal, launch::SeatPool& pool, const Option
   batch::NodeSlots slots(pool, seating, options, reserved, batch::demand_of(journal), console.say);
   return batch::run_tasks(journal,
                           {slots, *supervisor, [&] { return clock.seconds(); }, pool.launch().host,
-                           scheduler::seconds_left(pool.launch().env)},
+                           scheduler::seconds_left(pool.launch().env),
+                           [&] { return reservation ? reservation->seconds_left() : std::nullopt; }},
                           options, company, console);
 }
 
@@ -155,7 +156,7 @@ int run_batch(const Invocation& call) {
   std::optional<reserve::Reservation> reservation;
   if (terms.count) {
     reservation.emplace(terms, command, seating, env, say);
-    options.time_limit_seconds = terms.time_limit_seconds;
+    options.time_limit_seconds.reset();  // it is the reservation's now, which may be extended
   }
   launch::SeatPool pool(seating, env, ledger::Kind::kBatch, command);
   const rank::World world = rank::find_world(pool.launch().who, call.env);
