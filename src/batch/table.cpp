@@ -100,6 +100,10 @@ class TableReader {
                   "put quotes around a value that has the separator in it");
     }
     row.resize(needed_.size());
+    if (const std::string first = lower(row.front().value_or("")); first == "total" || first == "sum") {
+      table_.warnings.push_back({"total-row", here() + " looks like a sum of the others, and becomes a task",
+                                 "remove it, unless it is one"});
+    }
     for (std::size_t column = 0; column < row.size(); ++column) {
       if (needed_[column]) check(header_.names[column], row[column]);
       if (!header_.names[column].empty()) table_.cells.push_back(std::move(row[column]).value_or(""));

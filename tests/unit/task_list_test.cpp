@@ -114,6 +114,11 @@ TEST(Table, AsSpreadsheetsSaveIt) {
     EXPECT_THAT(refusal_of([text = text] { batch::parse_table(text, "t", {"T"}); }), HasSubstr(words));
 }
 
+TEST(Table, WarnsOfWhatASpreadsheetMayHaveAdded) {
+  EXPECT_THAT(texts_of(batch::parse_table("a;T\nx;0,5\nTotal;0,5\n", "t", {"T"}).warnings),
+              ElementsAre(HasSubstr("row 2 of t has '0,5'"), HasSubstr("row 3 of t looks like a sum")));
+}
+
 TEST(Campaign, PlaceholdersAreFilledInOnePass) {
   const TaskList tasks =
       TaskList::from_template({"app", "{}/in", "{name}-{base}-{id}", "{t}${T}{{T}}{a,b}"},
