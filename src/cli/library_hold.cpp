@@ -65,7 +65,7 @@ Strings read_orders(os::Descriptor& input, std::string& unread) {
   }
   unread.append(bytes.data(), count);
   const std::size_t whole = unread.rfind('\n') + 1;
-  const Strings orders = split(unread.substr(0, whole), '\n');
+  Strings orders = split(unread.substr(0, whole), '\n');
   unread.erase(0, whole);
   return orders;
 }
