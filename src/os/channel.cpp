@@ -17,8 +17,8 @@ struct alignas(cmsghdr) FileSpace {
 }  // namespace
 
 std::pair<Channel, Channel> Channel::make() {
-  auto [one, other] = make_socket_pair();
-  return {Channel(std::move(one)), Channel(std::move(other))};
+  auto ends = make_socket_pair();
+  return {Channel(std::move(ends.first)), Channel(std::move(ends.second))};
 }
 
 bool Channel::send(std::string_view bytes, const std::vector<int>& files) const {
