@@ -60,8 +60,8 @@ def find_parts() -> list[Part]:
     entries = json.loads((BUILD / "compile_commands.json").read_text())
     parts = [part for part in map(part_of, entries) if part.file.suffix in (".c", ".cpp")]
     built = {source for part in parts for source in part.sources}
-    # That file needs NVIDIA's header, so .ci/run checks it apart.
-    patterns = ["*.c", "*.cpp", ":!tests/nvml_declarations.cpp"]
+    # Those files need NVIDIA's and PETSc's headers, so .ci/run checks them apart.
+    patterns = ["*.c", "*.cpp", ":!tests/nvml_declarations.cpp", ":!bench/workloads/poisson_petsc.c"]
     names = output_of(["git", "ls-files", "--cached", "--others", "--exclude-standard", *patterns])
     others = [ROOT / name for name in names.splitlines() if ROOT / name not in built]
     parts += [Part(file, [file], []) for file in others if file.exists()]
