@@ -10,7 +10,7 @@ from pathlib import Path
 from common import GPUSEAT, ROOT
 
 sys.path.insert(0, str(ROOT / "tests/support"))
-from edits import Editor  # noqa: E402
+from edits import Editor  # type: ignore[import]  # noqa: E402
 
 
 def main() -> None:

@@ -9,8 +9,8 @@ import time
 from common import GPUSEAT, ROOT
 
 sys.path[:0] = [str(ROOT / "tests/support"), str(ROOT / "scripts")]
-from sandbox import Sandbox  # type: ignore[import-not-found]  # noqa: E402
-from slurm import Slurm  # type: ignore[import-not-found]  # noqa: E402
+from sandbox import Sandbox  # type: ignore[import]  # noqa: E402
+from slurm import Slurm  # type: ignore[import]  # noqa: E402
 
 # Two nodes with two slots each take 180 s for these, and Slurm's shortest limit is a minute.
 TASKS, SECONDS = 144, 5

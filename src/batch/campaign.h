@@ -38,8 +38,8 @@ class Campaign {
   enum BuiltIn { kId, kInput, kName, kBase, kFirstColumn };
 
   struct Column {
-    int axis;
-    int index;
+    int axis = 0;
+    int index = 0;
     bool used = false;
   };
 

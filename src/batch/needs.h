@@ -18,6 +18,7 @@ struct Needs {
   [[nodiscard]] Needs over(const Needs& usual) const;
   [[nodiscard]] bool says_size() const { return gpus || gpu_mib || cores || ranks > 1; }
   [[nodiscard]] bool needs_launcher() const { return ranks > 1 && !starts_ranks; }
+  // NOLINTNEXTLINE(modernize-use-nullptr,readability-implicit-bool-conversion): in what the compiler writes
   auto operator<=>(const Needs&) const = default;
 };
 
