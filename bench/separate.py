@@ -18,7 +18,7 @@ def throughput(way: str, program: list[str]) -> float:
     launches, flags = WAYS[way]
     with own_runtime() as runtime, meeting(8) as start, ThreadPoolExecutor(launches) as pool:
         command = [GPUSEAT, "run", *flags, "--", *program]
-        text = "".join(pool.map(lambda _: output(command, {**runtime, **start}), range(launches)))
+        text = "".join(pool.map(output, [command] * launches, [{**runtime, **start}] * launches))
     return sum(map(float, re.findall(r"(?:steps_per_second=|dhfr: )([\d.]+)", text)))
 
 

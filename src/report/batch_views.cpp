@@ -71,7 +71,9 @@ void write_rows(const Journal& journal, std::string text, const Writer& write,
                 const std::function<std::string(int)>& row) {
   for (int task = 0; task < journal.tasks().size(); ++task) {
     text += row(task);
-    if (text.size() > 65536) write(std::exchange(text, ""));
+    if (text.size() <= 65536) continue;
+    write(text);
+    text.clear();
   }
   write(text);
 }
