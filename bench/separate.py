@@ -11,14 +11,19 @@ from common import GPUSEAT, NBODY, ROOT, gpu_name, meeting, output, own_runtime,
 
 ONE_LAUNCH = "one launch of 8"
 # The launches, and the flags of each.
-WAYS = {ONE_LAUNCH: (1, ["-n8"]), "8 with --reserve 1/8": (8, ["--reserve=1/8"]), "8 plain ones": (8, [])}
+WAYS: dict[str, tuple[int, list[str]]] = {
+    ONE_LAUNCH: (1, ["-n8"]),
+    "8 with --reserve 1/8": (8, ["--reserve=1/8"]),
+    "8 plain ones": (8, []),
+}
 
 
 def throughput(way: str, program: list[str]) -> float:
     launches, flags = WAYS[way]
     with own_runtime() as runtime, meeting(8) as start, ThreadPoolExecutor(launches) as pool:
         command = [GPUSEAT, "run", *flags, "--", *program]
-        text = "".join(pool.map(output, [command] * launches, [{**runtime, **start}] * launches))
+        runs = [pool.submit(output, command, {**runtime, **start}) for _ in range(launches)]
+        text = "".join(run.result() for run in runs)
     return sum(map(float, re.findall(r"(?:steps_per_second=|dhfr: )([\d.]+)", text)))
 
 
