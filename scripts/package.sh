@@ -64,8 +64,9 @@ options=(-DCMAKE_PREFIX_PATH="$static;$tools" -DGPUSEAT_NOTICES="$(printf '%s;' 
 [ -d "$work/python" ] || micromamba create --quiet --yes --prefix "$work/python" --channel conda-forge \
   python=3.10 pip scikit-build-core auditwheel patchelf ipykernel
 rm -rf "$work/plain" "$work"/*.whl
-# The cache is set up as in build.sh, so that the tarball compiles nothing again.
-CCACHE_BASEDIR=$PWD CCACHE_NOHASHDIR=1 CCACHE_DEPEND=1 CCACHE_SLOPPINESS=pch_defines,time_macros \
+# So that the tarball, in its own directory, compiles nothing again.
+export CCACHE_BASEDIR=$PWD CCACHE_NOHASHDIR=1
+CCACHE_DEPEND=1 CCACHE_SLOPPINESS=pch_defines,time_macros \
   CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_BUILD_PARALLEL_LEVEL=$(nproc) \
   "$work/python/bin/pip" wheel --quiet --no-build-isolation --no-index --wheel-dir "$work/plain" \
   --config-settings=build-dir="$work/wheel" "${options[@]/#-D/--config-settings=cmake.define.}" .

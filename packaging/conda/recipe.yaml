@@ -4,13 +4,18 @@ package:
   version: 0.1.0
 
 source:
-  path: ../..
+  - path: ../..
+  # conda-forge has no package of it.
+  - url: https://deb.debian.org/debian/pool/main/libc/libcsv/libcsv_3.0.3+dfsg.orig.tar.gz
+    sha256: 06fddfaca720a4be7603bad63eb1833bca5b6c5a69b42b1c518a02cda2a73aef
+    target_directory: libcsv
 
 build:
   number: 0
   skip: not linux
   script:
-    - cmake -S . -B build-conda -G Ninja $CMAKE_ARGS -DCMAKE_INSTALL_PREFIX="$PREFIX" -DGPUSEAT_CUDA=OFF -DGPUSEAT_EXAMPLES=OFF -DGPUSEAT_PYTHON_DIR="${SP_DIR#"$PREFIX"/}"
+    - $CC $CFLAGS -c libcsv/libcsv.c -o libcsv/csv.o
+    - cmake -S . -B build-conda -G Ninja $CMAKE_ARGS -DCSV_INCLUDE_DIR="$PWD/libcsv" -DCSV_LIBRARY="$PWD/libcsv/csv.o" -DCMAKE_INSTALL_PREFIX="$PREFIX" -DGPUSEAT_CUDA=OFF -DGPUSEAT_EXAMPLES=OFF -DGPUSEAT_PYTHON_DIR="${SP_DIR#"$PREFIX"/}"
     - cmake --build build-conda
     - cmake --install build-conda
 
@@ -45,6 +50,6 @@ tests:
       files: [lib/libgpuseat.so.1, lib/pkgconfig/gpuseat.pc]
 
 about:
-  license: Apache-2.0
-  license_file: LICENSE
+  license: Apache-2.0 AND LGPL-2.1-or-later
+  license_file: [LICENSE, libcsv/COPYING.LESSER]
   summary: Gives each process of a job its GPU, cores and memory
