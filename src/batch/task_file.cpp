@@ -206,9 +206,10 @@ class TaskFileReader {
     if (!prefix_.empty() || !suffix_.empty()) return add_disbatch_task(command_.text, stated, "");
     if (is_setup()) return take_setup();
     warn_of_script_habits();
-    // In the background its status would be lost.
+    // In the background its status would be lost, which matters unless it is meant to stay.
+    const bool drops_ampersand = command_.ends_in_background && !contains(command_.text, os::kDetachVariable);
     const std::string_view text =
-        command_.ends_in_background ? trim(command_.text.substr(0, command_.text.size() - 1)) : command_.text;
+        drops_ampersand ? trim(command_.text.substr(0, command_.text.size() - 1)) : command_.text;
     if (text != lines || context_.setup_size > 0)
       file_.former_hashes.emplace_back(length(file_.tasks), stable_hash(lines));
     add_task(text, examine(command_).over(stated), context_);

@@ -77,7 +77,7 @@ class Reaper {
   }
 
   [[noreturn]] void become_program(const Program& program, ProgramStart& start) const {
-    ::setpgid(0, ground_ == Ground::kForeground ? foreground_group_ : 0);
+    if (ground_ == Ground::kBackground) ::setpgid(0, 0);
     // In case this process is killed too.
     if (program.claim >= 0) ::fcntl(program.claim, F_DUPFD, kClaimDescriptor);
     if (program.input != STDIN_FILENO)
@@ -111,6 +111,10 @@ class Reaper {
     if (order.files[0] == kOwnInput) program.input = STDIN_FILENO;
     ProgramStart start(program);
     const pid_t child = spawn(program, start);
+    // So that what kills the supervisor's group leaves this process to clear up. With only a group of its
+    // own, the program's end could orphan that group, and the kernel would hang it up if one in it were
+    // stopped.
+    if (ground_ == Ground::kForeground) ::setsid();
     const auto failure = child < 0 ? os::cannot_fork() : start.failure();
     if (failure && program.output >= 0)
       static_cast<void>(files.at(order.files[1]).write_all(sformat("gpuseat: {}\n", failure->what())));
@@ -159,24 +163,18 @@ class Reaper {
   const os::Channel& channel_;
   Ground ground_;
   const std::function<void()>& restore_;
-  pid_t foreground_group_ = leave_group();
   os::HeldSignals children_{{SIGCHLD}};
   os::Descriptor nothing_ = os::Descriptor::open("/dev/null", O_RDONLY);
   Tree tree_;
   std::optional<Run> run_;
   bool supervised_ = true;
-
-  /// So that what kills the supervisor's group leaves this process to clear up. Returns that group.
-  static pid_t leave_group() {
-    const pid_t group = ::getpgrp();
-    ::setpgid(0, 0);
-    return group;
-  }
 };
 
 /// A task that asks on the terminal then fails at once, where it would be stopped for ever. A session of its
 /// own would do the same, but would also escape `nice`.
 void leave_terminal_and_streams() {
+  // So that what kills the supervisor's group leaves this process to clear up.
+  ::setpgid(0, 0);
   ::ioctl(os::Descriptor::open("/dev/tty", O_RDONLY | O_NONBLOCK).get(), TIOCNOTTY);
   const os::Descriptor nothing = os::Descriptor::open("/dev/null", O_RDWR);
   for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) ::dup2(nothing.get(), stream);

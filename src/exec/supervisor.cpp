@@ -39,7 +39,9 @@ class ReaperSupervisor : public Supervisor {
                    attach(program.claim)};
     const std::string message = archive::encode(std::move(order));
     for (Child& reaper : reapers_) {
-      if (reaper.tree == 0 && reaper.channel.send(message, files)) return reaper.tree = ++last_tree_;
+      // One in the foreground has left the session with its first program.
+      if (ground_ == Ground::kBackground && reaper.tree == 0 && reaper.channel.send(message, files))
+        return reaper.tree = ++last_tree_;
     }
     Child& reaper = add_reaper();
     reaper.channel.send(message, files);

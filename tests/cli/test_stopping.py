@@ -66,7 +66,7 @@ def test_a_retry_never_runs_beside_its_last_attempt(box):
 
 
 def test_a_task_is_not_done_while_its_children_work(box):
-    write_tasks(box, [f"(touch began; {PROGRAM} until=go; touch ended) &", "test -e ended"])
+    write_tasks(box, [f"(touch began; {PROGRAM} until=go; touch ended) & true", "test -e ended"])
     batch = box.start([GPUSEAT, "batch", "--slots=1", "tasks"])
     assert "GPUSEAT_DETACH" in read_until(batch.stderr, "keeps its seat")
     box.release()
@@ -159,6 +159,11 @@ def test_nohup_protects_gpuseat_and_its_programs(box, command):
     os.killpg(process.pid, signal.SIGHUP)
     box.release()
     assert process.wait(60) == 0
+
+
+def test_copies_that_end_hang_up_no_script_in_which_something_is_stopped(box):
+    script = "sleep 600 >/dev/null 2>&1 & kill -STOP $!; gpuseat run -n1 -- sleep 0.1; sleep 0.1; echo alive"
+    assert box.call(["sh", "-c", script], start_new_session=True).stdout == "alive\n"
 
 
 @pytest.mark.parametrize("stream", ["stdout", "stderr"])

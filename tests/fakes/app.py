@@ -11,6 +11,10 @@ import socket
 import sys
 import time
 
+SHOWN = ("GPUSEAT", "CUDA", "OMP_", "UCX", "SLURM_STEP")
+# Left out, since srun mixes lines of more than 1,024 bytes.
+INPUTS = ("GPUSEAT_TOPOLOGY", "GPUSEAT_RUNTIME_DIR", "GPUSEAT_RESERVE_DIR", "GPUSEAT_HISTORY_DIR")
+
 
 def attach():
     """Like CUDA, says nothing when there is no daemon."""
@@ -43,11 +47,9 @@ report = {
     "memory": memory_policy() if os.path.exists("/proc/self/numa_maps") else None,
     "server": server,
     "state": state,
-    "env": {
-        k: v for k, v in os.environ.items() if k.startswith(("GPUSEAT", "CUDA", "OMP_", "UCX", "SLURM_STEP"))
-    },
+    "env": {k: v for k, v in os.environ.items() if k.startswith(SHOWN) and k not in INPUTS},
 }
-os.write(1, json.dumps(report).encode() + b"\n")
+os.write(1, json.dumps(report, separators=(",", ":")).encode() + b"\n")
 for step in sys.argv[1:]:
     name, _, value = step.partition("=")
     if name == "sleep":
