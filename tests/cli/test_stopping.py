@@ -162,8 +162,8 @@ def test_nohup_protects_gpuseat_and_its_programs(box, command):
 
 
 def test_copies_that_end_hang_up_no_script_in_which_something_is_stopped(box):
-    script = "sleep 600 >/dev/null 2>&1 & kill -STOP $!; gpuseat run -n1 -- sleep 0.1; sleep 0.1; echo alive"
-    assert box.call(["sh", "-c", script], start_new_session=True).stdout == "alive\n"
+    script = "sleep 600 & kill -STOP $!; gpuseat run -n1 -- sleep 0.1; sleep 0.1; kill -9 $!"
+    assert box.start(["sh", "-c", script], start_new_session=True).wait(60) == 0
 
 
 @pytest.mark.parametrize("stream", ["stdout", "stderr"])
