@@ -26,6 +26,7 @@ constexpr std::size_t kLongestDirectory = 85;
 /// The longest that a keeper takes to stop a daemon that will not quit.
 constexpr Milliseconds kStopTime{7000};
 constexpr Milliseconds kRestoreTime{3000};
+constexpr int kMostSpawns = 3;
 
 /// Tells this host's names from others' where /tmp is shared, and from those of a container with pids of its
 /// own.
@@ -163,15 +164,23 @@ Ticket Keepers::send(const DaemonSpec& daemon, const std::string& request) const
                         kLongestDirectory),
                 "name a shorter directory with GPUSEAT_RUNTIME_DIR");
   }
-  await_files(daemon.directory);
-  const Descriptor lock = runtime_.lock();
-  Ticket ticket{daemon, request, connected_with(daemon.directory, request)};
-  // A full queue is no sign of a dead keeper; wait() asks again.
-  if (ticket.connection || errno == EAGAIN) return ticket;
-  spawn(daemon);
-  ticket.connection = connected_with(daemon.directory, request);
-  sweep_locked();
-  return ticket;
+  for (int attempt = 1;; ++attempt) {
+    await_files(daemon.directory);
+    const Descriptor lock = runtime_.lock();
+    Ticket ticket{daemon, request, connected_with(daemon.directory, request)};
+    // A full queue is no sign of a dead keeper; wait() asks again.
+    if (ticket.connection || errno == EAGAIN) return ticket;
+    try {
+      spawn(daemon);
+    } catch (const Error&) {
+      // A cleaner may have removed the directory since it was locked.
+      if (attempt == kMostSpawns) throw;
+      continue;
+    }
+    ticket.connection = connected_with(daemon.directory, request);
+    sweep_locked();
+    return ticket;
+  }
 }
 
 Ticket Keepers::join(const DaemonSpec& daemon, const os::ProcessId& process, bool hurry) const {

@@ -11,7 +11,7 @@ import time
 
 import pytest
 from make_node import gpu_uuid
-from sandbox import GPUSEAT, ROOT, assert_refused, read_until, wait_until
+from sandbox import GPUSEAT, ROOT, SANITIZED, assert_refused, read_until, wait_until
 from tasks import PROGRAM, logs, results, seated, until_lines, write_tasks
 
 
@@ -45,11 +45,12 @@ def test_a_second_batch_is_refused(box):
 
 
 def test_a_hundred_kills(box):
-    slots, count, chance = 3, 1500, random.Random(4)
+    # Under a sanitizer, each start takes ten times as long.
+    slots, count, kills, chance = 3, *((300, 20) if SANITIZED else (1500, 100)), random.Random(4)
     # flock fails if the same task is running.
     write_tasks(box, [f"echo {id} >> ran; flock -n -E 77 lock-{id} sleep 0.002" for id in range(count)])
     done_at = []
-    for _ in range(100):
+    for _ in range(kills):
         before = len(lines_of(box, "ran"))
         batch = box.start([GPUSEAT, "batch", "--mps", "off", "--slots", slots, "tasks"])
         time.sleep(chance.uniform(0, 0.04))
@@ -63,7 +64,7 @@ def test_a_hundred_kills(box):
     assert results(box, "--mps", "off", "--slots", slots)["done"] == count
     runs = collections.Counter(lines_of(box, "ran"))
     assert len(runs) == count
-    assert runs.total() <= count + 100 * slots
+    assert runs.total() <= count + kills * slots
     box.assert_clean()
 
 

@@ -462,7 +462,9 @@ def test_a_storm_of_launches_by_three_users(box, mishaps, part):
     contest = Contest(box, mishaps, seed=1).run(int(os.environ.get("GPUSEAT_TEST_CONTEST", 300)) // part)
     print(dict(contest.counts))
     assert (box.path / "clashes").read_text() == ""
-    assert [one for one in contest.failures if "that queues for the GPUs was killed" not in one[2]] == []
+    assert not [one for one in contest.failures if "queues for the GPUs was killed" not in one[2]], str(
+        contest.failures
+    )
     assert len(contest.failures) <= (0 if mishaps == "clean" else contest.counts["mishaps"])
     assert min(contest.counts[name] for name in ("killed", "stopped", "mishaps")) > 0
     box.assert_clean()
