@@ -79,7 +79,9 @@ double OwnDaemon::make_ready() {
 void OwnDaemon::start(const Deadline& deadline) {
   kill();
   os::remove_tree(directory_);
-  if (::mkdir(directory_.c_str(), 0700) != 0 || !os::make_directories(env_.get(kLogVariable))) {
+  // Its removal may have failed against a cleaner's.
+  if ((::mkdir(directory_.c_str(), 0700) != 0 && errno != EEXIST) ||
+      !os::make_directories(env_.get(kLogVariable))) {
     throw Error(sformat("cannot make MPS's directories {} and {}: {}", quoted(directory_),
                         quoted(env_.get(kLogVariable)), errno_text(errno)),
                 "name places that you can write to, with --runtime-dir and --mps-log-dir");
