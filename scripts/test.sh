@@ -3,7 +3,7 @@
 set -eu
 cd "$(dirname "$0")/.."
 scripts/install-packages.sh libgmock-dev libgtest-dev librapidcheck-dev python3-pytest python3-pytest-xdist \
-  hwloc-nox openmpi-bin libopenmpi-dev mpich libmpich-dev slurm-wlm iproute2 shellcheck hyperfine time tmux \
+  python3-pytest-timeout hwloc-nox openmpi-bin libopenmpi-dev mpich libmpich-dev slurm-wlm iproute2 shellcheck hyperfine time tmux \
   gfortran zsh fish man-db groff-base environment-modules dpkg-dev file ccache \
   prometheus prometheus-node-exporter parallel snakemake gromacs
 scripts/build.sh build -DGPUSEAT_TESTS=ON -DGPUSEAT_WERROR=ON

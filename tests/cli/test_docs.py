@@ -15,7 +15,7 @@ ELSEWHERE = re.compile(
 SOME_ID = "1a2b3c4d"
 # Stands for every program of the manual's, with each one's line of figures.
 PROGRAM = """#!/bin/sh
-sleep 0.05; echo 'Performance: 100.0 0.2'; echo seconds=1.5
+sleep 0.3; echo 'Performance: 100.0 0.2'; echo seconds=1.5
 """
 
 

@@ -19,6 +19,7 @@ from sandbox import (
     needs_two_cpus,
     read_until,
     reports,
+    stop,
     wait_until,
     with_time_enough,
 )
@@ -155,7 +156,7 @@ def test_a_lost_card_is_not_dealt_or_waited_for(box):
 def test_a_stopped_waiter_lets_others_pass_and_keeps_its_place(box):
     holder, stopped, second = request(box, 4), request(box, 4), request(box, 4)
     last = request(box, 4)
-    stopped.send_signal(signal.SIGSTOP)
+    stop(stopped.pid)
     holder.kill()
     assert gpus_of(second) == "0,1,2,3"
     stopped.send_signal(signal.SIGCONT)
@@ -192,7 +193,7 @@ def test_holders_and_waiters_survive_a_cleaner(box, what):
 def test_a_holder_keeps_its_cards_while_its_file_is_missing(box):
     holder = request(box, 4)
     gpus_of(holder)
-    os.kill(*guards(box), signal.SIGSTOP)
+    stop(*guards(box))
     box.call(["sh", "-c", "rm reserve/*"])
     assert_refused(attempt(box, 1), "not free")
 

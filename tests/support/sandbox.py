@@ -40,6 +40,16 @@ def wait_until(condition, seconds=60):
     return result
 
 
+def is_stopped(pid):
+    return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] == "T"
+
+
+def stop(pid):
+    """On a busy machine, SIGSTOP takes a while."""
+    os.kill(pid, signal.SIGSTOP)
+    assert wait_until(lambda: is_stopped(pid))
+
+
 def with_time_enough(attempt):
     """For a test of a time limit, in which a busy machine may not get as far as what is to be seen.
 
