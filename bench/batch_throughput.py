@@ -39,18 +39,15 @@ def long_tasks() -> None:
 
 def short_tasks(baseline_count: int) -> None:
     program = [NBODY, "--bodies", "256", "--steps", "1"]
-    with tempfile.TemporaryDirectory() as directory:
-        profile = f"{directory}/short.toml"
-        with own_runtime() as env:
-            print(output([GPUSEAT, "tune", "--svg", "none", "--save", profile, "--", *program], env))
-        print(f"200 very short tasks ({baseline_count} for xargs)")
-        task = shlex.join(program)
-        show(
-            {
-                "xargs -P8": under_xargs(task, baseline_count),
-                "gpuseat batch --profile": under_batch(task, 200, "--profile", profile),
-            }
-        )
+    print(f"200 very short tasks ({baseline_count} for xargs)")
+    task = shlex.join(program)
+    show(
+        {
+            "xargs -P8": under_xargs(task, baseline_count),
+            "gpuseat batch": under_batch(task, 200),
+            "the same, set by hand": under_batch(task, 200, "--per-gpu=8", "--connections=1"),
+        }
+    )
 
 
 def main() -> None:

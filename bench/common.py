@@ -15,6 +15,7 @@ ROOT = Path(__file__).resolve().parents[1]
 BUILD = Path(os.environ.get("GPUSEAT_TEST_BUILD", ROOT / "build")).resolve()
 GPUSEAT = str(BUILD / "bin/gpuseat")
 NBODY = str(BUILD / "bin/nbody")
+LOADS = str(BUILD / "bench/loads")
 # A machine with GPUs to reserve, on one that has none.
 DESCRIBED_NODE = [f"--topology={ROOT}/examples/eight-gpus.xml", "--cpus=keep", "--mem=none"]
 CONTROL = "nvidia-cuda-mps-control"

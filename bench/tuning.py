@@ -11,37 +11,44 @@ import sys
 from common import GPUSEAT, NBODY, ROOT, Env, gpu_name, meeting, output, own_runtime, spread
 
 FIGURE = r"(?:steps_per_second=|dhfr: )([\d.]+)"
-Setting = tuple[int, bool, int, int | None]  # processes, MPS, share, connections
+Setting = tuple[int, bool, int, int | None, str | None]  # processes, MPS, share, connections, sync
 
 
 def throughput(setting: Setting, program: list[object], env: Env) -> float:
-    copies, mps, share, connections = setting
+    copies, mps, share, connections, sync = setting
     flags: list[object] = ["-n", copies, "--mps", "on" if mps else "off"]
     flags += ["--share", share] if share < 100 else []
     flags += ["--connections", connections] if connections else []
+    flags += ["--sync", sync] if sync else []
     with meeting(copies) as together:
         text = output([GPUSEAT, "run", *flags, "--", *program], {**env, **together})
     return sum(map(float, re.findall(FIGURE, text)))
 
 
-def compare(program: list[object], env: Env) -> None:
-    tuned = json.loads(
-        output([GPUSEAT, "tune", "--json", "--svg", "none", "--metric", FIGURE, "--", *program], env)
+def compare(program: list[object], endless: bool, env: Env) -> None:
+    how = (
+        ["--", *program, "--seconds", 86400]
+        if endless
+        else ["--metric", FIGURE, "--", *program, "--seconds", 2]
     )
+    tuned = json.loads(output([GPUSEAT, "tune", "--json", "--svg", "none", *how], env))
+    program = [*program, "--seconds", 2]
     for entry in tuned["settings"]:
         print(
             "tried", *(f"{key}={entry[key]}" for key in ["per_gpu", "mps", "share", "connections", "value"])
         )
     print(f"tune took {tuned['trials']} trials and {tuned['seconds']:.0f} s", flush=True)
     best = tuned["best"]
-    picked: Setting = (best["per_gpu"], best["mps"], best["share"] or 100, best["connections"])
+    picked: Setting = (best["per_gpu"], best["mps"], best["share"] or 100, best["connections"], best["sync"])
 
     output([GPUSEAT, "mps", "start"], env)
     try:
         sweep: dict[Setting, float] = {}
-        for copies, share in itertools.product([1, 2, 4, 8, 12, 16], [100, 50, 25, 13]):
-            sweep[copies, True, share, None] = throughput((copies, True, share, None), program, env)
-            print(f"{copies}x{share}%={sweep[copies, True, share, None]:.0f}", end=" ", flush=True)
+        for copies, share in itertools.product([2, 3, 4, 8, 10, 12, 16, 24, 32], [100, 50, 25, 13]):
+            sweep[copies, True, share, None, None] = throughput(
+                (copies, True, share, None, None), program, env
+            )
+            print(f"{copies}x{share}%={sweep[copies, True, share, None, None]:.0f}", end=" ", flush=True)
     finally:
         output([GPUSEAT, "mps", "stop"], env)
 
@@ -50,9 +57,10 @@ def compare(program: list[object], env: Env) -> None:
     for _, setting in itertools.product(range(3), again):
         again[setting].append(throughput(setting, program, env))
     print()
+    alone = throughput((1, False, 100, None, None), program, env)
     for name, setting in [("sweep", swept), ("tune", picked)]:
         value = statistics.median(again[setting])
-        to_sweep, to_one = value / statistics.median(again[swept]), value / tuned["settings"][0]["value"]
+        to_sweep, to_one = value / statistics.median(again[swept]), value / alone
         print(
             f"{name:6}{setting}: {spread(again[setting])}  {to_sweep:.3f} x sweep, {to_one:.2f} x one process"
         )
@@ -62,11 +70,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--bodies", type=int, default=4096)
     parser.add_argument("--dhfr", metavar="PDB", help="run OpenMM on this structure in place of the n-body")
+    parser.add_argument(
+        "--endless", action="store_true", help="give tune no metric, and a run that never ends"
+    )
     options = parser.parse_args()
     dhfr: list[object] = [sys.executable, ROOT / "examples/openmm_dhfr.py", options.dhfr]
     print(f"{gpu_name()}: {'DHFR, ns/day' if options.dhfr else f'n-body of {options.bodies}, steps/s'}")
     with own_runtime() as env:
-        compare([*(dhfr if options.dhfr else [NBODY, "--bodies", options.bodies]), "--seconds", 2], env)
+        compare(dhfr if options.dhfr else [NBODY, "--bodies", options.bodies], options.endless, env)
 
 
 if __name__ == "__main__":

@@ -59,6 +59,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("structure", help="the PDB file, or what --save made of it")
     parser.add_argument("--seconds", type=float, default=3)
+    parser.add_argument("--steps", type=int, help="run this many steps, however long they take")
     parser.add_argument("--save", metavar="FILE.json", help="only save the model, which then loads faster")
     options = parser.parse_args()
 
@@ -77,7 +78,7 @@ def main() -> int:
         meet(Path(os.environ["GPUSEAT_MEETING_DIR"]), int(os.environ["GPUSEAT_MEETING_SIZE"]))
 
     start, steps = time.monotonic(), 0
-    while time.monotonic() - start < options.seconds:
+    while steps < options.steps if options.steps else time.monotonic() - start < options.seconds:
         integrator.step(100)
         steps += 100
     energy = context.getState(getEnergy=True).getKineticEnergy()

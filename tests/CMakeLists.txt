@@ -2,7 +2,8 @@ find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 include(GoogleTest)
 
-add_library(gpuseat_test_support STATIC support/imagined_node.cpp support/nodes.cpp support/rules.cpp support/scene.cpp)
+add_library(gpuseat_test_support STATIC support/imagined_card.cpp support/imagined_node.cpp support/nodes.cpp
+  support/rules.cpp support/scene.cpp)
 target_include_directories(gpuseat_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(gpuseat_test_support PUBLIC gpuseat_batch)
 
@@ -45,7 +46,7 @@ target_sources(fake_nvml PRIVATE fakes/nvml_telemetry.cpp)
 set_target_properties(fake_nvml PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${fakes})
 
 add_library(fake_cuda SHARED fakes/cuda.cpp)
-target_link_libraries(fake_cuda PRIVATE gpuseat_flags)
+target_link_libraries(fake_cuda PRIVATE gpuseat_flags ${CMAKE_DL_LIBS})
 set_target_properties(fake_cuda PROPERTIES OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${fakes})
 
 add_executable(library_calls library/calls.cpp)

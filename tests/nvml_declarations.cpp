@@ -67,6 +67,7 @@ static_assert(ours::kGpmTensor == NVML_GPM_METRIC_ANY_TENSOR_UTIL);
 static_assert(ours::kGpmBandwidth == NVML_GPM_METRIC_DRAM_BW_UTIL);
 static_assert(ours::kGpmFp64 == NVML_GPM_METRIC_FP64_UTIL);
 static_assert(ours::kGpmFp32 == NVML_GPM_METRIC_FP32_UTIL);
+static_assert(ours::kGpmFp16 == NVML_GPM_METRIC_FP16_UTIL);
 static_assert(ours::kGpmPcieSent == NVML_GPM_METRIC_PCIE_TX_PER_SEC);
 static_assert(ours::kGpmPcieReceived == NVML_GPM_METRIC_PCIE_RX_PER_SEC);
 static_assert(ours::MemoryInfo2().version == nvmlMemory_v2);

@@ -145,6 +145,7 @@ void Journal::open_to_write(const Opening& opening) {
     doubled_ids_.clear();
     former_keys_.clear();
     removed_directories_.clear();
+    sharing_.clear();
   }
   const Turn turn(*this);
   append(sformat("run {} {}", std::time(nullptr), one_word(opening.launch)));
@@ -194,6 +195,11 @@ bool Journal::apply(std::string_view line) {
   if (begins) {
     last_launch_ = line.substr(line.find(' ') + 1);
     in_version_1_ = event == "begin";
+  }
+  if (event == "sharing") {
+    const std::string host(next_word(line));
+    sharing_[host] = line;
+    return true;
   }
   for (int task = 0; event == "retry-failed" && task < tasks_.size(); ++task) {
     if (!is_failure(states_[task].outcome)) continue;
@@ -273,6 +279,10 @@ void Journal::record_end(int task, const Result& result) {
   append(sformat("end {:016x} {} {} {:.3f} {} {}", tasks_.key(task), outcome_name(result.outcome),
                  result.status, result.seconds, result.peak_mib,
                  result.out_of_memory ? "out-of-memory" : "-"));
+}
+
+void Journal::record_sharing(const std::string& host, const std::string& text) {
+  append(sformat("sharing {} {}", one_word(host), text));
 }
 
 os::Descriptor Journal::claim(int task) const {

@@ -94,6 +94,7 @@ class Journal {
   /// These need a Turn, and throw if the record cannot be written.
   void record_start(int task, const Place& place);
   void record_end(int task, const Result& result);
+  void record_sharing(const std::string& host, const std::string& text);
 
   /// The right to run a task, which lasts while any process has the descriptor. False if another has it.
   [[nodiscard]] os::Descriptor claim(int task) const;
@@ -109,6 +110,8 @@ class Journal {
   }
   /// Of the tasks that succeeded.
   [[nodiscard]] const Sample& durations() const { return durations_; }
+  /// What the autopilot chose last, and why, by host.
+  [[nodiscard]] const std::map<std::string, std::string>& sharing() const { return sharing_; }
   [[nodiscard]] int damaged_lines() const { return damaged_lines_; }
   [[nodiscard]] const std::string& directory() const { return directory_; }
   [[nodiscard]] std::string log_path(int task) const;
@@ -153,6 +156,7 @@ class Journal {
   std::vector<TaskState> states_;
   std::array<int, 8> counts_{};
   Sample durations_;
+  std::map<std::string, std::string> sharing_;
   std::vector<Place> places_;
   std::map<std::string, int, std::less<>> place_numbers_;
 };

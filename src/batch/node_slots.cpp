@@ -4,14 +4,15 @@
 #include "launch/attachment.h"
 #include "launch/environment.h"
 #include "launch/seat.h"
+#include "placement/seat_environment.h"
 #include "placement/shares.h"
+#include "placement/sharing.h"
 
 namespace gpuseat::batch {
 namespace {
 
 using launch::SeatPool;
 
-constexpr int kUsualPerCard = 8;
 /// Where tasks state their sizes, unless their ranks or parts need more.
 constexpr int kMostSeatsPerCard = 16;
 constexpr std::int64_t kSmallestTaskMib = 600;  // a CUDA context, and little else
@@ -59,10 +60,7 @@ NodeSlots::NodeSlots(SeatPool& pool, Options seating, const BatchOptions& option
   if (!demand.shares_gpus && seating_.mps == MpsMode::kAuto && !seating_.share &&
       !seating_.memory_limit_mib && pool.plan().daemons.empty())
     seating_.mps = MpsMode::kOff;
-  if (!per_card_ && !options.slots && pool.has_gpus() && !demand.states_sizes) {
-    largest_task_mib_ = kSmallestTaskMib;
-    pacer_.emplace(std::min({kUsualPerCard, most_by_cores(), most_on_any()}));
-  }
+  if (!per_card_ && !options.slots && pool.has_gpus() && !demand.states_sizes) begin_steering();
   most_tasks_ = std::max((os::DescriptorLimit::left() - kSpareDescriptors) / kDescriptorsPerTask, 1);
   if (most_tasks_ < std::min(demand.tasks, options.slots.value_or(per_card_.value_or(most_by_cores()) *
                                                                   pool.card_count()))) {
@@ -72,6 +70,30 @@ NodeSlots::NodeSlots(SeatPool& pool, Options seating, const BatchOptions& option
   }
   if (options.slots) most_tasks_ = std::min(most_tasks_, *options.slots);
   arrange();
+}
+
+void NodeSlots::begin_steering() {
+  largest_task_mib_ = kSmallestTaskMib;
+  const bool chooses_share = seating_.auto_share && seating_.mps != MpsMode::kOff &&
+                             pool_.plan().node.gpus[pool_.cards().front()].vendor == Vendor::kNvidia;
+  const Steering& steering = steering_.emplace(
+      pool_, seating_, demand_.tasks, chooses_share ? pool_.safe_shares() : Ints(),
+      [this](int card) { return std::min(most_on(card), caps_.most_on(card).value_or(kMostRanks)); });
+  // The first tasks must yield too, or they would keep their cores from the later ones.
+  seating_.may_outnumber_cores = steering.passes_cores();
+}
+
+/// Seats change only when a task can start in one, since most steps of a climb just pause and wake tasks.
+void NodeSlots::follow_steering() {
+  if (!steering_ || steering_->most_started() == steered_seats_) return;
+  const auto has_room = [&](int card) { return pool_.tasks_on(card) < steering_->of(card).most_started(); };
+  if (std::ranges::any_of(pool_.cards(), has_room)) arrange();
+}
+
+int NodeSlots::size() const {
+  int steered = 0;
+  for (const int card : pool_.cards()) steered += steering_ ? steering_->of(card).most_started() : kMostRanks;
+  return std::min({pool_.size(), most_tasks_, steered});
 }
 
 void NodeSlots::warn_once(const Warning& warning) {
@@ -121,14 +143,12 @@ int NodeSlots::most_on_any() const {
   return std::min(most, pool_.client_limit());
 }
 
-int NodeSlots::most_by_cores() const {
-  return std::max(pool_.cores() / seating_.cores_per_rank.value_or(1) / pool_.card_count(), 1);
-}
-
 int NodeSlots::seats_for_equal_tasks() {
   const int cards = pool_.card_count();
-  if (pacer_) level_ = pacer_->level();
-  const int chosen = std::min({pacer_ ? level_ : kMostRanks, most_by_cores(), most_on_any()});
+  if (steering_) steered_seats_ = steering_->most_started();
+  // A second seat brings MPS, which a task that already runs could not join.
+  const int steered = std::max(steered_seats_, seating_.may_outnumber_cores ? 2 : 1);
+  const int chosen = std::min(steering_ ? steered : most_by_cores(), most_on_any());
   const int asked = options_.slots.value_or(per_card_.value_or(chosen) * cards);
   const auto room_at = [&](int each) {
     int room = 0;
@@ -180,7 +200,8 @@ void NodeSlots::lay_out_room() {
            .most_tasks = most_tasks_,
            .usual_mib = demand_.states_sizes ? options_.task_mib.value_or(kSmallestTaskMib) : 0,
            .core_for_each_rank = !per_card_ && !options_.slots,
-           .arrangement = room_.arrangement + 1};
+           .arrangement = room_.arrangement + 1,
+           .spreads = steering_.has_value()};
   std::map<int, Room::Card> cards;
   for (const Seat& seat : plan.seats) {
     const int id = SeatPool::card_of(seat);
@@ -190,7 +211,7 @@ void NodeSlots::lay_out_room() {
     card.daemon = seat.daemon < 0 ? "" : plan.daemons[seat.daemon].directory;
     card.seats.push_back(length(room_.seat_cores));
     IdSet& cores = room_.seat_cores.emplace_back();
-    for (int core = 0; demand_.states_sizes && core < length(plan.node.cores); ++core) {
+    for (int core = 0; (demand_.states_sizes || steering_) && core < length(plan.node.cores); ++core) {
       if (plan.node.cores[core].cpus.intersects(seat.cpus)) cores.add(core);
     }
   }
@@ -213,6 +234,7 @@ const Room& NodeSlots::room() {
     const int seats = length(card.seats);
     const int cap = caps_.most_on(card.id).value_or(kMostRanks);
     card.most_tasks = std::min(cap, demand_.states_sizes ? most_mixed : most_on(card.id));
+    if (steering_) card.most_tasks = std::min(card.most_tasks, steering_->of(card.id).most_started());
     // Fewer tasks than seats divide all the cores among them.
     card.usual_seats = std::max(seats / std::min(cap, demand_.states_sizes ? asked : seats), 1);
   }
@@ -226,20 +248,25 @@ Slot NodeSlots::slot_for(Holding holding) const {
           seat.daemon < 0 ? "" : plan.daemons[seat.daemon].directory};
 }
 
-exec::Program NodeSlots::occupy(Slot& slot, const Strings& command, int waiting, double beside) {
+exec::Program NodeSlots::occupy(Slot& slot, const Strings& command, const Progress& progress, double beside) {
   const Holding& holding = slot.holding;
   const int seat = holding.seats.front();
   std::optional<launch::Launch> joined;
   if (holding.seats.size() > 1 || holding.cards.size() != 1)
     joined = pool_.with_joined_seat(holding.seats, holding.cards);
   const launch::Launch& launch = joined ? *joined : pool_.launch();
+  const programs::Needs needs = launch::needs_of(launch, command);
+  const EnvironmentChanges sharing = demand_.states_sizes
+                                         ? EnvironmentChanges()
+                                         : sharing_for(launch.plan.seats[seat], progress.waiting, beside);
   exec::Program program = launch::program_in_seat(
-      launch, seat, command,
-      demand_.states_sizes ? std::nullopt : share_for(launch.plan.seats[seat], waiting, beside));
-  for (const Warning& warning : launch::program_warnings(launch, seat, command)) warn_once(warning);
+      launch, seat, command, launch::program_environment(launch, seat, command, needs, sharing));
+  for (const Warning& warning : placement::program_warnings(launch.plan, seat, launch.env, needs))
+    warn_once(warning);
   for (const int card : holding.cards) pool_.task_came(card);
-  // Under a cap, fewer run than the pacer would take them for.
-  slot.mark = pacer_ && caps_.most_on(slot.card()).value_or(level_) >= level_ ? pacer_->task_started() : 0;
+  if (needs.has(programs::kProfiles) && !std::exchange(has_profiler_, true)) watch_.reset();
+  slot.may_pause = !needs.has(programs::kProfiles);
+  if (steering_) slot.mark = steering_->task_started(slot.card(), progress.now);
   ++running_;
   return program;
 }
@@ -250,23 +277,24 @@ void NodeSlots::vacate(const Slot& slot, bool succeeded) {
   --running_;
 }
 
-std::map<pid_t, int> NodeSlots::memory_below(const std::vector<pid_t>& firsts) {
+std::map<pid_t, launch::GpuUse> NodeSlots::read_cards(const std::vector<pid_t>& firsts) {
   if (!pool_.has_gpus() || firsts.empty()) return {};
-  if (!memory_) memory_.emplace(pool_.plan().node, pool_.all_gpus());
-  return memory_->read(firsts);
+  if (!watch_) watch_.emplace(pool_.plan().node, pool_.all_gpus(), steering_ && !has_profiler_);
+  return watch_->read(firsts);
 }
 
-void NodeSlots::task_ended(const Slot& slot, double seconds, int waiting) {
-  if (!pacer_) return;
-  if (next_reading_.passed()) {
-    largest_task_mib_ = std::max(largest_task_mib_, pool_.memory_per_task() * 5 / 4);
-    next_reading_ = os::Deadline(os::Milliseconds(500));
-  }
-  pacer_->task_ended(slot.mark, seconds, std::min(most_by_cores(), most_on_any()),
-                     waiting / pool_.card_count());
-  if (pacer_->level() == level_) return;
-  say_("note", sformat("now {} on each GPU", counted(pacer_->level(), "task")));
-  arrange();
+void NodeSlots::steer(const Progress& progress) {
+  if (!steering_ || !watch_ || running_ == 0) return;
+  // The last tasks would be charged with the server's memory.
+  if (progress.waiting > 0) largest_task_mib_ = std::max(largest_task_mib_, pool_.memory_per_task() * 5 / 4);
+  steering_->see(progress, *watch_);
+  if (progress.waiting > 0) follow_steering();
+}
+
+void NodeSlots::task_ended(const Slot& slot, autopilot::Pauser::Times times, const Progress& progress) {
+  if (!steering_) return;
+  steering_->task_ended(progress, slot.card(), slot.mark, times);
+  if (progress.waiting > 0) follow_steering();
 }
 
 void NodeSlots::review(bool none_waits, int unfinished) {
@@ -343,17 +371,27 @@ bool NodeSlots::renew(const std::string& daemon) {
   return daemons_.contains(daemon) && faults_.renew(daemons_.at(daemon));
 }
 
-std::optional<int> NodeSlots::share_for(const Seat& seat, int waiting, double beside) const {
-  if (!seat.share || waiting >= size()) return seat.share;
-  const int company = divide_up(waiting + 1, pool_.card_count()) + static_cast<int>(std::lround(beside));
-  const Node& node = pool_.plan().node;
-  const int larger = placement::automatic_share(node.gpus[seat.gpus.front()], company);
-  if (larger <= *seat.share) return seat.share;
-  // A client gets the lower of its own share and its daemon's, so that is the one that must be safe.
+/// A client gets the lower of its own share and its daemon's, so that is the one that must be safe.
+bool NodeSlots::is_safe(const Seat& seat, int share) const {
   const Daemon& daemon = pool_.plan().daemons[seat.daemon];
-  const double effective = std::min<double>(larger, launch::imposed_share(pool_.launch(), daemon));
-  const auto safe = [&](int gpu) { return placement::share_is_safe(node.gpus[gpu], effective); };
-  return safe(seat.gpus.front()) && std::ranges::all_of(daemon.serves, safe) ? larger : seat.share;
+  const auto safe = [&, effective = std::min<double>(share, launch::imposed_share(pool_.launch(), daemon))](
+                        int gpu) { return placement::share_is_safe(pool_.plan().node.gpus[gpu], effective); };
+  return safe(seat.gpus.front()) && std::ranges::all_of(daemon.serves, safe);
+}
+
+EnvironmentChanges NodeSlots::sharing_for(const Seat& seat, int waiting, double beside) const {
+  EnvironmentChanges changes;
+  const autopilot::Setting* setting = steering_ ? &steering_->of(SeatPool::card_of(seat)).setting() : nullptr;
+  if (setting != nullptr && setting->one_connection) changes[placement::kConnectionsVariable] = "1";
+  if (!seat.share) return changes;
+  int share = setting != nullptr && seating_.auto_share ? setting->share : *seat.share;
+  if (waiting < size()) {
+    const int company = divide_up(waiting + 1, pool_.card_count()) + static_cast<int>(std::lround(beside));
+    share = std::max(share, placement::automatic_share(pool_.plan().node.gpus[seat.gpus.front()], company));
+  }
+  if (share != *seat.share && is_safe(seat, share))
+    changes[placement::kShareVariable] = std::to_string(share);
+  return changes;
 }
 
 }  // namespace gpuseat::batch

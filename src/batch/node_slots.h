@@ -2,9 +2,7 @@
 
 #include "batch/journal.h"
 #include "batch/memory_caps.h"
-#include "batch/memory_watch.h"
 #include "batch/options.h"
-#include "batch/pacer.h"
 #include "batch/slots.h"
 #include "launch/say.h"
 #include "launch/seat_pool.h"
@@ -28,21 +26,29 @@ struct Demand {
 
 Demand demand_of(const Journal& journal);
 
-/// This node's slots: as many as asked, within MPS's and each card's memory limits, or as the pacer finds
+/// This node's slots: as many as asked, within MPS's and each card's memory limits, or as the autopilot finds
 /// best.
 class NodeSlots : public Slots {
  public:
   NodeSlots(launch::SeatPool& pool, Options seating, const BatchOptions& options, Reserved reserved,
             const Demand& demand, launch::Say say);
 
-  [[nodiscard]] int size() const override { return std::min(pool_.size(), most_tasks_); }
+  [[nodiscard]] int size() const override;
   [[nodiscard]] const Room& room() override;
   [[nodiscard]] Slot slot_for(Holding holding) const override;
-  exec::Program occupy(Slot& slot, const Strings& command, int waiting, double beside) override;
+  exec::Program occupy(Slot& slot, const Strings& command, const Progress& progress, double beside) override;
   void vacate(const Slot& slot, bool succeeded) override;
-  void task_ended(const Slot& slot, double seconds, int waiting) override;
+  void task_ended(const Slot& slot, autopilot::Pauser::Times times, const Progress& progress) override;
+  void steer(const Progress& progress) override;
   void review(bool none_waits, int unfinished) override;
-  std::map<pid_t, int> memory_below(const std::vector<pid_t>& firsts) override;
+  std::map<pid_t, launch::GpuUse> read_cards(const std::vector<pid_t>& firsts) override;
+  [[nodiscard]] bool is_measuring() const override { return steering_ && steering_->is_reading_counters(); }
+  [[nodiscard]] autopilot::Quota quota(int card) const override {
+    return steering_ ? steering_->of(card).quota() : autopilot::Quota{kMostRanks};
+  }
+  [[nodiscard]] std::vector<Sharing> choices() const override {
+    return steering_ ? steering_->choices() : std::vector<Sharing>();
+  }
   bool make_room(const Slot& slot, int task, int beside) override;
   bool drop_if_lost(const Slot& slot) override;
   [[nodiscard]] Strings daemons() const override;
@@ -59,6 +65,8 @@ class NodeSlots : public Slots {
 
  private:
   void leave_out_unusable_cards();
+  void begin_steering();
+  void follow_steering();
   void arrange();
   [[nodiscard]] int seats_for_equal_tasks();
   [[nodiscard]] int seats_for_mixed_tasks() const;
@@ -70,8 +78,9 @@ class NodeSlots : public Slots {
   /// The most tasks that this card's memory allows, as far as is known.
   [[nodiscard]] int most_on(int card) const;
   [[nodiscard]] int most_on_any() const;
-  [[nodiscard]] int most_by_cores() const;
-  [[nodiscard]] std::optional<int> share_for(const Seat& seat, int waiting, double beside) const;
+  [[nodiscard]] int most_by_cores() const { return pool_.seats_by_cores(seating_); }
+  [[nodiscard]] bool is_safe(const Seat& seat, int share) const;
+  [[nodiscard]] EnvironmentChanges sharing_for(const Seat& seat, int waiting, double beside) const;
 
   launch::SeatPool& pool_;
   Options seating_;
@@ -80,19 +89,19 @@ class NodeSlots : public Slots {
   launch::Say say_;
   Demand demand_;
   std::optional<int> per_card_;  ///< as asked, or by the profile
-  std::optional<Pacer> pacer_;
-  int level_ = 0;
+  std::optional<Steering> steering_;
+  int steered_seats_ = 0;  ///< on each card
   int most_tasks_ = kMostRanks;
   int running_ = 0;
   MemoryCaps caps_;
-  std::optional<MemoryWatch> memory_;
+  std::optional<launch::CardWatch> watch_;
+  bool has_profiler_ = false;
   int least_cap_ = kMostRanks;
   bool said_memory_ = false;
   Room room_;
   Ints lost_;
   bool cards_changed_ = false;
   std::int64_t largest_task_mib_ = 0;
-  os::Deadline next_reading_{os::Milliseconds(0)};
   std::map<std::string, Daemon> daemons_;  ///< every one that a task has had
   launch::FaultWatch faults_{pool_.launch()};
   Strings warned_;

@@ -20,6 +20,7 @@ constexpr auto kOptions = std::to_array<config::OptionSpec>({
     {"dry-run", "", "print the tasks, and run nothing", kFlagOnly},
     {"slots", "N|auto", "tasks at once on this node", kNotInFiles},
     {"per-gpu", "N|auto", "tasks at once on each GPU", kNotInFiles},
+    {"save", "NAME", "save the way of sharing that it finds best, for use with --profile NAME", kFlagOnly},
     {"task-mem", "SIZE", "the GPU memory that a task needs", kNotInFiles},
     {"task-gpus", "N", "the GPUs that a task needs: 0, a part such as 1/4, or whole ones", kFlagOnly},
     {"task-cores", "N", "the cores that a task needs", kFlagOnly},

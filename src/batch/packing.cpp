@@ -15,6 +15,23 @@ struct Vacancy {
   int most_tasks = 0;
 };
 
+/// The kernel moves a task to whichever of its cores is free, so a seat's load is that of all the cores of
+/// the tasks that overlap it.
+void sort_by_load(const Room& room, const Holdings& held, Ints& seats) {
+  std::vector<double> loads(room.seat_cores.size());
+  for (const int seat : seats) {
+    IdSet around = room.seat_cores[seat];
+    for (const Holding* holding : held) {
+      if (holding->cores.intersects(room.seat_cores[seat])) around |= holding->cores;
+    }
+    for (const Holding* holding : held) {
+      if (holding->cores.intersects(around))
+        loads[seat] += 1.0 * (holding->cores & around).count() / holding->cores.count() / around.count();
+    }
+  }
+  std::stable_sort(seats.begin(), seats.end(), [&](int one, int other) { return loads[one] < loads[other]; });
+}
+
 std::vector<Vacancy> vacancies(const Room& room, const Holdings& held) {
   std::vector<bool> taken(room.seat_cores.size());
   for (const Holding* holding : held) {
@@ -36,8 +53,10 @@ std::vector<Vacancy> vacancies(const Room& room, const Holdings& held) {
       if (holding->most_beside) left.most_tasks = std::min(left.most_tasks, *holding->most_beside + 1);
     }
     for (const int seat : card.seats) {
-      if (!taken[seat] && length(left.seats) < seats) left.seats.push_back(seat);
+      if (!taken[seat] && seats > 0) left.seats.push_back(seat);
     }
+    if (room.spreads && left.seats.size() > 1) sort_by_load(room, held, left.seats);
+    left.seats.resize(std::clamp(seats, 0, length(left.seats)));
   }
   return all;
 }
@@ -138,6 +157,7 @@ std::optional<Holding> place(const Room& room, const Holdings& held, const Needs
   const int cores = needs.cores.value_or(room.core_for_each_rank && needs.ranks > 1 ? *needs.ranks : 0);
   const int least = holding.cards.empty() ? seats_wanted(room.cards.front(), needs) : 0;
   if ((cores > 0 || least > 0) && !take_cores(room, all, cores, least, holding)) return std::nullopt;
+  for (const int seat : room.spreads ? holding.seats : Ints()) holding.cores |= room.seat_cores[seat];
   return holding;
 }
 

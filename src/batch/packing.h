@@ -29,7 +29,8 @@ struct Room {
   int most_tasks = 1 << 20;
   std::int64_t usual_mib = 0;
   bool core_for_each_rank = false;
-  int arrangement = 0;  ///< changes with the seats
+  int arrangement = 0;   ///< changes with the seats
+  bool spreads = false;  ///< tasks, whose seats may overlap, over the cores that are least used
 };
 
 /// What a task has while it runs.
@@ -38,6 +39,7 @@ struct Holding {
   Ints seats = {};
   Ints seat_cards = {};  ///< of the same seats. After a new arrangement only these still count.
   int arrangement = 0;
+  IdSet cores = {};                 ///< if the room spreads tasks
   std::optional<double> part = {};  ///< of each card, if it said
   std::int64_t mib = 0;
   std::optional<int> most_beside = {};

@@ -14,6 +14,7 @@ using launch::DaemonHealth;
 
 constexpr double kTickSeconds = 0.1;
 constexpr double kReviewSeconds = 0.5;
+constexpr double kMeasuringSeconds = 0.2;
 constexpr double kFaultCheckSeconds = 5;
 /// A scheduler signals the tasks and the batch in no set order.
 constexpr double kSignalLagSeconds = 2;
@@ -25,7 +26,6 @@ struct Running {
   ClaimedTask claimed;
   Slot slot;
   TaskLog log;
-  double started = 0;
   std::optional<double> most_seconds = {};
   pid_t pid = 0;
   int peak_mib = 0;
@@ -72,6 +72,9 @@ class Runner {
     if (!dispatcher_.reason().empty()) start_no_more(dispatcher_.reason());
     ending_.seconds = now();
     ending_.slots = slots_.size();
+    attempt([&] { note_choices(); });
+    // A peer's last task may have ended since the journal was read.
+    if (company_ != Company::kNone) attempt([&] { const Journal::Turn turn(journal_); });
     attempt([&] { show_the_rest(); });
     if (failure_) throw Error(*failure_);
     return ending_;
@@ -122,9 +125,22 @@ class Runner {
     double left = 0;
     for (const auto& [tree, task] : running_) {
       if (task.slot.card() == card)
-        left += usual > 0 ? std::max(1 - (now() - task.started) / usual, 0.25) : 1;
+        left += usual > 0 ? std::max(1 - pauser_.times(tree, now()).awake / usual, 0.25) : 1;
     }
     return left;
+  }
+
+  /// More tasks at once make each slower, by up to four times.
+  [[nodiscard]] bool is_short_of_time() const {
+    return std::ranges::any_of(running_, [&](const auto& entry) {
+      const double seconds = std::max(pauser_.times(entry.first, now()).awake, journal_.durations().mean());
+      return 4 * seconds > std::min(deadline_, entry.second.most_seconds.value_or(HUGE_VAL));
+    });
+  }
+
+  [[nodiscard]] Progress progress() const {
+    return {now(), pauser_, ending_.reason.empty() ? waiting() : 0, is_short_of_time(),
+            company_ == Company::kNone};
   }
 
   [[nodiscard]] Holdings holdings() const {
@@ -152,6 +168,7 @@ class Runner {
   void stop(const Ints& trees, Outcome verdict, Step first, double warning_seconds = 0) {
     for (const TreeId tree : trees) {
       running_.at(tree).verdict = running_.at(tree).verdict.value_or(verdict);
+      pauser_.exempt(tree, now());
       machine_.supervisor.stop(tree, first, warning_seconds);
     }
   }
@@ -228,15 +245,17 @@ class Runner {
     }
     TaskLog log(journal_.log_path(task), journal_.state(task).attempts == 1);
     const os::Descriptor output = log.take_descriptor();
-    exec::Program program =
-        slots_.occupy(slot, task_command(journal_, task, options_), waiting, work_left_on(slot.card()));
+    exec::Program program = slots_.occupy(slot, task_command(journal_, task, options_),
+                                          {now(), pauser_, waiting}, work_left_on(slot.card()));
     program.output = output.get();
     program.claim = claimed->claim.get();
     prepare_task(journal_, task, options_, program);
-    const auto seconds = dispatcher_.needs_of(task).seconds;
-    running_.emplace(machine_.supervisor.start(program),
-                     Running{std::move(*claimed), slot, std::move(log), now(),
-                             seconds ? seconds : options_.timeout_seconds});
+    const Needs needs = dispatcher_.needs_of(task);
+    const TreeId started = machine_.supervisor.start(program);
+    running_.emplace(started, Running{std::move(*claimed), slot, std::move(log),
+                                      needs.seconds ? needs.seconds : options_.timeout_seconds});
+    pauser_.add(started, slot.card(), slot.may_pause && !needs.starts_ranks && !needs.needs_launcher(),
+                now());
     const Ints together = trees_where([&](const Running& other) { return other.slot.card() == slot.card(); });
     for (const TreeId tree : slot.card() < 0 ? Ints() : together)
       running_.at(tree).most_beside = std::max(running_.at(tree).most_beside, length(together) - 1);
@@ -327,8 +346,8 @@ class Runner {
   }
 
   /// kStopped for a failure that is not the task's own.
-  Result judge(const Running& task, int status) {
-    Result result{task.verdict.value_or(Outcome::kDone), status, now() - task.started, task.peak_mib};
+  Result judge(const Running& task, int status, double seconds) {
+    Result result{task.verdict.value_or(Outcome::kDone), status, seconds, task.peak_mib};
     if (task.verdict || status == 0) return result;
     const int number = task.claimed.task;
     // Some schedulers send their warning to every process of the job.
@@ -345,9 +364,12 @@ class Runner {
       attempt([&] { check_daemon(running_.at(tree).slot.daemon); });
     Running task = std::move(running_.extract(tree).mapped());
     const int number = task.claimed.task;
+    const autopilot::Pauser::Times times = pauser_.times(tree, now());
+    pauser_.remove(tree);
+    pause_and_wake();
     slots_.vacate(task.slot, status == 0 && !task.verdict);
 
-    Result result = judge(task, status);
+    Result result = judge(task, status, times.awake);
     Outcome& outcome = result.outcome;
     const bool may_retry = outcome == Outcome::kFailed || outcome == Outcome::kTimedOut;
     if (may_retry && journal_.state(number).retries < options_.retries) outcome = Outcome::kRetry;
@@ -367,7 +389,7 @@ class Runner {
     if (is_failure(outcome)) announce_failure(task, result);
     if (options_.tag) output_.add_ended(journal_.state(number).id, std::move(task.log));
     // A change of seats waits for the quarantine, which counts on them.
-    if (!quarantine_.has_work()) slots_.task_ended(task.slot, result.seconds, waiting());
+    if (!quarantine_.has_work()) slots_.task_ended(task.slot, times, progress());
   }
 
   void announce_failure(const Running& task, const Result& result) {
@@ -407,10 +429,10 @@ class Runner {
     if (now() >= deadline_ && !ending_.stopped) stop_all("the time limit", Step::kAsk);
     for (auto& [tree, task] : running_) {
       // Warned only now: one that saved its state and left in time would pass for done.
-      if (!task.verdict && task.most_seconds && now() - task.started > *task.most_seconds)
+      if (!task.verdict && task.most_seconds && pauser_.times(tree, now()).awake > *task.most_seconds)
         stop({tree}, Outcome::kTimedOut, Step::kWarn, exec::warning_seconds(*task.most_seconds));
     }
-    if (is_due(next_reading_, kReviewSeconds)) note_memory();
+    if (is_due(next_reading_, slots_.is_measuring() ? kMeasuringSeconds : kReviewSeconds)) read_cards();
     std::erase_if(signalled_, [&](const Signalled& task) { return now() - task.when > kSignalLagSeconds; });
     if (is_due(next_fault_check_, kFaultCheckSeconds)) {
       for (const std::string& daemon : slots_.daemons()) check_daemon(daemon);
@@ -425,11 +447,31 @@ class Runner {
     if (options_.tag) show_output();
   }
 
-  void note_memory() {
+  void read_cards() {
     std::vector<pid_t> firsts;
     for (const auto& [tree, task] : running_) firsts.push_back(task.pid);
-    std::map<pid_t, int> memories = slots_.memory_below(firsts);
-    for (auto& [tree, task] : running_) task.peak_mib = std::max(task.peak_mib, memories[task.pid]);
+    std::map<pid_t, launch::GpuUse> uses = slots_.read_cards(firsts);
+    for (auto& [tree, task] : running_) {
+      task.peak_mib = std::max(task.peak_mib, uses[task.pid].mib);
+      pauser_.saw(tree, uses[task.pid].pids, now());
+    }
+    if (!ending_.stopped && !quarantine_.has_work()) slots_.steer(progress());
+    pause_and_wake();
+    note_choices();
+  }
+
+  void pause_and_wake() {
+    for (const auto& [tree, paused] : pauser_.balance([&](int card) { return slots_.quota(card); }, now()))
+      machine_.supervisor.set_paused(tree, paused);
+  }
+
+  void note_choices() {
+    ending_.choices = slots_.choices();
+    if (const std::string text = sharing_text(ending_.choices);
+        !text.empty() && text != std::exchange(recorded_sharing_, text)) {
+      const Journal::Turn turn(journal_);
+      journal_.record_sharing(machine_.host, text);
+    }
   }
 
   void look_at_others() {
@@ -455,6 +497,7 @@ class Runner {
   TaskQueue& queue_ = dispatcher_.queue();
   Quarantine quarantine_;
   std::map<TreeId, Running> running_;
+  autopilot::Pauser pauser_;
   TaggedOutput output_{console_};
   std::vector<Signalled> signalled_;
   std::map<int, int> excuses_;
@@ -467,6 +510,7 @@ class Runner {
   int earlier_failures_ = journal_.failures();
   int named_failures_ = 0;
   int warning_status_ = 0;
+  std::string recorded_sharing_;
   bool named_orphans_ = false;
   bool said_lingering_ = false;
   std::optional<Error> failure_;

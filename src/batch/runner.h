@@ -26,6 +26,7 @@ struct Ending {
   std::string reason;    ///< why it left tasks unstarted, if it did
   bool stopped = false;  ///< by a signal or the time limit
   bool interrupted = false;
+  std::vector<Sharing> choices = {};
 };
 
 int unfinished(const Journal& journal);

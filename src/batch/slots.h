@@ -3,6 +3,7 @@
 #include <map>
 
 #include "batch/packing.h"
+#include "batch/steering.h"
 #include "exec/program.h"
 #include "launch/fault_watch.h"
 
@@ -13,7 +14,8 @@ struct Slot {
   Holding holding;
   std::string gpus;    ///< for people
   std::string daemon;  ///< its directory; empty without MPS
-  int mark = 0;        ///< the pacer's
+  long mark = -1;      ///< the autopilot's
+  bool may_pause = true;
 
   /// The first, or -1.
   [[nodiscard]] int card() const { return holding.cards.empty() ? -1 : holding.cards.front(); }
@@ -30,18 +32,25 @@ class Slots {
   [[nodiscard]] virtual int size() const = 0;
   [[nodiscard]] virtual const Room& room() = 0;
   [[nodiscard]] virtual Slot slot_for(Holding holding) const = 0;
-  /// Takes the slot for a command, when `waiting` other tasks are yet to start, and those on its card have
-  /// the work of `beside` whole tasks left.
-  virtual exec::Program occupy(Slot& slot, const Strings& command, int waiting, double beside) = 0;
+  /// Takes the slot for a command, when those on its card have the work of `beside` whole tasks left.
+  virtual exec::Program occupy(Slot& slot, const Strings& command, const Progress& progress,
+                               double beside) = 0;
   virtual void vacate(const Slot& slot, bool succeeded) = 0;
 
-  /// These two may change the seats.
-  virtual void task_ended(const Slot& slot, double seconds, int waiting) = 0;
+  /// These three may change the seats.
+  virtual void task_ended(const Slot& slot, autopilot::Pauser::Times times, const Progress& progress) = 0;
+  /// After each reading of the cards.
+  virtual void steer(const Progress& progress) = 0;
   /// From time to time: follows the ledger. With `none_waits`, it gives up the cards that have no task.
   virtual void review(bool none_waits, int unfinished) = 0;
 
-  /// The GPU memory in MiB that the processes below each of these have now, where the driver says.
-  virtual std::map<pid_t, int> memory_below(const std::vector<pid_t>& firsts) = 0;
+  /// What the processes below each of these have on the cards now, where the driver says.
+  virtual std::map<pid_t, launch::GpuUse> read_cards(const std::vector<pid_t>& firsts) = 0;
+  /// Whether the next reading should come soon.
+  [[nodiscard]] virtual bool is_measuring() const = 0;
+  [[nodiscard]] virtual autopilot::Quota quota(int card) const = 0;
+  [[nodiscard]] virtual std::vector<Sharing> choices() const = 0;
+
   /// After a task ran out of GPU memory with this many beside it. True if it should try again.
   virtual bool make_room(const Slot& slot, int task, int beside) = 0;
   /// After a task failed. True if its card has fallen off the bus, and so gets no more tasks.

@@ -47,7 +47,7 @@ class FlagReader {
       const std::string& word = *next_++;
       if (word == "-h" || word == "--help") return false;
       if (is_option(word)) {
-        read_flag(word);
+        call.flags.push_back(read_flag(word));
       } else {
         call.files.push_back(word);
       }
@@ -85,7 +85,7 @@ class FlagReader {
   }
 
   /// "--ranks=4", "-n4", or either with the value as the next word.
-  void read_flag(const std::string& word) {
+  std::pair<const OptionSpec*, std::string> read_flag(const std::string& word) {
     const bool is_long = word.starts_with("--");
     const std::string flag = word.substr(0, is_long ? word.find('=') : 2);
     const OptionSpec& spec = spec_of(flag);
@@ -95,6 +95,7 @@ class FlagReader {
     Strings& values = flags_[std::string(spec.name)];
     if (!spec.repeats()) values.clear();
     values.push_back(value);
+    return {&spec, value};
   }
 
   const Command& command_;

@@ -6,6 +6,7 @@
 #include "cli/command.h"
 #include "cli/messages.h"
 #include "cli/recording.h"
+#include "cli/saving.h"
 #include "monitor/recording.h"
 #include "os/files.h"
 #include "report/batch_views.h"
@@ -127,6 +128,19 @@ void say_how_it_resumes(const Journal& journal, const GivenTasks& given) {
   }
 }
 
+void save_choice(const ProfileToSave& profile, const batch::Ending& ending, Options seating,
+                 const Strings& command) {
+  if (ending.choices.empty()) {
+    return say("warning",
+               "no profile is saved, since the batch compared no two ways of sharing; give it more or longer "
+               "tasks of one size, and no --slots, --per-gpu or --profile");
+  }
+  const batch::Sharing& choice = ending.choices.front();
+  if (choice.setting.share < 100) seating.share = choice.setting.share;
+  if (choice.setting.one_connection) seating.connections = 1;
+  profile.save(choice.gpu_model, choice.setting.count, seating, std::nullopt, command);
+}
+
 int status_of(const Journal& journal, batch::Company company, int unfinished_status) {
   // What another job is running is that job's to answer for.
   if ((company == batch::Company::kOtherJobs ? tasks_left(journal) : batch::unfinished(journal)) > 0)
@@ -143,13 +157,14 @@ int run_batch(const Invocation& call) {
   check_outputs(settings);
   std::optional<tune::Metric> metric;
   if (const config::Setting* pattern = settings.find("metric")) metric.emplace(*pattern);
-  const auto recording = record_request(call, "batch", task_words(call));
+  const auto recording = record_request(call, batch_command(), task_words(call));
   const GivenTasks given = read_tasks(call, options);
   if (settings.is_on("status") || settings.is_on("dry-run") || settings.find("count") != nullptr) {
     look_at_batch(call, given, options, metric);
     return 0;
   }
 
+  const ProfileToSave profile(call);
   Environment env = call.env;
   Strings command{"batch"};
   append(command, task_words(call));
@@ -182,6 +197,7 @@ int run_batch(const Invocation& call) {
   if (leads) {
     print_results(journal, settings, metric, [&](const std::string& text) { console.print(text); });
     console.conclude(report::batch_summary(journal, ending));
+    if (profile) save_choice(profile, ending, seating, command);
   }
   if (ending.interrupted) return kInterrupted;
   return leads ? status_of(journal, company, unfinished_status) : 0;

@@ -14,7 +14,8 @@ struct Invocation {
   config::Settings settings;
   Strings arguments;  ///< all that follows the command's name
   Strings operands;   ///< the program and its arguments, exactly as typed
-  Strings files;      ///< words among the options
+  std::vector<std::pair<const config::OptionSpec*, std::string>> flags;  ///< as typed, with their values
+  Strings files;                                                         ///< words among the options
   std::vector<config::TableEntry> tables;
 };
 

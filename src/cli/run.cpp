@@ -36,7 +36,7 @@ int run(const Invocation& call) {
   if (!dry && call.operands.empty())
     throw Error("no program is named", "write it after --, as in `gpuseat run -- ./app`");
 
-  const auto recording = record_request(call, "run", call.operands);
+  const auto recording = record_request(call, run_command(), call.operands);
 
   Environment env = call.env;
   std::optional<reserve::Reservation> reservation;

@@ -65,7 +65,8 @@ class SubmittedJob {
     const ledger::Ledger ledger(options.ledger_directory);
     const ledger::Entry granted = ledger.find(job_.id).value_or(ledger::Entry());
     store_.note_started(job_.id, granted.labels_of(granted.taken));
-    get_ready(launch, first_numbers(length(launch.plan.seats)), record_request(call_, "run", call_.operands));
+    get_ready(launch, first_numbers(length(launch.plan.seats)),
+              record_request(call_, run_command(), call_.operands));
     const launch::CopiesEnding ending =
         launch::run_copies(launch, call_.operands, reservation.lifeline(), say);
     const ledger::Entry request = ledger.find(job_.id).value_or(ledger::Entry());
@@ -136,7 +137,7 @@ int submit(const Invocation& call) {
       call.settings, call.tables, [] { return false; }, &one_card);
   if (!terms.count)
     throw Error("a submitted job always waits for a GPU", "give --reserve a number or a fraction");
-  static_cast<void>(record_request(call, "run", call.operands));
+  static_cast<void>(record_request(call, run_command(), call.operands));
   const reserve::JobStore store(call.env);
   const reserve::Job job = describe_job(call, store);
   const bool is_new = call.settings.find("again") == nullptr;

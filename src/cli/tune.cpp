@@ -4,23 +4,12 @@
 
 #include "cli/command.h"
 #include "cli/messages.h"
-#include "config/profile.h"
+#include "cli/saving.h"
 #include "os/files.h"
 #include "report/tune_views.h"
 
 namespace gpuseat::cli {
 namespace {
-
-/// Before the trials, which may take long.
-void require_writable(const std::string& path, const config::Setting& setting) {
-  const std::string directory = contains(path, "/") ? path.substr(0, path.rfind('/') + 1) : ".";
-  const auto status = os::file_status(path);
-  if (os::make_directories(directory) && ::access((status ? path : directory).c_str(), W_OK) == 0 &&
-      !(status && S_ISDIR(status->st_mode)))
-    return;
-  throw setting.refuse(sformat("cannot be written to {}", path),
-                       "name a file in a directory that you can write to");
-}
 
 /// Empty for none. An earlier chart is replaced only if it is named.
 std::string chart_path(const config::Settings& settings) {
@@ -58,24 +47,16 @@ int run_tune(const Invocation& call) {
                        config::seat_flags(settings, {"mps", "share", "connections"}),
                        tune::read_tune_options(settings)};
   if (const config::Setting* metric = settings.find("metric")) request.metric.emplace(*metric);
-  const config::Setting* name = settings.find("save");
-  const std::string profile = name == nullptr ? "" : config::profile_path(*name, call.env);
-  if (name != nullptr) require_writable(profile, *name);
+  const ProfileToSave profile(call);
   const std::string chart = chart_path(settings);
 
   const tune::Result result = tune::tune(request, call.env, say);
   const std::string use = line_to_use(request, result);
   print(settings.is_on("json") ? report::tune_json(result, use) : report::tune_text(result, use));
   if (result.signal != 0) return result.signal == SIGINT ? kInterrupted : 128 + result.signal;
-  if (name != nullptr) {
-    const tune::Finding& best = result.search.winner();
-    Options sharing = tune::with_choice(request.seating, best.choice);
-    // A profile for one process says nothing against MPS for more.
-    if (best.choice.per_gpu == 1) sharing.mps = MpsMode::kAuto;
-    config::save_profile(profile, {name->text(), result.gpu_model, best.choice.per_gpu}, sharing,
-                         result.gain(best), call.operands);
-    say("note", sformat("saved {}; `run`, `batch` and `script` take it with --profile {}", profile,
-                        shell_word(name->text())));
+  if (const tune::Finding& best = result.search.winner(); profile) {
+    profile.save(result.gpu_model, best.choice.per_gpu, tune::with_choice(request.seating, best.choice),
+                 result.gain(best), call.operands);
   }
   if (!chart.empty()) {
     os::write_user_file(chart, report::tune_svg(result, shell_line(call.operands)));

@@ -38,6 +38,8 @@ constexpr auto kSeatOptions = std::to_array<OptionSpec>({
     {"share-unchecked", "", "accept a share that is not known to give right results"},
     {"mem-limit", "SIZE", "GPU memory for each MPS client, such as 4G"},
     {"connections", "N", "work queues for each process (CUDA_DEVICE_MAX_CONNECTIONS)"},
+    {"sync", kSyncModes,
+     "how a process waits for its GPU; auto yields the core where clients outnumber cores"},
     {"profile", "NAME", "the way to share that `gpuseat tune --save NAME` found", kNotInFiles},
     {"mps-log-dir", "DIR", "keep MPS's logs here"},
     {"mps-timeout", "TIME", "how long MPS may take to start (default 20s)"},
@@ -235,6 +237,7 @@ Options read_options(const Settings& settings) {
   options.share_unchecked = settings.is_on("share-unchecked");
   if (const Setting* limit = settings.find("mem-limit")) options.memory_limit_mib = limit->as_mebibytes();
   options.connections = settings.integer("connections", 1, 32);
+  options.sync = static_cast<SyncMode>(chosen(settings, "sync"));
   options.mps_log_directory = settings.text("mps-log-dir");
   if (const Setting* timeout = settings.find("mps-timeout"))
     options.mps_timeout_seconds = timeout->as_seconds();

@@ -22,6 +22,12 @@ enum class MemoryPolicy { kLocal, kBind, kNone };
 enum class Visibility { kOwn, kAll, kKeep };
 enum class GpuIds { kAuto, kIndex, kUuid };
 enum class MpsMode { kAuto, kOn, kOff };
+enum class SyncMode { kAuto, kSpin, kYield, kBlock };
+
+inline constexpr std::string_view kSyncModes = "auto|spin|yield|block";
+inline std::string sync_name(SyncMode mode) {
+  return split(kSyncModes, '|').at(static_cast<std::size_t>(mode));
+}
 
 /// What a profile of `gpuseat tune` says besides options.
 struct Profile {
@@ -87,6 +93,8 @@ struct SharingOptions {
   bool share_unchecked = false;
   std::optional<std::int64_t> memory_limit_mib;
   std::optional<int> connections;
+  SyncMode sync = SyncMode::kAuto;
+  bool may_outnumber_cores = false;  ///< later, when a batch has started more tasks
   std::optional<Profile> profile;
 };
 

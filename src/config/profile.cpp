@@ -29,7 +29,7 @@ void add_profile(Settings& settings, const Setting& name, const Environment& env
                       "make it with `gpuseat tune --save NAME`");
   for (const Entry& entry : read_toml_file(path)) {
     const std::string key = normal_key(join(entry.key, "."));
-    const bool is_option = holds<std::string>({"mps", "share", "connections"}, key);
+    const bool is_option = holds<std::string>({"mps", "share", "connections", "sync"}, key);
     if (!is_option && !holds<std::string>({"per-gpu", "gpu-model", "gain", "command"}, key)) {
       throw Error(sformat("{}: {} is not a key of a profile", entry.origin, quoted(key)),
                   "take it out, or run `gpuseat tune` again");
@@ -39,15 +39,17 @@ void add_profile(Settings& settings, const Setting& name, const Environment& env
   }
 }
 
-void save_profile(const std::string& path, const Profile& profile, const SharingOptions& options, double gain,
-                  const Strings& command) {
+void save_profile(const std::string& path, const Profile& profile, const SharingOptions& options,
+                  std::optional<double> gain, const Strings& command) {
   std::string text = sformat(
-      "# Written by `gpuseat tune`.\nversion = {}\ncommand = {}\ngpu-model = {}\ngain = {:.2f}\nper-gpu = "
+      "# Written by gpuseat.\nversion = {}\ncommand = {}\ngpu-model = {}\n{}per-gpu = "
       "{}\nmps = \"{}\"\n",
-      kSettingsVersion, toml_text(shell_line(command).substr(0, 200)), toml_text(profile.gpu_model), gain,
-      profile.per_gpu, options.mps == MpsMode::kOff ? "off" : "auto");
+      kSettingsVersion, toml_text(shell_line(command).substr(0, 200)), toml_text(profile.gpu_model),
+      gain ? sformat("gain = {:.2f}\n", *gain) : "", profile.per_gpu,
+      options.mps == MpsMode::kOff ? "off" : "auto");
   if (options.share) text += sformat("share = {}\n", *options.share);
   if (options.connections) text += sformat("connections = {}\n", *options.connections);
+  if (options.sync != SyncMode::kAuto) text += sformat("sync = \"{}\"\n", sync_name(options.sync));
   if (contains(path, "/")) os::make_directories(path.substr(0, path.rfind('/')));
   static_cast<void>(std::rename(path.c_str(), (path + ".old").c_str()));
   os::write_user_file(path, text);

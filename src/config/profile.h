@@ -3,7 +3,7 @@
 #include "base/environment.h"
 #include "config/options.h"
 
-/// A profile is a small TOML file with what `gpuseat tune` found.
+/// A profile is a small TOML file with what `gpuseat tune` or a batch found.
 namespace gpuseat::config {
 
 /// ~/.config/gpuseat.
@@ -16,7 +16,7 @@ std::string profile_path(const Setting& name, const Environment& env);
 void add_profile(Settings& settings, const Setting& name, const Environment& env);
 
 /// Saves the profile with the sharing options of `options`. One of the same name is kept as NAME.toml.old.
-void save_profile(const std::string& path, const Profile& profile, const SharingOptions& options, double gain,
-                  const Strings& command);
+void save_profile(const std::string& path, const Profile& profile, const SharingOptions& options,
+                  std::optional<double> gain, const Strings& command);
 
 }  // namespace gpuseat::config

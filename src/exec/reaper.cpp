@@ -47,12 +47,15 @@ class Reaper {
     std::optional<os::Stopwatch> ended = {};  ///< the first process
     std::optional<Step> then = {};            ///< for what that leaves behind
     bool said_lingering = false;
+    bool paused = false;
   };
 
   void tell(const Event& event) const { channel_.send(archive::encode(event)); }
 
   void obey(std::optional<os::Channel::Message> message) {
     auto order = message ? archive::decode<Order>(message->bytes) : std::nullopt;
+    // Whatever else is to happen to a paused tree, it must run for it.
+    if (run_ && std::exchange(run_->paused, false)) unpause(tree_.members());
     if (!order) {
       supervised_ = false;
       if (run_) run_->stop.begin(run_->then.value_or(Step::kAsk));
@@ -60,8 +63,12 @@ class Reaper {
       start(*order, message->files);
     } else if (run_ && order->kind == Order::kStop) {
       run_->stop.begin(order->step, order->seconds);
-    } else if (run_) {
+    } else if (run_ && order->kind == Order::kPassOn) {
       pass_on(order->signal);
+    } else if (run_ && order->kind == Order::kPause && !run_->stop.has_begun()) {
+      run_->paused = true;
+      // Twice, for a child that was forked during the first look.
+      for (int round = 0; round < 2; ++round) pause(tree_.members());
     }
   }
 

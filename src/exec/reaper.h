@@ -14,7 +14,7 @@ inline constexpr int kOwnInput = -2;
 
 /// From a supervisor to a reaper, which answers with Events. With kStart come the program's open files.
 struct Order {
-  enum Kind { kStart, kStop, kPassOn };
+  enum Kind { kStart, kStop, kPassOn, kPause, kWake };
 
   Kind kind = kStart;
   Strings command = {};

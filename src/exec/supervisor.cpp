@@ -52,6 +52,10 @@ class ReaperSupervisor : public Supervisor {
     give(tree, {.kind = Order::kStop, .step = first, .seconds = warning_seconds});
   }
 
+  void set_paused(TreeId tree, bool paused) override {
+    give(tree, {.kind = paused ? Order::kPause : Order::kWake});
+  }
+
   void pass_on(TreeId tree, os::Signal signal) override {
     give(tree, {.kind = Order::kPassOn, .signal = signal});
   }
@@ -109,6 +113,7 @@ class ReaperSupervisor : public Supervisor {
       if (reaper.tree == 0) return false;
       if (const auto program = os::process_status(reaper.program)) {
         Tree tree(program->id, "");
+        unpause(tree.members());
         stop_and_wait(tree, Environment::current(), Step::kAsk);
       }
       event = Event{.pid = reaper.program, .status = 128 + SIGKILL, .by_signal = true};

@@ -35,6 +35,11 @@ Function newest(Function newer, Function older) {
 
 double mebibytes(unsigned long long bytes) { return static_cast<double>(bytes) / os::kMebibyte; }
 
+std::optional<double> value_of(const nvml::GpmMetric& metric) {
+  const bool is_sound = metric.status == nvml::kSuccess && std::isfinite(metric.value) && metric.value >= 0;
+  return is_sound ? std::optional(metric.value) : std::nullopt;
+}
+
 /// NVML lists an MPS server like any other process.
 void mark_server(std::vector<Process>& processes) {
   Process* unseen = nullptr;
@@ -72,7 +77,7 @@ class NvidiaMeter : public Meter {
     if (nvml::Utilisation load{}; call(api_.utilisation, device_, &load))
       reading.values[kUtilisation] = load.gpu;
     if (target_.detail == Detail::kProcesses) return reading;
-    const nvml::Return gpm = gpm_ == nvml::kSuccess ? read_gpm(reading.values) : gpm_;
+    const nvml::Return gpm = gpm_ == nvml::kSuccess ? read_gpm(reading) : gpm_;
     read_plain(reading.values);
     if (gpm != nvml::kSuccess) {
       reading.problem = sformat(
@@ -106,21 +111,20 @@ class NvidiaMeter : public Meter {
     return nvml::kSuccess;
   }
 
-  nvml::Return read_gpm(Values& values) {
+  nvml::Return read_gpm(Reading& reading) {
     if (has_earlier_ && since_earlier_.seconds() < kShortestGpmSeconds) return nvml::kSuccess;
     const nvml::Return taken = take(later_);
     std::swap(earlier_, later_);
     since_earlier_ = {};
     if (!std::exchange(has_earlier_, taken == nvml::kSuccess) || taken != nvml::kSuccess) return taken;
 
-    nvml::GpmQuery query{.count = kGpmMetrics.size(), .earlier = later_.get(), .later = earlier_.get()};
+    nvml::GpmQuery query{.count = kGpmMetrics.size() + 1, .earlier = later_.get(), .later = earlier_.get()};
     for (std::size_t i = 0; i < kGpmMetrics.size(); ++i) query.metrics.at(i).id = kGpmMetrics.at(i).second;
+    query.metrics.at(kGpmMetrics.size()).id = nvml::kGpmFp16;
     if (const auto status = status_of(api_.gpm_metrics, &query); status != nvml::kSuccess) return status;
-    for (std::size_t i = 0; i < kGpmMetrics.size(); ++i) {
-      const nvml::GpmMetric& metric = query.metrics.at(i);
-      if (metric.status == nvml::kSuccess && std::isfinite(metric.value) && metric.value >= 0)
-        values.at(kGpmMetrics.at(i).first) = metric.value;
-    }
+    for (std::size_t i = 0; i < kGpmMetrics.size(); ++i)
+      reading.values.at(kGpmMetrics.at(i).first) = value_of(query.metrics.at(i));
+    reading.fp16_percent = value_of(query.metrics.at(kGpmMetrics.size()));
     return query.metrics.front().status;
   }
 

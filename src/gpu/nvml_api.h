@@ -40,6 +40,7 @@ inline constexpr unsigned kGpmTensor = 5;
 inline constexpr unsigned kGpmBandwidth = 10;
 inline constexpr unsigned kGpmFp64 = 11;
 inline constexpr unsigned kGpmFp32 = 12;
+inline constexpr unsigned kGpmFp16 = 13;
 inline constexpr unsigned kGpmPcieSent = 20;
 inline constexpr unsigned kGpmPcieReceived = 21;
 

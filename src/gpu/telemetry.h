@@ -20,6 +20,7 @@ struct Process {
 
 struct Reading {
   Values values;
+  std::optional<double> fp16_percent;  ///< which no view shows
   std::optional<std::vector<Process>> processes;
   std::string problem;    ///< why values are missing, if they are
   bool lost = false;      ///< the card has fallen off the bus

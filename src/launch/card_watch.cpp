@@ -1,10 +1,10 @@
-#include "batch/memory_watch.h"
+#include "launch/card_watch.h"
 
 #include <unistd.h>
 
 #include "os/process.h"
 
-namespace gpuseat::batch {
+namespace gpuseat::launch {
 namespace {
 
 /// A task's first process leads its group, which orphans keep; others leave the group but keep their parents.
@@ -18,17 +18,30 @@ std::optional<pid_t> first_above(pid_t pid, const std::vector<pid_t>& firsts) {
 
 }  // namespace
 
-std::map<pid_t, int> MemoryWatch::read(const std::vector<pid_t>& firsts) {
-  std::map<pid_t, int> memories;
-  for (const auto& meter : meters_) {
-    for (const gpu::Process& process : meter->read().processes.value_or(std::vector<gpu::Process>())) {
+std::map<pid_t, GpuUse> CardWatch::read(const std::vector<pid_t>& firsts) {
+  std::map<pid_t, GpuUse> uses;
+  own_readings_.clear();
+  for (int at = 0; at < length(gpus_); ++at) {
+    gpu::Reading reading = meters_[at]->read();
+    bool has_outsider = false;
+    for (const gpu::Process& process : reading.processes.value_or(std::vector<gpu::Process>())) {
       // A server may be a task's descendant, but its memory is no task's.
-      if (process.role == gpu::Role::kServer || !process.memory_mib) continue;
-      if (const auto first = first_above(process.pid, firsts))
-        memories[*first] += static_cast<int>(*process.memory_mib);
+      if (process.role == gpu::Role::kServer) continue;
+      const auto first = first_above(process.pid, firsts);
+      has_outsider = has_outsider || !first;
+      if (!first) continue;
+      uses[*first].mib += static_cast<int>(process.memory_mib.value_or(0));
+      intern(uses[*first].pids, process.pid);
     }
+    if (!has_outsider) own_readings_[gpus_[at]] = std::move(reading);
   }
-  return memories;
+  for (auto& [first, use] : uses) std::ranges::sort(use.pids);
+  return uses;
 }
 
-}  // namespace gpuseat::batch
+const gpu::Reading* CardWatch::own_reading(int gpu) const {
+  const auto found = own_readings_.find(gpu);
+  return found == own_readings_.end() ? nullptr : &found->second;
+}
+
+}  // namespace gpuseat::launch

@@ -1,7 +1,6 @@
 #include "launch/environment.h"
 
 #include "placement/seat_environment.h"
-#include "placement/sharing.h"
 
 namespace gpuseat::launch {
 namespace {
@@ -18,19 +17,18 @@ void carry_into_container(const std::string& program, const EnvironmentChanges& 
   }
 }
 
+}  // namespace
+
 programs::Needs needs_of(const Launch& launch, const Strings& command) {
   const Options& options = launch.plan.options;
   return command == options.command ? launch.plan.allocation.program
                                     : programs::recognise(command, options.programs);
 }
 
-}  // namespace
-
 Environment program_environment(const Launch& launch, int rank, const Strings& command,
-                                std::optional<int> share) {
-  EnvironmentChanges seat =
-      placement::seat_environment(launch.plan, rank, launch.env, needs_of(launch, command));
-  if (share) seat[placement::kShareVariable] = std::to_string(*share);
+                                const programs::Needs& needs, const EnvironmentChanges& instead) {
+  EnvironmentChanges seat = placement::seat_environment(launch.plan, rank, launch.env, needs);
+  for (const auto& [name, value] : instead) seat[name] = value;
   Environment env = launch.env;
   env.apply(seat);
   if (!command.empty()) carry_into_container(command.front(), seat, env);
@@ -42,10 +40,6 @@ Environment program_environment(const Launch& launch, int rank, const Strings& c
              {"GPUSEAT_REPORT", std::nullopt},
              {rank::kSeatLaunchVariable, launch.who.mark}});
   return env;
-}
-
-Warnings program_warnings(const Launch& launch, int rank, const Strings& command) {
-  return placement::program_warnings(launch.plan, rank, launch.env, needs_of(launch, command));
 }
 
 }  // namespace gpuseat::launch

@@ -6,6 +6,7 @@
 #include "launch/share_records.h"
 #include "mps/control.h"
 #include "mps/survey.h"
+#include "os/files.h"
 #include "placement/gpu_selection.h"
 #include "placement/seating.h"
 #include "rank/job_cores.h"
@@ -27,9 +28,12 @@ MpsFacts find_mps(const Launch& launch, const Node& node, const Options& options
   const auto is_nvidia = [](const Gpu& gpu) { return gpu.vendor == Vendor::kNvidia; };
   if (std::none_of(node.gpus.begin(), node.gpus.end(), is_nvidia) || options.gpus_per_rank == 0) return {};
   // A login node's lack of MPS says nothing about the node in the file.
-  if (purpose == Purpose::kShow && !options.topology.empty())
-    return {.control_program = mps::kControlProgram};
-  MpsFacts facts = mps::survey(launch.env, remarks);
+  const bool is_described = purpose == Purpose::kShow && !options.topology.empty();
+  MpsFacts facts =
+      is_described ? MpsFacts{.control_program = mps::kControlProgram} : mps::survey(launch.env, remarks);
+  if (const std::string path = os::own_prefix() + "/libexec/gpuseat/libgpuseat-sync.so"; os::exists(path))
+    facts.sync_library = path;
+  if (is_described) return facts;
   if (facts.foreign && !facts.foreign->mask)
     facts.foreign->mask = scheduler::backend(launch.job.scheduler).mps_mask(launch.env);
   if (options.mps != MpsMode::kOff)

@@ -4,12 +4,15 @@
 
 namespace gpuseat::launch {
 
-exec::Program program_in_seat(const Launch& launch, int rank, const Strings& command,
-                              std::optional<int> share) {
+exec::Program program_in_seat(const Launch& launch, int rank, const Strings& command) {
+  return program_in_seat(launch, rank, command, program_environment(launch, rank, command));
+}
+
+exec::Program program_in_seat(const Launch& launch, int rank, const Strings& command, Environment env) {
   const Plan& plan = launch.plan;
   const Seat& seat = plan.seats[rank];
   return {command,
-          program_environment(launch, rank, command, share),
+          std::move(env),
           {plan.allocation.cores.keep ? IdSet() : seat.cpus,
            plan.options.memory == MemoryPolicy::kNone ? IdSet() : seat.numa,
            plan.options.memory == MemoryPolicy::kBind}};

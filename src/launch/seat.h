@@ -6,9 +6,9 @@
 
 namespace gpuseat::launch {
 
-/// The command in a rank's seat. `share` takes the place of the seat's own.
-exec::Program program_in_seat(const Launch& launch, int rank, const Strings& command,
-                              std::optional<int> share = {});
+/// The command in a rank's seat, with the seat's variables or with these.
+exec::Program program_in_seat(const Launch& launch, int rank, const Strings& command);
+exec::Program program_in_seat(const Launch& launch, int rank, const Strings& command, Environment env);
 
 /// Warns, where it matters, that the kernel turned down a seat's preference for near memory with this errno.
 void warn_of_memory(const Launch& launch, int rank, int reason, const Say& say);

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "launch/attachment.h"
 #include "ledger/cards.h"
+#include "placement/seat_sync.h"
 #include "placement/shares.h"
 #include "placement/sharing.h"
 
@@ -112,6 +113,34 @@ int SeatPool::client_limit() const {
           limit, std::max(placement::client_limit(gpu, whole.node.cuda_version, connections) / batches, 1));
   }
   return limit;
+}
+
+bool SeatPool::can_pass_cores(const Options& options) const {
+  const Plan& whole = whole_.plan;
+  return has_gpus() && whole.node.gpus[cards_.front()].vendor == Vendor::kNvidia &&
+         options.mps != MpsMode::kOff && (whole.mps.control_program || whole.mps.foreign) &&
+         options.sync != SyncMode::kSpin && !options.cores_per_rank &&
+         placement::sync_obstacle(whole, {}, whole_.env).empty();
+}
+
+int SeatPool::seats_by_cores(const Options& options) const {
+  return std::max(cores() / options.cores_per_rank.value_or(1) / card_count(), 1);
+}
+
+int SeatPool::most_by_cores(const Options& options) const {
+  // No more clients than these have been seen to pay where they share cores.
+  constexpr int kMostPastCores = 32;
+  constexpr int kMostPerCore = 8;
+  const int own = seats_by_cores(options);
+  return can_pass_cores(options) ? std::max(own, std::min(kMostPastCores, kMostPerCore * own)) : own;
+}
+
+Ints SeatPool::safe_shares() const {
+  const Node& node = whole_.plan.node;
+  return filtered(placement::candidate_shares(node.gpus[cards_.front()]), [&](int share) {
+    return std::ranges::all_of(all_gpus(),
+                               [&](int at) { return placement::share_is_safe(node.gpus[at], share); });
+  });
 }
 
 std::optional<std::int64_t> SeatPool::free_mib(int card) const {

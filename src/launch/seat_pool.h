@@ -21,8 +21,16 @@ class SeatPool {
   [[nodiscard]] int card_count() const { return length(cards_); }
   [[nodiscard]] bool leaves_cards_out() const { return cards_.size() < all_units_.size(); }
   [[nodiscard]] int cores() const;
+  /// How many processes on each card get cores of their own.
+  [[nodiscard]] int seats_by_cores(const Options& options) const;
   /// How many on each card MPS takes; no limit where it is not used.
   [[nodiscard]] int client_limit() const;
+  /// Whether more processes than cores can pay, since they will be MPS clients that yield while they wait.
+  [[nodiscard]] bool can_pass_cores(const Options& options) const;
+  /// The most processes on a card that its cores are worth trying with.
+  [[nodiscard]] int most_by_cores(const Options& options) const;
+  /// The shares that are safe on all its cards, largest first.
+  [[nodiscard]] Ints safe_shares() const;
   /// The GPUs of all cards that it began with.
   [[nodiscard]] Ints all_gpus() const { return whole_.plan.allocation.gpus.positions(); }
   /// At the start, if that is known.

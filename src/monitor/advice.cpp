@@ -1,5 +1,8 @@
 #include "monitor/advice.h"
 
+#include "monitor/rerun.h"
+#include "placement/shares.h"
+
 namespace gpuseat::monitor {
 namespace {
 
@@ -14,6 +17,8 @@ constexpr double kLeastIdleSeconds = 2;
 constexpr double kImbalancePoints = 30;
 constexpr double kFullMemoryPart = 0.9;
 constexpr std::size_t kMostNamed = 4;
+
+Strings count_flags() { return {"--slots", "--per-gpu", "-n", "--profile"}; }
 
 class Adviser {
  public:
@@ -55,24 +60,29 @@ class Adviser {
 
   [[nodiscard]] bool is_batch() const { return summary_.heading.kind == "batch"; }
 
-  /// A recording of a whole node does not know it.
-  [[nodiscard]] std::string program() const {
-    return summary_.heading.command.empty() ? "PROGRAM" : summary_.heading.command;
+  /// The verified share that is nearest to a half; 100 if there is none.
+  [[nodiscard]] static int half_share(const Gpu& gpu) {
+    return gpu.verified_shares ? placement::automatic_share(gpu, 4) : 50;
   }
 
-  [[nodiscard]] std::string again(const std::string& flags, int least_ranks = 1) const {
-    const std::string command = program();
-    if (is_batch()) return sformat("gpuseat batch {} {}", flags, command);
-    const int ranks = std::max(length(summary_.nodes.front().seats), least_ranks);
-    if (summary_.heading.kind == "run")
-      return sformat("gpuseat run {}{} -- {}", ranks > 1 ? sformat("-n {} ", ranks) : "", flags, command);
-    const bool by_srun = summary_.heading.kind == "node" && summary_.heading.job.starts_with("slurm-");
-    return sformat("{} gpuseat run {} -- {}", by_srun ? "srun" : "LAUNCHER", flags, command);
-  }
-
+  /// A batch finds its own number of tasks if it is left to, and then only a share can add to that.
   [[nodiscard]] std::string tune_command() const {
-    if (is_batch()) return again("--slots auto");
-    return sformat("gpuseat tune {}-- {}", summary_.heading.kind == "rank" ? "--mpi " : "", program());
+    if (!is_batch()) return tune_line(summary_.heading);
+    if (may_have_flag(summary_.heading, count_flags()))
+      return rerun_line(summary_, {"--per-gpu auto"}, count_flags());
+    const bool is_open = !may_have_flag(summary_.heading, {"--share"}) && working_[gpu::kClients] > 1 &&
+                         half_share(summary_.tracks.front().gpu) < 100;
+    return is_open ? rerun_line(summary_, {"--share auto"}) : "";
+  }
+
+  [[nodiscard]] std::string one_on_each_command() const {
+    if (is_batch()) return rerun_line(summary_, {"--per-gpu auto"}, count_flags());
+    const NodeSummary& node = summary_.nodes.front();
+    Strings added{"--gpus-per-rank 1"};
+    if (const int ranks = std::max(length(node.seats), length(node.tracks));
+        summary_.heading.kind == "run" && ranks > 1)
+      added.insert(added.begin(), sformat("-n {}", ranks));
+    return rerun_line(summary_, added, {"--map-gpu"});
   }
 
   void find_unused() {
@@ -85,8 +95,7 @@ class Adviser {
          sformat("No work was seen in {}, {}. Ask for fewer GPUs, or give each a process of its own.",
                  duration_text(summary_.seconds),
                  held ? "though a process had memory there" : "and no process"),
-         is_batch() ? again("--per-gpu 1")
-                    : again("--gpus-per-rank 1", length(summary_.nodes.front().tracks))});
+         one_on_each_command()});
   }
 
   bool find_time_slicing() {
@@ -100,7 +109,7 @@ class Adviser {
                        sformat("Up to {} processes were on {}, and only one ran at any moment. NVIDIA's "
                                "Multi-Process Service (MPS) lets them run side by side.",
                                most, names(sliced)),
-                       again("--mps on")});
+                       rerun_line(summary_, {"--mps on"})});
     return true;
   }
 
@@ -146,12 +155,13 @@ class Adviser {
   void find_rivals() {
     const Tracks shared = where([](const Track& track) { return !track.rivals.empty(); });
     if (shared.empty()) return;
+    const int share = half_share(shared.front()->gpu);
     advice_.push_back(
         {"unlike-programs", "Unlike programs share MPS: give each a share",
          sformat("{} ran on {} at the same time. A program that hands the GPU long pieces of work can leave "
                  "little for one with short pieces. --share limits each to a part of the GPU.",
                  join(shared.front()->rivals, " and "), name(*shared.front())),
-         again("--share 50")});
+         share < 100 ? rerun_line(summary_, {sformat("--share {}", share)}) : "gpuseat bench shares"});
   }
 
   void find_escapes() {

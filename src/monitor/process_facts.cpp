@@ -25,10 +25,7 @@ std::string owner_of(int pid) {
 }
 
 std::string command_of(int pid) {
-  const auto file = os::Descriptor::open(sformat("/proc/{}/cmdline", pid), O_RDONLY);
-  std::string text = file.read_all(kLongestCommand).value_or("").substr(0, kLongestCommand);
-  std::ranges::replace(text, '\0', ' ');
-  return std::string(trim(text));
+  return std::string(trim(join(os::process_command(pid, kLongestCommand), " ")));
 }
 
 std::string job_of(int pid) {

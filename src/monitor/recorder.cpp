@@ -13,6 +13,7 @@
 #include "base/error.h"
 #include "monitor/meters.h"
 #include "monitor/recording.h"
+#include "monitor/rerun.h"
 #include "monitor/snapshot.h"
 #include "os/binding.h"
 #include "os/files.h"
@@ -86,9 +87,10 @@ Orders orders_for(const Node& node, const Ints& gpus, const RecordRequest& reque
 }
 
 os::Descriptor begin_recording(const Orders& orders, const RecordRequest& request, const std::string& launch,
-                               const std::string& job) {
+                               const std::string& job, const std::string& launcher = "") {
   const Heading heading{orders.start, os::host_name(), launch,
-                        job,          request.kind,    shell_line(request.command)};
+                        job,          request.kind,    shell_line(request.command),
+                        true,         launcher,        request.flags};
   os::Descriptor file = os::make_directories(request.directory)
                             ? os::Descriptor::open(request.directory + "/" + orders.name,
                                                    O_WRONLY | O_CREAT | O_EXCL | O_APPEND, 0666)
@@ -104,7 +106,8 @@ std::string start_recorder(const launch::Launch& launch, const RecordRequest& re
   const Plan& plan = launch.plan;
   const Orders orders = orders_for(plan.node, gpus_to_record(launch), request, plan.options);
   const os::Descriptor file =
-      begin_recording(orders, request, rank::find_world(launch.who, launch.env).launch, launch.job.name());
+      begin_recording(orders, request, rank::find_world(launch.who, launch.env).launch, launch.job.name(),
+                      launcher_words(launch));
   const os::Descriptor input = os::memory_file(archive::encode(orders));
   os::fork_detached([&] {
     os::keep_only_descriptors({input.get(), file.get(), -1});

@@ -16,6 +16,7 @@ struct RecordRequest {
   std::optional<double> interval;  ///< else it grows with the run, from half a second to ten
   std::string kind;
   Strings command;
+  Strings flags = {};
 };
 
 /// Has the launch recorded for as long as this process lives, and returns the recording's path.

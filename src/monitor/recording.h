@@ -20,6 +20,10 @@ struct Heading {
   std::string job;
   std::string kind;  ///< "run", "rank" under a launcher, "batch", or "node" for whatever ran there
   std::string command;
+  bool is_command_whole = true;
+  std::string launcher = {};  ///< the words before gpuseat's, for a shell, where they are known
+  /// Likewise, each with its value. Release 0.1.0 kept none.
+  std::optional<Strings> flags = {};
 };
 
 /// These give whole lines. `watched` and `gpu` are positions in Node::gpus.

@@ -125,6 +125,7 @@ class ContentsReader {
     Gpu& gpu = contents.node.gpus.back();
     if (fields[2] == "watched") contents.watched.push_back(at);
     gpu.index = to_int(fields[3]).value_or(-1);
+    if (fields.size() > 10) gpu.verified_shares = IdSet::from_list(fields[10]);
     gpu.part = fields[4];
     gpu.uuid = fields[5];
     gpu.at = {std::string(fields[6]), IdSet::from_list(fields[7]).value_or(IdSet()), {}};
@@ -178,7 +179,13 @@ Heading read_heading(const std::string& path) {
   const auto start = whole ? bounded(lines[1][1], kLargestValue) : std::nullopt;
   if (!start)
     throw Error(sformat("{} is no recording, or was cut at its start", quoted(path)), "take it out");
-  return {*start, lines[1][2], lines[1][3], lines[1][4], lines[1][5], lines[1][6]};
+  const Strings& fields = lines[1];
+  Heading heading{*start, fields[2], fields[3], fields[4], fields[5], fields[6]};
+  if (fields.size() < 9) return heading;
+  heading.is_command_whole = fields[7] == "whole";
+  heading.launcher = fields[8];
+  heading.flags.emplace(fields.begin() + 9, fields.end());
+  return heading;
 }
 
 }  // namespace

@@ -1,11 +1,12 @@
 #include <cctype>
 
 #include "monitor/recording.h"
+#include "placement/shares.h"
 
 namespace gpuseat::monitor {
 namespace {
 
-constexpr std::size_t kLongestText = 1000;
+constexpr std::size_t kLongestText = 10000;
 
 std::string line(Strings fields) {
   for (std::string& field : fields) {
@@ -21,8 +22,21 @@ std::string number(int value) { return std::to_string(value); }
 
 std::string heading_lines(const Heading& heading, const Node& node, const Ints& watched) {
   std::string text = line({"gpuseat-recording", number(kRecordingVersion)});
-  text += line({"start", sformat("{:.3f}", heading.start), heading.host, heading.launch, heading.job,
-                heading.kind, heading.command.substr(0, kLongestText)});
+  const auto survives = [](const std::string& part) {
+    return part.size() <= kLongestText && line({part}) == part + "\n";
+  };
+  Strings start{"start",
+                sformat("{:.3f}", heading.start),
+                heading.host,
+                heading.launch,
+                heading.job,
+                heading.kind,
+                heading.command.substr(0, kLongestText),
+                survives(heading.command) ? "whole" : "changed",
+                survives(heading.launcher) ? heading.launcher : ""};
+  const Strings flags = heading.flags.value_or(Strings());
+  append(start, survives(join(flags, " ")) ? flags : Strings{"FLAGS"});
+  text += line(start);
   Strings metrics{"metrics"};
   for (const gpu::MetricName& metric : gpu::kMetrics) metrics.emplace_back(metric.key);
   text += line(metrics);
@@ -32,7 +46,7 @@ std::string heading_lines(const Heading& heading, const Node& node, const Ints& 
     const Gpu& gpu = node.gpus[at];
     text += line({"gpu", number(at), holds(watched, at) ? "watched" : "other", number(gpu.index), gpu.part,
                   gpu.uuid, gpu.at.pci, gpu.at.near_cpus.list(), gpu.model,
-                  std::string(vendor_name(gpu.vendor))});
+                  std::string(vendor_name(gpu.vendor)), join(placement::candidate_shares(gpu), ",")});
   }
   return text;
 }

@@ -37,4 +37,8 @@ double available_memory_mib(const FileReader& read) {
   return bytes / kMebibyte;
 }
 
+double available_memory_mib() {
+  return available_memory_mib([](const std::string& path) { return read_file(path); });
+}
+
 }  // namespace gpuseat::os

@@ -1,5 +1,6 @@
 #include "os/process.h"
 
+#include <fcntl.h>
 #include <pwd.h>
 #include <unistd.h>
 
@@ -61,6 +62,14 @@ ProcessId own_process() { return process_status(::getpid()).value_or(ProcessStat
 bool is_running(const ProcessId& process) {
   const auto status = process_status(process.pid);
   return status && status->id == process;
+}
+
+Strings process_command(pid_t pid, std::size_t limit) {
+  const auto file = Descriptor::open(sformat("/proc/{}/cmdline", pid), O_RDONLY);
+  const std::string text = file.read_all(limit).value_or("").substr(0, limit);
+  Strings command;
+  for (std::size_t at = 0; at < text.size(); at += command.back().size() + 1) command.emplace_back(&text[at]);
+  return command;
 }
 
 std::optional<Environment> process_environment(pid_t pid) {

@@ -34,6 +34,8 @@ ProcessId own_process();
 bool is_running(const ProcessId& process);
 /// The variables that a process started with, if it is this user's.
 std::optional<Environment> process_environment(pid_t pid);
+/// Its words, as far as `limit` bytes go; none if it has ended.
+Strings process_command(pid_t pid, std::size_t limit);
 /// The number, for a user who has no name.
 std::string user_name(uid_t user);
 /// Whether a signal would end the process outright, as it neither catches, blocks nor ignores it.

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "placement/seat_mask.h"
+#include "placement/seat_sync.h"
 #include "placement/seat_threads.h"
 #include "placement/seat_variables.h"
 #include "placement/sharing.h"
@@ -63,6 +64,7 @@ EnvironmentChanges seat_environment(const Plan& plan, int rank, const Environmen
   if (seat.nic >= 0) changes["GPUSEAT_SEAT_NIC"] = plan.node.nics[seat.nic].name;
   add_mask(plan, seat, program, env, changes);
   add_mps(plan, seat, env, changes);
+  add_sync(plan, seat, program, env, changes);
   add_threads(plan, seat, program, env, changes);
   add_variables(plan, rank, env, changes);
   return changes;
@@ -75,7 +77,9 @@ Warnings program_warnings(const Plan& plan, int rank, const Environment& env,
   if (holds<std::string>(plan.options.kept_variables, "OMP_NUM_THREADS") ||
       std::ranges::any_of(plan.options.added_variables, sets_threads))
     left.traits &= ~programs::kThreadRanks;
-  return thread_warnings(plan, plan.seats[rank], left, env);
+  Warnings warnings = thread_warnings(plan, plan.seats[rank], left, env);
+  append(warnings, sync_warnings(plan, plan.seats[rank], program, env));
+  return warnings;
 }
 
 std::string daemon_mask(const Plan& plan, const Daemon& daemon) {

@@ -98,7 +98,9 @@ std::optional<Objection> object_to_inherited_share(const Node& node, const Ints&
   return std::nullopt;
 }
 
-int automatic_share(const Gpu& gpu, int clients) { return nearest(safe_shares(gpu).usual, 200.0 / clients); }
+int usual_share(const Ints& shares, int clients) { return nearest(shares, 200.0 / clients); }
+
+int automatic_share(const Gpu& gpu, int clients) { return usual_share(safe_shares(gpu).usual, clients); }
 
 Ints candidate_shares(const Gpu& gpu) { return steps_within(safe_shares(gpu).accepted); }
 

@@ -25,7 +25,8 @@ void require_safe_share(const Gpu& gpu, double percent, const std::string& sourc
 std::optional<Objection> object_to_inherited_share(const Node& node, const Ints& gpus, double percent,
                                                    const Environment& env);
 
-/// The usual share that is nearest to 200 / clients.
+/// The one of these shares, or of the GPU's usual ones, that is nearest to 200 / clients.
+int usual_share(const Ints& shares, int clients);
 int automatic_share(const Gpu& gpu, int clients);
 
 /// The shares worth trying on this GPU, largest first.

@@ -33,6 +33,9 @@ constexpr auto kPrograms = std::to_array<Program>({
      .unless = "device_count"},
     {.name = "Ray", .traits = kRefusesRocrMask | kOwnThreads, .imports = "ray"},
     {"Ray", kRefusesRocrMask | kOwnThreads, "ray", "start job"},
+    {.name = "OpenMM", .traits = kOwnContext, .imports = "openmm simtk openmmtools"},
+    {"profiler", kProfiles, "ncu nsys nvprof nv-nsight-cu-cli compute-sanitizer cuda-gdb"},
+    {"container", kContainer, "apptainer singularity docker podman podman-hpc enroot shifter ch-run sarus"},
     // Each of their workers would take all of the seat's threads.
     {"torchrun", kOwnThreads, "torchrun torch.distributed.run torch.distributed.launch"},
     {"Accelerate", kOwnThreads, "accelerate", "launch"},

@@ -19,6 +19,9 @@ enum Trait : unsigned {
   kPinsItself = 1U << 7U,       ///< to cores that it counts from the node's first
   kRefusesRocrMask = 1U << 8U,  ///< it wants HIP_VISIBLE_DEVICES
   kReadsOurThreads = 1U << 9U,  ///< it passes OMP_NUM_THREADS on as a flag
+  kOwnContext = 1U << 10U,      ///< it makes a CUDA context of its own, which spins unless told to block
+  kProfiles = 1U << 11U,        ///< it needs the GPU's counters and CUDA's injection for itself
+  kContainer = 1U << 12U,       ///< what it starts may not see gpuseat's files
 };
 
 /// One row. Lists in a field are separated by spaces, and any entry will do. An entry may end in *.

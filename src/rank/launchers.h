@@ -35,6 +35,7 @@ struct Launcher {
   std::string_view unbind_flag = {};             ///< what turns its binding off
   std::string_view world = {};                   ///< the variables of the global rank and size
   std::string_view programs = {};                ///< the variable that counts the programs of one launch
+  std::string_view starter = {};                 ///< the command that starts N ranks with -n N
   std::string_view layout = "the job's layout";  ///< what gives the local size where no variable has it
   unsigned traits = 0;
   bool (*applies)(const Environment&) = nullptr;                    ///< a further condition

@@ -122,8 +122,12 @@ std::string batch_status(const Journal& journal) {
     if (batch::is_failure(state.outcome) && length(logs) < kLogsShown)
       logs.push_back(last_lines(journal, task));
   }
-  return sformat("{}\n{}{}{}", batch_counts(journal), rows.size() > 1 ? "\n" + aligned(rows) + "\n" : "",
-                 join(logs, ""), next_steps(journal));
+  std::string sharing;
+  for (const auto& [host, text] : journal.sharing())
+    sharing +=
+        paragraph(printable(journal.sharing().size() > 1 ? sformat("On {}: {}", host, text) : text), "");
+  return sformat("{}\n{}{}{}{}", batch_counts(journal), sharing,
+                 rows.size() > 1 ? "\n" + aligned(rows) + "\n" : "", join(logs, ""), next_steps(journal));
 }
 
 std::string batch_summary(const Journal& journal, const batch::Ending& ending) {
@@ -135,6 +139,7 @@ std::string batch_summary(const Journal& journal, const batch::Ending& ending) {
                     duration_text(ending.seconds), counted(ending.slots, "slot"),
                     ending.ran * 3600 / ending.seconds);
   }
+  if (!ending.choices.empty()) text += paragraph(batch::sharing_text(ending.choices), "");
   if (!ending.reason.empty() && finished(journal) < journal.tasks().size())
     text += sformat("It ended early because of {}.\n", ending.reason);
   return text + next_steps(journal);

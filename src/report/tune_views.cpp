@@ -14,7 +14,7 @@ std::vector<const Finding*> by_count(const Result& result) {
   std::vector<const Finding*> order;
   for (const Finding& finding : result.search.findings()) order.push_back(&finding);
   const auto key = [](const tune::Choice& choice) {
-    return std::tuple(choice.per_gpu, choice.mps, -choice.share, choice.connections);
+    return std::tuple(choice.per_gpu, choice.mps, -choice.share, choice.connections, choice.sync);
   };
   std::sort(order.begin(), order.end(),
             [&](const Finding* one, const Finding* other) { return key(one->choice) < key(other->choice); });
@@ -27,6 +27,7 @@ Json finding_json(const Result& result, const Finding& finding) {
           {"mps", choice.mps},
           {"share", choice.share < 100 ? Json(choice.share) : Json()},
           {"connections", or_null(choice.connections)},
+          {"sync", choice.sync ? Json(sync_name(*choice.sync)) : Json()},
           {"runs", finding.scores.count()},
           {"value", finding.stands() ? Json(result.figure(finding)) : Json()},
           {"uncertainty", or_null(result.uncertainty(finding))},
@@ -46,7 +47,7 @@ std::string conclusion(const Result& result) {
 
 std::string tune_text(const Result& result, const std::string& use) {
   std::vector<Strings> rows{{result.gpu_model.empty() ? "COPIES" : "PER GPU", "MPS", "SHARE", "CONNECTIONS",
-                             upper(result.unit), "+/-", "RUNS", "GAIN", "NOTE"}};
+                             "SYNC", upper(result.unit), "+/-", "RUNS", "GAIN", "NOTE"}};
   for (const Finding* finding : by_count(result)) {
     const tune::Choice& choice = finding->choice;
     const auto uncertainty = result.uncertainty(*finding);
@@ -54,6 +55,7 @@ std::string tune_text(const Result& result, const std::string& use) {
     rows.push_back({std::to_string(choice.per_gpu), choice.mps ? "on" : "off",
                     choice.share < 100 ? std::to_string(choice.share) : "",
                     choice.connections ? std::to_string(*choice.connections) : "",
+                    choice.sync ? sync_name(*choice.sync) : "",
                     stands ? figure_text(result.figure(*finding)) : "",
                     uncertainty ? sformat("{:.1f}%", *uncertainty * 100) : "",
                     stands ? std::to_string(finding->scores.count()) : "",

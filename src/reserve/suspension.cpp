@@ -39,8 +39,7 @@ Ints suspend_tree(exec::Tree& tree, double gpu_mib, const Environment& env) {
     throw Error("the job runs under MPS, whose clients the driver cannot suspend",
                 "start a job that is to be suspended with --mps off");
   }
-  const double available =
-      os::available_memory_mib([](const std::string& path) { return os::read_file(path); });
+  const double available = os::available_memory_mib();
   if (gpu_mib + kSpareMib > available) {
     throw Error(sformat("the job has {:.0f} MiB on the GPU, and only {:.0f} MiB of host memory are free",
                         gpu_mib, available),

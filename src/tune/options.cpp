@@ -15,6 +15,7 @@ constexpr auto kOptions = std::to_array<config::OptionSpec>({
     {"metric", "REGEX",
      "judge by a speed that the program prints: openmm, gromacs, amber, lammps, or a pattern", kFlagOnly},
     {"lower-is-better", "", "the number that --metric finds is a time, not a speed", kFlagOnly},
+    {"whole-runs", "", "time whole runs, even where the GPU's counters could judge a long one", kFlagOnly},
     {"mpi", "", "find how many ranks on each GPU finish one MPI job soonest", kFlagOnly},
     {"launcher", "COMMAND", "how to start that MPI job (default: mpirun -n {ranks})", kFlagOnly},
     {"check", "COMMAND", "test each copy's results; it must print what it prints for a copy that ran alone",
@@ -23,7 +24,7 @@ constexpr auto kOptions = std::to_array<config::OptionSpec>({
      kRepeatedFlag},
     {"workdir", "DIR", "make the copies' directories here, and keep them", kFlagOnly},
     {"budget", "TIME", "finish the search within this time (default 10m)", kFlagOnly},
-    {"trials", "N", "make at most this many measurements (default 10)", kFlagOnly},
+    {"trials", "N", "start the copies at most this many times (default 10)", kFlagOnly},
     {"max-per-gpu", "N", "never try more than this many processes on one GPU", kFlagOnly},
     {"save", "NAME", "save the best setting, for use with --profile NAME", kFlagOnly},
     {"svg", "FILE|none", "where to draw the chart (default gpuseat-tune.svg)", kFlagOnly},
@@ -51,6 +52,7 @@ TuneOptions read_tune_options(const config::Settings& settings) {
   options.most_per_gpu = settings.integer("max-per-gpu", 1, kMostRanks);
   options.lower_is_better = settings.is_on("lower-is-better");
   options.mpi = settings.is_on("mpi");
+  options.whole_runs = settings.is_on("whole-runs");
   options.launcher = words(settings.text("launcher", "mpirun"));
   if (options.launcher.empty())
     throw Error("--launcher is blank", "give a command such as 'srun -n {ranks}'");

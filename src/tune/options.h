@@ -10,6 +10,7 @@ struct TuneOptions {
   std::optional<int> most_per_gpu;
   bool lower_is_better = false;
   bool mpi = false;
+  bool whole_runs = false;
   Strings launcher;  ///< with {ranks} in it
   std::string check;
   std::string workdir;

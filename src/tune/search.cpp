@@ -68,7 +68,8 @@ double Search::margin(const Finding& one, const Finding& other) const {
 }
 
 const Finding& Search::winner() const {
-  const Finding& best = *ranked().front();
+  const Finding* preferred = preferred_ ? find(*preferred_) : nullptr;
+  const Finding& best = preferred != nullptr && preferred->stands() ? *preferred : *ranked().front();
   const Finding& alone = findings_.front();
   return best.scores.mean() / alone.scores.mean() > 1 + std::max(margin(best, alone), kWorthSharing) ? best
                                                                                                      : alone;
@@ -81,8 +82,8 @@ std::vector<Choice> Search::ladder() const {
   for (const Finding* last = find(rungs.back()); last != nullptr; last = find(rungs.back())) {
     const int count = last->choice.per_gpu;
     if (!last->stands() || last->scores.mean() < best * kWorthClimbing || count >= space_.most_per_gpu) break;
-    // Processes that wait for a GPU spin, so more of them than cores must have earned their trial.
-    if (count >= space_.cores_per_gpu && last->scores.mean() < best * 1.5) break;
+    // Where processes spin while they wait, more of them than cores must have earned their trial.
+    if (!space_.yields && count >= space_.cores_per_gpu && last->scores.mean() < best * 1.5) break;
     best = last->scores.mean();
     const int doubled = count == 1 && !space_.ranks ? 4 : 2 * count;
     const bool passes_cores = count < space_.cores_per_gpu && space_.cores_per_gpu > 4;
@@ -122,6 +123,8 @@ std::vector<Choice> Search::neighbours(const Choice& centre) const {
   if (count >= space_.cores_per_gpu) std::reverse(between.begin(), between.end());
   if (space_.vary_connections) between.insert(between.begin() + std::min(length(between), 1), one_queue);
   append(near, between);
+  if (space_.vary_sync && centre.mps && count > space_.cores_per_gpu)
+    near.push_back({count, true, centre.share, centre.connections, SyncMode::kSpin});
   return near;
 }
 

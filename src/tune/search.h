@@ -6,6 +6,7 @@
 
 #include "base/lists.h"
 #include "base/statistics.h"
+#include "config/options.h"
 
 namespace gpuseat::tune {
 
@@ -15,6 +16,7 @@ struct Choice {
   bool mps = false;
   int share = 100;
   std::optional<int> connections = {};
+  std::optional<SyncMode> sync = {};
 
   bool operator==(const Choice&) const = default;
 };
@@ -28,6 +30,8 @@ struct Space {
   Ints shares{100};                     ///< largest first
   std::optional<int> connections = {};  ///< as the user set it
   bool vary_connections = false;
+  bool yields = false;  ///< where processes outnumber cores, so that more of them can pay
+  bool vary_sync = false;
   bool short_tasks = false;  ///< so that making a context is much of their time
   bool ranks = false;        ///< of one job, where two often win, and each needs a core
   int trials = 10;
@@ -52,6 +56,8 @@ class Search {
   [[nodiscard]] std::optional<Choice> next(const Filter& affordable) const;
   void record(const Choice& choice, double score);
   void reject(const Choice& choice, const std::string& reason);
+  /// Takes this for the best, though noise may have lifted another a little higher.
+  void prefer(const Choice& choice) { preferred_ = choice; }
 
   /// In the order of their first trials.
   [[nodiscard]] const std::vector<Finding>& findings() const { return findings_; }
@@ -74,6 +80,7 @@ class Search {
 
   Space space_;
   std::vector<Finding> findings_;
+  std::optional<Choice> preferred_;
   int trials_ = 0;
 };
 

@@ -2,6 +2,7 @@
 
 #include "exec/supervisor.h"
 #include "launch/seat_pool.h"
+#include "tune/sweep.h"
 #include "tune/workspace.h"
 
 namespace gpuseat::tune {
@@ -20,9 +21,15 @@ struct Trial {
   double seconds = 0;
   std::optional<Run> failed;  ///< the first that did, after which the others were stopped
   bool timed_out = false;
-  int signal = 0;  ///< that tune itself got
+  int signal = 0;          ///< that tune itself got
+  bool dismissed = false;  ///< by its watcher
   std::int64_t task_mib = 0;
+  double task_host_mib = 0;
 };
+
+/// Hears of each reading of the cards. It says how many copies of each are to work, or nothing to stop them
+/// all.
+using Watcher = std::function<std::optional<int>(const Glance&)>;
 
 /// Runs the program in the seats of a pool, and times it.
 class TrialRunner {
@@ -31,7 +38,7 @@ class TrialRunner {
 
   /// A copy in every seat. A seat that comes free in the first `refill_seconds` gets another.
   Trial run_copies(const std::string& name, const Strings& command, double refill_seconds,
-                   double most_seconds);
+                   double most_seconds, const Watcher& watcher = {});
   /// One process that seats its own, such as a launcher.
   Trial run_job(const std::string& name, const Strings& command, double most_seconds);
   /// A shell command in the directory of an earlier run. Its standard output is in the log.

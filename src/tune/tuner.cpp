@@ -3,8 +3,11 @@
 #include "launch/environment.h"
 #include "launch/fault_watch.h"
 #include "os/files.h"
+#include "os/memory.h"
+#include "placement/seat_environment.h"
 #include "placement/shares.h"
 #include "scheduler/time_left.h"
+#include "tune/long_run.h"
 #include "tune/trial.h"
 
 namespace gpuseat::tune {
@@ -13,6 +16,7 @@ namespace {
 constexpr double kLeastTrialSeconds = 2;
 constexpr double kShortTaskSeconds = 3;
 constexpr std::size_t kMostFilesSearched = 100;
+constexpr int kMostCopies = 32;  // of a long run, which all start at once
 
 Strings words_that_may_name_files(const Tuning& request) {
   Strings found(request.command.begin() + 1, request.command.end());
@@ -36,6 +40,7 @@ struct Verdict {
   double score = 0;
   std::string rejection = {};
   std::string log = {};
+  bool dismissed = false;
 };
 
 class Tuner {
@@ -56,12 +61,60 @@ class Tuner {
     const Choice alone = Search(space).next([](const Choice&) { return true; }).value_or(Choice());
     // Caches of files and of compiled kernels are filled by a run that does not count.
     say_("progress", "warming up with one process");
-    require(try_out(alone, "warm-up", true));
+    const bool is_long = warm_up(alone);
     space.short_tasks = !request_.metric && !options_.mpi && alone_seconds_ < kShortTaskSeconds;
     for (const int card : task_mib_ > 0 ? pool_.cards() : Ints())
       space.most_per_gpu =
           std::clamp(pool_.fitting(card, task_mib_ * 11 / 10).value_or(kMostRanks), 1, space.most_per_gpu);
+    // A job's memory is meant for a process on each core, so only the way past that is barred.
+    const double by_host =
+        os::available_memory_mib() / std::max(task_host_mib_ * 1.25, 1.0) / pool_.card_count();
+    space.most_per_gpu = static_cast<int>(
+        std::min<double>(space.most_per_gpu, std::max<double>(by_host, is_long ? 1 : space.cores_per_gpu)));
+    Search search = is_long ? search_by_counters(space, alone) : search_by_runs(space, alone);
+    return {
+        search,           unit(), lower_is_better(), pool_.has_gpus() ? gpu().model : "", pool_.card_count(),
+        clock_.seconds(), signal_};
+  }
 
+ private:
+  /// True for a run that goes on and on, which has then been stopped.
+  bool warm_up(const Choice& alone) {
+    const bool may_read_counters = !request_.metric && !options_.mpi && !options_.whole_runs &&
+                                   options_.check.empty() && pool_.has_gpus() &&
+                                   !needs_.has(programs::kProfiles);
+    const Watcher watcher = [&](const Glance& glance) {
+      return solo_.has_seen_enough(glance) ? std::nullopt : std::optional(1);
+    };
+    const Verdict verdict = try_out(alone, "warm-up", true, may_read_counters ? watcher : Watcher());
+    require(verdict);
+    return by_counters_ = verdict.dismissed;
+  }
+
+  Search search_by_counters(Space space, const Choice& alone) {
+    say_("progress",
+         sformat("the run is a long one, so the GPU's {} counter will judge it", solo_.gauge().counter()));
+    if (!options_.most_per_gpu)
+      space.most_per_gpu = std::min({space.most_per_gpu, pool_.most_by_cores(request_.seating), kMostCopies});
+    Search search(space);
+    search.record(alone, solo_.score());
+    int starts = 1;
+    const auto run = [&](const Choice& choice, Sweep& sweep) {
+      if (signal_ != 0 || seconds_left() <= 0 || starts == options_.trials) return false;
+      const std::string heading = sformat("trial {}, {}", ++starts, describe(choice));
+      say_("progress", heading);
+      const Verdict verdict = try_out(choice, sformat("trial-{}", starts), false,
+                                      [&](const Glance& glance) { return sweep.see(glance); });
+      const bool is_sound = verdict.rejection.empty() || signal_ != 0 || seconds_left() <= 0;
+      if (!is_sound) reject(search, choice, verdict, heading);
+      return is_sound;
+    };
+    search_long_run(space, solo_, run, search);
+    if (seconds_left() <= 0) say_("warning", "the budget left no time for some trials; raise --budget");
+    return search;
+  }
+
+  Search search_by_runs(const Space& space, const Choice& alone) {
     Search search(space);
     bool short_of_time = false;
     const auto affordable = [&](const Choice& choice) {
@@ -78,12 +131,9 @@ class Tuner {
     }
     if (short_of_time || seconds_left() <= 0)
       say_("warning", "the budget left no time for some trials; raise --budget, or shorten the run");
-    return {
-        search,           unit(), lower_is_better(), pool_.has_gpus() ? gpu().model : "", pool_.card_count(),
-        clock_.seconds(), signal_};
+    return search;
   }
 
- private:
   [[nodiscard]] const Gpu& gpu() const {
     return pool_.plan().node.gpus[pool_.plan().seats.front().gpus.front()];
   }
@@ -92,6 +142,7 @@ class Tuner {
     return request_.metric ? options_.lower_is_better : options_.mpi;
   }
   [[nodiscard]] std::string unit() const {
+    if (by_counters_) return sformat("{} %", solo_.gauge().counter());
     return request_.metric ? request_.metric->unit() : options_.mpi ? "seconds" : "tasks/hour";
   }
 
@@ -100,12 +151,14 @@ class Tuner {
     const Plan& plan = pool_.plan();
     const bool nvidia = pool_.has_gpus() && gpu().vendor == Vendor::kNvidia;
     Space space{
-        .cores_per_gpu = std::max(pool_.cores() / seating.cores_per_rank.value_or(1) / pool_.card_count(), 1),
+        .cores_per_gpu = pool_.seats_by_cores(seating),
         .with_mps = nvidia && seating.mps != MpsMode::kOff && (plan.mps.control_program || plan.mps.foreign),
         .connections = seating.connections,
         .vary_connections = nvidia && !seating.connections,
+        .yields = !options_.mpi && pool_.can_pass_cores(seating) && !needs_.has(programs::kContainer),
         .ranks = options_.mpi,
         .trials = options_.trials};
+    space.vary_sync = space.yields && seating.sync == SyncMode::kAuto;
     space.without_mps = !space.with_mps || (seating.mps != MpsMode::kOn && !seating.memory_limit_mib &&
                                             gpu().mode != gpu::ComputeMode::kExclusive);
     if (nvidia && !space.with_mps && seating.mps != MpsMode::kOff)
@@ -113,13 +166,7 @@ class Tuner {
     const bool core_each = options_.mpi || seating.cores_per_rank;
     space.most_per_gpu =
         std::min(options_.most_per_gpu.value_or(core_each ? space.cores_per_gpu : 64), pool_.client_limit());
-    if (space.with_mps)
-      space.shares = seating.share ? Ints{*seating.share} : placement::candidate_shares(gpu());
-    for (const int at : seating.share ? Ints() : plan.allocation.gpus.positions()) {
-      space.shares = filtered(space.shares, [&](int share) {
-        return share == 100 || placement::share_is_safe(plan.node.gpus[at], share);
-      });
-    }
+    if (space.with_mps) space.shares = seating.share ? Ints{*seating.share} : pool_.safe_shares();
     return space;
   }
 
@@ -151,14 +198,15 @@ class Tuner {
     return line;
   }
 
-  Verdict try_out(const Choice& choice, const std::string& name, bool warm_up) {
+  Verdict try_out(const Choice& choice, const std::string& name, bool warm_up, const Watcher& watcher = {}) {
     try {
       // For an MPI job too, whose ranks then find their daemons running.
       for (const Warning& warning :
            pool_.arrange(choice.per_gpu * pool_.card_count(), with_choice(request_.seating, choice))) {
         if (warm_up) say_("warning", warning.text());
       }
-      for (const Warning& warning : launch::program_warnings(pool_.launch(), 0, command_)) {
+      for (const Warning& warning :
+           placement::program_warnings(pool_.plan(), 0, pool_.launch().env, needs_)) {
         if (const int known = length(warned_); intern(warned_, warning.id) == known)
           say_("warning", warning.text());
       }
@@ -171,14 +219,15 @@ class Tuner {
       faults_.forget(daemon.directory);
       faults_.look(daemon);
     }
-    const double patience =
-        std::min(seconds_left(), warm_up ? budget_ : 10 + 5 * alone_seconds_ * choice.per_gpu);
-    const double refill = warm_up ? 0 : refill_seconds();
+    const double usual = by_counters_ ? 120 + 10 * alone_seconds_ : 10 + 5 * alone_seconds_ * choice.per_gpu;
+    const double patience = std::min(seconds_left(), warm_up ? budget_ : usual);
+    const double refill = warm_up ? 0 : by_counters_ ? patience : refill_seconds();
     const Trial trial = options_.mpi ? runner_.run_job(name, job_line(choice), patience)
-                                     : runner_.run_copies(name, command_, refill, patience);
+                                     : runner_.run_copies(name, command_, refill, patience, watcher);
     if (warm_up) {
       alone_seconds_ = trial.seconds;
       task_mib_ = trial.task_mib;
+      task_host_mib_ = trial.task_host_mib;
       reference_ = trial.runs.front();
     }
     if (choice.mps || choice.per_gpu == 1)
@@ -220,6 +269,7 @@ class Tuner {
 
   Verdict judge(const Trial& trial) {
     if (const auto verdict = mishap(trial, "the program")) return *verdict;
+    if (trial.dismissed) return {.dismissed = true};
     double score = request_.metric ? 0
                    : options_.mpi  ? 1 / trial.seconds
                                    : 3600 * length(trial.runs) / trial.seconds;
@@ -284,6 +334,10 @@ class Tuner {
                   sformat("{}: {} {}", heading,
                           figure_text(lower_is_better() ? 1 / verdict.score : verdict.score), unit()));
     }
+    reject(search, choice, verdict, heading);
+  }
+
+  void reject(Search& search, const Choice& choice, const Verdict& verdict, const std::string& heading) {
     search.reject(choice, verdict.rejection);
     if (!verdict.log.empty()) workspace_.keep();
     say_("warning", sformat("{}, is rejected: {}{}", heading, verdict.rejection,
@@ -297,6 +351,10 @@ class Tuner {
   double budget_ = options_.budget_seconds;
   Strings command_ = request_.command;
   launch::SeatPool pool_;
+  programs::Needs needs_ = launch::needs_of(pool_.launch(), command_);
+  SoloWatch solo_;
+  bool by_counters_ = false;
+  double task_host_mib_ = 0;
   Workspace workspace_{options_, words_that_may_name_files(request_)};
   TrialRunner runner_{pool_, workspace_};
   launch::FaultWatch faults_{pool_.launch()};
@@ -322,6 +380,7 @@ std::string describe(const Choice& choice) {
   if (choice.mps || choice.per_gpu > 1) parts.emplace_back(choice.mps ? "MPS" : "no MPS");
   if (choice.share < 100) parts.push_back(sformat("share {}", choice.share));
   if (choice.connections) parts.push_back(counted(*choice.connections, "connection"));
+  if (choice.sync) parts.push_back("sync " + sync_name(*choice.sync));
   return join(parts, ", ");
 }
 
@@ -330,6 +389,7 @@ Strings sharing_flags(const Choice& choice) {
   if (!choice.mps && choice.per_gpu > 1) append(flags, {"--mps", "off"});
   if (choice.share < 100) append(flags, {"--share", std::to_string(choice.share)});
   if (choice.connections) append(flags, {"--connections", std::to_string(*choice.connections)});
+  if (choice.sync) append(flags, {"--sync", sync_name(*choice.sync)});
   return flags;
 }
 
@@ -338,6 +398,7 @@ Options with_choice(Options options, const Choice& choice) {
   options.auto_share = false;
   options.share = choice.share < 100 ? std::optional(choice.share) : std::nullopt;
   options.connections = choice.connections;
+  options.sync = choice.sync.value_or(options.sync);
   return options;
 }
 

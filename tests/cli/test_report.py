@@ -1,6 +1,7 @@
 import json
 import os
 import re
+import shlex
 import shutil
 import signal
 from html.parser import HTMLParser
@@ -80,7 +81,10 @@ def test_batch_records_its_slots(box):
     box.release()
     assert batch.wait() == 0
     found = summary(box)
-    assert (found["seats"], found["advice"][0]["command"]) == (2, "gpuseat batch --slots auto tasks")
+    assert (found["seats"], found["advice"][0]["command"]) == (
+        2,
+        shlex.join(["gpuseat", "batch", *RECORD, "--per-gpu", "auto", "tasks"]),
+    )
 
 
 def test_a_killed_job_leaves_a_readable_recording(box):
@@ -153,6 +157,37 @@ def test_the_command_to_try_keeps_the_ranks(box):
     assert summary(box)["advice"][0]["command"] == "gpuseat run -n 2 --mps on -- ./app 'a b'"
     box.write("rep/a.recording", text.replace("\trun\t", "\trank\t"))
     assert summary(box)["advice"][0]["command"] == "LAUNCHER gpuseat run --mps on -- ./app 'a b'"
+
+
+@pytest.mark.parametrize("launcher", [[], [*OPEN_MPI, "-n", "2"], [*MPICH, "-n", "2"]])
+def test_the_command_to_try_is_the_users_own_and_runs(box, launcher):
+    box.use_driver(1)
+    box.set_load(f"{SMALL_LOAD} process=1:9 process=2:9")
+    flags = [*([] if launcher else ["-n", "2"]), "--env", "A=a b'c", *RECORD]
+    run = box.start([*launcher, GPUSEAT, "run", "--mps=off", *flags, "--", *APP, "until=go"])
+    wait_for_samples(box, 8)
+    box.release()
+    assert run.wait() == 0
+    line = summary(box)["advice"][0]["command"]
+    assert shlex.split(line) == [*launcher, "gpuseat", "run", *flags, "--mps", "on", "--", *APP, "until=go"]
+    assert box.call(["sh", "-c", line]).stdout.count('"state":"ACTIVE"') == 2
+
+
+@pytest.mark.parametrize(
+    ("kind", "typed", "line"),
+    [
+        ("run", "whole\t\t-n 1\t--gpus 0\t--share 25", "gpuseat tune --gpus 0 -- ./app"),
+        ("run", "changed\t", "gpuseat tune -- PROGRAM"),
+        ("rank", "whole\tsrun -n 2", "gpuseat tune --mpi --launcher srun -- ./app"),
+        ("batch", "whole\t\t--retries 2\t--profile p", "gpuseat batch --retries 2 --per-gpu auto ./app"),
+        ("batch", "whole\t\t--retries 2", "gpuseat batch --retries 2 --share auto ./app"),
+        ("batch", "whole\t\t--share auto", None),
+    ],
+)
+def test_the_command_to_try_changes_what_would_help(box, kind, typed, line):
+    text = made_up(box, lambda *_: SMALL | {"process_count": 2, "mps_client_count": 2}, command="./app")
+    box.write("rep/a.recording", text.replace("\trun\t./app", f"\t{kind}\t./app\t{typed}"))
+    assert summary(box)["advice"][0]["command"] == line
 
 
 def test_far_seats_are_named(box):

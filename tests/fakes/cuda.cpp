@@ -2,6 +2,8 @@
 //
 // For the checkpoint calls, a process uses CUDA if the directory FAKE_CUDA_PROCESSES has a file named by its
 // pid. That holds its state, and perhaps a state that it cannot reach with the error that says so.
+#include <dlfcn.h>
+
 #include <cstdio>
 #include <cstdlib>
 #include <fstream>
@@ -19,6 +21,7 @@ constexpr int kNoContext = 201;
 struct Card {
   unsigned bus = 0;
   std::string uuid;
+  unsigned flags = 0;  ///< of its primary context, or as a context, its own
 };
 
 std::mutex guard;
@@ -45,6 +48,12 @@ std::vector<Card> visible_cards() {
   return visible;
 }
 
+void inject() {
+  const char* path = std::getenv("CUDA_INJECTION64_PATH");  // NOLINT(concurrency-mt-unsafe)
+  void* library = path == nullptr ? nullptr : ::dlopen(path, RTLD_NOW);
+  if (library != nullptr) reinterpret_cast<int (*)()>(::dlsym(library, "InitializeInjection"))();
+}
+
 std::string process_file(int pid) {
   const char* directory = std::getenv("FAKE_CUDA_PROCESSES");  // NOLINT(concurrency-mt-unsafe)
   return std::string(directory == nullptr ? "/nowhere" : directory) + "/" + std::to_string(pid);
@@ -69,6 +78,8 @@ extern "C" {
 
 int cuInit(unsigned /*flags*/) {
   const std::lock_guard lock(guard);
+  static std::once_flag injected;
+  std::call_once(injected, inject);
   if (cards.empty()) cards = visible_cards();
   return cards.empty() ? kNoDevice : 0;
 }
@@ -97,6 +108,32 @@ int cuDeviceGetPCIBusId(char* text, int size, int device) {
 
 int cuDevicePrimaryCtxRetain(void** context, int device) {
   *context = &cards.at(device);
+  return 0;
+}
+
+int cuDevicePrimaryCtxGetState(int device, unsigned* flags, int* active) {
+  const std::lock_guard lock(guard);
+  *flags = cards.at(device).flags;
+  *active = 0;
+  return 0;
+}
+
+int cuDevicePrimaryCtxSetFlags_v2(int device, unsigned flags) {
+  const std::lock_guard lock(guard);
+  cards.at(device).flags = flags;
+  return 0;
+}
+
+int cuCtxCreate_v4(void** context, void* /*parameters*/, unsigned flags, int /*device*/) {
+  static Card own;
+  own.flags = flags;
+  *context = current = &own;
+  return 0;
+}
+
+int cuCtxGetFlags(unsigned* flags) {
+  if (current == nullptr) return kNoContext;
+  *flags = current->flags;
   return 0;
 }
 

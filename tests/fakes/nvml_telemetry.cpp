@@ -6,6 +6,13 @@
 // The keys are util, memory (MiB), power (W), slowed (NVML's bits), gpmID for GPM's metric ID, gpm (the
 // status of its calls), lost, and process=PID:MIB and client=PID:MIB, which may repeat. A number that is left
 // out is 0.
+//
+// With busy=DIR, each running process that a file there is named after is a client. The GPM metric that
+// counter=ID names then follows curve=COUNT:PERCENT,... for the number of them that are not stopped, or
+// curveSHARE=... if they have that share. A count takes the value of the next one that is listed.
+#include <filesystem>
+#include <vector>
+
 #include "nvml_device.h"
 
 struct nvml::OpaqueGpmSample {
@@ -15,8 +22,45 @@ struct nvml::OpaqueGpmSample {
 
 namespace {
 
+struct Client {
+  std::string pid;
+  bool stopped;
+};
+
+std::vector<Client> busy_clients(const State& state) {
+  std::vector<Client> clients;
+  if (!state.contains("busy")) return clients;
+  for (const auto& file : std::filesystem::directory_iterator(state.find("busy")->second)) {
+    const std::string pid = file.path().filename();
+    std::string status;
+    std::getline(std::ifstream("/proc/" + pid + "/stat"), status);
+    const char letter = status.empty() ? 'Z' : status.at(status.rfind(')') + 2);
+    if (letter != 'Z') clients.push_back({pid, letter == 'T'});
+  }
+  return clients;
+}
+
+double activity(const State& state) {
+  int awake = 0;
+  std::string key = "curve";
+  for (const Client& client : busy_clients(state)) {
+    awake += client.stopped ? 0 : 1;
+    std::ifstream variables("/proc/" + client.pid + "/environ");
+    for (std::string entry; std::getline(variables, entry, '\0');) {
+      const std::string own = "curve" + entry.substr(entry.find('=') + 1);
+      if (entry.starts_with("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE=") && state.contains(own)) key = own;
+    }
+  }
+  std::istringstream points(state.find(key)->second);
+  int count = 0;
+  double percent = 0;
+  for (char mark = 0; count < awake && points >> count >> mark >> percent;) points >> mark;
+  return percent;
+}
+
 nvml::Return list(nvml::Device device, const std::string& key, unsigned* count, nvml::ProcessInfo* infos) {
-  const State state = state_of(device->uuid);
+  State state = state_of(device->uuid);
+  for (const Client& client : busy_clients(state)) state.emplace("client", client.pid + ":500");
   const bool fits = state.count(key) <= *count;
   *count = static_cast<unsigned>(state.count(key));
   if (!fits) return nvml::kInsufficientSize;
@@ -90,6 +134,8 @@ nvml::Return nvmlGpmMetricsGet(nvml::GpmQuery* query) {
   for (unsigned i = 0; i < query->count; ++i) {
     nvml::GpmMetric& metric = query->metrics.at(i);
     metric.value = number(query->later->uuid, "gpm" + std::to_string(metric.id));
+    if (number(query->later->uuid, "counter") == metric.id)
+      metric.value = activity(state_of(query->later->uuid));
     metric.status = metric.value < 0 ? nvml::kNotSupported : nvml::kSuccess;
   }
   return nvml::kSuccess;

@@ -66,9 +66,35 @@ exec::TreeId ImaginedNode::start(const exec::Program& program) {
 void ImaginedNode::stop(exec::TreeId tree, exec::Step first, double /*warning_seconds*/) {
   Attempt& attempt = attempts_.at(tree - 1);
   attempt.steps.push_back(first);
+  set_paused(tree, false);
   const bool saves = holds<std::string>(attempt.traits, "saves") && first != exec::Step::kKill;
   attempt.ended = std::min(attempt.ended, now_ + (saves ? 2 : 0));
   attempt.status = saves ? 0 : 128 + SIGTERM;
+}
+
+void ImaginedNode::limit_working_at(double time, int most) {
+  mishaps_.emplace(time, [this, most](exec::Events&) { most_working_ = most; });
+}
+
+void ImaginedNode::set_paused(exec::TreeId tree, bool paused) {
+  Attempt& attempt = attempts_.at(tree - 1);
+  attempt.ended += now_ - attempt.paused_since.value_or(now_);
+  attempt.paused_since = paused ? std::optional(now_) : std::nullopt;
+  if (!attempt.first_paused) attempt.first_paused = attempt.paused_since;
+}
+
+std::map<pid_t, launch::GpuUse> ImaginedNode::read_cards(const std::vector<pid_t>& firsts) {
+  std::map<pid_t, launch::GpuUse> uses;
+  for (const pid_t first : filtered(firsts, [](pid_t pid) { return pid != 0; })) {
+    const Attempt& attempt = attempts_.at(first - 100);
+    if (holds<std::string>(attempt.traits, "slow") && now_ < attempt.started + 5) continue;
+    uses[first].pids = holds<std::string>(attempt.traits, "pair") ? Ints{first, -first} : Ints{first};
+  }
+  return uses;
+}
+
+void ImaginedNode::steer(const batch::Progress& progress) {
+  if (progress.is_short_of_time && !told_short_of_time_) told_short_of_time_ = now_;
 }
 
 void ImaginedNode::pass_on(exec::TreeId /*tree*/, os::Signal /*signal*/) {
@@ -78,15 +104,18 @@ void ImaginedNode::pass_on(exec::TreeId /*tree*/, os::Signal /*signal*/) {
 exec::Events ImaginedNode::wait(double seconds) {
   double next =
       std::min(now_ + std::max(seconds, 1e-3), mishaps_.empty() ? HUGE_VAL : mishaps_.begin()->first);
-  for (const Attempt& attempt : attempts_) next = attempt.running ? std::min(next, attempt.ended) : next;
+  for (const Attempt& attempt : attempts_)
+    next = attempt.running && !attempt.paused_since ? std::min(next, attempt.ended) : next;
   now_ = next;
   if (now_ > 10000) throw std::logic_error("the batch hangs");
   exec::Events events;
+  for (; announced_ < length(attempts_); ++announced_)
+    events.trees.push_back({.kind = exec::Event::kStarted, .tree = announced_ + 1, .pid = 100 + announced_});
   while (!mishaps_.empty() && mishaps_.begin()->first <= now_)
     mishaps_.extract(mishaps_.begin()).mapped()(events);
   for (int i = 0; i < length(attempts_); ++i) {
     Attempt& attempt = attempts_[i];
-    if (!attempt.running || attempt.ended > now_) continue;
+    if (!attempt.running || attempt.paused_since || attempt.ended > now_) continue;
     attempt.running = false;
     if (attempt.steps.empty() && holds<std::string>(attempt.traits, "faults"))
       health_[std::to_string(attempt.card)] = {launch::DaemonHealth::kFaulted};
@@ -102,8 +131,8 @@ batch::Slot ImaginedNode::slot_for(batch::Holding holding) const {
   return slot;
 }
 
-exec::Program ImaginedNode::occupy(batch::Slot& slot, const Strings& command, int /*waiting*/,
-                                   double /*beside*/) {
+exec::Program ImaginedNode::occupy(batch::Slot& slot, const Strings& command,
+                                   const batch::Progress& /*progress*/, double /*beside*/) {
   ++loads_[slot.card()];
   exec::Program program{command, {}};
   program.env.set("CARD", std::to_string(slot.card()));

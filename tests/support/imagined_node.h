@@ -19,6 +19,8 @@ batch::Room even_room(int cards, int seats_on_each);
 ///     warned    ends as if by SIGUSR1
 ///     greedy    runs out of GPU memory unless it is alone on its card
 ///     huge      runs out of it even then
+///     slow      has a CUDA context only after five seconds
+///     pair      has two processes on the GPU
 class ImaginedNode : public batch::Slots, public exec::Supervisor {
  public:
   ImaginedNode(int cards, int slots_on_each) : cards_(cards), room_(even_room(cards, slots_on_each)) {}
@@ -34,6 +36,8 @@ class ImaginedNode : public batch::Slots, public exec::Supervisor {
     Strings traits = {};
     int status = 0;
     bool running = true;
+    std::optional<double> paused_since = {};
+    std::optional<double> first_paused = {};
   };
 
   [[nodiscard]] double now() const { return now_; }
@@ -45,21 +49,31 @@ class ImaginedNode : public batch::Slots, public exec::Supervisor {
   void signal_at(double time, int signal);
   void kill_daemon_at(double time, int card);
   void lose_card_at(double time, int card);
+  void limit_working_at(double time, int most);
+  /// When the runner first said that tasks are long for their time limit.
+  [[nodiscard]] std::optional<double> told_short_of_time() const { return told_short_of_time_; }
   void refuse_renewal() { renews_ = false; }
 
   exec::TreeId start(const exec::Program& program) override;
   void stop(exec::TreeId tree, exec::Step first, double warning_seconds) override;
+  void set_paused(exec::TreeId tree, bool paused) override;
   void pass_on(exec::TreeId tree, os::Signal signal) override;
   exec::Events wait(double seconds) override;
 
   [[nodiscard]] int size() const override { return length(room_.seat_cores); }
   [[nodiscard]] const batch::Room& room() override { return room_; }
   [[nodiscard]] batch::Slot slot_for(batch::Holding holding) const override;
-  exec::Program occupy(batch::Slot& slot, const Strings& command, int waiting, double beside) override;
+  exec::Program occupy(batch::Slot& slot, const Strings& command, const batch::Progress& progress,
+                       double beside) override;
   void vacate(const batch::Slot& slot, bool /*succeeded*/) override { --loads_[slot.card()]; }
-  void task_ended(const batch::Slot& /*slot*/, double /*seconds*/, int /*waiting*/) override {}
+  void task_ended(const batch::Slot& /*slot*/, autopilot::Pauser::Times /*times*/,
+                  const batch::Progress& /*progress*/) override {}
+  void steer(const batch::Progress& progress) override;
   void review(bool none_waits, int unfinished) override;
-  std::map<pid_t, int> memory_below(const std::vector<pid_t>& /*firsts*/) override { return {}; }
+  std::map<pid_t, launch::GpuUse> read_cards(const std::vector<pid_t>& firsts) override;
+  [[nodiscard]] bool is_measuring() const override { return false; }
+  [[nodiscard]] autopilot::Quota quota(int /*card*/) const override { return {most_working_}; }
+  [[nodiscard]] std::vector<batch::Sharing> choices() const override { return {}; }
   bool make_room(const batch::Slot& /*slot*/, int /*task*/, int beside) override { return beside > 0; }
   bool drop_if_lost(const batch::Slot& slot) override;
   [[nodiscard]] Strings daemons() const override;
@@ -81,6 +95,9 @@ class ImaginedNode : public batch::Slots, public exec::Supervisor {
   std::map<std::string, launch::DaemonHealth> health_;
   std::set<int> lost_;
   std::optional<double> told_none_waits_;
+  std::optional<double> told_short_of_time_;
+  int most_working_ = kMostRanks;
+  int announced_ = 0;  ///< attempts whose start the runner has heard of
   bool renews_ = true;
 };
 

@@ -1,12 +1,8 @@
-// Task lists, the journal, and the choice of how many tasks run at once.
+// Task lists and the journal.
 #include <gmock/gmock.h>
-
-#include <deque>
-#include <random>
 
 #include "base/lists.h"
 #include "batch/journal.h"
-#include "batch/pacer.h"
 #include "os/files.h"
 #include "os/range_lock.h"
 #include "support/scratch.h"
@@ -107,35 +103,6 @@ TEST(Journal, KnowsMountsWhoseLocksStayOnTheNode) {
   EXPECT_EQ(os::local_lock_option("/lustre/me/j", mounts), "localflock");
   EXPECT_EQ(os::local_lock_option("/lustre/ok/j", mounts), "");
   EXPECT_EQ(os::local_lock_option("/lustrous", mounts), "");
-}
-
-/// The level that the pacer ends at, where `total` is what a card gets done with so many tasks.
-int settled_level(const std::function<double(int)>& total, int most, int tasks = 5000) {
-  std::mt19937 random(4);  // NOLINT(cert-msc*): seeded so that it repeats
-  std::normal_distribution<double> noise(1, 0.03);
-  batch::Pacer pacer(8);
-  std::deque<std::pair<int, double>> running;
-  while (tasks > 0) {
-    for (; length(running) < pacer.level(); --tasks)
-      running.emplace_back(pacer.task_started(), 5 * pacer.level() / total(pacer.level()) * noise(random));
-    pacer.task_ended(running.front().first, running.front().second, most, tasks);
-    running.pop_front();
-  }
-  return pacer.level();
-}
-
-TEST(Pacer, RisesWhileThatPays) {
-  EXPECT_EQ(settled_level([](int level) { return level; }, 16), 16);
-  EXPECT_EQ(settled_level([](int level) { return std::min(level, 12); }, 64), 12);
-}
-
-TEST(Pacer, FallsWhereFewerAreFaster) {
-  EXPECT_EQ(settled_level([](int level) { return 1 + 1.0 / level; }, 16), 1);
-}
-
-TEST(Pacer, StaysWhereNothingIsGainedOrFewTasksAreLeft) {
-  EXPECT_EQ(settled_level([](int) { return 1; }, 16), 8);
-  EXPECT_EQ(settled_level([](int level) { return level; }, 16, 60), 8);
 }
 
 }  // namespace

@@ -137,5 +137,19 @@ TEST(MemoryCaps, OneTaskCapsNothingAndACapIsLiftedAgain) {
   EXPECT_EQ(caps.most_on(1), std::nullopt);
 }
 
+TEST(Packing, LaterTasksGoWhereEarlierOnesLeaveCoresFree) {
+  batch::Room room = even_room(1, 4);
+  room.spreads = true;
+  room.arrangement = 1;
+  std::deque<batch::Holding> running{{.cards = {0}, .seat_cards = {0}, .cores = IdSet::range(0, 1)},
+                                     {.cards = {0}, .seat_cards = {0}, .cores = IdSet::range(2, 3)}};
+  batch::Holdings held{&running[0], &running[1]};
+  for (const int core : {0, 1}) {
+    held.push_back(&running.emplace_back(batch::place(room, held, {}).value()));
+    EXPECT_EQ(running.back().cores.first() / 2, core);
+  }
+  EXPECT_FALSE(batch::place(room, held, {}));
+}
+
 }  // namespace
 }  // namespace gpuseat::test

@@ -218,6 +218,52 @@ TEST(Runner, CardsAreOfferedBackOnlyWhenNoTaskWaits) {
   EXPECT_NEAR(node.told_none_waits().value_or(0), 10.5, 0.7);
 }
 
+TEST(Runner, PausesTheNewestAndWakesThemBeforeAnyNewTaskStarts) {
+  ImaginedNode node(1, 4);
+  node.limit_working_at(3, 2);
+  EXPECT_NEAR(run_batch_on(node, "10;20;10;10").ending.seconds, 24, 1.5);
+  EXPECT_FALSE(node.attempts_at(1).front().first_paused || node.attempts_at(2).front().first_paused);
+  EXPECT_NEAR(node.attempts_at(3).front().ended, 17, 0.7);
+  EXPECT_NEAR(node.attempts_at(4).front().ended, 24, 1.5);
+}
+
+TEST(Runner, PausedTimeDoesNotCountAgainstATimeout) {
+  ImaginedNode node(1, 3);
+  node.limit_working_at(2, 1);
+  EXPECT_EQ(run_batch_on(node, "9;9;11", {.timeout_seconds = 10}).states, "done done timeout");
+  EXPECT_NEAR(node.attempts_at(3).front().ended, 24, 1.5);
+}
+
+TEST(Runner, NeverPausesRanksOrATaskThatIsStillMakingItsContext) {
+  ImaginedNode node(1, 5);
+  node.limit_working_at(0, 1);
+  run_batch_on(node, "20;20 slow;20 pair;20 && mpirun ./app");
+  EXPECT_GT(node.attempts_at(1).front().first_paused, 1);
+  EXPECT_GT(node.attempts_at(2).front().first_paused, 5.9);
+  EXPECT_FALSE(node.attempts_at(3).front().first_paused || node.attempts_at(4).front().first_paused);
+}
+
+TEST(Runner, AStopReachesPausedTasksAndNoneIsPausedWhileItSaves) {
+  ImaginedNode node(1, 3);
+  node.limit_working_at(2, 1);
+  node.signal_at(5, SIGTERM);
+  const BatchRun run = run_batch_on(node, "100 saves;100 saves;100 saves");
+  EXPECT_EQ(run.states, "stopped stopped stopped");
+  EXPECT_EQ(run.ending.seconds, 7);
+}
+
+TEST(Runner, SaysWhenTasksAreLongForTheirTimeLimit) {
+  for (const batch::BatchOptions& options :
+       {batch::BatchOptions{.timeout_seconds = 100}, {.time_limit_seconds = 100}}) {
+    ImaginedNode quick(1, 1);
+    run_batch_on(quick, "20;20;20", options);
+    EXPECT_FALSE(quick.told_short_of_time());
+    ImaginedNode slow(1, 1);
+    run_batch_on(slow, "60", options);
+    EXPECT_NEAR(slow.told_short_of_time().value_or(0), 25, 1);
+  }
+}
+
 TEST(Runner, RandomMishapsBlameOnlyTheGuiltyAndLoseNoTask) {
   std::mt19937 random(7);  // NOLINT(cert-msc*): seeded so that it repeats
   const auto below = [&](int end) { return static_cast<int>(random() % end); };

@@ -1,0 +1,56 @@
+// The autopilot on an imagined card with measured curves, beside the best fixed number of tasks on the same
+// card. A ratio is of whole batches' throughputs, as the worst and the mean over batches of several shapes
+// and seeds.
+#include <cstdio>
+
+#include "base/text.h"
+#include "support/imagined_card.h"
+
+namespace {
+
+using gpuseat::Sample;
+using gpuseat::sformat;
+using gpuseat::test::ImaginedBatch;
+
+struct Ratios {
+  Sample all;
+  double worst = HUGE_VAL;
+
+  void add(double ratio) {
+    all.add(ratio);
+    worst = std::min(worst, ratio);
+  }
+  [[nodiscard]] std::string text() const { return sformat("{:.3f} ({:.3f})", all.mean(), worst); }
+};
+
+std::string row(const std::string& name, const gpuseat::test::Curve& curve, double seconds) {
+  double most = 0;
+  for (int count = 1; count <= 32; ++count) most = std::max(most, curve(count, 100));
+  Ratios eight;
+  Ratios counters;
+  Ratios finished;
+  for (const int tasks : {32, 48, 64, 100, 200}) {
+    for (const double spread : {0.0, 0.3}) {
+      ImaginedBatch batch{
+          .curve = curve, .tasks = tasks, .seconds_alone = seconds * most / tasks, .spread = spread};
+      // OpenMM reads its model and compiles its kernels.
+      if (name == "DHFR") std::tie(batch.start_up, batch.warm_up) = std::pair(1.5, 1.5);
+      const double best = best_by_hand(batch);
+      eight.add(best / replay(batch, {{8}}).seconds);
+      counters.add(best / replay(batch).seconds);
+      batch.has_counters = false;
+      finished.add(best / replay(batch).seconds);
+    }
+  }
+  return sformat("{:13} {:5.0f} s  {}  {}  {}", name, seconds, eight.text(), counters.text(),
+                 finished.text());
+}
+
+}  // namespace
+
+int main() {
+  std::puts("program         batch  always 8       by counters    by finished tasks");
+  for (const auto& [name, curve] : gpuseat::test::recorded_curves()) {
+    for (const double seconds : {60, 600}) std::puts(row(name, curve, seconds).c_str());
+  }
+}

@@ -1,0 +1,97 @@
+#include "autopilot/pauser.h"
+
+#include <cmath>
+
+namespace gpuseat::autopilot {
+namespace {
+
+/// The driver lists a process before its context is finished. Contexts are made one after another, so one
+/// that was paused halfway could hold up all others.
+constexpr double kContextSeconds = 0.9;
+/// A turn lasts a second, or this part of what the tasks have run.
+constexpr double kTurn = 0.03;
+
+}  // namespace
+
+Pauser::Times Pauser::Task::times_at(double now) const {
+  return {times.awake + (paused ? 0 : now - updated), times.working + (works() ? now - updated : 0)};
+}
+
+bool Pauser::Task::is_pausable(double now) const {
+  return works() && may_pause && times_at(now).working - worked_before >= kContextSeconds;
+}
+
+void Pauser::Task::update(double now) {
+  times = times_at(now);
+  updated = now;
+}
+
+void Pauser::add(int task, int card, bool may_pause, double now) {
+  tasks_.emplace(task, Task{card, may_pause, now});
+}
+
+void Pauser::saw(int task, const Ints& pids, double now) {
+  Task& seen = tasks_.at(task);
+  if (seen.pids == pids) return;
+  seen.update(now);
+  seen.pids = pids;
+  seen.worked_before = seen.times.working;
+  // They are likely ranks that wait for each other, or hold each other's GPU work up.
+  seen.may_pause = seen.may_pause && pids.size() < 2;
+}
+
+void Pauser::exempt(int task, double now) {
+  Task& stopped = tasks_.at(task);
+  stopped.update(now);
+  stopped.paused = stopped.may_pause = false;
+}
+
+/// `tasks` come oldest first.
+void Pauser::balance_card(std::vector<Task*>& tasks, Quota quota, double now) {
+  for (Task* task : tasks) task->update(now);
+  if (quota.in_turns) {
+    const auto served = [](const Task* task) {
+      const double seconds = task->times.working;
+      return task->paused ? seconds + std::max(1.0, kTurn * seconds) : seconds;
+    };
+    std::stable_sort(tasks.begin(), tasks.end(),
+                     [&](const Task* one, const Task* other) { return served(one) < served(other); });
+  }
+  const auto must_work = [&](const Task* task) { return task->works() && !task->is_pausable(now); };
+  auto places = quota.most - std::ranges::count_if(tasks, must_work);
+  for (Task* task : tasks) {
+    if (task->paused || task->is_pausable(now)) task->paused = --places < 0;
+  }
+}
+
+std::vector<std::pair<int, bool>> Pauser::balance(const std::function<Quota(int card)>& quota_of,
+                                                  double now) {
+  std::map<int, std::vector<Task*>> cards;
+  Ints were_paused;
+  for (auto& [number, task] : tasks_) {
+    if (task.paused) were_paused.push_back(number);
+    if (task.paused || task.works()) cards[task.card].push_back(&task);
+  }
+  for (auto& [card, tasks] : cards) balance_card(tasks, quota_of(card), now);
+  std::vector<std::pair<int, bool>> changes;
+  for (const auto& [number, task] : tasks_) {
+    if (task.paused != holds(were_paused, number))
+      changes.emplace(task.paused ? changes.begin() : changes.end(), number, task.paused);
+  }
+  return changes;
+}
+
+Census Pauser::census(int card, double now) const {
+  Census census{.youngest = HUGE_VAL};
+  for (const auto& [number, task] : tasks_) {
+    if (task.card != card) continue;
+    ++census.started;
+    if (!task.works()) continue;
+    ++census.working;
+    census.pausable += task.is_pausable(now) ? 1 : 0;
+    census.youngest = std::min(census.youngest, task.times_at(now).working - task.worked_before);
+  }
+  return census;
+}
+
+}  // namespace gpuseat::autopilot

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "base/environment.h"
+#include "placement/plan.h"
+
+/// How a seat's program waits for its GPU. CUDA spins, which starves any other process on the same core.
+namespace gpuseat::placement {
+
+/// Why the way of waiting cannot be chosen for this program; empty if it can.
+std::string sync_obstacle(const Plan& plan, const programs::Needs& program, const Environment& env);
+
+void add_sync(const Plan& plan, const Seat& seat, const programs::Needs& program, const Environment& env,
+              EnvironmentChanges& changes);
+
+/// If --sync asks for what cannot be had.
+Warnings sync_warnings(const Plan& plan, const Seat& seat, const programs::Needs& program,
+                       const Environment& env);
+
+}  // namespace gpuseat::placement

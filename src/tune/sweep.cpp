@@ -1,0 +1,75 @@
+#include "tune/sweep.h"
+
+namespace gpuseat::tune {
+namespace {
+
+/// A run that ends sooner is timed whole, with its start.
+constexpr double kLongRunSeconds = 10;
+constexpr double kLongestStepSeconds = 30;
+
+}  // namespace
+
+bool SoloWatch::has_seen_enough(const Glance& glance) {
+  if (!glance.activity || glance.census.working != 1) {
+    gauge_.restart();
+    return false;
+  }
+  const auto score = gauge_.add(*glance.activity, glance.now);
+  if (!score) return false;
+  const auto before = std::exchange(score_, score);
+  const bool is_steady = before && !score->departs_from(*before, 0.1);
+  if (!is_steady) warm_up_ = glance.census.youngest - (glance.now - gauge_.steady_since());
+  // Its next phase may use another unit.
+  if (score->value == 0) *this = {};
+  return is_steady && score_ && glance.now >= kLongRunSeconds && glance.census.pausable == 1;
+}
+
+Sweep::Sweep(const SoloWatch& solo, int copies, int cores, bool sweeps)
+    : copies_(copies),
+      warm_up_(1.25 * solo.warm_up_seconds() * divide_up(copies, cores)),
+      gauge_(solo.gauge()),
+      climb_(sweeps ? std::min(copies, 2) : copies, {}),
+      sweeps_(sweeps) {
+  gauge_.restart();
+  gauge_.set_least_readings(3);
+  // A collapse can hide a peak from a climb, so every doubling is measured.
+  for (int count = 2; sweeps && count < copies; count *= 2) ladder_.insert(ladder_.begin(), count);
+}
+
+std::optional<int> Sweep::next() const {
+  if (!ladder_.empty()) return ladder_.back();
+  return sweeps_ ? climb_.next(copies_) : std::nullopt;
+}
+
+std::optional<int> Sweep::see(const Glance& glance) {
+  if (of_all_ && glance.now - step_began_ > kLongestStepSeconds + warm_up_) return std::nullopt;
+  if (!glance.activity || glance.census.working != count_ || glance.census.youngest < warm_up_) {
+    gauge_.restart();
+    return count_;
+  }
+  const auto score = gauge_.add(*glance.activity, glance.now);
+  if (!score) return count_;
+  scores_.emplace_back(count_, score->value);
+  const bool was_ladder = !of_all_ || !ladder_.empty();
+  if (!of_all_) {
+    of_all_ = score;
+  } else {
+    climb_.record(count_, *score);
+    if (!ladder_.empty()) ladder_.pop_back();
+  }
+  // Entered last, since of two that do equally well the earlier stays the best.
+  if (was_ladder && ladder_.empty()) climb_.record(copies_, of_all_.value_or(*score));
+  gauge_.restart();
+  step_began_ = glance.now;
+  const auto count = next();
+  count_ = count.value_or(count_);
+  return count;
+}
+
+std::pair<int, autopilot::Score> Sweep::best() const {
+  const auto found = climb_.scores().find(climb_.best());
+  if (found == climb_.scores().end()) return {copies_, of_all_.value_or(autopilot::Score())};
+  return *found;
+}
+
+}  // namespace gpuseat::tune

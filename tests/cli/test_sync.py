@@ -1,0 +1,103 @@
+"""--sync: how a program waits for its GPU."""
+
+import shutil
+import subprocess
+
+import pytest
+from sandbox import BUILD, CPUS, GPUSEAT, ROOT, unless_sanitized
+
+WAITER = ["/usr/bin/python3", "-SI", str(ROOT / "tests/fakes/waiter.py")]
+LIBRARY = BUILD / "libexec/gpuseat/libgpuseat-sync.so"
+CROWD = f"-n{2 * len(CPUS)}"
+
+
+def waits(box, *flags, program=(), **options):
+    box.use_driver(1)
+    return set(box.succeed("run", *flags, "--", *WAITER, *program, **options).split())
+
+
+@unless_sanitized
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        (f"-n{len(CPUS)}", "unchosen"),
+        (CROWD, "yield"),
+        (f"{CROWD} --mps=off", "unchosen"),
+        (f"{CROWD} --sync=spin", "unchosen"),
+        ("--sync=yield", "yield"),
+        ("--sync=BLOCK", "block"),
+    ],
+)
+def test_clients_yield_where_they_outnumber_cores(box, flags, expected):
+    assert waits(box, *flags.split()) == {expected}
+
+
+@unless_sanitized
+def test_a_programs_own_choice_stands(box):
+    assert waits(box, "--sync=yield", program=["primary=4"]) == {"block"}
+    assert waits(box, "--sync=yield", program=["own=1"]) == {"spin"}
+    assert waits(box, "--sync=yield", "--program=openmm", program=["own=12"]) == {"block"}
+
+
+@unless_sanitized
+def test_openmm_is_known_by_its_script_and_its_spinning_is_only_a_default(box):
+    box.use_driver(1)
+    box.write("md.py", f"if False:\n    import openmm\nexec(open({WAITER[-1]!r}).read())\n")
+    assert box.succeed("run", "--sync=yield", "--", *WAITER[:2], "md.py", "own=9") == "yield\n"
+
+
+@unless_sanitized
+def test_auto_leaves_programs_that_are_bound_by_their_cores(box):
+    box.use_driver(1)
+    subprocess.run(
+        ["cc", "-shared", "-Wl,-soname,libtorch_cuda.so", "-xc", "/dev/null", "-o", box.path / "torch.so"],
+        check=True,
+    )
+    program = ["env", "LD_PRELOAD=./torch.so", *WAITER]
+    assert set(box.succeed("run", CROWD, "--", *program).split()) == {"unchosen"}
+    assert box.succeed("run", "--sync=yield", "--", *program) == "yield\n"
+
+
+@unless_sanitized
+def test_an_inner_seat_can_go_back_to_spinning(box):
+    box.use_driver(1)
+    inner = [GPUSEAT, "run", "--sync=spin", "--", *WAITER]
+    assert box.succeed("run", "--sync=yield", "--", *inner) == "unchosen\n"
+
+
+@pytest.mark.parametrize(
+    ("starter", "env", "cause"),
+    [
+        ("env", {"CUDA_INJECTION64_PATH": "/opt/profiler.so"}, "CUDA_INJECTION64_PATH is yours"),
+        ("nsys", {}, "under a profiler"),
+        ("apptainer", {}, "in a container"),
+    ],
+)
+def test_profilers_and_containers_are_left_alone(box, starter, env, cause):
+    box.write(starter, '#!/bin/sh\necho "$CUDA_INJECTION64_PATH$LD_PRELOAD"\n')
+    (box.path / starter).chmod(0o755)
+    own = env.get("CUDA_INJECTION64_PATH", "") + "\n"
+    quiet = box.gpuseat("run", CROWD, "--", f"./{starter}", env=env)
+    assert quiet.stdout == own * 2 * len(CPUS) and "sync" not in quiet.stderr
+    asked = box.gpuseat("run", "--sync=yield", "--", f"./{starter}", env=env)
+    assert (asked.returncode, asked.stdout) == (0, own) and cause in asked.stderr
+
+
+def test_an_installation_without_the_library_says_so_when_asked(box):
+    (box.path / "bin").mkdir()
+    result = box.call([shutil.copy(GPUSEAT, box.path / "bin"), "run", "--sync=block", "--", "true"])
+    assert result.returncode == 0 and "libgpuseat-sync.so is missing" in result.stderr
+
+
+def test_the_library_brings_nothing_into_a_program_but_its_hooks():
+    def read(*flags):
+        return subprocess.run([*flags, LIBRARY], capture_output=True, text=True, check=True).stdout
+
+    assert read("nm", "-Dj", "--defined-only").split() == [
+        "InitializeInjection",
+        "cuCtxCreate_v2",
+        "cuCtxCreate_v4",
+    ]
+    assert not {"libstdc++", "libcuda", "libasan"} & {
+        line.split(".")[0].strip() for line in read("ldd").split("\n")
+    }

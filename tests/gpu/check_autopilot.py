@@ -1,0 +1,64 @@
+#!/usr/bin/env python3
+"""--sync and the autopilot on a real Hopper GPU: `python3 tests/gpu/check_autopilot.py`."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import unittest
+from pathlib import Path
+
+from check import GPUSEAT, NBODY, ROOT, OnRealGpu, fields, output, wait_until
+from common import LOADS
+
+WAITER = [sys.executable, ROOT / "tests/fakes/waiter.py"]
+
+
+class Sync(OnRealGpu):
+    def test_contexts_wait_as_asked_unless_the_program_chooses(self):
+        for flags, arguments, expected in [
+            ("--sync=yield", [], "yield"),
+            ("--sync=block", [], "block"),
+            ("--sync=yield", ["primary=4"], "block"),
+            ("--sync=yield --program=openmm", ["own=9"], "yield"),
+            ("--sync=yield --program=openmm", ["own=12"], "block"),
+        ]:
+            self.assertEqual(self.gpuseat("run", *flags.split(), "--", *WAITER, *arguments), f"{expected}\n")
+
+    def test_a_library_that_a_container_lacks_does_no_harm(self):
+        self.assertIn("check=ok", output([NBODY], {"CUDA_INJECTION64_PATH": "/nowhere/libgpuseat-sync.so"}))
+
+
+class Autopilot(OnRealGpu):
+    def setUp(self):
+        super().setUp()
+        directory = tempfile.TemporaryDirectory()
+        self.addCleanup(directory.cleanup)
+        self.tasks = Path(directory.name, "tasks")
+
+    def test_half_precision_products_stay_right_while_tasks_pause_and_yield(self):
+        self.tasks.write_text(f"{LOADS} --kind fp16 --seconds 10\n" * 8)
+        for flags in [[], ["--share=auto"]]:
+            batch = json.loads(self.gpuseat("batch", "--json", "--fresh", "--sync=yield", *flags, self.tasks))
+            found = [fields(Path(task["log"]).read_text())[0] for task in batch["tasks"]]
+            self.assertEqual({(one["mps"], one["wrong"]) for one in found}, {("1", "0")})
+            self.assertIn("counter", self.gpuseat("batch", "--status", self.tasks))
+
+    def test_a_killed_batch_leaves_no_task_paused(self):
+        self.tasks.write_text(f"echo $$ >> {self.tasks}.pids; exec {LOADS} --kind jacobi --seconds 60\n" * 8)
+
+        def states():
+            pids = Path(f"{self.tasks}.pids")
+            files = [Path("/proc", pid, "stat") for pid in pids.read_text().split()] if pids.exists() else []
+            return {file.read_text().rpartition(")")[2].split()[0] for file in files if file.exists()} - {"Z"}
+
+        with subprocess.Popen([GPUSEAT, "batch", self.tasks], env={**os.environ, **self.env}) as batch:
+            paused = wait_until(lambda: "T" in states())
+            batch.kill()  # its reapers cancel each task's GPU work before they stop it
+        self.assertTrue(paused)
+        self.assertTrue(wait_until(lambda: not states()), states())
+
+
+if __name__ == "__main__":
+    unittest.main()

@@ -1,0 +1,166 @@
+#include "support/imagined_card.h"
+
+#include <random>
+
+#include "placement/shares.h"
+
+namespace gpuseat::test {
+namespace {
+
+using autopilot::Setting;
+
+constexpr double kStep = 0.05;
+constexpr int kStepsPerReading = 5;
+
+class CardReplay {
+ public:
+  CardReplay(const ImaginedBatch& batch, std::optional<Setting> by_hand)
+      : batch_(batch),
+        by_hand_(by_hand),
+        pilot_({{std::min({8, batch.most, batch.tasks}),
+                 batch.shares.empty() ? 100 : placement::usual_share(batch.shares, 8)},
+                16,
+                batch.shares,
+                true}),
+        sizes_(batch.seed),
+        noise_(batch.seed) {}
+
+  Replay run() {
+    for (int step = 1; started_ < batch_.tasks || !tasks_.empty(); ++step) {
+      start_tasks();
+      now_ += kStep;
+      advance();
+      if (!by_hand_ && step % kStepsPerReading == 0) read_card();
+      if (now_ > 1e5) throw std::logic_error("the batch hangs");
+    }
+    result_.seconds = now_;
+    return result_;
+  }
+
+ private:
+  struct Task {
+    long mark;
+    int share;
+    bool one_connection;
+    double has_context;  ///< from then on
+    double warm_up;
+    double work;
+    bool paused = false;
+  };
+
+  [[nodiscard]] autopilot::Outlook outlook() const {
+    return {now_, pauser_.census(0, now_), batch_.most, batch_.tasks - started_};
+  }
+
+  void start_tasks() {
+    const Setting setting = by_hand_.value_or(pilot_.setting());
+    while (started_ < batch_.tasks && length(tasks_) < (by_hand_ ? setting.count : pilot_.most_started())) {
+      contexts_done_ = std::max(contexts_done_, now_ + batch_.start_up) +
+                       (setting.one_connection ? batch_.quick_context : batch_.context);
+      const double size = 1 + batch_.spread * std::uniform_real_distribution(-1.0, 1.0)(sizes_);
+      tasks_.emplace(++started_, Task{pilot_.task_started(now_), setting.share, setting.one_connection,
+                                      contexts_done_, batch_.warm_up, batch_.seconds_alone * size});
+      pauser_.add(started_, 0, true, now_);
+    }
+    result_.most_started = std::max(result_.most_started, length(tasks_));
+  }
+
+  void advance() {
+    const auto is_awake = [&](const Task& task) { return !task.paused && now_ >= task.has_context; };
+    const auto count = static_cast<int>(std::ranges::count_if(
+        tasks_, [&](const auto& entry) { return is_awake(entry.second) && entry.second.warm_up <= 0; }));
+    const Curve& curve = batch_.later_curve && now_ >= batch_.change_at ? batch_.later_curve : batch_.curve;
+    Ints ended;
+    int share = 0;
+    double speed = 0;
+    double shown = 0;
+    for (auto& [number, task] : tasks_) {
+      if (!is_awake(task) || std::exchange(task.warm_up, task.warm_up - kStep) > 0) continue;
+      const double part = kStep / count * (task.one_connection ? batch_.one_connection_speed : 1);
+      if (std::exchange(share, task.share) != task.share) {
+        speed = curve(count, share);
+        shown = batch_.counter ? batch_.counter(count, share) : speed;
+      }
+      activity_ += part * shown;
+      if ((task.work -= part * speed) <= 0) ended.push_back(number);
+    }
+    for (const int number : ended) {
+      const auto times = pauser_.times(number, now_);
+      pauser_.remove(number);
+      const long mark = tasks_.extract(number).mapped().mark;
+      if (by_hand_) continue;
+      pause_and_wake();
+      pilot_.task_ended(outlook(), mark, times);
+    }
+  }
+
+  void read_card() {
+    for (const auto& [number, task] : tasks_)
+      pauser_.saw(number, now_ >= task.has_context ? Ints{number} : Ints(), now_);
+    const double mean = std::exchange(activity_, 0) / (kStep * kStepsPerReading);
+    const double shown = 5 * mean * std::normal_distribution(1.0, batch_.noise)(noise_);
+    pilot_.see(outlook(), batch_.has_counters ? std::optional(autopilot::Activity{shown}) : std::nullopt);
+    pause_and_wake();
+    if (const auto& choice = pilot_.choice()) {
+      if (std::exchange(result_.last, choice->setting) != choice->setting) result_.found_at = now_;
+      result_.reason = choice->reason;
+    }
+  }
+
+  void pause_and_wake() {
+    for (const auto& [number, paused] : pauser_.balance([&](int) { return pilot_.quota(); }, now_)) {
+      tasks_.at(number).paused = paused;
+      result_.pauses += paused ? 1 : 0;
+    }
+  }
+
+  const ImaginedBatch& batch_;
+  std::optional<Setting> by_hand_;
+  autopilot::Autopilot pilot_;
+  autopilot::Pauser pauser_;
+  std::mt19937 sizes_;
+  std::mt19937 noise_;
+  std::map<int, Task> tasks_;
+  int started_ = 0;
+  double now_ = 0;
+  double contexts_done_ = 0;
+  double activity_ = 0;
+  Replay result_{.last = pilot_.setting()};
+};
+
+}  // namespace
+
+Curve measured(const std::vector<std::pair<int, double>>& points) {
+  return [points](int count, int /*share*/) {
+    const auto upper = std::ranges::lower_bound(points, count, {}, &std::pair<int, double>::first);
+    const double alone = points.front().second;
+    if (upper == points.end() || upper == points.begin())
+      return (count > 1 ? points.back().second : alone) / alone;
+    const auto [from, value] = *std::prev(upper);
+    return (value + (upper->second - value) * (count - from) / (upper->first - from)) / alone;
+  };
+}
+
+const std::vector<std::pair<std::string, Curve>>& recorded_curves() {
+  static const std::vector<std::pair<std::string, Curve>> curves{
+      {"small n-body", measured({{1, 8752}, {4, 34776}, {8, 60260}, {10, 62348}, {12, 32730}, {16, 22759}})},
+      {"large n-body", measured({{1, 312}, {4, 378}, {12, 383}})},
+      {"Jacobi", measured({{1, 8993}, {2, 15385}, {3, 16297}, {4, 16076}, {8, 12049}, {12, 11056}})},
+      {"DHFR", measured({{1, 1787}, {4, 3445}, {8, 3860}, {16, 4286}})}};
+  return curves;
+}
+
+Replay replay(const ImaginedBatch& batch, std::optional<Setting> by_hand) {
+  return CardReplay(batch, by_hand).run();
+}
+
+double best_by_hand(const ImaginedBatch& batch) {
+  double best = HUGE_VAL;
+  for (const int share : batch.shares.empty() ? Ints{100} : batch.shares) {
+    for (int count = 1; count <= std::min(batch.most, batch.tasks); ++count)
+      best = std::min(best, replay(batch, Setting{count, share}).seconds);
+  }
+  return best;
+}
+
+}  // namespace gpuseat::test

@@ -1,0 +1,179 @@
+// The autopilot, replayed on an imagined card with measured curves and noise.
+#include <gmock/gmock.h>
+
+#include "support/imagined_card.h"
+#include "tune/long_run.h"
+
+namespace gpuseat::test {
+namespace {
+
+using autopilot::Setting;
+using testing::HasSubstr;
+
+const Curve& curve_of(const std::string& name) {
+  return std::ranges::find(recorded_curves(), name, &std::pair<std::string, Curve>::first)->second;
+}
+
+double peak_of(const Curve& curve, int share = 100) {
+  double peak = 0;
+  for (int count = 1; count <= 32; ++count) peak = std::max(peak, curve(count, share));
+  return peak;
+}
+
+/// Like the small n-body: a share lets more clients in before they get in each other's way.
+double with_shares(int count, int share) {
+  const double each = share == 13 ? 0.55 : share == 25 ? 0.8 : 1;
+  return count * share > 1000 ? 2.5 : std::min(count * each, share == 13 ? 11 : share == 25 ? 9.3 : 7);
+}
+
+TEST(Autopilot, FindsTheBestNumberInSecondsAndBeforeAnyTaskEnds) {
+  for (const auto& [name, curve] : recorded_curves()) {
+    for (unsigned seed = 1; seed <= 5; ++seed) {
+      const Replay run =
+          replay({.curve = curve, .tasks = 40, .seconds_alone = 2.5 * peak_of(curve) + 4, .seed = seed});
+      EXPECT_GT(curve(run.last.count, 100), 0.95 * peak_of(curve))
+          << name << ", seed " << seed << ": " << run.reason;
+      EXPECT_LT(run.found_at, 15) << name << ", seed " << seed;
+    }
+  }
+}
+
+TEST(Autopilot, WholeBatchesComeCloseToTheBestFixedNumber) {
+  for (const auto& [name, count] :
+       {std::pair("small n-body", 8), {"large n-body", 12}, {"Jacobi", 3}, {"DHFR", 16}}) {
+    const ImaginedBatch batch{
+        .curve = curve_of(name), .tasks = 48, .seconds_alone = 1.3 * peak_of(curve_of(name))};
+    EXPECT_GT(replay(batch, Setting{count}).seconds / replay(batch).seconds, 0.92) << name;
+  }
+}
+
+TEST(Autopilot, StartsNoMoreTasksWhereFewerDoAsWell) {
+  for (const char* name : {"large n-body", "Jacobi"})
+    EXPECT_EQ(replay({.curve = curve_of(name), .tasks = 20, .seconds_alone = 3, .noise = 0.005}).most_started,
+              8);
+}
+
+TEST(Autopilot, WaitsForNewTasksToWarmUp) {
+  const Replay run = replay({.curve = curve_of("DHFR"), .tasks = 32, .seconds_alone = 10, .warm_up = 6});
+  EXPECT_GE(run.last.count, 16) << run.reason;
+}
+
+TEST(Autopilot, LooksAgainWhenTheLoadChanges) {
+  ImaginedBatch batch{
+      .curve = curve_of("DHFR"), .tasks = 40, .later_curve = curve_of("Jacobi"), .change_at = 25};
+  EXPECT_THAT(replay(batch).last.count, testing::AnyOf(2, 3, 4, 5));
+  batch.curve = std::exchange(batch.later_curve, curve_of("small n-body"));
+  EXPECT_THAT(replay(batch).last.count, testing::AnyOf(8, 9, 10));
+}
+
+TEST(Autopilot, KeepsToItsLimit) {
+  const Replay run = replay({.curve = curve_of("DHFR"), .tasks = 30, .seconds_alone = 4, .most = 11});
+  EXPECT_EQ(run.most_started, 11);
+}
+
+TEST(Autopilot, TheLastTasksTakeTurnsSoThatNoWaveIsHalfEmpty) {
+  const ImaginedBatch batch{.curve = curve_of("small n-body"), .tasks = 12, .seconds_alone = 60};
+  EXPECT_LT(replay(batch).seconds, 1.06 * 12 * 60 / peak_of(batch.curve));
+}
+
+TEST(Autopilot, FinishedTasksHaveTheLastWord) {
+  ImaginedBatch batch{
+      .curve = curve_of("small n-body"), .tasks = 400, .seconds_alone = 5, .counter = curve_of("Jacobi")};
+  const Replay misled = replay(batch);
+  EXPECT_THAT(misled.last.count, testing::AnyOf(8, 9, 10));
+  EXPECT_THAT(misled.reason, HasSubstr("had said otherwise"));
+  EXPECT_THAT(replay({.curve = curve_of("DHFR"), .tasks = 500, .seconds_alone = 2}).reason,
+              HasSubstr("bore that out"));
+}
+
+TEST(Autopilot, WithoutCountersItGoesByFinishedTasksAndPausesNone) {
+  const auto found = [](const Curve& curve, int tasks) {
+    const Replay run = replay({.curve = curve, .tasks = tasks, .seconds_alone = 4, .has_counters = false});
+    EXPECT_EQ(run.pauses, 0);
+    return run.last.count;
+  };
+  EXPECT_EQ(found(measured({{1, 1}, {16, 16}}), 90), 12);
+  EXPECT_LE(found(curve_of("Jacobi"), 150), 5);
+  EXPECT_EQ(found(curve_of("Jacobi"), 40), 8) << "too few are left to repay a trial";
+}
+
+TEST(Autopilot, ShortTasksKeepOneConnectionOnlyIfItPays) {
+  ImaginedBatch batch{.curve = curve_of("small n-body"),
+                      .tasks = 200,
+                      .seconds_alone = 0.01,
+                      .context = 0.16,
+                      .quick_context = 0.08};
+  const Replay run = replay(batch);
+  EXPECT_TRUE(run.last.one_connection);
+  EXPECT_LT(run.seconds, 1.17 * replay(batch, Setting{8, 100, true}).seconds);
+  EXPECT_FALSE(replay({.curve = batch.curve, .tasks = 200, .seconds_alone = 1.5}).last.one_connection);
+}
+
+TEST(Autopilot, ChoosesAShareOnlyAmongThoseThatItIsGiven) {
+  ImaginedBatch batch{.curve = with_shares, .tasks = 900, .seconds_alone = 4, .noise = 0.005};
+  EXPECT_EQ(replay(batch).last.share, 100);
+  batch.shares = {100, 50, 25, 13};
+  const Setting last = replay(batch).last;
+  EXPECT_GE(with_shares(last.count, last.share), 9.3) << last.count << " at " << last.share;
+  batch = {.curve = curve_of("Jacobi"), .tasks = 20, .seconds_alone = 4, .shares = batch.shares};
+  EXPECT_EQ(replay(batch).last.share, 50);
+}
+
+TEST(TaskGauge, AStragglerDoesNotHoldItUp) {
+  autopilot::TaskGauge gauge;
+  gauge.restart(2, false);
+  gauge.task_started(0);
+  int ended = 0;
+  while (ended < 100 && !gauge.task_ended(gauge.task_started(5.0 * ended), 5.0 * ended + 5)) ++ended;
+  EXPECT_LT(ended, 30);
+}
+
+TEST(CounterGauge, TakesArithmeticBeforeMemoryAndWaitsForItToMove) {
+  const auto counter = [](const autopilot::Activity& activity) {
+    autopilot::CounterGauge gauge(2);
+    for (int time = 0; time < 9; ++time) gauge.add(activity, time);
+    return std::string(gauge.counter());
+  };
+  EXPECT_EQ(counter({2, 0, 0, 0, 60}), "FP32");
+  EXPECT_EQ(counter({2, 9, 0, 0, 60}), "FP64");
+  EXPECT_EQ(counter({2, 0, 1, 30, 60}), "tensor");
+  EXPECT_EQ(counter({0, 0, 0, 0, 60}), "memory");
+  EXPECT_EQ(counter({}), "");
+}
+
+TEST(LongRun, ComesCloseToTheBestOfAllSettingsInAMinute) {
+  std::vector<std::pair<std::string, Curve>> curves = recorded_curves();
+  curves.emplace_back("with shares", with_shares);
+  for (const auto& named : curves) {
+    const Curve& curve = named.second;
+    double now = 0;
+    const auto glance = [&](int count, int share, double age) {
+      const double noise = 1 + 0.01 * std::sin(7 * now);
+      return tune::Glance{
+          now += 0.25, {count, count, count, age}, autopilot::Activity{curve(count, share) * noise}};
+    };
+    tune::SoloWatch solo;
+    while (!solo.has_seen_enough(glance(1, 100, now))) continue;
+    const tune::Space space{.most_per_gpu = 32,
+                            .cores_per_gpu = 16,
+                            .with_mps = true,
+                            .shares = {100, 50, 25, 13},
+                            .vary_sync = true};
+    tune::Search search(space);
+    search.record({}, solo.score());
+    const auto run = [&](const tune::Choice& choice, tune::Sweep& sweep) {
+      now += 0.1 * choice.per_gpu + 1;  // their contexts, and their end
+      for (std::optional<int> count = choice.per_gpu; count;)
+        count = sweep.see(glance(*count, choice.share, 9));
+      return true;
+    };
+    tune::search_long_run(space, solo, run, search);
+    const tune::Choice best = search.winner().choice;
+    EXPECT_GT(curve(best.per_gpu, best.share), 0.97 * std::max(peak_of(curve), peak_of(curve, 13)))
+        << named.first;
+    EXPECT_LT(now, 60) << named.first;
+  }
+}
+
+}  // namespace
+}  // namespace gpuseat::test
