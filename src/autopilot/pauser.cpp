@@ -10,6 +10,8 @@ namespace {
 constexpr double kContextSeconds = 0.9;
 /// A turn lasts a second, or this part of what the tasks have run.
 constexpr double kTurn = 0.03;
+/// Then it gets a turn, since it may hold a lock for which all the others wait.
+constexpr double kLongestPause = 120;
 
 }  // namespace
 
@@ -57,9 +59,14 @@ void Pauser::balance_card(std::vector<Task*>& tasks, Quota quota, double now) {
     std::stable_sort(tasks.begin(), tasks.end(),
                      [&](const Task* one, const Task* other) { return served(one) < served(other); });
   }
+  for (Task* task : tasks) {
+    if (task->paused && now - task->since > kLongestPause) task->turn_ends = now + 1;
+  }
+  std::stable_partition(tasks.begin(), tasks.end(), [&](const Task* task) { return now < task->turn_ends; });
   const auto must_work = [&](const Task* task) { return task->works() && !task->is_pausable(now); };
   auto places = quota.most - std::ranges::count_if(tasks, must_work);
   for (Task* task : tasks) {
+    if (!task->paused) task->since = now;
     if (task->paused || task->is_pausable(now)) task->paused = --places < 0;
   }
 }

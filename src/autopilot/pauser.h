@@ -52,6 +52,8 @@ class Pauser {
     Ints pids = {};
     double worked_before = 0;  ///< these processes came
     bool paused = false;
+    double since = 0;      ///< it was last paused
+    double turn_ends = 0;  ///< of one that was woken only so as not to be paused for too long
 
     [[nodiscard]] bool works() const { return !paused && !pids.empty(); }
     [[nodiscard]] Times times_at(double now) const;

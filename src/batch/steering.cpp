@@ -58,11 +58,11 @@ int Steering::most_started() const {
   return most;
 }
 
-Steering::Limit Steering::limit_of(int card) const {
+Steering::Limit Steering::limit_of(int card, int started) const {
   const int by_cores = passes_cores_ ? pool_.most_by_cores(seating_) : pool_.seats_by_cores(seating_);
   return std::ranges::min({Limit{by_cores, "There are too few cores for more."},
                            Limit{pool_.client_limit(), "MPS takes no more."},
-                           Limit{most_on_(card), "No more fit in the GPU's memory."},
+                           Limit{std::max(most_on_(card), started), "No more fit in the GPU's memory."},
                            Limit{most_by_host_memory_, "No more fit in the node's memory."},
                            Limit{is_short_of_time_ ? first_ : kMostRanks,
                                  "More would make each task too slow for the time limit."}},
@@ -71,7 +71,8 @@ Steering::Limit Steering::limit_of(int card) const {
 
 autopilot::Outlook Steering::outlook_of(const Progress& progress, int card) {
   is_short_of_time_ = is_short_of_time_ || progress.is_short_of_time;
-  return {progress.now, progress.tasks.census(card, progress.now), limit_of(card).most,
+  const autopilot::Census census = progress.tasks.census(card, progress.now);
+  return {progress.now, census, limit_of(card, census.started).most,
           holds(pool_.cards(), card) ? divide_up(progress.waiting, pool_.card_count()) : 0,
           progress.is_alone && !is_short_of_time_};
 }

@@ -58,7 +58,8 @@ class Steering {
     std::string_view reason;
   };
 
-  [[nodiscard]] Limit limit_of(int card) const;
+  /// Memory is no reason to pause tasks that have `started`, since they keep theirs.
+  [[nodiscard]] Limit limit_of(int card, int started = 0) const;
   [[nodiscard]] autopilot::Outlook outlook_of(const Progress& progress, int card);
   void note_host_memory(const Progress& progress);
 

@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstring>
 #include <ctime>
-#include <unordered_set>
 
 #include "base/error.h"
 #include "os/files.h"
@@ -133,16 +133,28 @@ void Ledger::open_directory() {
 std::string Ledger::path_of(const Entry& request) const { return path_ + "/" + request_name(request.id); }
 std::string Ledger::place_of(const Entry& request) const { return path_ + "/" + place_name(request); }
 
+/// Every handover lists a queue that may be long, so this sorts and copies as little as it can.
 Ledger::Listing Ledger::list() const {
+  const auto number_of = [](std::string_view name) {
+    std::uint64_t number = 0;
+    std::memcpy(&number, name.data() + name.size() - kIdDigits, kIdDigits);
+    return number;
+  };
   Listing listing;
-  for (std::string& name : os::list_directory(path_, "gpuseat-")) {
-    if (name.starts_with(kLaunchPrefix)) listing.launches.push_back(name.substr(kLaunchPrefix.size()));
-    if (name.starts_with(kRequestPrefix)) listing.requests.push_back(name.substr(kRequestPrefix.size()));
-    if (name.starts_with(kPlacePrefix)) listing.places.push_back(std::move(name));
-  }
-  std::unordered_set<std::string> queued;
-  for (const std::string& place : listing.places) queued.insert(id_in_place(place));
-  std::erase_if(listing.requests, [&](const std::string& id) { return queued.contains(id) || !is_id(id); });
+  std::vector<std::uint64_t> queued;
+  os::visit_directory(path_, [&](std::string_view name) {
+    if (name.starts_with(kLaunchPrefix)) listing.launches.emplace_back(name.substr(kLaunchPrefix.size()));
+    if (name.starts_with(kRequestPrefix) && name.size() == kRequestPrefix.size() + kIdDigits)
+      listing.requests.emplace_back(name.substr(kRequestPrefix.size()));
+    if (!name.starts_with(kPlacePrefix)) return;
+    listing.places.emplace_back(name);
+    queued.push_back(number_of(name));
+  });
+  std::ranges::sort(listing.launches);
+  std::ranges::sort(queued);
+  std::erase_if(listing.requests, [&](const std::string& id) {
+    return std::ranges::binary_search(queued, number_of(id)) || !is_id(id);
+  });
   return listing;
 }
 
@@ -195,7 +207,10 @@ Entries Ledger::requests_near(const Entry& own, const std::function<bool(const E
   Listing listing = list();
   intern(listing.requests, own.id);
   Entries found = find_all(listing.requests);
-  auto ahead = std::make_reverse_iterator(std::ranges::lower_bound(listing.places, place_name(own)));
+  std::erase_if(listing.places,
+                [place = place_name(own)](const std::string& other) { return other >= place; });
+  std::ranges::sort(listing.places);
+  auto ahead = listing.places.rbegin();
   for (int batch = 1; ahead != listing.places.rend() && (batch == 1 || !enough(found)); batch *= 2) {
     Strings ids;
     for (; length(ids) < batch && ahead != listing.places.rend(); ++ahead) {

@@ -89,14 +89,19 @@ bool device_refuses(const std::string& path) {
   return ::access(path.c_str(), R_OK | W_OK) != 0 && (errno == EPERM || errno == EACCES);
 }
 
-Strings list_directory(const std::string& path, std::string_view prefix) {
-  Strings names;
+void visit_directory(const std::string& path, const std::function<void(std::string_view name)>& visit) {
   const std::unique_ptr<DIR, int (*)(DIR*)> directory(::opendir(path.c_str()), ::closedir);
   // NOLINTNEXTLINE(concurrency-mt-unsafe): the stream is this call's own
   for (const dirent* entry = nullptr; directory && (entry = ::readdir(directory.get())) != nullptr;) {
-    const std::string_view name = entry->d_name;
-    if (name.starts_with(prefix) && name != "." && name != "..") names.emplace_back(name);
+    if (const std::string_view name = entry->d_name; name != "." && name != "..") visit(name);
   }
+}
+
+Strings list_directory(const std::string& path, std::string_view prefix) {
+  Strings names;
+  visit_directory(path, [&](std::string_view name) {
+    if (name.starts_with(prefix)) names.emplace_back(name);
+  });
   std::sort(names.begin(), names.end());
   return names;
 }

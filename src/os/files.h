@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -29,6 +30,8 @@ std::optional<struct stat> file_status(const std::string& path);
 bool exists(const std::string& path);
 /// Whether a device file exists and may not be used. Opening it would wake an idle GPU, which takes seconds.
 bool device_refuses(const std::string& path);
+/// In no order.
+void visit_directory(const std::string& path, const std::function<void(std::string_view name)>& visit);
 /// The sorted names in a directory that start with `prefix`; none when it cannot be read.
 Strings list_directory(const std::string& path, std::string_view prefix = "");
 bool make_directories(const std::string& path);

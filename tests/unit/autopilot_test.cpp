@@ -119,6 +119,20 @@ TEST(Autopilot, ChoosesAShareOnlyAmongThoseThatItIsGiven) {
   EXPECT_EQ(replay(batch).last.share, 50);
 }
 
+TEST(Pauser, EveryTaskGetsATurnNowAndThenAndNoMoreThanTheQuotaWork) {
+  autopilot::Pauser pauser;
+  for (const int task : first_numbers(5)) {
+    pauser.add(task, 0, true, 0);
+    pauser.saw(task, {100 + task}, 0);
+  }
+  for (int tick = 4; tick < 4000; ++tick) {
+    pauser.balance([](int) { return autopilot::Quota{2}; }, tick / 4.0);
+    ASSERT_EQ(pauser.census(0, tick / 4.0).working, 2);
+  }
+  for (const int task : {0, 1}) EXPECT_GT(pauser.times(task, 1000).awake, 970);
+  for (const int task : {2, 3, 4}) EXPECT_NEAR(pauser.times(task, 1000).awake, 9, 2);
+}
+
 TEST(TaskGauge, AStragglerDoesNotHoldItUp) {
   autopilot::TaskGauge gauge;
   gauge.restart(2, false);
