@@ -25,7 +25,7 @@ class TaskGauge {
 
  private:
   struct Timed {
-    double started;
+    double started = 0;
     std::optional<double> seconds = {};
   };
 

@@ -27,7 +27,7 @@ std::string sharing_text(const std::vector<Sharing>& choices) {
   return join(sentences, " ");
 }
 
-Steering::Steering(const launch::SeatPool& pool, const Options& seating, int tasks, Ints shares,
+Steering::Steering(const launch::SeatPool& pool, const Options& seating, int tasks, const Ints& shares,
                    std::function<int(int card)> most_on)
     : pool_(pool),
       seating_(seating),
@@ -60,13 +60,13 @@ int Steering::most_started() const {
 
 Steering::Limit Steering::limit_of(int card, int started) const {
   const int by_cores = passes_cores_ ? pool_.most_by_cores(seating_) : pool_.seats_by_cores(seating_);
-  return std::ranges::min({Limit{by_cores, "There are too few cores for more."},
-                           Limit{pool_.client_limit(), "MPS takes no more."},
-                           Limit{std::max(most_on_(card), started), "No more fit in the GPU's memory."},
-                           Limit{most_by_host_memory_, "No more fit in the node's memory."},
-                           Limit{is_short_of_time_ ? first_ : kMostRanks,
-                                 "More would make each task too slow for the time limit."}},
-                          {}, &Limit::most);
+  return std::min({Limit{by_cores, "There are too few cores for more."},
+                   Limit{pool_.client_limit(), "MPS takes no more."},
+                   Limit{std::max(most_on_(card), started), "No more fit in the GPU's memory."},
+                   Limit{most_by_host_memory_, "No more fit in the node's memory."},
+                   Limit{is_short_of_time_ ? first_ : kMostRanks,
+                         "More would make each task too slow for the time limit."}},
+                  [](const Limit& one, const Limit& other) { return one.most < other.most; });
 }
 
 autopilot::Outlook Steering::outlook_of(const Progress& progress, int card) {

@@ -35,7 +35,7 @@ std::string sharing_text(const std::vector<Sharing>& choices);
 class Steering {
  public:
   /// `most_on` is what a card's memory and MPS allow now. Those that `shares` lists are chosen among.
-  Steering(const launch::SeatPool& pool, const Options& seating, int tasks, Ints shares,
+  Steering(const launch::SeatPool& pool, const Options& seating, int tasks, const Ints& shares,
            std::function<int(int card)> most_on);
 
   /// Whether tasks may come to outnumber the cores.
