@@ -8,22 +8,22 @@ from sandbox import BUILD, CPUS, GPUSEAT, ROOT, unless_sanitized
 
 WAITER = ["/usr/bin/python3", "-SI", str(ROOT / "tests/fakes/waiter.py")]
 LIBRARY = BUILD / "libexec/gpuseat/libgpuseat-sync.so"
-CROWD = f"-n{2 * len(CPUS)}"
+ONE_CORE = f"--cpus={CPUS[0]}"
 
 
 def waits(box, *flags, program=(), **options):
     box.use_driver(1)
-    return set(box.succeed("run", *flags, "--", *WAITER, *program, **options).split())
+    return set(box.succeed("run", ONE_CORE, *flags, "--", *WAITER, *program, **options).split())
 
 
 @unless_sanitized
 @pytest.mark.parametrize(
     ("flags", "expected"),
     [
-        (f"-n{len(CPUS)}", "unchosen"),
-        (CROWD, "yield"),
-        (f"{CROWD} --mps=off", "unchosen"),
-        (f"{CROWD} --sync=spin", "unchosen"),
+        ("--mps=on", "unchosen"),
+        ("-n2", "yield"),
+        ("-n2 --mps=off", "unchosen"),
+        ("-n2 --sync=spin", "unchosen"),
         ("--sync=yield", "yield"),
         ("--sync=BLOCK", "block"),
     ],
@@ -54,7 +54,7 @@ def test_auto_leaves_programs_that_are_bound_by_their_cores(box):
         check=True,
     )
     program = ["env", "LD_PRELOAD=./torch.so", *WAITER]
-    assert set(box.succeed("run", CROWD, "--", *program).split()) == {"unchosen"}
+    assert set(box.succeed("run", ONE_CORE, "-n2", "--", *program).split()) == {"unchosen"}
     assert box.succeed("run", "--sync=yield", "--", *program) == "yield\n"
 
 
@@ -77,8 +77,8 @@ def test_profilers_and_containers_are_left_alone(box, starter, env, cause):
     box.write(starter, '#!/bin/sh\necho "$CUDA_INJECTION64_PATH$LD_PRELOAD"\n')
     (box.path / starter).chmod(0o755)
     own = env.get("CUDA_INJECTION64_PATH", "") + "\n"
-    quiet = box.gpuseat("run", CROWD, "--", f"./{starter}", env=env)
-    assert quiet.stdout == own * 2 * len(CPUS) and "sync" not in quiet.stderr
+    quiet = box.gpuseat("run", ONE_CORE, "-n2", "--", f"./{starter}", env=env)
+    assert quiet.stdout == own * 2 and "sync" not in quiet.stderr
     asked = box.gpuseat("run", "--sync=yield", "--", f"./{starter}", env=env)
     assert (asked.returncode, asked.stdout) == (0, own) and cause in asked.stderr
 
