@@ -74,6 +74,8 @@ NodeSlots::NodeSlots(SeatPool& pool, Options seating, const BatchOptions& option
 
 void NodeSlots::begin_steering() {
   largest_task_mib_ = kSmallestTaskMib;
+  // The parts of a card share one server's clients, so each keeps to a task on each of its cores.
+  if (reserved_.memory_mib && seating_.sync == SyncMode::kAuto) seating_.sync = SyncMode::kSpin;
   const bool chooses_share = seating_.auto_share && seating_.mps != MpsMode::kOff &&
                              pool_.plan().node.gpus[pool_.cards().front()].vendor == Vendor::kNvidia;
   const Steering& steering = steering_.emplace(

@@ -87,6 +87,13 @@ def test_it_keeps_to_its_limits(box, flag):
     assert sorted(on_the_card(box)) == [1, 2]
 
 
+@pytest.mark.parametrize(("count", "sync"), [("1", "auto"), ("1/2", "")])
+def test_a_part_of_a_card_leaves_the_servers_clients_to_the_other_parts(box, count, sync):
+    box.use_driver(1)
+    write_tasks(box, ['echo "$GPUSEAT_SEAT_SYNC"'] * 6)
+    assert set(logs(box, results(box, "--reserve", count, "--cpus=0-1"))) == {f"{sync}\n"}
+
+
 @pytest.mark.parametrize("flags", [[], ["--share=auto"]])
 def test_a_share_is_given_only_when_asked_and_advised_otherwise(box, flags):
     task = use_busy_card(box, "1:5,2:10,4:20,8:40,16:10")
