@@ -18,7 +18,7 @@ constexpr double kRefreshSeconds = 10;
 /// The driver tells of no process that leaves, so it is asked: soon at first, for a holder's last children.
 constexpr double kFirstLookSeconds = 0.02;
 constexpr double kLastLookSeconds = 2;
-/// How long past its patience a request waits to see what others leave who came just before it.
+/// How long past its patience a request waits to see what others leave who have just come or ended.
 constexpr double kSettlingSeconds = 3;
 constexpr double kQuietSeconds = 0.25;
 
@@ -118,13 +118,21 @@ class Waiter {
     return !contested;
   }
 
+  /// A guard lets go a moment after its program has ended, and by then a script has run its next line.
+  [[nodiscard]] bool is_ending(const ledger::Entry& other) const {
+    return other.stage == Stage::kHolding && other.user == own_.user && other.pid_space == own_.pid_space &&
+           !common(own_.cards, other.taken).empty() && !os::is_running(other.process);
+  }
+
   /// Throws when it is time to give up.
   [[nodiscard]] double patience_left() const {
     const double left = rules_.patience_seconds.value_or(HUGE_VAL) - clock_.seconds();
     if (left > 0) return left;
     const Entries all = ledger_.requests();
-    const bool may_yet = ledger::is_unsettled(own_, all) ||
-                         length(without(ledger::standing_of(own_, all).open, own_.unavailable)) >= own_.count;
+    const bool may_yet =
+        ledger::is_unsettled(own_, all) ||
+        std::ranges::any_of(all, [&](const ledger::Entry& other) { return is_ending(other); }) ||
+        length(without(ledger::standing_of(own_, all).open, own_.unavailable)) >= own_.count;
     if (left > -kSettlingSeconds && may_yet) return left;
     throw Error(sformat("{} {} not free{}: {}", ledger::wanted_text(own_), own_.count == 1 ? "is" : "are",
                         rules_.patience_seconds > 0 ? " after " + duration_text(clock_.seconds()) : "",

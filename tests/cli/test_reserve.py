@@ -99,7 +99,24 @@ def test_giving_up(box):
     request(box, 3)
     assert_refused(attempt(box, 2), "2 GPUs are not free: GPU 0,1,2 held by")
     assert_refused(box.gpuseat("run", "--reserve=2", "--wait=0.1s", "--", "true"), "not free after")
-    assert queue(box)["waiters"] == []
+    assert wait_until(lambda: queue(box)["waiters"] == [])
+
+
+def test_no_wait_is_not_refused_for_a_run_that_has_just_ended(box):
+    def is_served(_):
+        before = request(box, 4)
+        gpus_of(before)
+        assert wait_until(lambda: len(guards(box)) == 1)
+        (late,) = guards(box)
+        stop(late)
+        before.kill()
+        before.wait()
+        after = box.start([GPUSEAT, "run", "--reserve=4", "--no-wait", "--", "true"])
+        assert wait_until(lambda: after.poll() is not None or entry_of(box, after))
+        os.kill(late, signal.SIGCONT)
+        return after.wait() == 0
+
+    assert with_time_enough(is_served)
 
 
 @pytest.mark.parametrize("flags", [[], ["-n2"]])
@@ -361,7 +378,7 @@ def test_damaged_and_stale_entries_block_nobody(box):
     os.mkfifo(box.path / "reserve/gpuseat-request-000000aa")
     (box.path / "reserve/gpuseat-request-000000bb").mkdir()
     assert attempt(box, 4).returncode == 0
-    assert queue(box)["holders"] == []
+    assert wait_until(lambda: queue(box)["holders"] == [])
     assert not list(box.path.glob("reserve/gpuseat-request-0000000?"))
     box.write("reserve/gpuseat-request-000000cc", alive)
     assert attempt(box, 4).returncode == 125
