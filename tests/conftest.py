@@ -1,10 +1,16 @@
 import contextlib
 import fcntl
+import signal
 
 import pytest
 
 pytest.register_assert_rewrite("sandbox", "installation", "terminal")
 collect_ignore = ["gpu"]
+
+# nohup and & leave signals ignored, which the programs under test would inherit. A handler is not inherited.
+for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture

@@ -190,8 +190,6 @@ def test_a_wait_can_be_given_up(box, ending):
     python = start(
         box,
         """
-        import signal
-        signal.signal(signal.SIGINT, signal.default_int_handler)
         show(refusal(gpuseat.reserve, wait=0), refusal(gpuseat.reserve, wait=0.05))
         try: gpuseat.reserve()
         except KeyboardInterrupt: input()

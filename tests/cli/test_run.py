@@ -108,10 +108,7 @@ def test_input_goes_to_the_first_copy(box):
 def test_signals_reach_every_copy(box, name):
     script = f"trap 'echo caught; exit 9' {name}; echo ready; while :; do sleep 0.01; done"
     number = signal.Signals[f"SIG{name}"]
-    process = box.start(
-        [GPUSEAT, "run", "-n", 2, "--", "sh", "-c", script],
-        preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),  # nohup and & leave some ignored
-    )
+    process = box.start([GPUSEAT, "run", "-n", 2, "--", "sh", "-c", script])
     assert [process.stdout.readline() for _ in range(2)] == ["ready\n"] * 2
     process.send_signal(number)
     assert (process.communicate(timeout=20)[0], process.returncode) == ("caught\n" * 2, 9)

@@ -30,11 +30,6 @@ def sleepers(box):
     return list(box.processes().values()).count("sleep")
 
 
-def with_default_signals():
-    for number in (signal.SIGHUP, signal.SIGINT):
-        signal.signal(number, signal.SIG_DFL)
-
-
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
 @pytest.mark.parametrize("command", COMMANDS)
 def test_the_whole_tree_ends_with_gpuseat(box, command, number):
@@ -122,7 +117,7 @@ def test_a_client_that_found_its_daemon_after_its_start_loses_its_gpu_first_too(
 
 def test_a_client_that_ignores_the_request_loses_its_gpu_before_it_is_killed(box):
     write_tasks(box, [f"trap '' TERM; {PROGRAM} until=go"])
-    batch = box.start([GPUSEAT, "batch", "--mps=on", "tasks"], preexec_fn=with_default_signals)
+    batch = box.start([GPUSEAT, "batch", "--mps=on", "tasks"])
     assert wait_until(lambda: box.events("client"))
     while batch.poll() is None:
         batch.send_signal(signal.SIGINT)
@@ -145,7 +140,7 @@ def test_a_reserved_batch_gives_its_tasks_the_grace_at_the_time_limit(box):
 @pytest.mark.parametrize("command", COMMANDS)
 def test_an_interrupt_ends_gpuseat_by_that_signal(box, command):
     write_tasks(box, ["exec sleep 600"])
-    process = box.start([GPUSEAT, *COMMANDS[command]], preexec_fn=with_default_signals)
+    process = box.start([GPUSEAT, *COMMANDS[command]])
     assert wait_until(lambda: sleepers(box))
     process.send_signal(signal.SIGINT)
     assert process.wait(60) == -signal.SIGINT

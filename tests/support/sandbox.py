@@ -23,6 +23,7 @@ APP = ["/usr/bin/python3", "-SI", str(ROOT / "tests/fakes/app.py")]
 CPUS = sorted(os.sched_getaffinity(0))
 OPEN_MPI = ["mpirun.openmpi", "--oversubscribe"]
 MPICH = ["mpirun.mpich"]
+ENDLESS_INPUT, _ = os.pipe()
 
 
 SMALL_LOAD = "util=91 gpm2=21 gpm3=1 gpm12=5 gpm11=2 gpm5=3 gpm10=4 gpm21=30 gpm20=10 memory=600 power=120"
@@ -168,6 +169,9 @@ class Sandbox:
     def start(self, command, env=None, **options):
         streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         words = [str(word) for word in command]
+        if words[0] == MPICH[0]:
+            # It can die of SIGPIPE when it passes the end of its input to ranks that have ended.
+            streams["stdin"] = ENDLESS_INPUT
         process = subprocess.Popen(
             words, env=self.env | (env or {}), cwd=self.path, text=True, **streams | options
         )
