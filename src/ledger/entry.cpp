@@ -125,6 +125,10 @@ Part Entry::demand_on(const std::string& card) const {
   return demand;
 }
 
+bool comes_before(const Entry& one, const Entry& other) {
+  return std::tie(other.priority, one.arrival, one.id) < std::tie(one.priority, other.arrival, other.id);
+}
+
 std::string entry_text(const Entry& entry) {
   const bool reserves = entry.kind == Kind::kReservation;
   std::string text = sformat(

@@ -107,6 +107,9 @@ struct Entry : State {
   [[nodiscard]] int memory_of(const std::string& card) const;
 };
 
+/// The order of service.
+bool comes_before(const Entry& one, const Entry& other);
+
 /// All of it.
 std::string entry_text(const Entry& entry);
 /// What is added to the file when the state changes.

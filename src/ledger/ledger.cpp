@@ -35,11 +35,7 @@ std::string place_name(const Entry& request) {
                  request.id);
 }
 
-void sort_by_turn(Entries& requests) {
-  std::sort(requests.begin(), requests.end(), [](const Entry& one, const Entry& other) {
-    return std::tie(other.priority, one.arrival, one.id) < std::tie(one.priority, other.arrival, other.id);
-  });
-}
+void sort_by_turn(Entries& requests) { std::sort(requests.begin(), requests.end(), comes_before); }
 
 /// By what all users see alike.
 std::string usual_directory() {

@@ -61,6 +61,12 @@ bool keeps_cards(const Entry& waiter) {
   return waiter.stage == Stage::kWaiting && length(without(waiter.cards, waiter.unavailable)) >= waiter.count;
 }
 
+/// A cleaner may have removed its file. To count it last then would have two requests wait for each other.
+Entries::const_iterator position_of(const Entry& own, const Entries& all) {
+  const auto found = std::ranges::find(all, own.id, &Entry::id);
+  return found != all.end() ? found : std::lower_bound(all.begin(), all.end(), own, comes_before);
+}
+
 std::string named(const std::vector<const Entry*>& requests) {
   Strings ids;
   for (int i = 0; i < std::min(length(requests), kMostNamed); ++i) ids.push_back(requests[i]->id);
@@ -73,8 +79,7 @@ std::string named(const std::vector<const Entry*>& requests) {
 Standing standing_of(const Entry& own, const Entries& all) {
   Standing standing;
   Strings unpromised = own.cards;
-  const auto place =
-      std::find_if(all.begin(), all.end(), [&](const Entry& other) { return other.id == own.id; });
+  const auto place = position_of(own, all);
   // Nearest first, so that in a long queue each watches only the one before it.
   for (auto ahead = std::make_reverse_iterator(place); ahead != all.rend() && !standing.behind_others;
        ++ahead) {
@@ -183,11 +188,11 @@ std::string why_waiting(const Entry& own, const Entries& all) {
   const Standing standing = standing_of(own, all);
   std::vector<const Entry*> holders;
   std::vector<const Entry*> ahead;
-  bool before = true;
+  const Entry* const place = std::to_address(position_of(own, all));
   for (const Entry& other : all) {
-    before = before && other.id != own.id;
     if (is_rival_holder(own, other) && !common(standing.held, other.taken).empty()) holders.push_back(&other);
-    if (before && keeps_cards(other) && other.within == own.within && !common(own.cards, other.cards).empty())
+    if (&other < place && keeps_cards(other) && other.within == own.within &&
+        !common(own.cards, other.cards).empty())
       ahead.push_back(&other);
   }
   Strings reasons;

@@ -22,7 +22,7 @@ struct Standing {
 
 /// A waiter keeps all cards that would do for it from those behind it, so that a request for many is not
 /// starved. The exception is one for which too few cards are available, which nobody's waiting would help.
-/// `all` is in the order of service.
+/// `all` is in the order of service, and need not have `own`.
 Standing standing_of(const Entry& own, const Entries& all);
 
 /// Whether another request holds a part of the card.

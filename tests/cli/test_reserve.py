@@ -4,6 +4,7 @@ import re
 import shlex
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import make_node
@@ -205,6 +206,26 @@ def test_holders_and_waiters_survive_a_cleaner(box, what):
     assert wait_until(lambda: entry_of(box, holder) and entry_of(box, waiter))
     holder.kill()
     assert gpus_of(waiter) == "0,1,2,3"
+
+
+def test_a_waiter_whose_file_is_missing_does_not_wait_for_one_behind_it(box):
+    holder, first = request(box, 4), request(box, 4)
+    earlier = set(guards(box))
+    second = request(box, 4)
+    (guard,) = set(guards(box)) - earlier
+    ledger = box.path / "reserve"
+    (place,) = wait_until(lambda: list(ledger.glob(f"gpuseat-waits-*-{entry_of(box, second)['id']}")))
+    file = ledger / f"gpuseat-request-{entry_of(box, first)['id']}"
+    stop(guard)
+    place.unlink(missing_ok=True)
+    file.unlink()
+    holder.kill()
+    # Until its guard has put the file back, and lost it again at once.
+    until = time.monotonic() + 0.5
+    while time.monotonic() < until:
+        file.unlink(missing_ok=True)
+    assert wait_until(lambda: (entry_of(box, first) or {}).get("gpus")), queue(box)
+    assert gpus_of(first) == "0,1,2,3"
 
 
 def test_a_holder_keeps_its_cards_while_its_file_is_missing(box):

@@ -107,6 +107,18 @@ TEST(Turns, MemoryAndFractionsCountAgainstEachOther) {
   EXPECT_EQ(queue.ask(part_of_card({0.1, 1})), "waits");
 }
 
+TEST(Turns, AWaiterKeepsItsTurnWhileItsFileIsMissing) {
+  Queue queue(1);
+  for (int i = 0; i < 4; ++i) queue.add(whole_cards(1));
+  ledger::Entries all = queue.all();
+  const Entry first = all[1];
+  const Entry second = all[2];
+  all.erase(all.begin() + 2);
+  EXPECT_EQ(ledger::why_waiting(second, all), "behind " + first.id + ", and GPU 0 held by " + all[0].id);
+  all.erase(all.begin(), all.begin() + 2);
+  EXPECT_EQ(ledger::standing_of(first, all).open, first.cards);
+}
+
 TEST(Turns, UsersShareACardOnlyIfBothMay) {
   for (const auto& [first, second] : {std::pair(false, false), {true, false}, {false, true}, {true, true}}) {
     Queue queue(1);
