@@ -100,7 +100,7 @@ def test_giving_up(box):
     request(box, 3)
     assert_refused(attempt(box, 2), "2 GPUs are not free: GPU 0,1,2 held by")
     assert_refused(box.gpuseat("run", "--reserve=2", "--wait=0.1s", "--", "true"), "not free after")
-    assert wait_until(lambda: queue(box)["waiters"] == [])
+    assert queue(box)["waiters"] == []
 
 
 def test_no_wait_is_not_refused_for_a_run_that_has_just_ended(box):
