@@ -53,6 +53,7 @@ def test_copies_and_ranks_divide_the_parts_memory(box):
         ranks = reports(box.succeed("run", "--reserve=1/2", *how, "--", *APP))
         assert len({rank["server"] for rank in ranks}) == 1
         assert all(rank["state"] == "ACTIVE" and LIMIT in rank["env"] for rank in ranks)
+        box.assert_clean()  # or the next launch may join a daemon that has not yet ended
     ranks = reports(box.succeed("run", "--reserve=1/2", "-n2", "--", *APP))
     assert [rank["env"][LIMIT] for rank in ranks] == ["0=4G"] * 2
     assert len(box.events("daemon")) == 3
