@@ -3,8 +3,8 @@
 import re
 
 import pytest
-from reservations import await_state, submit
-from sandbox import FAKES, FULL_LOAD, ROOT
+from reservations import await_state, queue, submit
+from sandbox import FAKES, FULL_LOAD, ROOT, wait_until
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # These need a scheduler, a container runtime, a build or a terminal, so only their options are checked.
@@ -55,6 +55,10 @@ def test_commands(box, page):
         result = box.call(["bash", "-ex", "-c", script])
         assert result.returncode == 0, result.stderr
         assert not re.search("warning: .*(take turns|reserved)", result.stderr)
+        if SOME_ID in block:
+            box.gpuseat("queue", "cancel", job)
+        # Each example begins on a free machine, and a submitted job outlasts its command.
+        assert wait_until(lambda: not any(map(queue(box).get, ["holders", "waiters"]))), queue(box)
 
 
 def test_links():

@@ -189,7 +189,7 @@ def test_the_variable_of_a_reservation_that_has_ended_gives_no_rights(box):
             "run", "--reserve=4", "--", "printenv", "GPUSEAT_SEAT_RESERVATION"
         ).strip()
     }
-    request(box, 1)
+    assert gpus_of(request(box, 1)) == "0"
     request(box, 4)
     assert_refused(attempt(box, 1, env=stale), "behind")
     assert_refused(
