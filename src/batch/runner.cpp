@@ -1,8 +1,7 @@
 #include "batch/runner.h"
 
 #include "base/error.h"
-#include "batch/dispatcher.h"
-#include "batch/quarantine.h"
+#include "batch/recovery.h"
 #include "batch/task_program.h"
 
 namespace gpuseat::batch {
@@ -10,7 +9,6 @@ namespace {
 
 using exec::Step;
 using exec::TreeId;
-using launch::DaemonHealth;
 
 constexpr double kTickSeconds = 0.1;
 constexpr double kReviewSeconds = 0.5;
@@ -19,21 +17,6 @@ constexpr double kFaultCheckSeconds = 5;
 /// A scheduler signals the tasks and the batch in no set order.
 constexpr double kSignalLagSeconds = 2;
 constexpr int kNamedFailures = 20;
-/// A task that is there whenever a daemon dies may be the cause.
-constexpr int kMostExcuses = 3;
-
-struct Running {
-  ClaimedTask claimed;
-  Slot slot;
-  TaskLog log;
-  std::optional<double> most_seconds = {};
-  pid_t pid = 0;
-  int peak_mib = 0;
-  int most_beside = 0;  ///< on its card
-  /// Set once it is being stopped, after which its own status says nothing.
-  std::optional<Outcome> verdict = {};
-  bool lost_its_daemon = false;
-};
 
 /// A task that a signal killed a moment ago.
 struct Signalled {
@@ -107,7 +90,7 @@ class Runner {
   [[nodiscard]] bool more_to_come() const {
     if (!ending_.reason.empty())
       return company_ == Company::kPeers && !ending_.stopped && !failure_ && peers_are_running();
-    return queue_.has_more() || quarantine_.has_work() ||
+    return queue_.has_more() || recovery_.has_work() ||
            (company_ != Company::kOtherJobs && !queue_.running_elsewhere().empty());
   }
 
@@ -119,64 +102,15 @@ class Runner {
   }
 
   [[nodiscard]] int waiting() const { return unfinished(journal_) - journal_.count(Outcome::kRunning); }
-  /// In whole tasks. One that is overdue may go on for a while yet.
-  [[nodiscard]] double work_left_on(int card) const {
-    const double usual = journal_.durations().mean();
-    double left = 0;
-    for (const auto& [tree, task] : running_) {
-      if (task.slot.card() == card)
-        left += usual > 0 ? std::max(1 - pauser_.times(tree, now()).awake / usual, 0.25) : 1;
-    }
-    return left;
-  }
-
-  /// More tasks at once make each slower, by up to four times.
-  [[nodiscard]] bool is_short_of_time() const {
-    return std::ranges::any_of(running_, [&](const auto& entry) {
-      const double seconds = std::max(pauser_.times(entry.first, now()).awake, journal_.durations().mean());
-      return 4 * seconds > std::min(deadline_, entry.second.most_seconds.value_or(HUGE_VAL));
-    });
-  }
-
   [[nodiscard]] Progress progress() const {
-    return {now(), pauser_, ending_.reason.empty() ? waiting() : 0, is_short_of_time(),
-            company_ == Company::kNone};
-  }
-
-  [[nodiscard]] Holdings holdings() const {
-    Holdings held;
-    for (const auto& [tree, task] : running_) held.push_back(&task.slot.holding);
-    return held;
-  }
-
-  [[nodiscard]] Ints cards_where(const std::function<bool(const std::string& daemon)>& wanted) const {
-    Ints cards;
-    for (const Room::Card& card : slots_.room().cards) {
-      if (wanted(card.daemon)) cards.push_back(card.id);
-    }
-    return cards;
-  }
-
-  [[nodiscard]] Ints trees_where(const std::function<bool(const Running&)>& wanted) const {
-    Ints trees;
-    for (const auto& [tree, task] : running_) {
-      if (wanted(task)) trees.push_back(tree);
-    }
-    return trees;
-  }
-
-  void stop(const Ints& trees, Outcome verdict, Step first, double warning_seconds = 0) {
-    for (const TreeId tree : trees) {
-      running_.at(tree).verdict = running_.at(tree).verdict.value_or(verdict);
-      pauser_.exempt(tree, now());
-      machine_.supervisor.stop(tree, first, warning_seconds);
-    }
+    return {now(), running_.pauser(), ending_.reason.empty() ? waiting() : 0,
+            running_.are_short_of_time(journal_.durations().mean(), deadline_), company_ == Company::kNone};
   }
 
   void stop_all(const std::string& reason, Step first) {
     start_no_more(reason);
     ending_.stopped = true;
-    stop(trees_where([](const Running&) { return true; }), Outcome::kStopped, first);
+    running_.stop(running_.where([](const Running&) { return true; }), Outcome::kStopped, first);
   }
 
   void heed(int signal) {
@@ -210,23 +144,18 @@ class Runner {
   }
 
   void fill_slots() {
-    if (quarantine_.has_work()) tend_quarantine();
+    if (recovery_.has_work())
+      recovery_.tend([&](Slot slot, int suspect) { return start_in(std::move(slot), suspect, 0); });
     const auto choose = [&] {
-      const Ints closed =
-          cards_where([&](const std::string& daemon) { return !quarantine_.is_open(daemon); });
-      return queue_.has_more() && may_start() ? dispatcher_.next(slots_.room(), holdings(), closed, now())
-                                              : std::nullopt;
+      return queue_.has_more() && may_start()
+                 ? dispatcher_.next(slots_.room(), running_.holdings(), recovery_.closed_cards(), now())
+                 : std::nullopt;
     };
     while (auto choice = choose()) {
       const Slot slot = slots_.slot_for(std::move(choice->holding));
-      // Without its daemon, a task would run without MPS and without a word.
-      if (!slot.daemon.empty() && !slots_.daemon_is_there(slot.daemon)) {
-        isolate(slot.daemon, {DaemonHealth::kGone});
-      } else {
-        start_in(slot, choice->task, waiting() - 1);
-      }
+      if (recovery_.admits(slot)) start_in(slot, choice->task, waiting() - 1);
     }
-    if (!running_.empty() || quarantine_.has_work() || !queue_.has_more() || !ending_.reason.empty()) return;
+    if (!running_.empty() || recovery_.has_work() || !queue_.has_more() || !ending_.reason.empty()) return;
     if (!queue_.front().empty()) {
       slots_.review(false, unfinished(journal_));
       if (!choose() && !queue_.front().empty()) start_no_more("GPUs or MPS servers that cannot be used");
@@ -245,91 +174,19 @@ class Runner {
     }
     TaskLog log(journal_.log_path(task), journal_.state(task).attempts == 1);
     const os::Descriptor output = log.take_descriptor();
-    exec::Program program = slots_.occupy(slot, task_command(journal_, task, options_),
-                                          {now(), pauser_, waiting}, work_left_on(slot.card()));
+    exec::Program program =
+        slots_.occupy(slot, task_command(journal_, task, options_), {now(), running_.pauser(), waiting},
+                      running_.work_left_on(slot.card(), journal_.durations().mean()));
     program.output = output.get();
     program.claim = claimed->claim.get();
     prepare_task(journal_, task, options_, program);
     const Needs needs = dispatcher_.needs_of(task);
-    const TreeId started = machine_.supervisor.start(program);
-    running_.emplace(started, Running{std::move(*claimed), slot, std::move(log),
-                                      needs.seconds ? needs.seconds : options_.timeout_seconds});
-    pauser_.add(started, slot.card(), slot.may_pause && !needs.starts_ranks && !needs.needs_launcher(),
-                now());
-    const Ints together = trees_where([&](const Running& other) { return other.slot.card() == slot.card(); });
-    for (const TreeId tree : slot.card() < 0 ? Ints() : together)
-      running_.at(tree).most_beside = std::max(running_.at(tree).most_beside, length(together) - 1);
+    running_.start(
+        program,
+        {std::move(*claimed), slot, std::move(log), needs.seconds ? needs.seconds : options_.timeout_seconds},
+        slot.may_pause && !needs.starts_ranks && !needs.needs_launcher());
     return true;
   }
-
-  void tend_quarantine() {
-    for (const std::string& daemon : quarantine_.daemons()) {
-      if (!trees_where([&](const Running& task) { return task.slot.daemon == daemon; }).empty()) continue;
-      if (quarantine_.awaits_server(daemon)) {
-        for (const int task : quarantine_.server_renewed(daemon, slots_.renew(daemon))) queue_.put_back(task);
-      }
-      if (quarantine_.is_lost(daemon)) {
-        console_.say("warning", sformat("the MPS daemon at {} cannot be made to work again, and gets no more "
-                                        "tasks; `gpuseat mps status` lists its clients",
-                                        daemon));
-        continue;
-      }
-      try_a_suspect(daemon);
-    }
-  }
-
-  /// It has the daemon's GPU to itself.
-  void try_a_suspect(const std::string& daemon) {
-    const Ints others = cards_where([&](const std::string& other) { return other != daemon; });
-    for (std::optional<int> suspect; (suspect = quarantine_.next_suspect(daemon));) {
-      const auto holding = place(slots_.room(), holdings(), dispatcher_.needs_of(*suspect), others);
-      // Other tasks may fill all the slots for now.
-      if (!holding && !running_.empty()) return quarantine_.put_back(daemon, *suspect);
-      if (!holding) queue_.put_back(*suspect);
-      if (holding && start_in(slots_.slot_for(*holding), *suspect, 0)) return;
-    }
-  }
-
-  void check_daemon(const std::string& daemon) {
-    if (daemon.empty() || ending_.stopped || quarantine_.awaits_server(daemon) || quarantine_.is_lost(daemon))
-      return;
-    if (const DaemonHealth health = slots_.examine(daemon); health.state != DaemonHealth::kSound)
-      isolate(daemon, health);
-  }
-
-  void isolate(const std::string& daemon, const DaemonHealth& health) {
-    const Ints victims =
-        trees_where([&](const Running& task) { return task.slot.daemon == daemon && !task.verdict; });
-    if (!victims.empty() && slots_.drop_if_lost(running_.at(victims.front()).slot))
-      return stop(victims, Outcome::kStopped, Step::kAsk);
-    if (health.state == DaemonHealth::kGone) {
-      // Its server may still serve them, and without the daemon they cannot be stopped safely.
-      for (const TreeId tree : victims) running_.at(tree).lost_its_daemon = true;
-      console_.say("warning", sformat("the MPS daemon at {} has died; its GPU gets a new one when its tasks "
-                                      "have ended, and those that fail run again",
-                                      daemon));
-      return quarantine_.begin(daemon, {});
-    }
-    const Ints accused =
-        filtered(victims, [&](TreeId tree) { return holds(health.accused, running_.at(tree).pid); });
-    Ints suspects;
-    for (const TreeId tree : accused.empty() ? victims : accused)
-      suspects.push_back(running_.at(tree).claimed.task);
-    const bool alone = victims.size() == 1 && !slots_.shares_daemon(running_.at(victims.front()).slot);
-    if (!victims.empty() && !alone) {
-      console_.say(
-          "warning",
-          sformat("the MPS server of GPU {} faulted under {}; they will run again on a fresh one, {} alone",
-                  running_.at(victims.front()).slot.gpus, counted(victims.size(), "task"),
-                  counted(suspects.size(), "suspect")));
-    }
-    // Among other launches' clients the culprit is not known, unless it is there at one fault after another.
-    const bool guilty = alone || (victims.size() == 1 && !excuse(suspects.front()));
-    quarantine_.begin(daemon, guilty ? Ints() : suspects);
-    stop(victims, guilty ? Outcome::kFaulted : Outcome::kStopped, Step::kAsk);
-  }
-
-  bool excuse(int task) { return ++excuses_[task] <= kMostExcuses; }
 
   void handle(const exec::Event& event) {
     Running& task = running_.at(event.tree);
@@ -352,7 +209,7 @@ class Runner {
     const int number = task.claimed.task;
     // Some schedulers send their warning to every process of the job.
     bool blameless = status == warning_status_ || slots_.drop_if_lost(task.slot) ||
-                     (task.lost_its_daemon && excuse(number));
+                     (task.lost_its_daemon && recovery_.excuse(number));
     result.out_of_memory = !blameless && task.slot.card() >= 0 && task.log.mentions_out_of_memory();
     blameless = blameless || (result.out_of_memory && slots_.make_room(task.slot, number, task.most_beside));
     result.outcome = blameless ? Outcome::kStopped : Outcome::kFailed;
@@ -360,13 +217,10 @@ class Runner {
   }
 
   void finish(TreeId tree, int status) {
-    if (status != 0 && !running_.at(tree).verdict)
-      attempt([&] { check_daemon(running_.at(tree).slot.daemon); });
-    Running task = std::move(running_.extract(tree).mapped());
+    if (status != 0 && !running_.at(tree).verdict && !ending_.stopped)
+      attempt([&] { recovery_.check(running_.at(tree).slot.daemon); });
+    auto [task, times] = running_.remove(tree);
     const int number = task.claimed.task;
-    const autopilot::Pauser::Times times = pauser_.times(tree, now());
-    pauser_.remove(tree);
-    pause_and_wake();
     slots_.vacate(task.slot, status == 0 && !task.verdict);
 
     Result result = judge(task, status, times.awake);
@@ -381,7 +235,7 @@ class Runner {
     if (is_final(outcome)) {
       ++ending_.ran;
       dispatcher_.task_ended();
-    } else if (!quarantine_.is_suspect(number)) {
+    } else if (!recovery_.is_suspect(number)) {
       result.out_of_memory ? dispatcher_.give_more_room(number, task.most_beside, now())
                            : queue_.put_back(number);
     }
@@ -389,7 +243,7 @@ class Runner {
     if (is_failure(outcome)) announce_failure(task, result);
     if (options_.tag) output_.add_ended(journal_.state(number).id, std::move(task.log));
     // A change of seats waits for the quarantine, which counts on them.
-    if (!quarantine_.has_work()) slots_.task_ended(task.slot, times, progress());
+    if (!recovery_.has_work()) slots_.task_ended(task.slot, times, progress());
   }
 
   void announce_failure(const Running& task, const Result& result) {
@@ -429,18 +283,18 @@ class Runner {
     if (now() >= deadline_ && !ending_.stopped) stop_all("the time limit", Step::kAsk);
     for (auto& [tree, task] : running_) {
       // Warned only now: one that saved its state and left in time would pass for done.
-      if (!task.verdict && task.most_seconds && pauser_.times(tree, now()).awake > *task.most_seconds)
-        stop({tree}, Outcome::kTimedOut, Step::kWarn, exec::warning_seconds(*task.most_seconds));
+      if (!task.verdict && task.most_seconds && running_.seconds_awake(tree) > *task.most_seconds)
+        running_.stop({tree}, Outcome::kTimedOut, Step::kWarn, exec::warning_seconds(*task.most_seconds));
     }
     if (is_due(next_reading_, slots_.is_measuring() ? kMeasuringSeconds : kReviewSeconds)) read_cards();
     std::erase_if(signalled_, [&](const Signalled& task) { return now() - task.when > kSignalLagSeconds; });
-    if (is_due(next_fault_check_, kFaultCheckSeconds)) {
-      for (const std::string& daemon : slots_.daemons()) check_daemon(daemon);
+    if (!ending_.stopped && is_due(next_fault_check_, kFaultCheckSeconds)) {
+      for (const std::string& daemon : slots_.daemons()) recovery_.check(daemon);
     }
     const bool alone = company_ == Company::kNone;
     if ((!alone || !queue_.running_elsewhere().empty()) && is_due(next_visit_, alone ? kTickSeconds : 1))
       look_at_others();
-    if (!ending_.stopped && !quarantine_.has_work() && is_due(next_review_, kReviewSeconds))
+    if (!ending_.stopped && !recovery_.has_work() && is_due(next_review_, kReviewSeconds))
       slots_.review(!ending_.reason.empty() || (!queue_.has_more() && queue_.running_elsewhere().empty()),
                     unfinished(journal_));
     console_.progress();
@@ -448,21 +302,10 @@ class Runner {
   }
 
   void read_cards() {
-    std::vector<pid_t> firsts;
-    for (const auto& [tree, task] : running_) firsts.push_back(task.pid);
-    std::map<pid_t, launch::GpuUse> uses = slots_.read_cards(firsts);
-    for (auto& [tree, task] : running_) {
-      task.peak_mib = std::max(task.peak_mib, uses[task.pid].mib);
-      pauser_.saw(tree, uses[task.pid].pids, now());
-    }
-    if (!ending_.stopped && !quarantine_.has_work()) slots_.steer(progress());
-    pause_and_wake();
+    running_.read_cards();
+    if (!ending_.stopped && !recovery_.has_work()) slots_.steer(progress());
+    running_.pause_and_wake();
     note_choices();
-  }
-
-  void pause_and_wake() {
-    for (const auto& [tree, paused] : pauser_.balance([&](int card) { return slots_.quota(card); }, now()))
-      machine_.supervisor.set_paused(tree, paused);
   }
 
   void note_choices() {
@@ -495,12 +338,10 @@ class Runner {
   double deadline_ = std::min(fixed_deadline_, now() + machine_.reserved_seconds_left().value_or(HUGE_VAL));
   Dispatcher dispatcher_{journal_, now(), deadline_};
   TaskQueue& queue_ = dispatcher_.queue();
-  Quarantine quarantine_;
-  std::map<TreeId, Running> running_;
-  autopilot::Pauser pauser_;
+  RunningTasks running_{machine_};
+  Recovery recovery_{running_, slots_, dispatcher_, console_.say};
   TaggedOutput output_{console_};
   std::vector<Signalled> signalled_;
-  std::map<int, int> excuses_;
   double next_tick_ = now() + kTickSeconds;
   double next_visit_ = next_tick_;
   double next_review_ = now() + kReviewSeconds;

@@ -1,23 +1,11 @@
 #pragma once
 
 #include "batch/journal.h"
+#include "batch/machine.h"
 #include "batch/options.h"
-#include "batch/slots.h"
 #include "batch/tagged_output.h"
-#include "exec/supervisor.h"
 
 namespace gpuseat::batch {
-
-/// All that a batch does to the world besides its journal, so that tests can stand in for it.
-struct Machine {
-  Slots& slots;
-  exec::Supervisor& supervisor;
-  std::function<double()> clock;  ///< in seconds
-  std::string host;
-  std::optional<double> job_seconds_left = {};
-  /// Of a reservation, whose limit may be extended.
-  std::function<std::optional<double>()> reserved_seconds_left = [] { return std::nullopt; };
-};
 
 struct Ending {
   int ran = 0;  ///< tasks that this copy brought to an end
