@@ -9,7 +9,18 @@ from pathlib import Path
 
 import make_recordings
 import pytest
-from sandbox import APP, FULL_LOAD, GPUSEAT, MPICH, OPEN_MPI, ROOT, SMALL_LOAD, assert_refused, wait_until
+from sandbox import (
+    APP,
+    FULL_LOAD,
+    GPUSEAT,
+    MPICH,
+    OPEN_MPI,
+    ROOT,
+    SMALL_LOAD,
+    WRAPPERS,
+    assert_refused,
+    wait_until,
+)
 from tasks import PROGRAM, write_tasks
 
 RECORD = ["--report", "rep", "--report-interval", "0.15"]
@@ -169,7 +180,8 @@ def test_the_command_to_try_is_the_users_own_and_runs(box, launcher):
     box.release()
     assert run.wait() == 0
     line = summary(box)["advice"][0]["command"]
-    assert shlex.split(line) == [*launcher, "gpuseat", "run", *flags, "--mps", "on", "--", *APP, "until=go"]
+    running = [word.replace(str(WRAPPERS), "/usr/bin") for word in launcher]
+    assert shlex.split(line) == [*running, "gpuseat", "run", *flags, "--mps", "on", "--", *APP, "until=go"]
     assert box.call(["sh", "-c", line]).stdout.count('"state":"ACTIVE"') == 2
 
 

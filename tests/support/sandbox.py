@@ -22,8 +22,8 @@ CONTROL = str(FAKES / "nvidia-cuda-mps-control")
 APP = ["/usr/bin/python3", "-SI", str(ROOT / "tests/fakes/app.py")]
 CPUS = sorted(os.sched_getaffinity(0))
 OPEN_MPI = ["mpirun.openmpi", "--oversubscribe"]
-MPICH = ["mpirun.mpich"]
-ENDLESS_INPUT, _ = os.pipe()
+WRAPPERS = ROOT / "tests/support/bin"
+MPICH = [str(WRAPPERS / "mpirun.mpich")]
 
 
 SMALL_LOAD = "util=91 gpm2=21 gpm3=1 gpm12=5 gpm11=2 gpm5=3 gpm10=4 gpm21=30 gpm20=10 memory=600 power=120"
@@ -105,7 +105,7 @@ class Sandbox:
         self.path = Path(tempfile.mkdtemp(prefix="gs", dir="/tmp"))
         self.runtime = self.path / f"gpuseat-{os.geteuid()}"
         self.env = {
-            "PATH": f"{FAKES}:{BUILD}/bin:/usr/bin:/bin",
+            "PATH": f"{FAKES}:{BUILD}/bin:{WRAPPERS}:/usr/bin:/bin",
             "LD_LIBRARY_PATH": str(FAKES),
             "HOME": str(self.path),
             "GPUSEAT_RUNTIME_DIR": str(self.path),
@@ -169,9 +169,6 @@ class Sandbox:
     def start(self, command, env=None, **options):
         streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         words = [str(word) for word in command]
-        if words[0] == MPICH[0]:
-            # It can die of SIGPIPE when it passes the end of its input to ranks that have ended.
-            streams["stdin"] = ENDLESS_INPUT
         process = subprocess.Popen(
             words, env=self.env | (env or {}), cwd=self.path, text=True, **streams | options
         )
