@@ -27,6 +27,7 @@ from common import (
     output,
     own_runtime,
     seconds_of,
+    total_rate,
     wait_until,
 )
 
@@ -62,8 +63,7 @@ class Program:
         with meeting(setting[0]) as together:
             command = [*launch(setting), *self.command, "--seconds", SWEEP_SECONDS]
             text = output(command, {**self.env, **together})
-        steps = sum(map(float, re.findall(r"steps_per_second=([\d.]+)", text)))
-        return steps + DHFR_STEPS_A_SECOND * sum(map(float, re.findall(r"dhfr: ([\d.]+)", text)))
+        return total_rate(text) * (DHFR_STEPS_A_SECOND if "dhfr: " in text else 1)
 
 
 class Gromacs(Program):

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import signal
 import statistics
 import subprocess
@@ -19,6 +20,8 @@ LOADS = str(BUILD / "bench/loads")
 # A machine with GPUs to reserve, on one that has none.
 DESCRIBED_NODE = [f"--topology={ROOT}/examples/eight-gpus.xml", "--cpus=keep", "--mem=none"]
 CONTROL = "nvidia-cuda-mps-control"
+# What the examples and loads print: steps a second, or ns/day for DHFR.
+RATE = r"(?:steps_per_second=|dhfr: )([\d.]+)"
 
 Env = Mapping[str, str]
 
@@ -41,6 +44,10 @@ def seconds_of(command: Sequence[object], env: Env | None = None, text: str = ""
     began = time.monotonic()
     output(command, env, text)
     return time.monotonic() - began
+
+
+def total_rate(text: str) -> float:
+    return sum(map(float, re.findall(RATE, text)))
 
 
 def mpirun(ranks: int) -> list[str]:

@@ -2,12 +2,11 @@
 """On a real GPU: the total throughput of 8 separate launches, beside one launch of 8."""
 
 import argparse
-import re
 import statistics
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-from common import GPUSEAT, NBODY, ROOT, gpu_name, meeting, output, own_runtime, spread
+from common import GPUSEAT, NBODY, ROOT, gpu_name, meeting, output, own_runtime, spread, total_rate
 
 ONE_LAUNCH = "one launch of 8"
 # The launches, and the flags of each.
@@ -24,7 +23,7 @@ def throughput(way: str, program: list[str]) -> float:
         command = [GPUSEAT, "run", *flags, "--", *program]
         runs = [pool.submit(output, command, {**runtime, **start}) for _ in range(launches)]
         text = "".join(run.result() for run in runs)
-    return sum(map(float, re.findall(r"(?:steps_per_second=|dhfr: )([\d.]+)", text)))
+    return total_rate(text)
 
 
 def main() -> None:

@@ -7,7 +7,19 @@ import re
 import statistics
 import sys
 
-from common import GPUSEAT, NBODY, ROOT, gpu_name, meeting, mpirun, mps_by_hand, output, own_runtime, spread
+from common import (
+    GPUSEAT,
+    NBODY,
+    ROOT,
+    gpu_name,
+    meeting,
+    mpirun,
+    mps_by_hand,
+    output,
+    own_runtime,
+    spread,
+    total_rate,
+)
 
 BY_HAND = "MPS by hand"
 # Ranks, what stands between mpirun and the program, and whether the ranks must be MPS clients.
@@ -29,7 +41,7 @@ def throughput(way: str, pdb: str | None, seconds: float) -> float:
         text = output([*mpirun(ranks), *wrapper, *program, "--seconds", seconds], env)
     if sum(map(int, re.findall(r"mps_clients=(\d+)", text))) != (ranks if clients else 0):
         raise SystemExit(f"{way}: the wrong number of ranks were MPS clients:\n{text}")
-    return sum(map(float, re.findall(r"(?:steps_per_second=|dhfr: )([\d.]+)", text)))
+    return total_rate(text)
 
 
 def main() -> None:

@@ -4,13 +4,11 @@
 import argparse
 import itertools
 import json
-import re
 import statistics
 import sys
 
-from common import GPUSEAT, NBODY, ROOT, Env, gpu_name, meeting, output, own_runtime, spread
+from common import GPUSEAT, NBODY, RATE, ROOT, Env, gpu_name, meeting, output, own_runtime, spread, total_rate
 
-FIGURE = r"(?:steps_per_second=|dhfr: )([\d.]+)"
 Setting = tuple[int, bool, int, int | None, str | None]  # processes, MPS, share, connections, sync
 
 
@@ -22,14 +20,14 @@ def throughput(setting: Setting, program: list[object], env: Env) -> float:
     flags += ["--sync", sync] if sync else []
     with meeting(copies) as together:
         text = output([GPUSEAT, "run", *flags, "--", *program], {**env, **together})
-    return sum(map(float, re.findall(FIGURE, text)))
+    return total_rate(text)
 
 
 def compare(program: list[object], endless: bool, env: Env) -> None:
     how = (
         ["--", *program, "--seconds", 86400]
         if endless
-        else ["--metric", FIGURE, "--", *program, "--seconds", 2]
+        else ["--metric", RATE, "--", *program, "--seconds", 2]
     )
     tuned = json.loads(output([GPUSEAT, "tune", "--json", "--svg", "none", *how], env))
     program = [*program, "--seconds", 2]

@@ -4,14 +4,13 @@
 import argparse
 import json
 import os
-import re
 import statistics
 import subprocess
 import tempfile
 import time
 from pathlib import Path
 
-from common import GPUSEAT, NBODY, Env, gpu_name, meeting, output, own_runtime, spread
+from common import GPUSEAT, NBODY, Env, gpu_name, meeting, output, own_runtime, spread, total_rate
 
 GPM = {"sm_percent": 2, "occupancy_percent": 3, "fp32_percent": 12}
 SMALL, LARGE = 4096, 65536
@@ -68,7 +67,7 @@ def cost(env: Env, keep: Path) -> None:
             flags: list[object] = ["-n", copies, *(["--report", keep / "cost"] if recorded else [])]
             with meeting(copies) as together:
                 text = output(nbody(flags, SMALL, 3), {**env, **together})
-            rates[recorded].append(sum(map(float, re.findall(r"steps_per_second=([\d.]+)", text))))
+            rates[recorded].append(total_rate(text))
         ratio = statistics.median(rates[True]) / statistics.median(rates[False])
         print(f"{copies} x: {spread(rates[True])} recorded, {spread(rates[False])} not: {ratio:.4f}")
     with subprocess.Popen(
