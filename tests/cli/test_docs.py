@@ -48,14 +48,14 @@ def test_commands(box, page):
         script = (
             "" if block.startswith("#!") else "\n".join(line for line in lines if not ELSEWHERE.search(line))
         )
-        if SOME_ID in script:
-            job = submit(box, "--time-limit=1h", "--", "sleep", 600)
+        job = submit(box, "--time-limit=1h", "--", "sleep", 600) if SOME_ID in script else None
+        if job:
             await_state(box, job, "running")
             script = script.replace(SOME_ID, job)
         result = box.call(["bash", "-ex", "-c", script])
         assert result.returncode == 0, result.stderr
         assert not re.search("warning: .*(take turns|reserved)", result.stderr)
-        if SOME_ID in block:
+        if job:
             box.gpuseat("queue", "cancel", job)
         # Each example begins on a free machine, and a submitted job outlasts its command.
         assert wait_until(lambda: not any(map(queue(box).get, ["holders", "waiters"]))), queue(box)
