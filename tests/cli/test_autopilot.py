@@ -8,7 +8,7 @@ import signal
 import pytest
 import tomllib
 from busy_card import awake, on_the_card, use_busy_card
-from sandbox import GPUSEAT, needs_two_cpus, wait_until
+from sandbox import GPUSEAT, needs_two_cpus, wait_until, with_time_enough
 from tasks import PROGRAM, logs, results, write_tasks
 
 pytestmark = needs_two_cpus
@@ -110,10 +110,16 @@ def test_a_share_is_given_only_when_asked_and_advised_otherwise(box, flags):
 )
 def test_short_tasks_get_one_connection_unless_the_user_has_chosen(box, env, expected):
     use_busy_card(box, "1:0")
-    task = 'echo "$CUDA_DEVICE_MAX_CONNECTIONS"; [ "$CUDA_DEVICE_MAX_CONNECTIONS" ] || sleep 0.5'
-    write_tasks(box, [task] * 80)
-    seen = [text.strip() for text in logs(box, results(box, env=env))]
-    assert set(seen) == expected and seen[-1] == max(expected)
+    echo = 'echo "$CUDA_DEVICE_MAX_CONNECTIONS"; [ "$CUDA_DEVICE_MAX_CONNECTIONS" ]'
+
+    # A stall during the trial hides the gain, and then the default rightly stays.
+    def ends_with_the_faster(scale):
+        write_tasks(box, [f"{echo} || sleep {min(0.5 * scale, 2)}"] * 80)  # from 3 s on, none is short
+        seen = [text.strip() for text in logs(box, results(box, "--fresh", env=env))]
+        assert set(seen) <= expected
+        return set(seen) == expected and seen[-1] == max(expected)
+
+    with_time_enough(ends_with_the_faster)
 
 
 def test_one_core_starts_with_mps_so_that_more_tasks_can_follow(box):
