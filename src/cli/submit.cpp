@@ -39,13 +39,16 @@ class SubmittedJob {
   void run(reserve::Terms terms, Options options, os::Channel submitter) {
     terms.id = job_.id;
     terms.held_back = [this] { return unfinished_predecessor(); };
+    // A job that cannot be queued again keeps the state that it had.
+    const bool is_new = call_.settings.find("again") == nullptr;
     terms.on_queued = [&] {
+      if (!is_new) store_.note_queued(job_.id);
       submitter.send("");
       submitter.close();
       store_.sync(job_.id);
     };
     try {
-      store_.note_queued(job_.id);
+      if (is_new) store_.note_queued(job_.id);
       Environment env = call_.env;
       const reserve::Reservation reservation(terms, call_.operands, options, env, say);
       run_program(options, env, reservation);

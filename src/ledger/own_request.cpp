@@ -35,6 +35,9 @@ OwnRequest::OwnRequest(Ledger& ledger, Entry request) : ledger_(ledger), entry_(
   do {
     if (!is_named) entry_.id = random_id();
   } while (!create() && errno == EEXIST && !is_named);
+  if (!file_ && errno == EEXIST)
+    throw Error(sformat("request {} is still in the ledger", entry_.id),
+                "if `gpuseat queue` does not show it, try again in a minute");
   if (!file_) throw ledger.cannot_write();
 }
 

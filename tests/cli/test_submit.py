@@ -9,7 +9,17 @@ from pathlib import Path
 
 import pytest
 from reservations import await_state, entry_of, gpus_of, jobs, queue, request, submit
-from sandbox import APP, GPUSEAT, ROOT, assert_refused, read_until, reports, wait_until, with_time_enough
+from sandbox import (
+    APP,
+    GPUSEAT,
+    ROOT,
+    assert_refused,
+    read_until,
+    reports,
+    stop,
+    wait_until,
+    with_time_enough,
+)
 
 HOLD = ["--", *APP, "until=go"]
 
@@ -123,6 +133,36 @@ def test_interrupted_jobs_are_listed_and_queued_again_by_one_command(box, number
     box.succeed("queue", "wait", finished, running, waiting)
     assert (box.path / "once").read_text() == "\n"
     assert len(reports(box.succeed("queue", "log", running))) == 2
+
+
+def test_a_job_is_queued_again_though_its_killed_guard_is_slow_to_go(box):
+    job = submit(box, *HOLD)
+    assert wait_until(lambda: reports(box.succeed("queue", "log", job)))
+    guard = box.pid_of("gpuseat-guard")
+    stop(guard)
+    box.call(["kill", "-KILL", box.pid_of("gpuseat-job"), *box.processes().keys() - {guard}])
+    await_state(box, job, "interrupted")
+    box.release()
+    # Its removal shows that the ledger has been swept.
+    dead = box.path / "reserve/gpuseat-request-00000000"
+    dead.touch()
+    dead.chmod(0o644)
+    requeue = box.start([GPUSEAT, "queue", "requeue"])
+    assert wait_until(lambda: not dead.exists())
+    os.kill(guard, signal.SIGKILL)
+    assert requeue.communicate(timeout=60) == (job + "\n", "")
+    box.succeed("queue", "wait", job)
+
+
+def test_a_job_whose_request_is_being_written_is_not_queued_twice(box):
+    job = submit(box, "--", "true")
+    box.succeed("queue", "wait", job)
+    box.assert_clean()
+    (box.path / f"reserve/gpuseat-request-{job}").touch(0o600)
+    result = box.gpuseat("queue", "requeue", job)
+    assert result.returncode == 125
+    assert f"request {job} is still in the ledger" in result.stderr
+    assert states(box) == ["done"]
 
 
 def test_the_job_of_version_1_opens_and_a_damaged_one_is_named(box):
