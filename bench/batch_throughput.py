@@ -2,12 +2,11 @@
 """On a real GPU: tasks a second under `gpuseat batch`, beside xargs with and without MPS set up by hand."""
 
 import argparse
-import re
 import shlex
 import tempfile
 from pathlib import Path
 
-from common import GPUSEAT, NBODY, Env, gpu_name, mps_by_hand, output, own_runtime, seconds_of
+from common import GPUSEAT, NBODY, Env, gpu_name, mps_by_hand, output, own_runtime, seconds_of, total_rate
 
 
 def under_xargs(task: str, count: int, env: Env | None = None) -> float:
@@ -26,8 +25,8 @@ def show(rates: dict[str, float]) -> None:
 
 
 def long_tasks() -> None:
-    speed = re.findall(r"steps_per_second=([\d.]+)", output([NBODY, "--seconds", 1]))[0]
-    task = shlex.join([NBODY, "--steps", str(round(5 * float(speed)))])
+    speed = total_rate(output([NBODY, "--seconds", 1]))
+    task = shlex.join([NBODY, "--steps", str(round(5 * speed))])
     print(f"32 n-body tasks of {1 / under_xargs(task, 1):.1f} s alone")
     rates = {"xargs -P8": under_xargs(task, 8)}
     with mps_by_hand() as env:

@@ -87,7 +87,7 @@ std::string submit_again(const Job& job, const ledger::Ledger& ledger) {
     if (!backoff.wait(deadline)) return "what it started still runs; see `gpuseat queue`";
   }
   // A killed guard leaves its files, and may have gone only since the last sweep.
-  if (os::exists(ledger.path() + "/" + ledger::request_name(job.id))) ledger.sweep(true);
+  if (os::exists(ledger.path_of(job.id))) ledger.sweep(true);
   Strings command{os::own_executable(), "submit", "--again", job.id};
   append(command, job.arguments);
   const os::Finished submitter = os::run_forked(

@@ -29,6 +29,8 @@ constexpr auto kSubmitOptions = std::to_array<config::OptionSpec>({
 });
 constexpr int kSubmitterDescriptor = 3;
 
+bool is_new_job(const Invocation& call) { return call.settings.find("again") == nullptr; }
+
 /// One job, from the queue to its end, in a process that no terminal or shell knows of.
 class SubmittedJob {
  public:
@@ -39,16 +41,16 @@ class SubmittedJob {
   void run(reserve::Terms terms, Options options, os::Channel submitter) {
     terms.id = job_.id;
     terms.held_back = [this] { return unfinished_predecessor(); };
-    // A job that cannot be queued again keeps the state that it had.
-    const bool is_new = call_.settings.find("again") == nullptr;
     terms.on_queued = [&] {
-      if (!is_new) store_.note_queued(job_.id);
+      // Only now, so that a job which cannot be queued again keeps the state that it had.
+      if (!is_new_job(call_)) store_.note_queued(job_.id);
       submitter.send("");
       submitter.close();
       store_.sync(job_.id);
     };
     try {
-      if (is_new) store_.note_queued(job_.id);
+      // At once, or it would look interrupted.
+      if (is_new_job(call_)) store_.note_queued(job_.id);
       Environment env = call_.env;
       const reserve::Reservation reservation(terms, call_.operands, options, env, say);
       run_program(options, env, reservation);
@@ -143,7 +145,7 @@ int submit(const Invocation& call) {
   static_cast<void>(record_request(call, run_command(), call.operands));
   const reserve::JobStore store(call.env);
   const reserve::Job job = describe_job(call, store);
-  const bool is_new = call.settings.find("again") == nullptr;
+  const bool is_new = is_new_job(call);
   if (is_new) store.create(job);
 
   auto ends = os::Channel::make();

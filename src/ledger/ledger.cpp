@@ -126,7 +126,7 @@ void Ledger::open_directory() {
   directory_ = std::move(directory);
 }
 
-std::string Ledger::path_of(const Entry& request) const { return path_ + "/" + request_name(request.id); }
+std::string Ledger::path_of(const std::string& id) const { return path_ + "/" + request_name(id); }
 std::string Ledger::place_of(const Entry& request) const { return path_ + "/" + place_name(request); }
 
 /// Every handover lists a queue that may be long, so this sorts and copies as little as it can.

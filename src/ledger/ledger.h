@@ -45,7 +45,7 @@ class Ledger {
   void remove_launch(const std::string& id) const;
 
   [[nodiscard]] const std::string& path() const { return path_; }
-  [[nodiscard]] std::string path_of(const Entry& request) const;
+  [[nodiscard]] std::string path_of(const std::string& id) const;
   /// A waiter keeps this FIFO open until its state changes. Its name gives the order of the queue without a
   /// file being read, and its end wakes the next waiter without inotify, of which a user has only 128.
   [[nodiscard]] std::string place_of(const Entry& request) const;

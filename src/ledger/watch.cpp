@@ -32,7 +32,7 @@ bool Watch::wait(const Sources& sources, const os::Deadline& deadline) {
       continue;
     }
     if (!notices_) notices_ = os::Descriptor(::inotify_init1(IN_CLOEXEC | IN_NONBLOCK));
-    watches.push_back(::inotify_add_watch(notices_.get(), ledger_.path_of(*request).c_str(), kEvents));
+    watches.push_back(::inotify_add_watch(notices_.get(), ledger_.path_of(request->id).c_str(), kEvents));
     blind = blind || watches.back() < 0 || !request->guarded;
   }
   std::vector<pollfd> events{

@@ -140,6 +140,7 @@ def test_a_job_is_queued_again_though_its_killed_guard_is_slow_to_go(box):
     assert wait_until(lambda: reports(box.succeed("queue", "log", job)))
     guard = box.pid_of("gpuseat-guard")
     stop(guard)
+    # The job's process goes first, or it would record that its program failed.
     box.call(["kill", "-KILL", box.pid_of("gpuseat-job"), *box.processes().keys() - {guard}])
     await_state(box, job, "interrupted")
     box.release()
@@ -159,9 +160,7 @@ def test_a_job_whose_request_is_being_written_is_not_queued_twice(box):
     box.succeed("queue", "wait", job)
     box.assert_clean()
     (box.path / f"reserve/gpuseat-request-{job}").touch(0o600)
-    result = box.gpuseat("queue", "requeue", job)
-    assert result.returncode == 125
-    assert f"request {job} is still in the ledger" in result.stderr
+    assert_refused(box.gpuseat("queue", "requeue", job), f"request {job} is still in the ledger")
     assert states(box) == ["done"]
 
 
