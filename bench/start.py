@@ -4,6 +4,7 @@
 Arguments are other builds of gpuseat, such as an earlier release, to time in the same rounds.
 """
 
+import argparse
 import json
 import statistics
 import sys
@@ -17,6 +18,7 @@ COMMANDS = {
     "gpuseat, 8 GPUs and 128 CPUs": f"{GPUSEAT} run --topology {ROOT}/examples/eight-gpus.xml -- true",
     # Which gpuseat reads, to see what program it is.
     "gpuseat, with a Python script": f"{GPUSEAT} run --mps off -- true {ROOT}/examples/openmm_dhfr.py",
+    "gpuseat, with one of 100 KB": f"{GPUSEAT} run --mps off -- true {argparse.__file__}",
 }
 COMMANDS |= {
     f"{name}, by {other}": command.replace(GPUSEAT, other)

@@ -12,10 +12,18 @@ namespace {
 
 constexpr int kMostScripts = 8;
 constexpr std::size_t kLargestScript = os::kMebibyte;
-constexpr std::string_view kBetweenCommands = "\n;|&";
-constexpr std::string_view kBetweenWords = " \t\r\"'`,()[]";
 
-/// Allocates nothing, since every rank's start goes through the whole table.
+using Letters = std::array<bool, 256>;
+
+constexpr Letters letters_of(std::string_view text) {
+  Letters letters{};
+  for (const unsigned char letter : text) letters[letter] = true;
+  return letters;
+}
+
+constexpr Letters kBetweenCommands = letters_of("\n;|&");
+constexpr Letters kBetweenWords = letters_of(" \t\r\"'`,()[]");
+
 template <typename Test>
 bool any_entry(std::string_view list, Test test) {
   while (!list.empty()) {
@@ -53,9 +61,9 @@ std::vector<Strings> commands_in(std::string_view text) {
   const std::string joined = replaced(replaced(std::string(text), "\\\r\n", " "), "\\\n", " ") + "\n";
   for (const char letter : joined) {
     skipping = letter != '\n' && (skipping || (letter == '#' && word.empty()));
-    const bool ends_command = kBetweenCommands.find(letter) != std::string_view::npos;
+    const bool ends_command = kBetweenCommands[static_cast<unsigned char>(letter)];
     if (skipping || letter == '{' || letter == '}') continue;
-    if (!ends_command && kBetweenWords.find(letter) == std::string_view::npos) {
+    if (!ends_command && !kBetweenWords[static_cast<unsigned char>(letter)]) {
       word += letter;
       continue;
     }
@@ -81,6 +89,13 @@ std::string script_at(const std::string& path, bool by_its_name) {
 
 class Recogniser {
  public:
+  Recogniser() {
+    for (const Program& row : table()) {
+      for (const std::string& entry : words(row.commands))
+        commands_.emplace(entry[0], std::pair(entry, &row));
+    }
+  }
+
   Needs read(const Strings& command) {
     look_at(command);
     for (const std::string& word : command) {
@@ -124,12 +139,11 @@ class Recogniser {
     const unsigned before = std::exchange(needs_.traits, 0);
     for (int i = 0; i < length(command); ++i) {
       const std::span<const std::string> rest(command.begin() + i, command.end());
-      const std::string_view name = without_directory(command[i]);
-      for (const Program& row : table()) {
-        if (!any_entry(row.commands, [&](std::string_view entry) { return fits(entry, name); })) continue;
-        if (row.flags.empty() ||
-            any_entry(row.flags, [&](std::string_view entry) { return has_flag(rest, entry); }))
-          add(row);
+      const std::string name(without_directory(command[i]));
+      const auto is_given = [&](std::string_view flag) { return has_flag(rest, flag); };
+      for (auto [at, end] = commands_.equal_range(name[0]); at != end; ++at) {
+        const auto& [entry, row] = at->second;
+        if (fits(entry, name) && (row->flags.empty() || any_entry(row->flags, is_given))) add(*row);
       }
       follow(command, i);
     }
@@ -160,6 +174,8 @@ class Recogniser {
     if (std::string text = script_at(path, by_name); !text.empty()) texts_.push_back(std::move(text));
   }
 
+  /// By their first letters, since every word of a long script is looked up.
+  std::multimap<char, std::pair<std::string, const Program*>> commands_;
   Needs needs_;
   Strings texts_;
   Strings paths_;
