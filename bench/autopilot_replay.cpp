@@ -23,20 +23,26 @@ struct Ratios {
   [[nodiscard]] std::string text() const { return sformat("{:.3f} ({:.3f})", all.mean(), worst); }
 };
 
-std::string row(const std::string& name, const gpuseat::test::Curve& curve, double seconds) {
+std::string row(const std::string& name, const gpuseat::test::Curve& curve, double seconds,
+                const gpuseat::Ints& shares = {}) {
   double most = 0;
-  for (int count = 1; count <= 32; ++count) most = std::max(most, curve(count, 100));
+  for (const int share : shares.empty() ? gpuseat::Ints{100} : shares) {
+    for (int count = 1; count <= 32; ++count) most = std::max(most, curve(count, share));
+  }
   Ratios eight;
   Ratios counters;
   Ratios finished;
   for (const int tasks : {32, 48, 64, 100, 200}) {
     for (const double spread : {0.0, 0.3}) {
-      ImaginedBatch batch{
-          .curve = curve, .tasks = tasks, .seconds_alone = seconds * most / tasks, .spread = spread};
+      ImaginedBatch batch{.curve = curve,
+                          .tasks = tasks,
+                          .seconds_alone = seconds * most / tasks,
+                          .spread = spread,
+                          .shares = shares};
       // OpenMM reads its model and compiles its kernels.
       if (name == "DHFR") std::tie(batch.start_up, batch.warm_up) = std::pair(1.5, 1.5);
       const double best = best_by_hand(batch);
-      eight.add(best / replay(batch, {{8}}).seconds);
+      eight.add(best / replay(batch, {{8, shares.empty() ? 100 : 25}}).seconds);
       counters.add(best / replay(batch).seconds);
       batch.has_counters = false;
       finished.add(best / replay(batch).seconds);
@@ -52,5 +58,10 @@ int main() {
   std::puts("program         batch  always 8       by counters    by finished tasks");
   for (const auto& [name, curve] : gpuseat::test::recorded_curves()) {
     for (const double seconds : {60, 600}) std::puts(row(name, curve, seconds).c_str());
+  }
+  std::puts("With --share auto, where shares were measured");
+  for (const auto& [name, curve] : gpuseat::test::recorded_curves()) {
+    if (curve(8, 25) == curve(8, 100)) continue;
+    for (const double seconds : {60, 600}) std::puts(row(name, curve, seconds, {100, 50, 25, 13}).c_str());
   }
 }

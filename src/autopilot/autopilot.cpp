@@ -12,6 +12,11 @@ constexpr double kWavesForShare = 10;
 constexpr double kWavesForConnection = 4;
 constexpr double kMostLossByCheck = 0.01;
 
+constexpr int kCrowdedShares = 400;
+/// From 8 to 16 tasks with a share of 25, the small n-body gains 45% and DHFR 10%. Only the first does better
+/// with 13.
+constexpr double kGainOfSmallTasks = 0.25;
+
 constexpr int kWatchingReadings = 8;
 constexpr double kActivityChange = 0.15;
 constexpr double kRateChange = 0.3;
@@ -36,12 +41,12 @@ int Autopilot::most_to_try() const {
 }
 
 /// Whether about half as many would.
-bool Autopilot::fewer_do_less() const {
+bool Autopilot::fewer_do_less(double margin) const {
   const auto& scores = climb_.scores();
   if (!scores.contains(best_.count)) return false;
   const auto past_half = scores.upper_bound(best_.count / 2);
   return scores.at(best_.count)
-      .beats((past_half == scores.begin() ? past_half : std::prev(past_half))->second, 0.04);
+      .beats((past_half == scores.begin() ? past_half : std::prev(past_half))->second, margin);
 }
 
 /// A last wave that is not full would leave the card half idle, so its tasks join the wave before.
@@ -116,6 +121,9 @@ void Autopilot::task_ended(const Outlook& outlook, long mark, Pauser::Times time
   spent_ = {spent_.awake + times.awake, spent_.working + times.working};
   // With none waiting, the last tasks have the card to themselves.
   if (const auto rate = tasks_.task_ended(mark, outlook.now); rate && outlook.waiting > 0) take_rate(*rate);
+  // The number was chosen with two shares on the card, and only the smaller is left.
+  if (older_tasks_ > 0 && --older_tasks_ == 0 && phase_ == Phase::kSettled && outlook.waiting > 0)
+    look_again();
   if (is_first && phase_ == Phase::kSettled) apply(best_);
 }
 
@@ -153,7 +161,23 @@ void Autopilot::climb_on() {
   const auto next = climb_.next(most_to_try());
   if (!next || (!by_counter_ && !has_waves(kWavesForCount, std::max(*next, best_.count)))) return settle();
   phase_ = by_counter_ ? Phase::kByCounter : Phase::kByTasks;
+  lower_share_for(*next);
   apply({*next, best_.share, best_.one_connection});
+}
+
+/// Tasks that still gain much from company when their shares add up to four cards use little of them. Any
+/// more then get the next smaller share, with which they get less in each other's way.
+void Autopilot::lower_share_for(int count) {
+  const int smaller = position(freedom_.shares, best_.share) + 1;
+  if (smaller == 0 || smaller == length(freedom_.shares) || !tried_shares_.empty() ||
+      best_.count * best_.share < kCrowdedShares || 2 * count < 3 * best_.count ||
+      !fewer_do_less(kGainOfSmallTasks))
+    return;
+  best_.share = freedom_.shares[smaller];
+  older_tasks_ = outlook_.census.started;
+  // It pays only with more tasks, so these stay unless fewer do clearly better.
+  best_.count = count;
+  begin_climb(phase_);
 }
 
 void Autopilot::settle() {

@@ -75,6 +75,7 @@ class Autopilot {
   void take_rate(Score rate);
   void begin_climb(Phase phase);
   void climb_on();
+  void lower_share_for(int count);
   void settle();
   void look_again();
   bool begin_trial();
@@ -88,7 +89,7 @@ class Autopilot {
   [[nodiscard]] std::optional<Setting> share_trial() const;
   [[nodiscard]] bool has_waves(double waves, int count) const { return outlook_.waiting >= waves * count; }
   [[nodiscard]] int most_to_try() const;
-  [[nodiscard]] bool fewer_do_less() const;
+  [[nodiscard]] bool fewer_do_less(double margin = 0.04) const;
   [[nodiscard]] bool ends_together() const;
 
   Freedom freedom_;
@@ -110,6 +111,7 @@ class Autopilot {
   std::optional<Score> first_rate_;  ///< of the best setting, since it has settled
   Score rate_;                       ///< and the latest
   Ints tried_shares_;
+  int older_tasks_ = 0;         ///< that still have the share from before it was lowered
   double connection_gain_ = 0;  ///< 0 until it is tried
 
   int looks_ = 0;

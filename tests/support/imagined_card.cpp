@@ -130,23 +130,30 @@ class CardReplay {
 
 }  // namespace
 
-Curve measured(const std::vector<std::pair<int, double>>& points) {
-  return [points](int count, int /*share*/) {
-    const auto upper = std::ranges::lower_bound(points, count, {}, &std::pair<int, double>::first);
-    const double alone = points.front().second;
-    if (upper == points.end() || upper == points.begin())
-      return (count > 1 ? points.back().second : alone) / alone;
-    const auto [from, value] = *std::prev(upper);
-    return (value + (upper->second - value) * (count - from) / (upper->first - from)) / alone;
+Curve measured(const Points& points, const std::map<int, Points>& by_share) {
+  return [=](int count, int share) {
+    std::pair<int, double> lower{0, 0};
+    for (const auto& upper : by_share.contains(share) ? by_share.at(share) : points) {
+      if (upper.first >= count) {
+        const double part = 1.0 * (count - lower.first) / (upper.first - lower.first);
+        return std::lerp(lower.second, upper.second, part) / points.front().second;
+      }
+      lower = upper;
+    }
+    return lower.second / points.front().second;
   };
 }
 
 const std::vector<std::pair<std::string, Curve>>& recorded_curves() {
   static const std::vector<std::pair<std::string, Curve>> curves{
-      {"small n-body", measured({{1, 8752}, {4, 34776}, {8, 60260}, {10, 62348}, {12, 32730}, {16, 22759}})},
+      {"small n-body", measured({{1, 8752}, {4, 34776}, {8, 60260}, {10, 62348}, {12, 32730}, {16, 22759}},
+                                {{25, {{8, 56692}, {12, 74525}, {16, 81996}, {24, 80712}, {32, 75718}}},
+                                 {13, {{12, 69290}, {16, 79582}, {24, 91179}, {32, 94140}}}})},
       {"large n-body", measured({{1, 312}, {4, 378}, {12, 383}})},
       {"Jacobi", measured({{1, 8993}, {2, 15385}, {3, 16297}, {4, 16076}, {8, 12049}, {12, 11056}})},
-      {"DHFR", measured({{1, 1787}, {4, 3445}, {8, 3860}, {16, 4286}})}};
+      {"DHFR",
+       measured({{1, 1787}, {4, 3445}, {8, 3860}, {16, 4286}},
+                {{25, {{1, 1121}, {8, 4648}, {16, 5117}, {24, 5389}}}, {13, {{16, 4719}, {32, 5130}}}})}};
   return curves;
 }
 

@@ -10,8 +10,11 @@ namespace gpuseat::test {
 /// A card's throughput for each number of working clients, in units of one client alone.
 using Curve = std::function<double(int count, int share)>;
 
-/// Straight between measured points, whose first is for one client, and level after the last.
-Curve measured(const std::vector<std::pair<int, double>>& points);
+using Points = std::vector<std::pair<int, double>>;
+
+/// Straight between measured points, whose first is for one client, and level after the last. A share without
+/// points of its own changes nothing.
+Curve measured(const Points& points, const std::map<int, Points>& by_share = {});
 /// Those that were measured on an H100 or an H200 with 16 cores, by program.
 const std::vector<std::pair<std::string, Curve>>& recorded_curves();
 

@@ -119,6 +119,23 @@ TEST(Autopilot, ChoosesAShareOnlyAmongThoseThatItIsGiven) {
   EXPECT_EQ(replay(batch).last.share, 50);
 }
 
+TEST(Autopilot, LowersTheShareOnlyForTasksThatUseLittleOfIt) {
+  ImaginedBatch batch{
+      .curve = curve_of("small n-body"), .tasks = 96, .seconds_alone = 7, .shares = {100, 50, 25, 13}};
+  for (batch.seed = 1; batch.seed <= 5; ++batch.seed)
+    EXPECT_GT(replay(batch, Setting{32, 13}).seconds / replay(batch).seconds, 0.92) << batch.seed;
+  batch.curve = curve_of("DHFR");
+  EXPECT_EQ(replay(batch).last.share, 25);
+}
+
+TEST(Autopilot, LooksAgainOnceTheLargerShareIsGone) {
+  const Curve bad_mixture =
+      measured({{1, 10}}, {{25, {{8, 60}, {16, 90}, {32, 30}}}, {13, {{16, 80}, {32, 110}}}});
+  const Setting last =
+      replay({.curve = bad_mixture, .tasks = 128, .seconds_alone = 10, .shares = {100, 50, 25, 13}}).last;
+  EXPECT_EQ(last, (Setting{32, 13}));
+}
+
 TEST(Pauser, EveryTaskGetsATurnNowAndThenAndNoMoreThanTheQuotaWork) {
   autopilot::Pauser pauser;
   for (const int task : first_numbers(5)) {
