@@ -2,10 +2,12 @@
 """A rank's start without MPS, cache warm, as rank 0 of 2, beside `taskset -c 0 true`. Needs hyperfine.
 
 Arguments are other builds of gpuseat, such as an earlier release, to time in the same rounds.
+The ledger is in memory, as in /run/lock, unless GPUSEAT_RESERVE_DIR names another place for it.
 """
 
 import argparse
 import json
+import os
 import statistics
 import sys
 import tempfile
@@ -30,8 +32,13 @@ COMMANDS |= {
 
 def main() -> None:
     times: dict[str, list[float]] = {name: [] for name in COMMANDS}
-    with own_runtime() as runtime, tempfile.NamedTemporaryFile("r") as results:
+    with (
+        own_runtime() as runtime,
+        tempfile.TemporaryDirectory(dir=os.environ.get("GPUSEAT_RESERVE_DIR", "/dev/shm")) as ledger,
+        tempfile.NamedTemporaryFile("r") as results,
+    ):
         env = {**runtime, "LC_ALL": "C", "OMPI_COMM_WORLD_LOCAL_RANK": "0", "OMPI_COMM_WORLD_LOCAL_SIZE": "2"}
+        env["GPUSEAT_RESERVE_DIR"] = ledger
         # In rounds, so that a change in the machine's load reaches all alike.
         for _ in range(10):
             output(
