@@ -2,6 +2,9 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <array>
+#include <map>
+
 #include "base/lists.h"
 #include "os/descriptor.h"
 #include "os/files.h"
