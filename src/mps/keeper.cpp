@@ -161,9 +161,8 @@ class Keeper {
     for (int attempt = 1;; ++attempt) {
       try {
         return daemon_.make_ready();
-      } catch (const Error&) {
-        const bool cleaned = daemon_.lacks_files() || !os::exists(directory_);
-        if (!cleaned || attempt == kMostStarts || !runtime_.is_trusted()) throw;
+      } catch (const FilesRemoved&) {
+        if (attempt == kMostStarts || !runtime_.is_trusted()) throw;
         daemon_.restore_files();
       }
     }

@@ -21,9 +21,6 @@ constexpr Milliseconds kSignalPatience{1000};
 /// The ranks of one launch come together, and one check serves them all.
 constexpr Milliseconds kTrustAfterCheck{500};
 
-constexpr const char* kFilesRemoved = "the MPS daemon's files were removed";
-constexpr const char* kNameAnotherPlace = "name a directory that nothing cleans with GPUSEAT_RUNTIME_DIR";
-
 /// Reaps what has ended, and says whether any child is left.
 bool has_children() {
   pid_t reaped = 0;
@@ -64,7 +61,7 @@ double OwnDaemon::make_ready() {
     throw Error("the MPS daemon of this GPU has stopped answering",
                 "wait for its clients to end, and start again");
   }
-  if (running_ && !servers && lacks_files()) throw Error(kFilesRemoved, kNameAnotherPlace);
+  if (running_ && !servers && lacks_files()) throw FilesRemoved();
   const bool fresh = !servers;
   if (fresh) start(deadline);
   if (!servers || servers->empty()) servers = start_server(deadline);
@@ -72,7 +69,8 @@ double OwnDaemon::make_ready() {
   share_ = control_.share(*servers, deadline).value_or(100);
   trusted_until_ = Deadline(kTrustAfterCheck);
   files_.pin(directory_);
-  if (fresh && !os::exists(directory_ + "/control") && !lacks_files()) fail(kFilesRemoved);
+  // What was pinned in time can be put back.
+  if (fresh && !os::exists(directory_ + "/control") && !lacks_files()) fail_as_cleaned();
   return share_;
 }
 
@@ -82,6 +80,7 @@ void OwnDaemon::start(const Deadline& deadline) {
   // Its removal may have failed against a cleaner's.
   if ((::mkdir(directory_.c_str(), 0700) != 0 && errno != EEXIST) ||
       !os::make_directories(env_.get(kLogVariable))) {
+    if (errno == ENOENT && !os::exists(directory_)) throw FilesRemoved();
     throw Error(sformat("cannot make MPS's directories {} and {}: {}", quoted(directory_),
                         quoted(env_.get(kLogVariable)), errno_text(errno)),
                 "name places that you can write to, with --runtime-dir and --mps-log-dir");
@@ -96,7 +95,7 @@ void OwnDaemon::start(const Deadline& deadline) {
   while (!control_.servers(deadline)) {
     if (!backoff.wait(deadline))
       fail(sformat("the MPS daemon gave no answer in {:g} s", static_cast<double>(timeout_.count()) / 1000));
-    if (!os::exists(directory_)) fail(kFilesRemoved);
+    if (was_cleaned()) fail_as_cleaned();
     if (must_show_life.passed() && !has_children()) fail("the MPS daemon died as it started");
   }
   running_ = true;
@@ -147,7 +146,19 @@ std::string OwnDaemon::keep_logs(const std::string& text) const {
                  last_lines(server_log));
 }
 
+/// A cleaner takes one file after another, so the directory itself may still be there.
+bool OwnDaemon::was_cleaned() const {
+  return !os::exists(directory_) || !os::exists(env_.get(kLogVariable)) || lacks_files() ||
+         (running_ && !os::exists(directory_ + "/control"));
+}
+
+void OwnDaemon::fail_as_cleaned() {
+  kill();
+  throw FilesRemoved();
+}
+
 void OwnDaemon::fail(const std::string& cause) {
+  if (was_cleaned()) fail_as_cleaned();
   kill();
   throw Error(cause, "pass --mps off or a longer --mps-timeout; " + keep_logs(cause));
 }

@@ -4,10 +4,18 @@
 #include <string>
 #include <vector>
 
+#include "base/error.h"
 #include "mps/control.h"
 #include "mps/pinned_files.h"
 
 namespace gpuseat::mps {
+
+/// A cleaner of /tmp has struck while the daemon was made ready, so another try may well succeed.
+struct FilesRemoved : Error {
+  FilesRemoved()
+      : Error("the MPS daemon's files were removed",
+              "name a directory that nothing cleans with GPUSEAT_RUNTIME_DIR") {}
+};
 
 /// The daemon that a keeper owns. The keeper is a subreaper, so the daemon and its server descend from it.
 class OwnDaemon {
@@ -44,6 +52,8 @@ class OwnDaemon {
   void start(const os::Deadline& deadline);
   Ints start_server(const os::Deadline& deadline);
   void require_active(const Ints& servers, const os::Deadline& deadline);
+  [[nodiscard]] bool was_cleaned() const;
+  [[noreturn]] void fail_as_cleaned();
   [[noreturn]] void fail(const std::string& cause);
   [[nodiscard]] std::string control_log() const;
   [[nodiscard]] std::string keep_logs(const std::string& text) const;

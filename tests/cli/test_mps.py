@@ -245,3 +245,12 @@ def test_a_daemon_whose_files_are_removed_as_it_starts_is_started_again(box):
     output, errors = process.communicate(timeout=60)
     assert ([rank["state"] for rank in reports(output)], errors) == (["ACTIVE"], "")
     box.assert_clean()
+
+
+@pytest.mark.parametrize("command", ["get_server_list", "start_server", "get_server_status"])
+def test_a_daemon_is_started_again_if_a_cleaner_has_removed_only_its_socket_so_far(box, command):
+    result = box.gpuseat("run", "--mps=on", "--", *APP, env={"FAKE_MPS": f"cleaned-at-{command}"})
+    assert ([rank["state"] for rank in reports(result.stdout)], result.stderr) == (["ACTIVE"], "")
+    assert (len(box.events("cleaned")), len(box.events("daemon"))) == (1, 2)
+    box.assert_clean()
+    assert not list(box.runtime.glob("*.log"))

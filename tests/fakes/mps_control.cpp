@@ -4,7 +4,8 @@
 //
 // A client is a process that connects to `control`, sends "client PID" and keeps the connection open.
 // FAKE_MPS_JOURNAL names a file that gets a line for each event. FAKE_MPS names faults:
-// refuses, dies, mute, slow, no-server, initializing, fault, old, stubborn.
+// refuses, dies, mute, slow, no-server, initializing, fault, old, stubborn. With cleaned-at-COMMAND, the
+// first daemon loses its socket as it gets that command.
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/prctl.h>
@@ -92,6 +93,11 @@ class Daemon {
     const Strings command = words(os::receive_message(connection, forever()).value_or(""));
     if (command.empty()) return;
     journal(sformat("{} {}", join(command, " "), directory_));
+    if (has_fault("cleaned-at-" + command[0]) &&
+        !contains(os::read_file(variable("FAKE_MPS_JOURNAL")).value_or(""), "\ncleaned\n")) {
+      journal("cleaned");
+      ::unlink((directory_ + "/control").c_str());
+    }
     if (command[0] == "client") {
       start_server();
       os::send_message(connection, sformat("{} {}", server_, state()));
