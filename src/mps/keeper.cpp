@@ -79,7 +79,8 @@ class Keeper {
   void restore_files() {
     const std::string socket = keeper_socket(directory_);
     const bool has_mark = !held() || os::exists(held_mark(directory_));
-    if (!listener_ || (inode_of(socket) == socket_inode_ && has_mark && !daemon_.lacks_files())) return;
+    const bool has_socket = socket_inode_ && inode_of(socket) == socket_inode_;
+    if (!listener_ || (has_socket && has_mark && !daemon_.lacks_files())) return;
     if (!os::exists(runtime_.path().substr(0, runtime_.path().rfind('/') + 1)) || !runtime_.is_trusted())
       return;
     const Descriptor lock = runtime_.lock(os::Sharing::kShared);

@@ -170,6 +170,8 @@ Ticket Keepers::send(const DaemonSpec& daemon, const std::string& request) const
     Ticket ticket{daemon, request, connected_with(daemon.directory, request)};
     // A full queue is no sign of a dead keeper; wait() asks again.
     if (ticket.connection || errno == EAGAIN) return ticket;
+    // A cleaner may have come since the wait, and two keepers would remove each other's files.
+    if (attempt < kMostSpawns && !os::Presence().ids(daemon.directory).empty()) continue;
     try {
       spawn(daemon);
     } catch (const Error&) {

@@ -1,7 +1,10 @@
 """MPS under `run`, on the stand-in control program."""
 
+import contextlib
+import fcntl
 import os
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -254,3 +257,29 @@ def test_a_daemon_is_started_again_if_a_cleaner_has_removed_only_its_socket_so_f
     assert (len(box.events("cleaned")), len(box.events("daemon"))) == (1, 2)
     box.assert_clean()
     assert not list(box.runtime.glob("*.log"))
+
+
+def test_a_keeper_gets_no_rival_when_its_files_go_while_a_launch_waits_for_its_turn(box):
+    box.succeed("mps", "start")
+    (keeper,) = [pid for pid, name in box.processes().items() if name == "gpuseat-keeper"]
+    os.kill(keeper, signal.SIGSTOP)
+    turn = os.open(box.runtime, os.O_RDONLY)
+    fcntl.flock(turn, fcntl.LOCK_EX)
+    process = box.start([GPUSEAT, "run", "--mps=on", "--", *APP])
+
+    def waits():
+        with contextlib.suppress(OSError):
+            held = [file.readlink() for file in Path(f"/proc/{process.pid}/fd").iterdir()]
+            return box.runtime in held and ") S " in Path(f"/proc/{process.pid}/stat").read_text()
+
+    assert wait_until(waits)
+    for path in box.runtime.glob("mps-*"):
+        box.call(["rm", "-rf", path])
+    os.close(turn)
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        process.wait(0.5)  # time enough to start a rival
+    os.kill(keeper, signal.SIGCONT)
+    assert [rank["state"] for rank in reports(process.communicate(timeout=60)[0])] == ["ACTIVE"]
+    assert len(box.events("daemon")) == 1
+    box.succeed("mps", "stop")
+    box.assert_clean()
