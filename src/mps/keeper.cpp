@@ -41,7 +41,6 @@ class Keeper {
         description_(join({arguments[3], env.get("CUDA_VISIBLE_DEVICES")}, "\n")),
         daemon_(arguments[1], env, Milliseconds(to_int(arguments[2]).value_or(0))) {
     release_hold();  // a killed keeper's
-    presence_.show(directory_, ::getpid());
   }
 
   void run() {
@@ -229,7 +228,7 @@ class Keeper {
   Descriptor listener_{kListenerDescriptor};
   /// An event, since the ranks get it too, and may need their daemon to write a checkpoint.
   os::HeldSignals termination_{{SIGTERM}};
-  os::Presence presence_;
+  os::Presence presence_{Descriptor(kPresenceDescriptor)};
   std::optional<ino_t> socket_inode_ = inode_of(keeper_socket(directory_));
   OwnDaemon daemon_;
   std::vector<os::ProcessWatch> members_;

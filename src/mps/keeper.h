@@ -22,6 +22,7 @@ namespace gpuseat::mps {
 /// The hidden command through which gpuseat starts itself as a keeper.
 inline constexpr const char* kKeeperCommand = "mps-keeper";
 inline constexpr int kListenerDescriptor = 3;
+inline constexpr int kPresenceDescriptor = 4;
 
 inline std::string keeper_socket(const std::string& directory) { return directory + ".sock"; }
 /// A file with the first lines of the status, which exists while the daemon is held.

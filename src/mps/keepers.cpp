@@ -117,12 +117,15 @@ void Keepers::spawn(const DaemonSpec& daemon) const {
   const std::string socket = keeper_socket(daemon.directory);
   os::Pipe complaint = os::make_pipe();
   os::fork_detached([&] {
+    // From the first moment, or a cleaner could let a second keeper in.
+    const os::Presence presence;
+    presence.show(daemon.directory, ::getpid());
     // Made here, where a rank that is killed cannot leave it without a keeper.
     ::unlink(socket.c_str());
     const Descriptor listener = os::listen_at(socket);
     if (!listener) return complaint.write_end.write_all(errno_text(errno)) ? 0 : 1;
     // A launcher waits for whoever holds its pipes.
-    os::keep_only_descriptors({-1, -1, -1, listener.get()});
+    os::keep_only_descriptors({-1, -1, -1, listener.get(), presence.descriptor()});
     os::reset_signals({SIGHUP, SIGINT, SIGQUIT, SIGPIPE, SIGUSR1, SIGUSR2, SIGXCPU});
     if (setup_.cpus.empty() || !os::set_affinity(setup_.cpus))
       static_cast<void>(os::set_affinity(os::cpuset()));

@@ -70,7 +70,7 @@ double OwnDaemon::make_ready() {
   trusted_until_ = Deadline(kTrustAfterCheck);
   files_.pin(directory_);
   // What was pinned in time can be put back.
-  if (fresh && !os::exists(directory_ + "/control") && !lacks_files()) fail_as_cleaned();
+  if (fresh && !lacks_files() && was_cleaned()) fail_as_cleaned();
   return share_;
 }
 

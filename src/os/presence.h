@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "os/descriptor.h"
@@ -14,7 +15,10 @@ namespace gpuseat::os {
 class Presence {
  public:
   Presence();
+  /// Goes on with what another object showed before an exec.
+  explicit Presence(Descriptor inherited) : proc_(std::move(inherited)) {}
 
+  [[nodiscard]] int descriptor() const { return proc_.get(); }
   /// Until hide(), or this object's end.
   void show(const std::string& name, std::uint32_t id) const;
   void hide() const;

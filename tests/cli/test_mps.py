@@ -20,6 +20,7 @@ from sandbox import (
     assert_refused,
     expand,
     reports,
+    unless_sanitized,
     wait_until,
 )
 from storm import KINDS, storm
@@ -259,13 +260,11 @@ def test_a_daemon_is_started_again_if_a_cleaner_has_removed_only_its_socket_so_f
     assert not list(box.runtime.glob("*.log"))
 
 
-def test_a_keeper_gets_no_rival_when_its_files_go_while_a_launch_waits_for_its_turn(box):
-    box.succeed("mps", "start")
-    (keeper,) = [pid for pid, name in box.processes().items() if name == "gpuseat-keeper"]
-    os.kill(keeper, signal.SIGSTOP)
+def launch_that_waits_for_its_turn(box, env=None):
+    """And the descriptor that holds it up."""
     turn = os.open(box.runtime, os.O_RDONLY)
     fcntl.flock(turn, fcntl.LOCK_EX)
-    process = box.start([GPUSEAT, "run", "--mps=on", "--", *APP])
+    process = box.start([GPUSEAT, "run", "--mps=on", "--", *APP], env=env)
 
     def waits():
         with contextlib.suppress(OSError):
@@ -273,6 +272,14 @@ def test_a_keeper_gets_no_rival_when_its_files_go_while_a_launch_waits_for_its_t
             return box.runtime in held and ") S " in Path(f"/proc/{process.pid}/stat").read_text()
 
     assert wait_until(waits)
+    return process, turn
+
+
+def test_a_keeper_gets_no_rival_when_its_files_go_while_a_launch_waits_for_its_turn(box):
+    box.succeed("mps", "start")
+    (keeper,) = [pid for pid, name in box.processes().items() if name == "gpuseat-keeper"]
+    os.kill(keeper, signal.SIGSTOP)
+    process, turn = launch_that_waits_for_its_turn(box)
     for path in box.runtime.glob("mps-*"):
         box.call(["rm", "-rf", path])
     os.close(turn)
@@ -282,4 +289,24 @@ def test_a_keeper_gets_no_rival_when_its_files_go_while_a_launch_waits_for_its_t
     assert [rank["state"] for rank in reports(process.communicate(timeout=60)[0])] == ["ACTIVE"]
     assert len(box.events("daemon")) == 1
     box.succeed("mps", "stop")
+    box.assert_clean()
+
+
+@unless_sanitized  # whose library must be the first
+def test_a_keeper_whose_socket_goes_before_it_begins_gets_no_rival_and_makes_another(box, tmp_path):
+    box.runtime.mkdir(mode=0o700, exist_ok=True)
+    library = tmp_path / "library"
+    first, turn = launch_that_waits_for_its_turn(box, {"LD_PRELOAD": str(library)})
+    os.mkfifo(library)  # the keeper's loader waits for it
+    os.close(turn)
+    with library.open("w"):
+        library.unlink()
+        assert wait_until(lambda: list(box.runtime.glob("mps-*.sock")))
+        box.call(["rm", "-rf", box.runtime])
+        second = box.start([GPUSEAT, "run", "--mps=on", "--", *APP])
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            second.wait(0.5)  # time enough to start a rival
+        assert not box.events("daemon")
+    for process in (first, second):
+        assert [rank["state"] for rank in reports(process.communicate(timeout=60)[0])] == ["ACTIVE"]
     box.assert_clean()
