@@ -26,9 +26,8 @@ struct Ratios {
 std::string row(const std::string& name, const gpuseat::test::Curve& curve, double seconds,
                 const gpuseat::Ints& shares = {}) {
   double most = 0;
-  for (const int share : shares.empty() ? gpuseat::Ints{100} : shares) {
-    for (int count = 1; count <= 32; ++count) most = std::max(most, curve(count, share));
-  }
+  for (const int share : shares.empty() ? gpuseat::Ints{100} : shares)
+    most = std::max(most, gpuseat::test::peak_of(curve, share));
   Ratios eight;
   Ratios counters;
   Ratios finished;

@@ -122,7 +122,7 @@ void Autopilot::task_ended(const Outlook& outlook, long mark, Pauser::Times time
   // With none waiting, the last tasks have the card to themselves.
   if (const auto rate = tasks_.task_ended(mark, outlook.now); rate && outlook.waiting > 0) take_rate(*rate);
   // The number was chosen with two shares on the card, and only the smaller is left.
-  if (older_tasks_ > 0 && --older_tasks_ == 0 && phase_ == Phase::kSettled && outlook.waiting > 0)
+  if (mark < first_lowered_ && --older_tasks_ == 0 && phase_ == Phase::kSettled && outlook.waiting > 0)
     look_again();
   if (is_first && phase_ == Phase::kSettled) apply(best_);
 }
@@ -175,6 +175,7 @@ void Autopilot::lower_share_for(int count) {
     return;
   best_.share = freedom_.shares[smaller];
   older_tasks_ = outlook_.census.started;
+  first_lowered_ = tasks_.next_mark();
   // It pays only with more tasks, so these stay unless fewer do clearly better.
   best_.count = count;
   begin_climb(phase_);

@@ -112,6 +112,7 @@ class Autopilot {
   Score rate_;                       ///< and the latest
   Ints tried_shares_;
   int older_tasks_ = 0;         ///< that still have the share from before it was lowered
+  long first_lowered_ = 0;      ///< the mark of the first task after them
   double connection_gain_ = 0;  ///< 0 until it is tried
 
   int looks_ = 0;

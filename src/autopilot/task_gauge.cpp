@@ -16,7 +16,7 @@ constexpr int kMostWaves = 4;
 void TaskGauge::restart(int at_once, bool differs) {
   at_once_ = at_once;
   differs_ = differs;
-  first_mark_ += length(timed_);
+  first_mark_ = next_mark();
   timed_.clear();
   counted_ = 0;
   seconds_ = {};
@@ -24,7 +24,7 @@ void TaskGauge::restart(int at_once, bool differs) {
 
 long TaskGauge::task_started(double now) {
   timed_.push_back({now});
-  return first_mark_ + length(timed_) - 1;
+  return next_mark() - 1;
 }
 
 std::optional<Score> TaskGauge::task_ended(long mark, double now) {

@@ -20,6 +20,7 @@ class TaskGauge {
   long task_started(double now);
   std::optional<Score> task_ended(long mark, double now);
 
+  [[nodiscard]] long next_mark() const { return first_mark_ + static_cast<long>(timed_.size()); }
   /// Of the tasks of the last score.
   [[nodiscard]] double mean_seconds() const { return mean_seconds_; }
 

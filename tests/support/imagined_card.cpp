@@ -144,6 +144,12 @@ Curve measured(const Points& points, const std::map<int, Points>& by_share) {
   };
 }
 
+double peak_of(const Curve& curve, int share) {
+  double peak = 0;
+  for (int count = 1; count <= 32; ++count) peak = std::max(peak, curve(count, share));
+  return peak;
+}
+
 const std::vector<std::pair<std::string, Curve>>& recorded_curves() {
   static const std::vector<std::pair<std::string, Curve>> curves{
       {"small n-body", measured({{1, 8752}, {4, 34776}, {8, 60260}, {10, 62348}, {12, 32730}, {16, 22759}},

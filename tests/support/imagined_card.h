@@ -15,6 +15,8 @@ using Points = std::vector<std::pair<int, double>>;
 /// Straight between measured points, whose first is for one client, and level after the last. A share without
 /// points of its own changes nothing.
 Curve measured(const Points& points, const std::map<int, Points>& by_share = {});
+/// The most that up to 32 clients get done.
+double peak_of(const Curve& curve, int share = 100);
 /// Those that were measured on an H100 or an H200 with 16 cores, by program.
 const std::vector<std::pair<std::string, Curve>>& recorded_curves();
 

@@ -14,12 +14,6 @@ const Curve& curve_of(const std::string& name) {
   return std::ranges::find(recorded_curves(), name, &std::pair<std::string, Curve>::first)->second;
 }
 
-double peak_of(const Curve& curve, int share = 100) {
-  double peak = 0;
-  for (int count = 1; count <= 32; ++count) peak = std::max(peak, curve(count, share));
-  return peak;
-}
-
 /// Like the small n-body: a share lets more clients in before they get in each other's way.
 double with_shares(int count, int share) {
   const double each = share == 13 ? 0.55 : share == 25 ? 0.8 : 1;
