@@ -38,8 +38,9 @@ std::string row(const std::string& name, const gpuseat::test::Curve& curve, doub
                           .seconds_alone = seconds * most / tasks,
                           .spread = spread,
                           .shares = shares};
-      // OpenMM reads its model and compiles its kernels.
-      if (name == "DHFR") std::tie(batch.start_up, batch.warm_up) = std::pair(1.5, 1.5);
+      // They read their model, and OpenMM compiles its kernels.
+      if (name == "DHFR") std::tie(batch.start_up, batch.warm_up) = std::pair(2, 3.3);
+      if (name == "GROMACS") batch.warm_up = 2;
       const double best = best_by_hand(batch);
       eight.add(best / replay(batch, {{8, shares.empty() ? 100 : 25}}).seconds);
       counters.add(best / replay(batch).seconds);

@@ -12,6 +12,10 @@ constexpr double kWavesForShare = 10;
 constexpr double kWavesForConnection = 4;
 constexpr double kMostLossByCheck = 0.01;
 
+/// Spare tasks work for a moment before they can be paused, so there are none where more lose this much.
+constexpr double kLossByCrowding = 0.1;
+constexpr int kMostSparePerTask = 2;
+
 constexpr int kCrowdedShares = 400;
 /// From 8 to 16 tasks with a share of 25, the small n-body gains 45% and DHFR 10%. Only the first does better
 /// with 13.
@@ -56,12 +60,21 @@ bool Autopilot::ends_together() const {
          fewer_do_less();
 }
 
+/// The counters say how many should work, and others can meanwhile read their input and make their contexts.
+int Autopilot::spare_for(int count) const {
+  if (!by_counter_ || !pauses_ || spent_.awake == 0) return 0;
+  const auto& scores = climb_.scores();
+  const auto more = scores.upper_bound(count);
+  if (more != scores.end() && scores.contains(count) && scores.at(count).beats(more->second, kLossByCrowding))
+    return 0;
+  return static_cast<int>(count * std::min<double>(spent_.awake / spent_.working - 1, kMostSparePerTask));
+}
+
 void Autopilot::apply(Setting setting) {
   setting.count = std::clamp(setting.count, 1, std::max(outlook_.most, 1));
-  // The counters say how many should work, and others can meanwhile read their input.
-  const bool has_spare = by_counter_ && phase_ != Phase::kByCounter && spent_.working > 0;
-  const double wanted = has_spare ? setting.count * spent_.awake / spent_.working : setting.count;
-  const int started = std::max(static_cast<int>(std::min<double>(wanted, outlook_.most)), setting.count);
+  // Fewer are tried by pausing, so that the card is full again at once.
+  const int working = phase_ == Phase::kByCounter ? std::max(setting.count, best_.count) : setting.count;
+  const int started = std::max(std::min(working + spare_for(working), outlook_.most), setting.count);
   if (setting == setting_ && started == most_started_) return;
   tasks_.restart(started,
                  setting.share != setting_.share || setting.one_connection != setting_.one_connection);
@@ -82,9 +95,8 @@ void Autopilot::follow(const Outlook& outlook) {
 
 void Autopilot::see(const Outlook& outlook, const std::optional<Activity>& activity) {
   follow(outlook);
-  const Census& census = outlook.census;
-  if (!activity || trust_ == Trust::kRefuted || phase_ == Phase::kTrial || census.working != setting_.count ||
-      census.youngest < warm_up_.value_or(0))
+  if (!activity || trust_ == Trust::kRefuted || phase_ == Phase::kTrial ||
+      outlook.census.working != setting_.count)
     return counter_.restart();
   if (const auto score = counter_.add(*activity, outlook.now)) take_activity(*score);
 }
@@ -117,14 +129,15 @@ bool Autopilot::wants_another_look(const Score& before, const Score& now, double
 void Autopilot::task_ended(const Outlook& outlook, long mark, Pauser::Times times) {
   follow(outlook);
   last_end_ = outlook.now;
-  const bool is_first = spent_.working == 0;
-  spent_ = {spent_.awake + times.awake, spent_.working + times.working};
+  const bool is_first = spent_.awake == 0;
+  spent_.awake += times.awake;
+  spent_.working += std::max(times.working - warm_up_.value_or(0), 1e-6);
   // With none waiting, the last tasks have the card to themselves.
   if (const auto rate = tasks_.task_ended(mark, outlook.now); rate && outlook.waiting > 0) take_rate(*rate);
   // The number was chosen with two shares on the card, and only the smaller is left.
   if (mark < first_lowered_ && --older_tasks_ == 0 && phase_ == Phase::kSettled && outlook.waiting > 0)
     look_again();
-  if (is_first && phase_ == Phase::kSettled) apply(best_);
+  if (is_first && by_counter_) apply(setting_);
 }
 
 void Autopilot::take_rate(Score rate) {

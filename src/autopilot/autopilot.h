@@ -62,7 +62,9 @@ class Autopilot {
   /// More than the setting's count where tasks spend a part of their time without the GPU, and at the end.
   [[nodiscard]] int most_started() const { return ends_together() ? most_to_try() : most_started_; }
   /// Only where the counters have been read are tasks paused, and not just left to end.
-  [[nodiscard]] Quota quota() const { return {pauses_ ? setting_.count : kMostRanks, ends_together()}; }
+  [[nodiscard]] Quota quota() const {
+    return {pauses_ ? setting_.count : kMostRanks, ends_together(), warm_up_.value_or(0)};
+  }
   [[nodiscard]] bool is_reading_counters() const { return phase_ == Phase::kByCounter; }
   /// Nothing until it has compared two settings.
   [[nodiscard]] const std::optional<Choice>& choice() const { return choice_; }
@@ -89,6 +91,7 @@ class Autopilot {
   [[nodiscard]] std::optional<Setting> share_trial() const;
   [[nodiscard]] bool has_waves(double waves, int count) const { return outlook_.waiting >= waves * count; }
   [[nodiscard]] int most_to_try() const;
+  [[nodiscard]] int spare_for(int count) const;
   [[nodiscard]] bool fewer_do_less(double margin = 0.04) const;
   [[nodiscard]] bool ends_together() const;
 
@@ -107,7 +110,7 @@ class Autopilot {
   bool by_counter_ = true;  ///< of the climb
   enum class Trust { kUnchecked, kConfirmed, kRefuted } trust_ = Trust::kUnchecked;
   std::optional<double> warm_up_;    ///< from a task's context to its full speed
-  Pauser::Times spent_;              ///< by all tasks that have ended
+  Pauser::Times spent_;              ///< by all tasks that have ended, which worked once they were warm
   std::optional<Score> first_rate_;  ///< of the best setting, since it has settled
   Score rate_;                       ///< and the latest
   Ints tried_shares_;

@@ -6,6 +6,8 @@ namespace {
 /// A run that ends sooner is timed whole, with its start.
 constexpr double kLongRunSeconds = 10;
 constexpr double kLongestStepSeconds = 30;
+/// Even copies that take turns get more done than this part of what one does alone.
+constexpr double kLeastOfSolo = 0.02;
 
 }  // namespace
 
@@ -26,6 +28,7 @@ bool SoloWatch::has_seen_enough(const Glance& glance) {
 
 Sweep::Sweep(const SoloWatch& solo, int copies, int cores, bool sweeps)
     : copies_(copies),
+      solo_(solo.score()),
       warm_up_(1.25 * solo.warm_up_seconds() * divide_up(copies, cores)),
       gauge_(solo.gauge()),
       climb_(sweeps ? std::min(copies, 2) : copies, {}),
@@ -42,13 +45,16 @@ std::optional<int> Sweep::next() const {
 }
 
 std::optional<int> Sweep::see(const Glance& glance) {
-  if (of_all_ && glance.now - step_began_ > kLongestStepSeconds + warm_up_) return std::nullopt;
+  step_began_ = step_began_.value_or(glance.now);
+  if (of_all_ && glance.now - *step_began_ > kLongestStepSeconds + warm_up_) return std::nullopt;
   if (!glance.activity || glance.census.working != count_ || glance.census.youngest < warm_up_) {
     gauge_.restart();
     return count_;
   }
   const auto score = gauge_.add(*glance.activity, glance.now);
-  if (!score) return count_;
+  // Copies may wait for one that has yet to begin.
+  if (!score || (score->value < kLeastOfSolo * solo_ && glance.now - *step_began_ < kLongestStepSeconds))
+    return count_;
   scores_.emplace_back(count_, score->value);
   const bool was_ladder = !of_all_ || !ladder_.empty();
   if (!of_all_) {

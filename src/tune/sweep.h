@@ -49,6 +49,7 @@ class Sweep {
   [[nodiscard]] std::optional<int> next() const;
 
   int copies_;
+  double solo_;
   double warm_up_;
   autopilot::CounterGauge gauge_;
   Ints ladder_;  ///< what is left of it, the next one last
@@ -57,7 +58,7 @@ class Sweep {
   int count_ = copies_;
   std::optional<autopilot::Score> of_all_;
   std::vector<std::pair<int, double>> scores_;
-  double step_began_ = 0;
+  std::optional<double> step_began_;
 };
 
 }  // namespace gpuseat::tune

@@ -30,6 +30,7 @@ class CardReplay {
       start_tasks();
       now_ += kStep;
       advance();
+      make_contexts();
       if (!by_hand_ && step % kStepsPerReading == 0) read_card();
       if (now_ > 1e5) throw std::logic_error("the batch hangs");
     }
@@ -42,31 +43,44 @@ class CardReplay {
     long mark;
     int share;
     bool one_connection;
-    double has_context;  ///< from then on
+    double listed;   ///< by the driver, from then on
+    double context;  ///< seconds that it still takes
     double warm_up;
     double work;
     bool paused = false;
   };
 
   [[nodiscard]] autopilot::Outlook outlook() const {
-    return {now_, pauser_.census(0, now_), batch_.most, batch_.tasks - started_};
+    return {now_, pauser_.census(0, now_, pilot_.quota().warm_up), batch_.most, batch_.tasks - started_};
   }
 
   void start_tasks() {
     const Setting setting = by_hand_.value_or(pilot_.setting());
     while (started_ < batch_.tasks && length(tasks_) < (by_hand_ ? setting.count : pilot_.most_started())) {
-      contexts_done_ = std::max(contexts_done_, now_ + batch_.start_up) +
-                       (setting.one_connection ? batch_.quick_context : batch_.context);
+      const double context = setting.one_connection ? batch_.quick_context : batch_.context;
       const double size = 1 + batch_.spread * std::uniform_real_distribution(-1.0, 1.0)(sizes_);
-      tasks_.emplace(++started_, Task{pilot_.task_started(now_), setting.share, setting.one_connection,
-                                      contexts_done_, batch_.warm_up, batch_.seconds_alone * size});
+      tasks_.emplace(++started_,
+                     Task{pilot_.task_started(now_), setting.share, setting.one_connection,
+                          now_ + batch_.start_up, context, batch_.warm_up, batch_.seconds_alone * size});
       pauser_.add(started_, 0, true, now_);
     }
     result_.most_started = std::max(result_.most_started, length(tasks_));
   }
 
+  /// Those that are being made at the same time hold each other up, and are ready together.
+  void make_contexts() {
+    std::vector<Task*> making;
+    for (auto& [number, task] : tasks_) {
+      if (now_ > task.listed && task.context > 0) making.push_back(&task);
+    }
+    for (Task* task : making) {
+      result_.paused_too_soon = result_.paused_too_soon || task->paused;
+      if (!task->paused) task->context -= kStep / length(making);
+    }
+  }
+
   void advance() {
-    const auto is_awake = [&](const Task& task) { return !task.paused && now_ >= task.has_context; };
+    const auto is_awake = [&](const Task& task) { return !task.paused && task.context <= 0; };
     const auto count = static_cast<int>(std::ranges::count_if(
         tasks_, [&](const auto& entry) { return is_awake(entry.second) && entry.second.warm_up <= 0; }));
     const Curve& curve = batch_.later_curve && now_ >= batch_.change_at ? batch_.later_curve : batch_.curve;
@@ -96,7 +110,7 @@ class CardReplay {
 
   void read_card() {
     for (const auto& [number, task] : tasks_)
-      pauser_.saw(number, now_ >= task.has_context ? Ints{number} : Ints(), now_);
+      pauser_.saw(number, now_ >= task.listed ? Ints{number} : Ints(), now_);
     const double mean = std::exchange(activity_, 0) / (kStep * kStepsPerReading);
     const double shown = 5 * mean * std::normal_distribution(1.0, batch_.noise)(noise_);
     pilot_.see(outlook(), batch_.has_counters ? std::optional(autopilot::Activity{shown}) : std::nullopt);
@@ -123,7 +137,6 @@ class CardReplay {
   std::map<int, Task> tasks_;
   int started_ = 0;
   double now_ = 0;
-  double contexts_done_ = 0;
   double activity_ = 0;
   Replay result_{.last = pilot_.setting()};
 };
@@ -152,11 +165,15 @@ double peak_of(const Curve& curve, int share) {
 
 const std::vector<std::pair<std::string, Curve>>& recorded_curves() {
   static const std::vector<std::pair<std::string, Curve>> curves{
-      {"small n-body", measured({{1, 8752}, {4, 34776}, {8, 60260}, {10, 62348}, {12, 32730}, {16, 22759}},
-                                {{25, {{8, 56692}, {12, 74525}, {16, 81996}, {24, 80712}, {32, 75718}}},
-                                 {13, {{12, 69290}, {16, 79582}, {24, 91179}, {32, 94140}}}})},
+      {"small n-body",
+       measured({{1, 9244}, {4, 36280}, {8, 63550}, {10, 68900}, {12, 69330}, {14, 60290}, {16, 30000}},
+                {{25, {{8, 56692}, {12, 74525}, {16, 81996}, {24, 80712}, {32, 75718}}},
+                 {13, {{12, 69290}, {16, 79582}, {24, 91179}, {32, 94140}}}})},
       {"large n-body", measured({{1, 312}, {4, 378}, {12, 383}})},
       {"Jacobi", measured({{1, 8993}, {2, 15385}, {3, 16297}, {4, 16076}, {8, 12049}, {12, 11056}})},
+      {"memory", measured({{1, 6396}, {2, 10635}, {4, 13824}, {8, 15006}, {16, 14797}})},
+      {"FP64", measured({{1, 9727}, {4, 38832}, {8, 69620}, {12, 79765}, {16, 86323}, {32, 89931}})},
+      {"GROMACS", measured({{1, 10013}, {4, 17000}, {8, 18092}, {16, 18409}})},
       {"DHFR",
        measured({{1, 1787}, {4, 3445}, {8, 3860}, {16, 4286}},
                 {{25, {{1, 1121}, {8, 4648}, {16, 5117}, {24, 5389}}}, {13, {{16, 4719}, {32, 5130}}}})}};

@@ -27,7 +27,7 @@ struct ImaginedBatch {
   double seconds_alone = 8;    ///< of GPU work
   double spread = 0;           ///< of that among tasks, as a part of it
   double start_up = 0.2;       ///< before a task asks for its context
-  double context = 0.1;        ///< for each, one after another
+  double context = 0.1;        ///< if it is the only one being made
   double quick_context = 0.1;  ///< with one connection
   double one_connection_speed = 0.8;
   double warm_up = 0;   ///< with a context, and no work for the GPU
@@ -47,6 +47,7 @@ struct Replay {
   autopilot::Setting last;  ///< while tasks still waited
   int most_started = 0;
   int pauses = 0;
+  bool paused_too_soon = false;  ///< a task that was making its context
   std::string reason;
   double found_at = 0;  ///< when it first had the last choice
 };

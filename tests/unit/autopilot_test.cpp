@@ -52,12 +52,25 @@ TEST(Autopilot, WaitsForNewTasksToWarmUp) {
   EXPECT_GE(run.last.count, 16) << run.reason;
 }
 
+TEST(Autopilot, NeitherJudgesNorPausesTasksWhoseContextsHoldEachOtherUp) {
+  const Replay run =
+      replay({.curve = curve_of("FP64"), .tasks = 64, .seconds_alone = 30, .context = 0.13, .noise = 0.002});
+  EXPECT_GE(run.last.count, 16) << run.reason;
+  EXPECT_FALSE(run.paused_too_soon);
+}
+
+TEST(Autopilot, KeepsTheCardBusyWhileShortTasksStart) {
+  const Curve flat = measured({{1, 5489}, {2, 8631}, {8, 8656}});
+  EXPECT_LT(replay({.curve = flat, .tasks = 96, .seconds_alone = 1, .noise = 0.002}).seconds,
+            1.1 * 96 / peak_of(flat));
+}
+
 TEST(Autopilot, LooksAgainWhenTheLoadChanges) {
   ImaginedBatch batch{
       .curve = curve_of("DHFR"), .tasks = 40, .later_curve = curve_of("Jacobi"), .change_at = 25};
   EXPECT_THAT(replay(batch).last.count, testing::AnyOf(2, 3, 4, 5));
   batch.curve = std::exchange(batch.later_curve, curve_of("small n-body"));
-  EXPECT_THAT(replay(batch).last.count, testing::AnyOf(8, 9, 10));
+  EXPECT_THAT(replay(batch).last.count, testing::AnyOf(8, 9, 10, 11, 12));
 }
 
 TEST(Autopilot, KeepsToItsLimit) {
@@ -74,7 +87,7 @@ TEST(Autopilot, FinishedTasksHaveTheLastWord) {
   ImaginedBatch batch{
       .curve = curve_of("small n-body"), .tasks = 400, .seconds_alone = 5, .counter = curve_of("Jacobi")};
   const Replay misled = replay(batch);
-  EXPECT_THAT(misled.last.count, testing::AnyOf(8, 9, 10));
+  EXPECT_THAT(misled.last.count, testing::AnyOf(8, 9, 10, 11, 12));
   EXPECT_THAT(misled.reason, HasSubstr("had said otherwise"));
   EXPECT_THAT(replay({.curve = curve_of("DHFR"), .tasks = 500, .seconds_alone = 2}).reason,
               HasSubstr("bore that out"));
@@ -136,12 +149,25 @@ TEST(Pauser, EveryTaskGetsATurnNowAndThenAndNoMoreThanTheQuotaWork) {
     pauser.add(task, 0, true, 0);
     pauser.saw(task, {100 + task}, 0);
   }
-  for (int tick = 4; tick < 4000; ++tick) {
+  for (int tick = 5; tick < 4000; ++tick) {
     pauser.balance([](int) { return autopilot::Quota{2}; }, tick / 4.0);
     ASSERT_EQ(pauser.census(0, tick / 4.0).working, 2);
   }
   for (const int task : {0, 1}) EXPECT_GT(pauser.times(task, 1000).awake, 970);
   for (const int task : {2, 3, 4}) EXPECT_NEAR(pauser.times(task, 1000).awake, 9, 2);
+}
+
+TEST(Pauser, ATaskThatWarmsUpTakesNoPlace) {
+  autopilot::Pauser pauser;
+  const auto balance = [&](double now) {
+    return pauser.balance([](int) { return autopilot::Quota{.most = 1, .warm_up = 3}; }, now);
+  };
+  for (const int task : {0, 1}) {
+    pauser.add(task, 0, true, 10 * task);
+    pauser.saw(task, {100 + task}, 10 * task);
+  }
+  for (const double now : {10.1, 11.5, 13.0}) EXPECT_THAT(balance(now), testing::IsEmpty()) << now;
+  EXPECT_THAT(balance(14), testing::ElementsAre(std::pair(1, true)));
 }
 
 TEST(TaskGauge, AStragglerDoesNotHoldItUp) {
@@ -164,6 +190,19 @@ TEST(CounterGauge, TakesArithmeticBeforeMemoryAndWaitsForItToMove) {
   EXPECT_EQ(counter({2, 0, 1, 30, 60}), "tensor");
   EXPECT_EQ(counter({0, 0, 0, 0, 60}), "memory");
   EXPECT_EQ(counter({}), "");
+}
+
+TEST(LongRun, WaitsForCopiesThatHaveYetToBegin) {
+  double now = 0;
+  const auto glance = [&](int count, double activity) {
+    now += 0.25;
+    return tune::Glance{now, {count, count, count, now}, autopilot::Activity{activity}};
+  };
+  tune::SoloWatch solo;
+  while (!solo.has_seen_enough(glance(1, 7))) continue;
+  tune::Sweep sweep(solo, 8, 16, false);
+  while (sweep.see(glance(8, now < 20 ? 0 : 50))) continue;
+  EXPECT_NEAR(sweep.best().second.value, 50, 1);
 }
 
 TEST(LongRun, ComesCloseToTheBestOfAllSettingsInAMinute) {
