@@ -48,14 +48,14 @@ std::string row(const std::string& name, const gpuseat::test::Curve& curve, doub
       finished.add(best / replay(batch).seconds);
     }
   }
-  return sformat("{:13} {:5.0f} s  {}  {}  {}", name, seconds, eight.text(), counters.text(),
+  return sformat("{:15} {:5.0f} s  {}  {}  {}", name, seconds, eight.text(), counters.text(),
                  finished.text());
 }
 
 }  // namespace
 
 int main() {
-  std::puts("program         batch  always 8       by counters    by finished tasks");
+  std::puts("program           batch  always 8       by counters    by finished tasks");
   for (const auto& [name, curve] : gpuseat::test::recorded_curves()) {
     for (const double seconds : {60, 600}) std::puts(row(name, curve, seconds).c_str());
   }

@@ -70,7 +70,7 @@ TEST(Autopilot, LooksAgainWhenTheLoadChanges) {
       .curve = curve_of("DHFR"), .tasks = 40, .later_curve = curve_of("Jacobi"), .change_at = 25};
   EXPECT_THAT(replay(batch).last.count, testing::AnyOf(2, 3, 4, 5));
   batch.curve = std::exchange(batch.later_curve, curve_of("small n-body"));
-  EXPECT_THAT(replay(batch).last.count, testing::AnyOf(8, 9, 10, 11, 12));
+  EXPECT_THAT(replay(batch).last.count, testing::AnyOf(8, 9, 10));
 }
 
 TEST(Autopilot, KeepsToItsLimit) {
@@ -87,7 +87,7 @@ TEST(Autopilot, FinishedTasksHaveTheLastWord) {
   ImaginedBatch batch{
       .curve = curve_of("small n-body"), .tasks = 400, .seconds_alone = 5, .counter = curve_of("Jacobi")};
   const Replay misled = replay(batch);
-  EXPECT_THAT(misled.last.count, testing::AnyOf(8, 9, 10, 11, 12));
+  EXPECT_THAT(misled.last.count, testing::AnyOf(8, 9, 10));
   EXPECT_THAT(misled.reason, HasSubstr("had said otherwise"));
   EXPECT_THAT(replay({.curve = curve_of("DHFR"), .tasks = 500, .seconds_alone = 2}).reason,
               HasSubstr("bore that out"));
@@ -149,7 +149,7 @@ TEST(Pauser, EveryTaskGetsATurnNowAndThenAndNoMoreThanTheQuotaWork) {
     pauser.add(task, 0, true, 0);
     pauser.saw(task, {100 + task}, 0);
   }
-  for (int tick = 5; tick < 4000; ++tick) {
+  for (int tick = 4; tick < 4000; ++tick) {
     pauser.balance([](int) { return autopilot::Quota{2}; }, tick / 4.0);
     ASSERT_EQ(pauser.census(0, tick / 4.0).working, 2);
   }
