@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(gpuseat VERSION 0.1.0 LANGUAGES C CXX DESCRIPTION "Gives each process of a job its GPU, cores and memory")
+project(gpuseat VERSION 0.2.0 LANGUAGES C CXX DESCRIPTION "Gives each process of a job its GPU, cores and memory")
 
 option(GPUSEAT_TESTS "Build the tests and benchmarks" OFF)
 option(GPUSEAT_CUDA "Build the probes and the CUDA examples, if nvcc is there" ON)

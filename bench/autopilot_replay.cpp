@@ -37,10 +37,10 @@ std::string row(const std::string& name, const gpuseat::test::Curve& curve, doub
                           .tasks = tasks,
                           .seconds_alone = seconds * most / tasks,
                           .spread = spread,
+                          .context = 0.15,
                           .shares = shares};
-      // They read their model, and OpenMM compiles its kernels.
-      if (name == "DHFR") std::tie(batch.start_up, batch.warm_up) = std::pair(2, 3.3);
-      if (name == "GROMACS") batch.warm_up = 2;
+      if (name == "DHFR") std::tie(batch.start_up, batch.compiling, batch.warm_up) = std::tuple(1.8, 4, 0.3);
+      if (name == "GROMACS") std::tie(batch.makes_two_contexts, batch.warm_up) = std::pair(true, 0.5);
       const double best = best_by_hand(batch);
       eight.add(best / replay(batch, {{8, shares.empty() ? 100 : 25}}).seconds);
       counters.add(best / replay(batch).seconds);

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""On a real GPU: the setting that `gpuseat tune` picks, beside the best of a full sweep."""
+"""On a real GPU: the setting that `gpuseat tune --metric` picks, beside the best of a full sweep."""
 
 import argparse
 import itertools
@@ -23,14 +23,11 @@ def throughput(setting: Setting, program: list[object], env: Env) -> float:
     return total_rate(text)
 
 
-def compare(program: list[object], endless: bool, env: Env) -> None:
-    how = (
-        ["--", *program, "--seconds", 86400]
-        if endless
-        else ["--metric", RATE, "--", *program, "--seconds", 2]
-    )
-    tuned = json.loads(output([GPUSEAT, "tune", "--json", "--svg", "none", *how], env))
+def compare(program: list[object], env: Env) -> None:
     program = [*program, "--seconds", 2]
+    tuned = json.loads(
+        output([GPUSEAT, "tune", "--json", "--svg", "none", "--metric", RATE, "--", *program], env)
+    )
     for entry in tuned["settings"]:
         print(
             "tried", *(f"{key}={entry[key]}" for key in ["per_gpu", "mps", "share", "connections", "value"])
@@ -68,14 +65,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--bodies", type=int, default=4096)
     parser.add_argument("--dhfr", metavar="PDB", help="run OpenMM on this structure in place of the n-body")
-    parser.add_argument(
-        "--endless", action="store_true", help="give tune no metric, and a run that never ends"
-    )
     options = parser.parse_args()
     dhfr: list[object] = [sys.executable, ROOT / "examples/openmm_dhfr.py", options.dhfr]
     print(f"{gpu_name()}: {'DHFR, ns/day' if options.dhfr else f'n-body of {options.bodies}, steps/s'}")
     with own_runtime() as env:
-        compare(dhfr if options.dhfr else [NBODY, "--bodies", options.bodies], options.endless, env)
+        compare(dhfr if options.dhfr else [NBODY, "--bodies", options.bodies], env)
 
 
 if __name__ == "__main__":

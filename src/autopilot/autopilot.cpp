@@ -10,11 +10,18 @@ namespace {
 constexpr double kWavesForCount = 6;
 constexpr double kWavesForShare = 10;
 constexpr double kWavesForConnection = 4;
+constexpr double kWavesToCheckConnection = 100;
 constexpr double kMostLossByCheck = 0.01;
+/// One connection only shortens the rest of their time.
+constexpr double kMostWorkOfShortTasks = 0.67;
+/// Where tasks come and go, good readings are rare.
+constexpr double kLongestUnpromisingStep = 3;
 
 /// Spare tasks work for a moment before they can be paused, so there are none where more lose this much.
 constexpr double kLossByCrowding = 0.1;
 constexpr int kMostSparePerTask = 2;
+/// So that about the last thirty tasks say how much of their time is work.
+constexpr double kWeightOfThePast = 0.97;
 
 constexpr int kCrowdedShares = 400;
 /// From 8 to 16 tasks with a share of 25, the small n-body gains 45% and DHFR 10%. Only the first does better
@@ -38,6 +45,11 @@ Autopilot::Autopilot(Freedom freedom)
       best_(freedom_.first),
       climb_(best_.count, {.cores = freedom_.cores}) {
   apply(best_);
+}
+
+WarmUp Autopilot::warm_up() const {
+  if (!warm_up_) return {};
+  return warm_up_->among_others(1.0 * most_started_ / std::max(freedom_.cores, freedom_.first.count));
 }
 
 int Autopilot::most_to_try() const {
@@ -65,9 +77,10 @@ int Autopilot::spare_for(int count) const {
   if (!by_counter_ || !pauses_ || spent_.awake == 0) return 0;
   const auto& scores = climb_.scores();
   const auto more = scores.upper_bound(count);
-  if (more != scores.end() && scores.contains(count) && scores.at(count).beats(more->second, kLossByCrowding))
+  if (more != scores.end() && scores.contains(best_.count) &&
+      scores.at(best_.count).beats(more->second, kLossByCrowding))
     return 0;
-  return static_cast<int>(count * std::min<double>(spent_.awake / spent_.working - 1, kMostSparePerTask));
+  return static_cast<int>(count * std::min<double>(1 / working_part() - 1, kMostSparePerTask));
 }
 
 void Autopilot::apply(Setting setting) {
@@ -95,17 +108,21 @@ void Autopilot::follow(const Outlook& outlook) {
 
 void Autopilot::see(const Outlook& outlook, const std::optional<Activity>& activity) {
   follow(outlook);
-  if (!activity || trust_ == Trust::kRefuted || phase_ == Phase::kTrial ||
-      outlook.census.working != setting_.count)
-    return counter_.restart();
+  if (setting_.one_connection && outlook.now - last_end_ > kLongTaskSeconds) end_one_connection();
+  if (phase_ == Phase::kByCounter && climb_.is_unpromising(setting_.count) &&
+      outlook.now - step_began_ > kLongestUnpromisingStep * (1 + looks_))
+    settle();
+  if (!activity || trust_ == Trust::kRefuted || phase_ == Phase::kTrial) return counter_.restart();
+  // Tasks that do not count yet may work all the same, so they must be few.
+  if (outlook.census.working != setting_.count || outlook.census.warming * 4 > setting_.count)
+    return warm_up_ ? counter_.skip() : counter_.restart();
   if (const auto score = counter_.add(*activity, outlook.now)) take_activity(*score);
 }
 
 void Autopilot::take_activity(Score score) {
   if (phase_ == Phase::kByCounter) {
     pauses_ = true;
-    // Later tasks warm up among busy ones, which takes them longer.
-    if (!warm_up_) warm_up_ = 1.25 * (outlook_.census.youngest - (outlook_.now - counter_.steady_since()));
+    if (!warm_up_) warm_up_ = WarmUp::of(outlook_.census.set_up, outlook_.now - counter_.steady_since());
     climb_.record(setting_.count, score);
     return climb_on();
   }
@@ -130,17 +147,39 @@ void Autopilot::task_ended(const Outlook& outlook, long mark, Pauser::Times time
   follow(outlook);
   last_end_ = outlook.now;
   const bool is_first = spent_.awake == 0;
-  spent_.awake += times.awake;
-  spent_.working += std::max(times.working - warm_up_.value_or(0), 1e-6);
+  spent_.awake = kWeightOfThePast * spent_.awake + times.awake;
+  spent_.working =
+      kWeightOfThePast * spent_.working + std::max(times.working - warm_up_.value_or(WarmUp()).seconds, 1e-6);
   // With none waiting, the last tasks have the card to themselves.
   if (const auto rate = tasks_.task_ended(mark, outlook.now); rate && outlook.waiting > 0) take_rate(*rate);
   // The number was chosen with two shares on the card, and only the smaller is left.
   if (mark < first_lowered_ && --older_tasks_ == 0 && phase_ == Phase::kSettled && outlook.waiting > 0)
     look_again();
   if (is_first && by_counter_) apply(setting_);
+  if (mark < freedom_.first.count) take_first_task(times.awake);
+}
+
+/// Tasks that end before the counters have shown anything are mostly their start. So one connection is tried
+/// at once, and a long batch checks later that it was not cold caches that made the first wave slow.
+void Autopilot::take_first_task(double seconds) {
+  first_seconds_.add(seconds);
+  if (4 * first_seconds_.count() < 3 * best_.count || phase_ != Phase::kByCounter || warm_up_) return;
+  const auto trial = connection_trial(seconds);
+  if (!trial) return;
+  begin_climb(Phase::kByTasks);
+  rate_ = {best_.count / first_seconds_.mean(), 2 * first_seconds_.relative_error()};
+  phase_ = Phase::kTrial;
+  apply(*trial);
+}
+
+/// Long tasks have followed the short ones, and can only lose by it.
+void Autopilot::end_one_connection() {
+  best_.one_connection = connections_are_timed_ = false;
+  look_again();
 }
 
 void Autopilot::take_rate(Score rate) {
+  if (setting_.one_connection && tasks_.mean_seconds() > 2 * kShortTaskSeconds) return end_one_connection();
   if (phase_ == Phase::kTrial) return end_trial(rate);
   rate_ = rate;
   if (phase_ == Phase::kSettled) {
@@ -174,6 +213,7 @@ void Autopilot::climb_on() {
   const auto next = climb_.next(most_to_try());
   if (!next || (!by_counter_ && !has_waves(kWavesForCount, std::max(*next, best_.count)))) return settle();
   phase_ = by_counter_ ? Phase::kByCounter : Phase::kByTasks;
+  step_began_ = outlook_.now;
   lower_share_for(*next);
   apply({*next, best_.share, best_.one_connection});
 }
@@ -215,11 +255,12 @@ void Autopilot::look_again() {
          best_.one_connection});
 }
 
-std::optional<Setting> Autopilot::connection_trial() const {
-  if (!freedom_.one_connection || connection_gain_ > 0 || tasks_.mean_seconds() >= kShortTaskSeconds ||
-      !has_waves(kWavesForConnection, best_.count))
+std::optional<Setting> Autopilot::connection_trial(double task_seconds) const {
+  if (!freedom_.one_connection || connections_are_timed_ || task_seconds >= kShortTaskSeconds ||
+      working_part() > kMostWorkOfShortTasks ||
+      !has_waves(best_.one_connection ? kWavesToCheckConnection : kWavesForConnection, best_.count))
     return std::nullopt;
-  return Setting{best_.count, best_.share, true};
+  return Setting{best_.count, best_.share, !best_.one_connection};
 }
 
 /// The number that the counters put second, among those that are far enough from the best to tell apart.
@@ -233,8 +274,10 @@ std::optional<Setting> Autopilot::counter_trial() const {
     if (is_far && score.value > (rival == 0 ? 0 : scores.at(rival).value)) rival = count;
   }
   if (rival == 0) return std::nullopt;
-  const double waves_lost =
-      2 * (scores.at(best_.count).value / scores.at(rival).value - 1) * rival / best_.count;
+  // The counters saw tasks at work, and fewer tasks fill each other's starts less well.
+  const double speed =
+      scores.at(rival).value / scores.at(best_.count).value * (rival < best_.count ? working_part() : 1);
+  const double waves_lost = (1 / speed - 1) * (2 * rival + 4) / best_.count;
   if (!has_waves(std::max(kWavesForCount, waves_lost / kMostLossByCheck), best_.count)) return std::nullopt;
   return Setting{rival, best_.share, best_.one_connection};
 }
@@ -254,7 +297,7 @@ std::optional<Setting> Autopilot::share_trial() const {
 }
 
 bool Autopilot::begin_trial() {
-  auto trial = connection_trial();
+  auto trial = connection_trial(tasks_.mean_seconds());
   if (!trial && phase_ == Phase::kSettled) trial = counter_trial();
   if (!trial && phase_ == Phase::kSettled) trial = share_trial();
   if (!trial || setting_ != best_) return false;
@@ -279,9 +322,12 @@ void Autopilot::end_trial(Score rate) {
   if (rival.share != best_.share) {
     append(tried_shares_, {best_.share, rival.share});
   } else {
-    connection_gain_ = rate.value / rate_.value;
+    connection_gain_ = rival.one_connection ? rate.value / rate_.value : rate_.value / rate.value;
+    connections_are_timed_ = !climb_.scores().empty();
   }
-  if (!rate.beats(rate_)) return by_counter_ ? settle() : climb_on();
+  // One connection stays only where it clearly pays.
+  const bool wins = best_.one_connection && !rival.one_connection ? !rate_.beats(rate) : rate.beats(rate_);
+  if (!wins) return by_counter_ ? settle() : climb_on();
   best_ = rival;
   // Another number may be best now.
   if (by_counter_) return look_again();

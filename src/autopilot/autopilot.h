@@ -63,8 +63,9 @@ class Autopilot {
   [[nodiscard]] int most_started() const { return ends_together() ? most_to_try() : most_started_; }
   /// Only where the counters have been read are tasks paused, and not just left to end.
   [[nodiscard]] Quota quota() const {
-    return {pauses_ ? setting_.count : kMostRanks, ends_together(), warm_up_.value_or(0)};
+    return {pauses_ ? setting_.count : kMostRanks, ends_together(), warm_up()};
   }
+  [[nodiscard]] WarmUp warm_up() const;
   [[nodiscard]] bool is_reading_counters() const { return phase_ == Phase::kByCounter; }
   /// Nothing until it has compared two settings.
   [[nodiscard]] const std::optional<Choice>& choice() const { return choice_; }
@@ -75,6 +76,8 @@ class Autopilot {
   void follow(const Outlook& outlook);
   void take_activity(Score score);
   void take_rate(Score rate);
+  void take_first_task(double seconds);
+  void end_one_connection();
   void begin_climb(Phase phase);
   void climb_on();
   void lower_share_for(int count);
@@ -86,10 +89,12 @@ class Autopilot {
   void note_choice();
 
   [[nodiscard]] bool wants_another_look(const Score& before, const Score& now, double margin) const;
-  [[nodiscard]] std::optional<Setting> connection_trial() const;
+  [[nodiscard]] std::optional<Setting> connection_trial(double task_seconds) const;
   [[nodiscard]] std::optional<Setting> counter_trial() const;
   [[nodiscard]] std::optional<Setting> share_trial() const;
   [[nodiscard]] bool has_waves(double waves, int count) const { return outlook_.waiting >= waves * count; }
+  /// Of the time of the tasks that have ended, which must be some.
+  [[nodiscard]] double working_part() const { return spent_.working / spent_.awake; }
   [[nodiscard]] int most_to_try() const;
   [[nodiscard]] int spare_for(int count) const;
   [[nodiscard]] bool fewer_do_less(double margin = 0.04) const;
@@ -109,18 +114,21 @@ class Autopilot {
   bool pauses_ = false;
   bool by_counter_ = true;  ///< of the climb
   enum class Trust { kUnchecked, kConfirmed, kRefuted } trust_ = Trust::kUnchecked;
-  std::optional<double> warm_up_;    ///< from a task's context to its full speed
-  Pauser::Times spent_;              ///< by all tasks that have ended, which worked once they were warm
+  std::optional<WarmUp> warm_up_;    ///< of the first tasks
+  Pauser::Times spent_;              ///< by the tasks that ended last, which worked once they were warm
   std::optional<Score> first_rate_;  ///< of the best setting, since it has settled
   Score rate_;                       ///< and the latest
   Ints tried_shares_;
-  int older_tasks_ = 0;         ///< that still have the share from before it was lowered
-  long first_lowered_ = 0;      ///< the mark of the first task after them
-  double connection_gain_ = 0;  ///< 0 until it is tried
+  int older_tasks_ = 0;     ///< that still have the share from before it was lowered
+  long first_lowered_ = 0;  ///< the mark of the first task after them
+  Sample first_seconds_;    ///< of the first wave
+  double connection_gain_ = 0;
+  bool connections_are_timed_ = false;  ///< both ways, and after the first wave
 
   int looks_ = 0;
   int settled_most_ = 0;
   double settled_at_ = 0;
+  double step_began_ = 0;
   double last_end_ = 0;
 };
 

@@ -42,7 +42,10 @@ double Climb::on_line(int one, int other, int count) const {
 /// A peak may lie beyond a plateau, so it goes on until fewer do less.
 std::optional<int> Climb::step_down() const {
   const auto& [fewest, score] = *scores_.begin();
-  if (fewest == 1 || score.value * kWorthTrying < scores_.at(best()).value) return std::nullopt;
+  const auto does_more = [least = score.value * kWorthTrying](const auto& other) {
+    return other.second.value > least;
+  };
+  if (fewest == 1 || std::ranges::any_of(scores_, does_more)) return std::nullopt;
   return static_cast<int>(fewest / style_.growth);
 }
 

@@ -24,6 +24,10 @@ class Climb {
   void record(int count, Score score);
   /// The number to measure now, if any up to `most` is worth it.
   [[nodiscard]] std::optional<int> next(int most) const;
+  /// Whether a number on that side of the best has already done no better.
+  [[nodiscard]] bool is_unpromising(int count) const {
+    return count != best() && (count < best() ? below(best()) : above(best())) != 0;
+  }
   /// It changes only for a clear gain.
   [[nodiscard]] int best() const { return leaders().back(); }
   [[nodiscard]] const std::map<int, Score>& scores() const { return scores_; }

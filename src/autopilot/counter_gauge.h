@@ -25,8 +25,10 @@ class CounterGauge {
   explicit CounterGauge(int least_readings) : least_readings_(least_readings) {}
 
   void set_least_readings(int count) { least_readings_ = count; }
-  /// After a change on the card, or a reading that cannot be used.
+  /// After a change on the card.
   void restart();
+  /// In place of a reading that cannot be used.
+  void skip() { last_time_.reset(); }
   std::optional<Score> add(const Activity& activity, double now);
 
   /// Empty before the first score.

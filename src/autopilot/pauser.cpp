@@ -5,12 +5,8 @@
 namespace gpuseat::autopilot {
 namespace {
 
-/// The driver lists a process as it begins its context. Those that are made at the same time hold each other
-/// up: on a busy H200, 8 were ready 1.2 s after they were listed, and 13 after 1.7 s.
-constexpr double kContextSeconds = 0.4;
-constexpr double kSecondsForEachContext = 0.1;
-/// With a margin, since one that was paused halfway through its context could hold up all others.
-constexpr double kEarliestPause = 0.9;
+/// After its context, since one that was paused in the last steps of that could hold up all others.
+constexpr double kEarliestPause = 0.5;
 /// A turn lasts a second, or this part of what the tasks have run.
 constexpr double kTurn = 0.03;
 /// Then it gets a turn, since it may hold a lock for which all the others wait.
@@ -22,10 +18,8 @@ Pauser::Times Pauser::Task::times_at(double now) const {
   return {times.awake + (paused ? 0 : now - updated), times.working + (works() ? now - updated : 0)};
 }
 
-double Pauser::Task::age(double now) const { return times_at(now).working - worked_before - context_seconds; }
-
 bool Pauser::Task::is_pausable(double now) const {
-  return works() && may_pause && age(now) >= std::max(kEarliestPause - context_seconds, 0.0);
+  return works() && may_pause && set_up(now).age >= kEarliestPause;
 }
 
 void Pauser::Task::update(double now) {
@@ -37,22 +31,14 @@ void Pauser::add(int task, int card, bool may_pause, double now) {
   tasks_.emplace(task, Task{card, may_pause, now});
 }
 
-void Pauser::saw(int task, const Ints& pids, double now) {
+void Pauser::saw(int task, const Ints& pids, int mib, double now) {
   Task& seen = tasks_.at(task);
-  if (seen.pids == pids) return;
   seen.update(now);
-  seen.pids = pids;
-  seen.worked_before = seen.times.working;
+  // Another process begins from nothing.
+  if (std::exchange(seen.pids, pids) != pids) seen.watch.saw(0, seen.times.working);
+  seen.watch.saw(mib, seen.times.working);
   // They are likely ranks that wait for each other, or hold each other's GPU work up.
   seen.may_pause = seen.may_pause && pids.size() < 2;
-  if (pids.empty()) return;
-  seen.context_seconds = kContextSeconds;
-  std::vector<Task*> beginners;
-  for (auto& [number, other] : tasks_) {
-    if (other.card == seen.card && other.works() && other.age(now) < 0) beginners.push_back(&other);
-  }
-  const double seconds = kContextSeconds + kSecondsForEachContext * length(beginners);
-  for (Task* beginner : beginners) beginner->context_seconds = std::max(beginner->context_seconds, seconds);
 }
 
 void Pauser::exempt(int task, double now) {
@@ -62,13 +48,18 @@ void Pauser::exempt(int task, double now) {
 }
 
 /// `tasks` come oldest first.
-void Pauser::balance_card(std::vector<Task*>& tasks, Quota quota, double now) {
-  for (Task* task : tasks) task->update(now);
+void Pauser::balance_card(std::vector<Task*>& tasks, const Quota& quota, double now) {
+  for (Task* task : tasks) {
+    task->update(now);
+    // It had begun another context since the reading before.
+    task->paused = task->paused && task->watch.has_context();
+  }
   // If they took the places of tasks that work, the card would stand idle.
-  std::erase_if(tasks, [&](const Task* task) { return !task->paused && task->age(now) < quota.warm_up; });
+  std::erase_if(tasks,
+                [&](const Task* task) { return !task->paused && !quota.warm_up.is_over(task->set_up(now)); });
   if (quota.in_turns) {
     const auto served = [](const Task* task) {
-      const double seconds = task->times.working - task->context_seconds;
+      const double seconds = task->times.working;
       return task->paused ? seconds + std::max(1.0, kTurn * seconds) : seconds;
     };
     std::stable_sort(tasks.begin(), tasks.end(),
@@ -103,22 +94,23 @@ std::vector<std::pair<int, bool>> Pauser::balance(const std::function<Quota(int 
   return changes;
 }
 
-Census Pauser::census(int card, double now, double warm_up) const {
-  Census census{.youngest = HUGE_VAL};
+Census Pauser::census(int card, double now, const WarmUp& warm_up) const {
+  Census census{.set_up = {HUGE_VAL, HUGE_VAL}};
   for (const auto& [number, task] : tasks_) {
     if (task.card != card) continue;
     ++census.started;
-    if (!task.works() || task.age(now) < warm_up) continue;
+    if (!task.works()) continue;
+    if (!warm_up.is_over(task.set_up(now))) {
+      ++census.warming;
+      continue;
+    }
     ++census.working;
     census.pausable += task.is_pausable(now) ? 1 : 0;
-    census.youngest = std::min(census.youngest, task.age(now));
+    census.set_up.take_in(task.set_up(now));
   }
   return census;
 }
 
-Pauser::Times Pauser::times(int task, double now) const {
-  const Times all = tasks_.at(task).times_at(now);
-  return {all.awake, std::max(all.working - tasks_.at(task).context_seconds, 0.0)};
-}
+Pauser::Times Pauser::times(int task, double now) const { return tasks_.at(task).times_at(now); }
 
 }  // namespace gpuseat::autopilot

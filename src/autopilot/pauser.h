@@ -3,16 +3,18 @@
 #include <functional>
 #include <map>
 
+#include "autopilot/warm_up.h"
 #include "base/lists.h"
 
 namespace gpuseat::autopilot {
 
 /// The tasks of one card at one moment.
 struct Census {
-  int started = 0;      ///< with those that are paused, or have no CUDA context
-  int working = 0;      ///< awake, with a context, and warmed up
-  int pausable = 0;     ///< of those, now
-  double youngest = 0;  ///< the least seconds for which one of those has had its context
+  int started = 0;    ///< with those that are paused, or have no CUDA context
+  int working = 0;    ///< awake, with a context, and warmed up
+  int pausable = 0;   ///< of those, now
+  SetUp set_up = {};  ///< of those that are working
+  int warming = 0;    ///< awake, with a context, and perhaps at work already
 };
 
 /// How many tasks of a card may work.
@@ -20,7 +22,7 @@ struct Quota {
   int most = 0;
   /// All take turns, so that they end together. Otherwise the newest wait.
   bool in_turns = false;
-  double warm_up = 0;  ///< from a task's context until it counts, or is paused
+  WarmUp warm_up = {};  ///< until a task counts, or is paused
 };
 
 /// Says which tasks to pause and to wake, and keeps their times. Tasks go by numbers that grow as they start.
@@ -33,15 +35,15 @@ class Pauser {
 
   void add(int task, int card, bool may_pause, double now);
   void remove(int task) { tasks_.erase(task); }
-  /// Its processes that the driver lists now.
-  void saw(int task, const Ints& pids, double now);
+  /// Its processes that the driver lists now, and their memory.
+  void saw(int task, const Ints& pids, int mib, double now);
   /// For a task that is being stopped, which wakes it.
   void exempt(int task, double now);
 
   /// The tasks to pause (true) or wake, in that order.
   std::vector<std::pair<int, bool>> balance(const std::function<Quota(int card)>& quota_of, double now);
 
-  [[nodiscard]] Census census(int card, double now, double warm_up = 0) const;
+  [[nodiscard]] Census census(int card, double now, const WarmUp& warm_up = {}) const;
   [[nodiscard]] Times times(int task, double now) const;
 
  private:
@@ -51,21 +53,19 @@ class Pauser {
     double updated;
     Times times = {};
     Ints pids = {};
-    double worked_before = 0;    ///< these processes came
-    double context_seconds = 0;  ///< that they probably need for their contexts
+    SetUpWatch watch = {};
     bool paused = false;
     double since = 0;      ///< it was last paused
     double turn_ends = 0;  ///< of one that was woken only so as not to be paused for too long
 
-    [[nodiscard]] bool works() const { return !paused && !pids.empty(); }
+    [[nodiscard]] bool works() const { return !paused && watch.has_context(); }
     [[nodiscard]] Times times_at(double now) const;
-    /// Below 0 while it makes its context.
-    [[nodiscard]] double age(double now) const;
+    [[nodiscard]] SetUp set_up(double now) const { return watch.at(times_at(now).working); }
     [[nodiscard]] bool is_pausable(double now) const;
     void update(double now);
   };
 
-  static void balance_card(std::vector<Task*>& tasks, Quota quota, double now);
+  static void balance_card(std::vector<Task*>& tasks, const Quota& quota, double now);
 
   std::map<int, Task> tasks_;
 };

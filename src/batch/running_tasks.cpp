@@ -35,7 +35,7 @@ void RunningTasks::read_cards() {
   std::map<pid_t, launch::GpuUse> uses = machine_.slots.read_cards(firsts);
   for (auto& [tree, task] : tasks_) {
     task.peak_mib = std::max(task.peak_mib, uses[task.pid].mib);
-    pauser_.saw(tree, uses[task.pid].pids, machine_.clock());
+    pauser_.saw(tree, uses[task.pid].pids, uses[task.pid].mib, machine_.clock());
   }
 }
 

@@ -71,7 +71,7 @@ Steering::Limit Steering::limit_of(int card, int started) const {
 
 autopilot::Outlook Steering::outlook_of(const Progress& progress, int card) {
   is_short_of_time_ = is_short_of_time_ || progress.is_short_of_time;
-  const autopilot::Census census = progress.tasks.census(card, progress.now, of(card).quota().warm_up);
+  const autopilot::Census census = progress.tasks.census(card, progress.now, of(card).warm_up());
   return {progress.now, census, limit_of(card, census.started).most,
           holds(pool_.cards(), card) ? divide_up(progress.waiting, pool_.card_count()) : 0,
           progress.is_alone && !is_short_of_time_};

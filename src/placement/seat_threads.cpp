@@ -96,8 +96,8 @@ Warnings thread_warnings(const Plan& plan, const Seat& seat, const programs::Nee
   } else if (!program.has(kPmeOnGpu)) {
     warnings.push_back(
         {"thread-count",
-         sformat("{} will refuse the OMP_NUM_THREADS that fits it to its seat, unless its PME runs on "
-                 "the GPU",
+         sformat("{} will refuse the OMP_NUM_THREADS that fits it to its seat, or run slowly, unless its "
+                 "PME runs on the GPU",
                  program.who(kThreadRanks)),
          "add -ntmpi 1 after mdrun"});
   }

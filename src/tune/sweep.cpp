@@ -20,7 +20,7 @@ bool SoloWatch::has_seen_enough(const Glance& glance) {
   if (!score) return false;
   const auto before = std::exchange(score_, score);
   const bool is_steady = before && !score->departs_from(*before, 0.1);
-  if (!is_steady) warm_up_ = glance.census.youngest - (glance.now - gauge_.steady_since());
+  if (!is_steady) warm_up_ = autopilot::WarmUp::of(glance.census.set_up, glance.now - gauge_.steady_since());
   // Its next phase may use another unit.
   if (score->value == 0) *this = {};
   return is_steady && score_ && glance.now >= kLongRunSeconds && glance.census.pausable == 1;
@@ -29,7 +29,7 @@ bool SoloWatch::has_seen_enough(const Glance& glance) {
 Sweep::Sweep(const SoloWatch& solo, int copies, int cores, bool sweeps)
     : copies_(copies),
       solo_(solo.score()),
-      warm_up_(1.25 * solo.warm_up_seconds() * divide_up(copies, cores)),
+      warm_up_(solo.warm_up().among_others(divide_up(copies, cores))),
       gauge_(solo.gauge()),
       climb_(sweeps ? std::min(copies, 2) : copies, {}),
       sweeps_(sweeps) {
@@ -45,15 +45,14 @@ std::optional<int> Sweep::next() const {
 }
 
 std::optional<int> Sweep::see(const Glance& glance) {
-  step_began_ = step_began_.value_or(glance.now);
-  if (of_all_ && glance.now - *step_began_ > kLongestStepSeconds + warm_up_) return std::nullopt;
-  if (!glance.activity || glance.census.working != count_ || glance.census.youngest < warm_up_) {
+  if (of_all_ && glance.now - step_began_ > kLongestStepSeconds + warm_up_.seconds) return std::nullopt;
+  if (!glance.activity || glance.census.working != count_ || !warm_up_.is_over(glance.census.set_up)) {
     gauge_.restart();
     return count_;
   }
   const auto score = gauge_.add(*glance.activity, glance.now);
   // Copies may wait for one that has yet to begin.
-  if (!score || (score->value < kLeastOfSolo * solo_ && glance.now - *step_began_ < kLongestStepSeconds))
+  if (!score || (score->value < kLeastOfSolo * solo_ && glance.now - step_began_ < kLongestStepSeconds))
     return count_;
   scores_.emplace_back(count_, score->value);
   const bool was_ladder = !of_all_ || !ladder_.empty();

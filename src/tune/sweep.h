@@ -21,14 +21,13 @@ class SoloWatch {
 
   /// These hold once it has.
   [[nodiscard]] double score() const { return score_.value_or(autopilot::Score()).value; }
-  /// From a copy's context to its full speed.
-  [[nodiscard]] double warm_up_seconds() const { return warm_up_; }
+  [[nodiscard]] const autopilot::WarmUp& warm_up() const { return warm_up_; }
   [[nodiscard]] const autopilot::CounterGauge& gauge() const { return gauge_; }
 
  private:
   autopilot::CounterGauge gauge_{4};
   std::optional<autopilot::Score> score_;
-  double warm_up_ = 0;
+  autopilot::WarmUp warm_up_;
 };
 
 /// Measures copies that have all been started. With `sweeps` it then finds their best number, by pausing
@@ -50,7 +49,7 @@ class Sweep {
 
   int copies_;
   double solo_;
-  double warm_up_;
+  autopilot::WarmUp warm_up_;
   autopilot::CounterGauge gauge_;
   Ints ladder_;  ///< what is left of it, the next one last
   autopilot::Climb climb_;
@@ -58,7 +57,7 @@ class Sweep {
   int count_ = copies_;
   std::optional<autopilot::Score> of_all_;
   std::vector<std::pair<int, double>> scores_;
-  std::optional<double> step_began_;
+  double step_began_ = 0;
 };
 
 }  // namespace gpuseat::tune

@@ -96,7 +96,7 @@ class TrialRunner::Trees {
     std::vector<pid_t> firsts;
     for (const auto& [tree, copy] : running_) firsts.push_back(copy.pid);
     auto uses = watch_->read(firsts);
-    for (const auto& [tree, copy] : running_) pauser_.saw(tree, uses[copy.pid].pids, now);
+    for (const auto& [tree, copy] : running_) pauser_.saw(tree, uses[copy.pid].pids, uses[copy.pid].mib, now);
     const auto count = watcher_(glance(*watch_, now));
     trial_.dismissed = !count;
     for (const auto& [tree, paused] :
@@ -113,7 +113,7 @@ class TrialRunner::Trees {
       const gpu::Reading* reading = watch.own_reading(card);
       const auto activity = reading == nullptr ? std::nullopt : autopilot::activity_of(*reading);
       if (!activity || census.working != all.census.working) return all;
-      all.census.youngest = std::min(all.census.youngest, census.youngest);
+      all.census.set_up.take_in(census.set_up);
       for (std::size_t counter = 0; counter < mean.size(); ++counter)
         mean.at(counter) += activity->at(counter) / length(cards);
     }

@@ -1,5 +1,6 @@
 #include "tune/tuner.h"
 
+#include "autopilot/task_gauge.h"
 #include "launch/environment.h"
 #include "launch/fault_watch.h"
 #include "os/files.h"
@@ -14,7 +15,6 @@ namespace gpuseat::tune {
 namespace {
 
 constexpr double kLeastTrialSeconds = 2;
-constexpr double kShortTaskSeconds = 3;
 constexpr std::size_t kMostFilesSearched = 100;
 constexpr int kMostCopies = 32;  // of a long run, which all start at once
 
@@ -62,7 +62,7 @@ class Tuner {
     // Caches of files and of compiled kernels are filled by a run that does not count.
     say_("progress", "warming up with one process");
     const bool is_long = warm_up(alone);
-    space.short_tasks = !request_.metric && !options_.mpi && alone_seconds_ < kShortTaskSeconds;
+    space.short_tasks = !request_.metric && !options_.mpi && alone_seconds_ < autopilot::kShortTaskSeconds;
     for (const int card : task_mib_ > 0 ? pool_.cards() : Ints())
       space.most_per_gpu =
           std::clamp(pool_.fitting(card, task_mib_ * 11 / 10).value_or(kMostRanks), 1, space.most_per_gpu);

@@ -66,10 +66,10 @@ def test_no_task_stays_paused_when_all_of_gpuseat_is_killed(box):
     assert wait_until(lambda: awake(box) == [1, 2, 3, 4])
 
 
-@pytest.mark.parametrize("hindrance", ["outsider", "profiler", "number"])
+@pytest.mark.parametrize("hindrance", ["outsider", "profiler", "number", "connecting"])
 def test_the_counters_are_left_alone(box, hindrance):
     outsider = f"process={box.start_sleeper().pid}:100" if hindrance == "outsider" else ""
-    task = use_busy_card(box, "1:30,2:10", more=outsider)
+    task = use_busy_card(box, "1:30,2:10", more="connecting=1" if hindrance == "connecting" else outsider)
     write_tasks(
         box, [f"{': ncu' if hindrance == 'profiler' else ':'}; [ -e go ] || (sleep 4; touch go) & {task}"] * 4
     )

@@ -9,7 +9,8 @@
 //
 // With busy=DIR, each running process that a file there is named after is a client. The GPM metric that
 // counter=ID names then follows curve=COUNT:PERCENT,... for the number of them that are not stopped, or
-// curveSHARE=... if they have that share. A count takes the value of the next one that is listed.
+// curveSHARE=... if they have that share. A count takes the value of the next one that is listed. With
+// connecting=1 they hold only the few MiB of a context that is not yet made.
 #include <filesystem>
 #include <vector>
 
@@ -60,7 +61,8 @@ double activity(const State& state) {
 
 nvml::Return list(nvml::Device device, const std::string& key, unsigned* count, nvml::ProcessInfo* infos) {
   State state = state_of(device->uuid);
-  for (const Client& client : busy_clients(state)) state.emplace("client", client.pid + ":500");
+  for (const Client& client : busy_clients(state))
+    state.emplace("client", client.pid + (state.contains("connecting") ? ":14" : ":500"));
   const bool fits = state.count(key) <= *count;
   *count = static_cast<unsigned>(state.count(key));
   if (!fits) return nvml::kInsufficientSize;

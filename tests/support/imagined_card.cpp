@@ -11,6 +11,7 @@ using autopilot::Setting;
 
 constexpr double kStep = 0.05;
 constexpr int kStepsPerReading = 5;
+constexpr int kWorkingMib = 542;
 
 class CardReplay {
  public:
@@ -19,7 +20,7 @@ class CardReplay {
         by_hand_(by_hand),
         pilot_({{std::min({8, batch.most, batch.tasks}),
                  batch.shares.empty() ? 100 : placement::usual_share(batch.shares, 8)},
-                16,
+                batch.cores,
                 batch.shares,
                 true}),
         sizes_(batch.seed),
@@ -30,7 +31,7 @@ class CardReplay {
       start_tasks();
       now_ += kStep;
       advance();
-      make_contexts();
+      set_tasks_up();
       if (!by_hand_ && step % kStepsPerReading == 0) read_card();
       if (now_ > 1e5) throw std::logic_error("the batch hangs");
     }
@@ -39,57 +40,81 @@ class CardReplay {
   }
 
  private:
+  /// A part of a task's set-up, with the memory that the driver shows meanwhile.
+  struct Stage {
+    double seconds;
+    int mib;
+    bool is_in_driver = false;
+  };
+
   struct Task {
     long mark;
     int share;
     bool one_connection;
-    double listed;   ///< by the driver, from then on
-    double context;  ///< seconds that it still takes
-    double warm_up;
+    std::deque<Stage> stages;  ///< that are still to come
     double work;
     bool paused = false;
+
+    [[nodiscard]] bool is_in_driver() const { return !stages.empty() && stages.front().is_in_driver; }
+    [[nodiscard]] int mib() const { return stages.empty() ? kWorkingMib : stages.front().mib; }
   };
 
+  [[nodiscard]] std::deque<Stage> stages_for(const Setting& setting) const {
+    const Stage context{setting.one_connection ? batch_.quick_context : batch_.context, 14, true};
+    std::deque<Stage> stages{{batch_.start_up, 0}, context};
+    if (batch_.makes_two_contexts) stages.insert(stages.end(), {{context.seconds / 2, 432, true}, context});
+    for (int part = 0; part < 5 && !has_compiled_; ++part)
+      stages.push_back({batch_.compiling / 5, 520 + 2 * part});
+    stages.push_back({batch_.warm_up, kWorkingMib});
+    std::erase_if(stages, [](const Stage& stage) { return stage.seconds == 0; });
+    return stages;
+  }
+
   [[nodiscard]] autopilot::Outlook outlook() const {
-    return {now_, pauser_.census(0, now_, pilot_.quota().warm_up), batch_.most, batch_.tasks - started_};
+    return {now_, pauser_.census(0, now_, pilot_.warm_up()), batch_.most, batch_.tasks - started_};
   }
 
   void start_tasks() {
     const Setting setting = by_hand_.value_or(pilot_.setting());
     while (started_ < batch_.tasks && length(tasks_) < (by_hand_ ? setting.count : pilot_.most_started())) {
-      const double context = setting.one_connection ? batch_.quick_context : batch_.context;
       const double size = 1 + batch_.spread * std::uniform_real_distribution(-1.0, 1.0)(sizes_);
-      tasks_.emplace(++started_,
-                     Task{pilot_.task_started(now_), setting.share, setting.one_connection,
-                          now_ + batch_.start_up, context, batch_.warm_up, batch_.seconds_alone * size});
+      const double seconds = started_ < batch_.empty_tasks ? 0 : batch_.seconds_alone;
+      tasks_.emplace(++started_, Task{pilot_.task_started(now_), setting.share, setting.one_connection,
+                                      stages_for(setting), seconds * size});
+      result_.with_one_connection += setting.one_connection ? 1 : 0;
       pauser_.add(started_, 0, true, now_);
     }
     result_.most_started = std::max(result_.most_started, length(tasks_));
   }
 
-  /// Those that are being made at the same time hold each other up, and are ready together.
-  void make_contexts() {
-    std::vector<Task*> making;
-    for (auto& [number, task] : tasks_) {
-      if (now_ > task.listed && task.context > 0) making.push_back(&task);
+  /// Tasks in the driver hold each other up, and are ready together. The others share the cores.
+  void set_tasks_up() {
+    double in_driver = 0;
+    double awake = 0;
+    for (const auto& [number, task] : tasks_) {
+      in_driver += task.is_in_driver() ? 1 : 0;
+      awake += task.paused || task.is_in_driver() ? 0 : 1;
+      result_.paused_too_soon = result_.paused_too_soon || (task.paused && task.is_in_driver());
     }
-    for (Task* task : making) {
-      result_.paused_too_soon = result_.paused_too_soon || task->paused;
-      if (!task->paused) task->context -= kStep / length(making);
+    for (auto& [number, task] : tasks_) {
+      if (task.paused || task.stages.empty()) continue;
+      const double slowdown = task.is_in_driver() ? in_driver : std::max(awake / batch_.cores, 1.0);
+      if ((task.stages.front().seconds -= kStep / slowdown) < 1e-9) task.stages.pop_front();
     }
   }
 
   void advance() {
-    const auto is_awake = [&](const Task& task) { return !task.paused && task.context <= 0; };
-    const auto count = static_cast<int>(std::ranges::count_if(
-        tasks_, [&](const auto& entry) { return is_awake(entry.second) && entry.second.warm_up <= 0; }));
+    const auto works = [&](const Task& task) { return !task.paused && task.stages.empty(); };
+    const auto count = static_cast<int>(
+        std::ranges::count_if(tasks_, [&](const auto& entry) { return works(entry.second); }));
+    has_compiled_ = has_compiled_ || count > 0;
     const Curve& curve = batch_.later_curve && now_ >= batch_.change_at ? batch_.later_curve : batch_.curve;
     Ints ended;
     int share = 0;
     double speed = 0;
     double shown = 0;
     for (auto& [number, task] : tasks_) {
-      if (!is_awake(task) || std::exchange(task.warm_up, task.warm_up - kStep) > 0) continue;
+      if (!works(task)) continue;
       const double part = kStep / count * (task.one_connection ? batch_.one_connection_speed : 1);
       if (std::exchange(share, task.share) != task.share) {
         speed = curve(count, share);
@@ -110,7 +135,7 @@ class CardReplay {
 
   void read_card() {
     for (const auto& [number, task] : tasks_)
-      pauser_.saw(number, now_ >= task.listed ? Ints{number} : Ints(), now_);
+      pauser_.saw(number, task.mib() > 0 ? Ints{number} : Ints(), task.mib(), now_);
     const double mean = std::exchange(activity_, 0) / (kStep * kStepsPerReading);
     const double shown = 5 * mean * std::normal_distribution(1.0, batch_.noise)(noise_);
     pilot_.see(outlook(), batch_.has_counters ? std::optional(autopilot::Activity{shown}) : std::nullopt);
@@ -136,6 +161,7 @@ class CardReplay {
   std::mt19937 noise_;
   std::map<int, Task> tasks_;
   int started_ = 0;
+  bool has_compiled_ = false;
   double now_ = 0;
   double activity_ = 0;
   Replay result_{.last = pilot_.setting()};

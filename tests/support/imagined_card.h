@@ -26,18 +26,22 @@ struct ImaginedBatch {
   int tasks = 64;
   double seconds_alone = 8;    ///< of GPU work
   double spread = 0;           ///< of that among tasks, as a part of it
+  int empty_tasks = 0;         ///< the first ones, which have no work
   double start_up = 0.2;       ///< before a task asks for its context
   double context = 0.1;        ///< if it is the only one being made
   double quick_context = 0.1;  ///< with one connection
   double one_connection_speed = 0.8;
-  double warm_up = 0;   ///< with a context, and no work for the GPU
-  double noise = 0.02;  ///< of a reading of the counter
+  bool makes_two_contexts = false;
+  double compiling = 0;  ///< of the tasks that start before any has worked, whose memory rises meanwhile
+  double warm_up = 0;    ///< with a context, and no work for the GPU
+  double noise = 0.02;   ///< of a reading of the counter
   /// What the counter shows; by default the throughput.
   Curve counter = {};
   bool has_counters = true;
   Curve later_curve = {};
   double change_at = 0;
   int most = 32;
+  int cores = 16;
   Ints shares = {};
   unsigned seed = 1;
 };
@@ -47,6 +51,7 @@ struct Replay {
   autopilot::Setting last;  ///< while tasks still waited
   int most_started = 0;
   int pauses = 0;
+  int with_one_connection = 0;
   bool paused_too_soon = false;  ///< a task that was making its context
   std::string reason;
   double found_at = 0;  ///< when it first had the last choice

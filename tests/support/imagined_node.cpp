@@ -87,7 +87,7 @@ std::map<pid_t, launch::GpuUse> ImaginedNode::read_cards(const std::vector<pid_t
   std::map<pid_t, launch::GpuUse> uses;
   for (const pid_t first : filtered(firsts, [](pid_t pid) { return pid != 0; })) {
     const Attempt& attempt = attempts_.at(first - 100);
-    if (holds<std::string>(attempt.traits, "slow") && now_ < attempt.started + 5) continue;
+    uses[first].mib = holds<std::string>(attempt.traits, "slow") && now_ < attempt.started + 5 ? 14 : 518;
     uses[first].pids = holds<std::string>(attempt.traits, "pair") ? Ints{first, -first} : Ints{first};
   }
   return uses;

@@ -19,7 +19,7 @@ batch::Room even_room(int cards, int seats_on_each);
 ///     warned    ends as if by SIGUSR1
 ///     greedy    runs out of GPU memory unless it is alone on its card
 ///     huge      runs out of it even then
-///     slow      has a CUDA context only after five seconds
+///     slow      is listed at once, but has its CUDA context only after five seconds
 ///     pair      has two processes on the GPU
 class ImaginedNode : public batch::Slots, public exec::Supervisor {
  public:

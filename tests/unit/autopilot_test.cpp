@@ -59,6 +59,39 @@ TEST(Autopilot, NeitherJudgesNorPausesTasksWhoseContextsHoldEachOtherUp) {
   EXPECT_FALSE(run.paused_too_soon);
 }
 
+TEST(Autopilot, WaitsForTheSecondContextOfAProgramThatMakesTwo) {
+  const Replay run = replay({.curve = curve_of("FP64"),
+                             .tasks = 96,
+                             .seconds_alone = 20,
+                             .context = 0.2,
+                             .makes_two_contexts = true,
+                             .noise = 0.002});
+  EXPECT_EQ(run.last.count, 32) << run.reason;
+  EXPECT_FALSE(run.paused_too_soon);
+}
+
+TEST(Autopilot, GivesTasksLongerToWarmUpWhereTheyOutnumberTheCores) {
+  const Curve rising = measured({{1, 1}, {32, 20}});
+  const Replay run = replay({.curve = rising, .tasks = 40, .seconds_alone = 90, .warm_up = 3, .cores = 8});
+  EXPECT_EQ(run.last.count, 32) << run.reason;
+}
+
+TEST(Autopilot, DoesNotExpectLaterTasksToCompileAgain) {
+  const Replay run = replay({.curve = curve_of("yielding n-body"),
+                             .tasks = 40,
+                             .seconds_alone = 30,
+                             .compiling = 10,
+                             .noise = 0.002});
+  EXPECT_THAT(run.last.count, testing::AnyOf(10, 12)) << run.reason;
+  EXPECT_LT(run.found_at, 22);
+}
+
+TEST(Autopilot, SpendsLittleOnTrialsWhereTasksComeAndGo) {
+  ImaginedBatch batch{.curve = curve_of("Jacobi"), .tasks = 96, .seconds_alone = 1.1, .spread = 0.3};
+  for (batch.seed = 1; batch.seed <= 4; ++batch.seed)
+    EXPECT_GT(best_by_hand(batch) / replay(batch).seconds, 0.94) << batch.seed;
+}
+
 TEST(Autopilot, KeepsTheCardBusyWhileShortTasksStart) {
   const Curve flat = measured({{1, 5489}, {2, 8631}, {8, 8656}});
   EXPECT_LT(replay({.curve = flat, .tasks = 96, .seconds_alone = 1, .noise = 0.002}).seconds,
@@ -112,8 +145,29 @@ TEST(Autopilot, ShortTasksKeepOneConnectionOnlyIfItPays) {
                       .quick_context = 0.08};
   const Replay run = replay(batch);
   EXPECT_TRUE(run.last.one_connection);
-  EXPECT_LT(run.seconds, 1.17 * replay(batch, Setting{8, 100, true}).seconds);
+  EXPECT_GE(run.with_one_connection, 200 - 16) << "it is tried from the second wave on";
+  EXPECT_LT(run.seconds, 1.1 * replay(batch, Setting{8, 100, true}).seconds);
   EXPECT_FALSE(replay({.curve = batch.curve, .tasks = 200, .seconds_alone = 1.5}).last.one_connection);
+}
+
+TEST(Autopilot, LongTasksThatFollowShortOnesGetTheirConnectionsBack) {
+  for (const int short_ones : {8, 100}) {
+    const Replay run = replay({.curve = curve_of("DHFR"),
+                               .tasks = short_ones + 100,
+                               .empty_tasks = short_ones,
+                               .context = 0.16,
+                               .quick_context = 0.08});
+    EXPECT_FALSE(run.last.one_connection);
+    EXPECT_GT(run.with_one_connection, 0);
+    EXPECT_LE(run.with_one_connection, short_ones + 8);
+  }
+}
+
+TEST(Autopilot, ALongBatchFindsOutThatOnlyTheFirstWaveWasSlow) {
+  const Replay run =
+      replay({.curve = curve_of("FP64"), .tasks = 4000, .seconds_alone = 0.01, .compiling = 1});
+  EXPECT_GT(run.with_one_connection, 0);
+  EXPECT_FALSE(run.last.one_connection) << run.reason;
 }
 
 TEST(Autopilot, ChoosesAShareOnlyAmongThoseThatItIsGiven) {
@@ -147,7 +201,7 @@ TEST(Pauser, EveryTaskGetsATurnNowAndThenAndNoMoreThanTheQuotaWork) {
   autopilot::Pauser pauser;
   for (const int task : first_numbers(5)) {
     pauser.add(task, 0, true, 0);
-    pauser.saw(task, {100 + task}, 0);
+    pauser.saw(task, {100 + task}, 518, 0);
   }
   for (int tick = 4; tick < 4000; ++tick) {
     pauser.balance([](int) { return autopilot::Quota{2}; }, tick / 4.0);
@@ -160,14 +214,37 @@ TEST(Pauser, EveryTaskGetsATurnNowAndThenAndNoMoreThanTheQuotaWork) {
 TEST(Pauser, ATaskThatWarmsUpTakesNoPlace) {
   autopilot::Pauser pauser;
   const auto balance = [&](double now) {
-    return pauser.balance([](int) { return autopilot::Quota{.most = 1, .warm_up = 3}; }, now);
+    return pauser.balance([](int) { return autopilot::Quota{.most = 1, .warm_up = {3, 3}}; }, now);
   };
   for (const int task : {0, 1}) {
     pauser.add(task, 0, true, 10 * task);
-    pauser.saw(task, {100 + task}, 10 * task);
+    pauser.saw(task, {100 + task}, 518, 10 * task);
   }
-  for (const double now : {10.1, 11.5, 13.0}) EXPECT_THAT(balance(now), testing::IsEmpty()) << now;
+  for (const double now : {10.1, 11.5, 12.9}) EXPECT_THAT(balance(now), testing::IsEmpty()) << now;
   EXPECT_THAT(balance(14), testing::ElementsAre(std::pair(1, true)));
+}
+
+TEST(Pauser, ATaskThatHasBegunAnotherContextIsWoken) {
+  autopilot::Pauser pauser;
+  const auto balance = [&](double now) {
+    return pauser.balance([](int) { return autopilot::Quota{0}; }, now);
+  };
+  pauser.add(0, 0, true, 0);
+  pauser.saw(0, {100}, 14, 0);
+  EXPECT_THAT(balance(60), testing::IsEmpty()) << "it is still making its first";
+  pauser.saw(0, {100}, 432, 60);
+  EXPECT_THAT(balance(61), testing::ElementsAre(std::pair(0, true)));
+  pauser.saw(0, {100}, 14, 62);
+  EXPECT_THAT(balance(62), testing::ElementsAre(std::pair(0, false)));
+}
+
+TEST(WarmUp, MemoryThatKeepsRisingDelaysItsEndOnlyALittle) {
+  const autopilot::WarmUp warm_up = autopilot::WarmUp{1, 1}.among_others(1);
+  autopilot::SetUpWatch watch;
+  int reading = 0;
+  for (; reading < 100 && !warm_up.is_over(watch.at(reading / 4.0)); ++reading)
+    watch.saw(518 + 2 * reading, reading / 4.0);
+  EXPECT_NEAR(reading / 4.0, 3.25, 0.3);
 }
 
 TEST(TaskGauge, AStragglerDoesNotHoldItUp) {
@@ -196,7 +273,7 @@ TEST(LongRun, WaitsForCopiesThatHaveYetToBegin) {
   double now = 0;
   const auto glance = [&](int count, double activity) {
     now += 0.25;
-    return tune::Glance{now, {count, count, count, now}, autopilot::Activity{activity}};
+    return tune::Glance{now, {count, count, count, {now, now}}, autopilot::Activity{activity}};
   };
   tune::SoloWatch solo;
   while (!solo.has_seen_enough(glance(1, 7))) continue;
@@ -214,7 +291,7 @@ TEST(LongRun, ComesCloseToTheBestOfAllSettingsInAMinute) {
     const auto glance = [&](int count, int share, double age) {
       const double noise = 1 + 0.01 * std::sin(7 * now);
       return tune::Glance{
-          now += 0.25, {count, count, count, age}, autopilot::Activity{curve(count, share) * noise}};
+          now += 0.25, {count, count, count, {age, age}}, autopilot::Activity{curve(count, share) * noise}};
     };
     tune::SoloWatch solo;
     while (!solo.has_seen_enough(glance(1, 100, now))) continue;

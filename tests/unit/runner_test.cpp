@@ -239,7 +239,7 @@ TEST(Runner, NeverPausesRanksOrATaskThatIsStillMakingItsContext) {
   node.limit_working_at(0, 1);
   run_batch_on(node, "20;20 slow;20 pair;20 && mpirun ./app");
   EXPECT_GT(node.attempts_at(1).front().first_paused, 1);
-  EXPECT_GT(node.attempts_at(2).front().first_paused, 5.9);
+  EXPECT_GT(node.attempts_at(2).front().first_paused, 5.5) << "half a second after its context is made";
   EXPECT_FALSE(node.attempts_at(3).front().first_paused || node.attempts_at(4).front().first_paused);
 }
 
