@@ -11,6 +11,7 @@ import functools
 import json
 import os
 import re
+import shutil
 import statistics
 import tempfile
 from pathlib import Path
@@ -24,12 +25,13 @@ GAIN_OF_A_SHARE = 1.02
 
 
 def batch_rate(program: Program, tasks: int, steps: int, flags: list[str], journals: Path | None) -> float:
-    with tempfile.TemporaryDirectory() as directory:
-        file, state = Path(directory, "tasks"), Path(directory, "state")
-        file.write_text(f"{program.task(steps)}\n" * tasks)
-        batch = [GPUSEAT, "batch", "--journal", state]
-        seconds = seconds_of([*batch, *flags, file], {**program.env, "TMPDIR": directory})
-        journal = (state / "journal").read_text()
+    directory = tempfile.mkdtemp()  # stays after a failure, with the logs
+    file, state = Path(directory, "tasks"), Path(directory, "state")
+    file.write_text(f"{program.task(steps)}\n" * tasks)
+    batch = [GPUSEAT, "batch", "--journal", state]
+    seconds = seconds_of([*batch, *flags, file], {**program.env, "TMPDIR": directory})
+    journal = (state / "journal").read_text()
+    shutil.rmtree(directory)
     if journals:
         with journals.open("a") as kept:
             kept.write(f"\n{program.task(steps)}: {' '.join(flags)}\n{journal}")

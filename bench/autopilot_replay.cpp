@@ -37,9 +37,12 @@ std::string row(const std::string& name, const gpuseat::test::Curve& curve, doub
                           .tasks = tasks,
                           .seconds_alone = seconds * most / tasks,
                           .spread = spread,
-                          .context = 0.15,
+                          .context = 0.14,
+                          .ending = 0.04,
                           .shares = shares};
-      if (name == "DHFR") std::tie(batch.start_up, batch.compiling, batch.warm_up) = std::tuple(1.8, 4, 0.3);
+      if (name == "DHFR")
+        std::tie(batch.start_up, batch.compiling, batch.warm_up, batch.ending, batch.most) =
+            std::tuple(1.8, 1.5, 0.3, 0.24, 24);
       if (name == "GROMACS") std::tie(batch.makes_two_contexts, batch.warm_up) = std::pair(true, 0.5);
       const double best = best_by_hand(batch);
       eight.add(best / replay(batch, {{8, shares.empty() ? 100 : 25}}).seconds);

@@ -267,6 +267,7 @@ exec::Program NodeSlots::occupy(Slot& slot, const Strings& command, const Progre
     warn_once(warning);
   for (const int card : holding.cards) pool_.task_came(card);
   if (needs.has(programs::kProfiles) && !std::exchange(has_profiler_, true)) watch_.reset();
+  if (steering_) pool_.expect_contexts(needs.contexts());
   slot.may_pause = !needs.has(programs::kProfiles);
   if (steering_) slot.mark = steering_->task_started(slot.card(), progress.now);
   ++running_;
@@ -343,6 +344,18 @@ bool NodeSlots::make_room(const Slot& slot, int task, int beside) {
   if (caps_.ran_out(card, task, beside) && beside < std::exchange(least_cap_, std::min(least_cap_, beside)))
     say_("note", sformat("several tasks ran out of GPU memory, so for now GPU {} gets {}", label_of(card),
                          counted(beside, "task")));
+  return true;
+}
+
+bool NodeSlots::make_room_for_contexts(const Slot& slot, int task, int beside) {
+  if (slot.daemon.empty() || beside == 0) return false;
+  if (turned_away_.empty())
+    say_("note", "MPS had no room for a task's CUDA context, so it will run again among fewer");
+  // A task that is turned away again and again, or whose size is its own, says nothing about the others.
+  if (turned_away_.insert(task).second && !demand_.states_sizes && beside < pool_.client_limit()) {
+    pool_.lower_client_limit(beside + 1);
+    cards_changed_ = true;
+  }
   return true;
 }
 

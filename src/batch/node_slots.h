@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "batch/journal.h"
 #include "batch/memory_caps.h"
 #include "batch/options.h"
@@ -50,6 +52,7 @@ class NodeSlots : public Slots {
     return steering_ ? steering_->choices() : std::vector<Sharing>();
   }
   bool make_room(const Slot& slot, int task, int beside) override;
+  bool make_room_for_contexts(const Slot& slot, int task, int beside) override;
   bool drop_if_lost(const Slot& slot) override;
   [[nodiscard]] Strings daemons() const override;
   [[nodiscard]] bool shares_daemon(const Slot& slot) const override {
@@ -98,6 +101,7 @@ class NodeSlots : public Slots {
   bool has_profiler_ = false;
   int least_cap_ = kMostRanks;
   bool said_memory_ = false;
+  std::set<int> turned_away_;  ///< tasks, by MPS
   Room room_;
   Ints lost_;
   bool cards_changed_ = false;

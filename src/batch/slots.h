@@ -53,6 +53,8 @@ class Slots {
 
   /// After a task ran out of GPU memory with this many beside it. True if it should try again.
   virtual bool make_room(const Slot& slot, int task, int beside) = 0;
+  /// Likewise after MPS gave it no context.
+  virtual bool make_room_for_contexts(const Slot& slot, int task, int beside) = 0;
   /// After a task failed. True if its card has fallen off the bus, and so gets no more tasks.
   virtual bool drop_if_lost(const Slot& slot) = 0;
 

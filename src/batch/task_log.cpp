@@ -46,13 +46,21 @@ std::string TaskLog::tagged_lines(const std::string& tag) {
   return lines;
 }
 
-bool TaskLog::mentions_out_of_memory() const {
+Shortage TaskLog::shortage() const {
   const auto status = os::file_status(path_);
   off_t from = std::max<off_t>(start_, status ? status->st_size - 8192 : 0);
   const std::string tail = lower(os::read_from(path_, from));
-  return contains(tail, "out of memory") || contains(tail, "out_of_memory") ||
-         contains(tail, "cudaerrormemoryallocation") || contains(tail, "outofmemory") ||
-         contains(tail, "_status_alloc_failed");
+  const auto mentions = [&](std::initializer_list<std::string_view> phrases) {
+    return std::ranges::any_of(phrases, [&](std::string_view phrase) { return contains(tail, phrase); });
+  };
+  if (mentions({"out of memory", "out_of_memory", "cudaerrormemoryallocation", "outofmemory",
+                "_status_alloc_failed"}))
+    return Shortage::kMemory;
+  // CUDA's errors 808 and 809, and all that OpenMM says of a context that it did not get.
+  if (mentions({"cuda_error_mps_max_", "cudaerrormpsmax", "required to create mps client",
+                "no compatible cuda device"}))
+    return Shortage::kContexts;
+  return Shortage::kNone;
 }
 
 std::string log_end(const std::string& path, off_t most) {

@@ -6,6 +6,8 @@
 
 namespace gpuseat::batch {
 
+enum class Shortage { kNone, kMemory, kContexts };
+
 /// A task writes straight to its log, so nothing is lost with a killed batch. Merged output is read back from
 /// there.
 class TaskLog {
@@ -20,8 +22,8 @@ class TaskLog {
   void close();
   /// The next whole lines, with the tag before each; once closed, also a last line that lacks its break.
   std::string tagged_lines(const std::string& tag);
-  /// Whether the end of this attempt's output speaks of GPU memory that ran out.
-  [[nodiscard]] bool mentions_out_of_memory() const;
+  /// What the end of this attempt's output says that the GPU had too little of.
+  [[nodiscard]] Shortage shortage() const;
 
  private:
   std::string path_;

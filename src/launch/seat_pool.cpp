@@ -109,8 +109,9 @@ int SeatPool::client_limit() const {
   for (const int at : whole.allocation.gpus.positions()) {
     const Gpu& gpu = whole.node.gpus[at];
     if (gpu.vendor == Vendor::kNvidia)
-      limit = std::min(
-          limit, std::max(placement::client_limit(gpu, whole.node.cuda_version, connections) / batches, 1));
+      limit = std::min(limit, std::max(placement::client_limit(gpu, whole.node.cuda_version, connections) /
+                                           batches / contexts_each_,
+                                       1));
   }
   return limit;
 }

@@ -25,6 +25,10 @@ class SeatPool {
   [[nodiscard]] int seats_by_cores(const Options& options) const;
   /// How many on each card MPS takes; no limit where it is not used.
   [[nodiscard]] int client_limit() const;
+  /// MPS counts contexts, so that limit falls where each process has several. It never rises again.
+  void expect_contexts(int each) { contexts_each_ = std::max(contexts_each_, each); }
+  /// After MPS turned a process away when this many were on its card.
+  void lower_client_limit(int processes) { expect_contexts(client_limit() * contexts_each_ / processes + 1); }
   /// Whether more processes than cores can pay, since they will be MPS clients that yield while they wait.
   [[nodiscard]] bool can_pass_cores(const Options& options) const;
   /// The most processes on a card that its cores are worth trying with.
@@ -84,6 +88,7 @@ class SeatPool {
   Ints dropped_;
   std::map<std::string, Ints> daemons_;  ///< that it has joined, with their GPUs
   Ints loads_;
+  int contexts_each_ = 1;
   Warnings said_;
   std::function<void()> after_arranging_ = [] {};
   gpu::MemoryGauge gauge_;

@@ -46,6 +46,8 @@ struct Needs {
   std::vector<const Program*> rows;
 
   [[nodiscard]] bool has(unsigned trait) const { return (traits & trait) != 0; }
+  /// The most CUDA contexts that a process has at once. OpenMM gets a second one as it gives its own back.
+  [[nodiscard]] int contexts() const { return has(kOwnContext) ? 2 : 1; }
   /// The program that has one of these traits.
   [[nodiscard]] std::string_view who(unsigned trait) const;
 };

@@ -52,6 +52,7 @@ class Tuner {
         pool_(request.seating, env, ledger::Kind::kRun, request.command) {
     if (contains(command_.front(), "/")) command_.front() = os::absolute_path(command_.front());
     if (const auto left = scheduler::seconds_left(env)) budget_ = std::min(budget_, *left * 0.95);
+    pool_.expect_contexts(needs_.contexts());
     if (!pool_.has_gpus())
       say("warning", "there is no GPU, so only the number of copies on the cores is tuned");
   }

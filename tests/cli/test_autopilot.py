@@ -87,6 +87,13 @@ def test_it_keeps_to_its_limits(box, flag):
     assert sorted(on_the_card(box)) == [1, 2]
 
 
+def test_openmm_counts_as_two_clients(box):
+    write_tasks(box, [use_busy_card(box, "1:10,2:20,4:40,8:80,16:99")] * 16)
+    box.start([GPUSEAT, "batch", "--program=openmm", "--connections=8", "tasks"])
+    assert wait_until(lambda: "MPS takes no more" in status(box)), status(box)
+    assert len(on_the_card(box)) == 6
+
+
 @pytest.mark.parametrize(("count", "sync"), [("1", "auto"), ("1/2", "")])
 def test_a_part_of_a_card_leaves_the_servers_clients_to_the_other_parts(box, count, sync):
     box.use_driver(1)

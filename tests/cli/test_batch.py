@@ -17,7 +17,7 @@ from sandbox import (
     wait_until,
     with_time_enough,
 )
-from tasks import PROGRAM, logs, meeting, most_at_once, results, seated, write_tasks
+from tasks import PROGRAM, logs, meeting, most_at_once, results, seated, until_lines, write_tasks
 from terminal import Terminal
 
 
@@ -198,6 +198,30 @@ def test_a_task_that_runs_out_of_memory_beside_others_runs_again(box, flags):
     read_until(batch.stderr, "several tasks ran out of GPU memory")
     box.release()
     assert (json.loads(batch.stdout.read())["done"], batch.wait()) == (3, 0)
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "the hardware resources required to create MPS client have been exhausted",
+        "CUDA_ERROR_MPS_MAX_CLIENTS_REACHED",
+        "No compatible CUDA device is available",
+    ],
+)
+def test_tasks_that_mps_turns_away_run_again_among_fewer(box, message):
+    first_wave = f"echo >> begun; {until_lines(12, '', 'begun')}"
+    refusal = f"[ $GPUSEAT_TASK_ID = 12 ] && mkdir once && {{ echo {message}; exit 1; }}"
+    write_tasks(box, [f"{first_wave}; {refusal}; sleep 2"] * 12 + [meeting(6)] * 12)
+    result = box.gpuseat("batch", "--slots=12", "--connections=8", "tasks")
+    assert (result.returncode, result.stderr.count("MPS had no room")) == (0, 1)
+    assert most_at_once(box) == 6, "as for tasks with two contexts each"
+
+
+def test_a_task_that_never_gets_a_context_fails_in_the_end(box):
+    write_tasks(box, ["echo No compatible CUDA device is available; exit 3", *["sleep 0.3"] * 8])
+    tasks = json.loads(box.gpuseat("batch", "--json", "--slots=4", "tasks").stdout)["tasks"]
+    assert [task["state"] for task in tasks] == ["failed", *["done"] * 8]
+    assert 1 < tasks[0]["attempts"] <= 4
 
 
 def test_csv_cells_are_never_formulas(box):

@@ -55,6 +55,11 @@ def test_no_server_is_left_running_in_a_trial_without_mps(box):
     assert all("mps-" in line for line in (box.path / "seen").read_text().splitlines())
 
 
+def test_openmm_counts_as_two_clients(box):
+    found = tune(box, *SPEED, "--program=openmm", "--connections=8", "--", "echo", "speed: 1")
+    assert max(entry["per_gpu"] for entry in found["settings"]) == 6
+
+
 def test_lower_is_better(box):
     found = tune(box, "--metric", r"time: (\S+)", "--lower-is-better", "--", *WORKLOAD, 800)
     assert setting(found["best"]) == (8, True, 25, None)

@@ -13,6 +13,15 @@ from check import GPUSEAT, NBODY, ROOT, OnRealGpu, fields, output, wait_until
 from common import LOADS
 
 WAITER = [sys.executable, ROOT / "tests/fakes/waiter.py"]
+THREE_CONTEXTS = """
+import ctypes, sys, time
+cuda, name = ctypes.CDLL("libcuda.so.1"), ctypes.c_char_p()
+for _ in range(3):
+    if error := cuda.cuInit(0) or cuda.cuCtxCreate_v2(ctypes.byref(ctypes.c_void_p()), 0, 0):
+        cuda.cuGetErrorName(error, ctypes.byref(name))
+        sys.exit(name.value.decode())
+time.sleep(2)
+"""
 
 
 class Sync(OnRealGpu):
@@ -44,6 +53,13 @@ class Autopilot(OnRealGpu):
             found = [fields(Path(task["log"]).read_text())[0] for task in batch["tasks"]]
             self.assertEqual({(one["mps"], one["wrong"]) for one in found}, {("1", "0")})
             self.assertIn("counter", self.gpuseat("batch", "--status", self.tasks))
+
+    def test_tasks_that_mps_turns_away_run_again_among_fewer(self):
+        self.tasks.with_suffix(".py").write_text(THREE_CONTEXTS)
+        self.tasks.write_text(f"{sys.executable} {self.tasks}.py\n" * 22)
+        batch = json.loads(self.gpuseat("batch", "--json", "--per-gpu=22", self.tasks))
+        self.assertEqual(batch["done"], 22)
+        self.assertGreater(max(task["attempts"] for task in batch["tasks"]), 1)
 
     def test_a_killed_batch_leaves_no_task_paused(self):
         self.tasks.write_text(f"echo $$ >> {self.tasks}.pids; exec {LOADS} --kind jacobi --seconds 60\n" * 8)

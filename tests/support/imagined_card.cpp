@@ -94,7 +94,8 @@ class CardReplay {
     for (const auto& [number, task] : tasks_) {
       in_driver += task.is_in_driver() ? 1 : 0;
       awake += task.paused || task.is_in_driver() ? 0 : 1;
-      result_.paused_too_soon = result_.paused_too_soon || (task.paused && task.is_in_driver());
+      result_.paused_too_soon =
+          result_.paused_too_soon || (task.paused && task.is_in_driver() && task.work > 0);
     }
     for (auto& [number, task] : tasks_) {
       if (task.paused || task.stages.empty()) continue;
@@ -104,7 +105,7 @@ class CardReplay {
   }
 
   void advance() {
-    const auto works = [&](const Task& task) { return !task.paused && task.stages.empty(); };
+    const auto works = [&](const Task& task) { return !task.paused && task.stages.empty() && task.work > 0; };
     const auto count = static_cast<int>(
         std::ranges::count_if(tasks_, [&](const auto& entry) { return works(entry.second); }));
     has_compiled_ = has_compiled_ || count > 0;
@@ -121,7 +122,11 @@ class CardReplay {
         shown = batch_.counter ? batch_.counter(count, share) : speed;
       }
       activity_ += part * shown;
-      if ((task.work -= part * speed) <= 0) ended.push_back(number);
+      if ((task.work -= part * speed) <= 0 && batch_.ending > 0)
+        task.stages = {{batch_.ending, kWorkingMib, true}};
+    }
+    for (const auto& [number, task] : tasks_) {
+      if (task.work <= 0 && task.stages.empty()) ended.push_back(number);
     }
     for (const int number : ended) {
       const auto times = pauser_.times(number, now_);

@@ -34,6 +34,7 @@ struct ImaginedBatch {
   bool makes_two_contexts = false;
   double compiling = 0;  ///< of the tasks that start before any has worked, whose memory rises meanwhile
   double warm_up = 0;    ///< with a context, and no work for the GPU
+  double ending = 0;     ///< in the driver, after its work
   double noise = 0.02;   ///< of a reading of the counter
   /// What the counter shows; by default the throughput.
   Curve counter = {};

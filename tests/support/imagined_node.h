@@ -75,6 +75,9 @@ class ImaginedNode : public batch::Slots, public exec::Supervisor {
   [[nodiscard]] autopilot::Quota quota(int /*card*/) const override { return {most_working_}; }
   [[nodiscard]] std::vector<batch::Sharing> choices() const override { return {}; }
   bool make_room(const batch::Slot& /*slot*/, int /*task*/, int beside) override { return beside > 0; }
+  bool make_room_for_contexts(const batch::Slot& /*slot*/, int /*task*/, int beside) override {
+    return beside > 0;
+  }
   bool drop_if_lost(const batch::Slot& slot) override;
   [[nodiscard]] Strings daemons() const override;
   [[nodiscard]] bool shares_daemon(const batch::Slot& /*slot*/) const override { return false; }
