@@ -31,6 +31,7 @@ std::string row(const std::string& name, const gpuseat::test::Curve& curve, doub
   Ratios eight;
   Ratios counters;
   Ratios finished;
+  unsigned seed = 0;
   for (const int tasks : {32, 48, 64, 100, 200}) {
     for (const double spread : {0.0, 0.3}) {
       ImaginedBatch batch{.curve = curve,
@@ -39,7 +40,8 @@ std::string row(const std::string& name, const gpuseat::test::Curve& curve, doub
                           .spread = spread,
                           .context = 0.14,
                           .ending = 0.04,
-                          .shares = shares};
+                          .shares = shares,
+                          .seed = ++seed};
       if (name == "DHFR")
         std::tie(batch.start_up, batch.compiling, batch.warm_up, batch.ending, batch.most) =
             std::tuple(1.8, 1.5, 0.3, 0.24, 24);
