@@ -9,6 +9,7 @@ Under `taskset`, all of it runs on fewer cores.
 import argparse
 import functools
 import json
+import math
 import os
 import re
 import shutil
@@ -64,9 +65,13 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--seconds", type=float, default=60, help="of GPU work in a batch, at the best rate")
     parser.add_argument("--sweep-seconds", type=float, default=1, help="for each setting")
     parser.add_argument(
-        "--size-by",
-        metavar="N@SHARE",
-        help="size the tasks by this setting, and compare with one process only",
+        "--sweep", nargs="+", type=Setting.parse, metavar="N@SHARE", help="only these settings"
+    )
+    parser.add_argument(
+        "--enough",
+        type=float,
+        default=math.inf,
+        help="run no batch by hand if the autopilot has this part of the steady rate, which none can pass",
     )
     parser.add_argument("--journals", type=Path, metavar="FILE", help="add each batch's journal to this")
     options = parser.parse_args()
@@ -80,9 +85,7 @@ def main() -> None:
     command = COMMANDS[options.program] + ([str(options.input.resolve())] if options.input else [])
     shares = [100] if options.ways == ["default"] else list(COUNTS)
     settings = [Setting(count, share) for share in shares for count in COUNTS[share]]
-    if options.size_by:
-        count, share = map(int, options.size_by.split("@"))
-        settings = [Setting(1), Setting(count, share)]
+    settings = [Setting(1), *options.sweep] if options.sweep else settings
     print(f"{gpu_name()}, {len(os.sched_getaffinity(0))} cores: {options.program}, steps/s")
     with own_runtime() as env:
         program = (Gromacs if options.program == "gromacs" else Program)(command, env)
@@ -101,7 +104,7 @@ def main() -> None:
             best = max(allowed, key=lambda one: rates[one] * (GAIN_OF_A_SHARE if one.share == 100 else 1))
             found = rate_of(best, *["--share=auto"] * (way == "share"))
             baselines = {"the steady rate": rates[best], "one process": rates[Setting(1)]}
-            if not options.size_by:
+            if found < options.enough * rates[best]:
                 baselines["by hand"] = rate_of(best, f"--per-gpu={best.copies}", f"--share={best.share}")
             print(", ".join(f"{found / rate:.3f} x {name}" for name, rate in baselines.items()), flush=True)
 

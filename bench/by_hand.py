@@ -34,6 +34,11 @@ class Setting(NamedTuple):
     share: int = 100
     sync: str = "auto"
 
+    @staticmethod
+    def parse(text: str) -> "Setting":
+        copies, share = text.split("@")
+        return Setting(int(copies), int(share))
+
     def __str__(self) -> str:
         return f"{self.copies}@{self.share}" + ("" if self.sync == "auto" else f",{self.sync}")
 
