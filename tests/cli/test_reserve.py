@@ -122,14 +122,14 @@ def test_no_wait_is_not_refused_for_a_run_that_has_just_ended(box):
 
 @pytest.mark.parametrize("flags", [[], ["-n2"]])
 def test_a_child_keeps_the_cards_unless_it_is_detached(box, flags):
-    def leave_child(prefix):
-        script = f"{prefix} setsid {shlex.join(APP)} until=go >> child 2>&1 &"
+    def leave_child(prefix, output):
+        script = f"{prefix} setsid {shlex.join(APP)} until=go >> {output} 2>&1 &"
         return box.start([GPUSEAT, "run", "--reserve=4", *flags, "--", "sh", "-c", script])
 
-    assert leave_child("GPUSEAT_DETACH=1").wait(60) == 0
+    assert leave_child("GPUSEAT_DETACH=1", "detached").wait(60) == 0
     assert box.succeed("run", "--reserve=4", "--wait=60s", "--", "echo") == "\n"
     box.write("child", "")
-    leave_child("")
+    leave_child("", "child")
     assert wait_until((box.path / "child").read_text)
     waiter = request(box, 4)
     assert "held by" in waiter.stderr.readline()
