@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from common import GPUSEAT, LOADS, NBODY, ROOT, Env, meeting, output, total_rate, wait_until
+from common import GPUSEAT, LOADS, NBODY, ROOT, Env, meeting, output, total_rate, wait_until, warm_mps
 
 COMMANDS = {
     "nbody": [NBODY],
@@ -97,12 +97,9 @@ class Gromacs(Program):
 
 def sweep(program: Program, settings: list[Setting], seconds: float) -> dict[Setting, float]:
     rates = {}
-    output([GPUSEAT, "mps", "start"], program.env)
-    try:
+    with warm_mps(program.env):
         for setting in settings:
             rates[setting] = program.steady_rate(setting, seconds)
             print(f"{setting}={rates[setting]:.0f}", end=" ", flush=True)
-    finally:
-        output([GPUSEAT, "mps", "stop"], program.env)
     print()
     return rates

@@ -90,6 +90,16 @@ def own_runtime() -> Iterator[Env]:
 
 
 @contextlib.contextmanager
+def warm_mps(env: Env) -> Iterator[None]:
+    """gpuseat's daemon, kept between the launches of a sweep."""
+    output([GPUSEAT, "mps", "start"], env)
+    try:
+        yield
+    finally:
+        output([GPUSEAT, "mps", "stop"], env)
+
+
+@contextlib.contextmanager
 def mps_by_hand() -> Iterator[Env]:
     with tempfile.TemporaryDirectory(dir="/tmp") as directory:
         env = {"CUDA_MPS_PIPE_DIRECTORY": directory, "CUDA_MPS_LOG_DIRECTORY": directory}

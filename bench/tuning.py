@@ -7,7 +7,20 @@ import json
 import statistics
 import sys
 
-from common import GPUSEAT, NBODY, RATE, ROOT, Env, gpu_name, meeting, output, own_runtime, spread, total_rate
+from common import (
+    GPUSEAT,
+    NBODY,
+    RATE,
+    ROOT,
+    Env,
+    gpu_name,
+    meeting,
+    output,
+    own_runtime,
+    spread,
+    total_rate,
+    warm_mps,
+)
 
 Setting = tuple[int, bool, int, int | None, str | None]  # processes, MPS, share, connections, sync
 
@@ -36,16 +49,13 @@ def compare(program: list[object], env: Env) -> None:
     best = tuned["best"]
     picked: Setting = (best["per_gpu"], best["mps"], best["share"] or 100, best["connections"], best["sync"])
 
-    output([GPUSEAT, "mps", "start"], env)
-    try:
+    with warm_mps(env):
         sweep: dict[Setting, float] = {}
         for copies, share in itertools.product([2, 3, 4, 8, 10, 12, 16, 24, 32], [100, 50, 25, 13]):
             sweep[copies, True, share, None, None] = throughput(
                 (copies, True, share, None, None), program, env
             )
             print(f"{copies}x{share}%={sweep[copies, True, share, None, None]:.0f}", end=" ", flush=True)
-    finally:
-        output([GPUSEAT, "mps", "stop"], env)
 
     swept = max(sweep, key=sweep.__getitem__)
     again: dict[Setting, list[float]] = {picked: [], swept: []}

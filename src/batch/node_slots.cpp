@@ -323,8 +323,12 @@ void NodeSlots::review(bool none_waits, int unfinished) {
   for (const std::string& card : idle) reserved_.give_back(card);
 }
 
-bool NodeSlots::make_room(const Slot& slot, int task, int beside) {
-  const int card = slot.card();
+bool NodeSlots::make_room(const Slot& slot, Shortage shortage, int task, int beside) {
+  return shortage == Shortage::kMemory ? make_room_in_memory(slot.card(), task, beside)
+                                       : make_room_in_mps(slot, task, beside);
+}
+
+bool NodeSlots::make_room_in_memory(int card, int task, int beside) {
   if (beside == 0) {
     const auto has_twice_the_room = [&](int other) {
       return fitting(other, kSmallestTaskMib) > 2 * fitting(card, kSmallestTaskMib).value_or(kMostRanks);
@@ -347,7 +351,7 @@ bool NodeSlots::make_room(const Slot& slot, int task, int beside) {
   return true;
 }
 
-bool NodeSlots::make_room_for_contexts(const Slot& slot, int task, int beside) {
+bool NodeSlots::make_room_in_mps(const Slot& slot, int task, int beside) {
   if (slot.daemon.empty() || beside == 0) return false;
   if (turned_away_.empty())
     say_("note", "MPS had no room for a task's CUDA context, so it will run again among fewer");

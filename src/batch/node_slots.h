@@ -51,8 +51,7 @@ class NodeSlots : public Slots {
   [[nodiscard]] std::vector<Sharing> choices() const override {
     return steering_ ? steering_->choices() : std::vector<Sharing>();
   }
-  bool make_room(const Slot& slot, int task, int beside) override;
-  bool make_room_for_contexts(const Slot& slot, int task, int beside) override;
+  bool make_room(const Slot& slot, Shortage shortage, int task, int beside) override;
   bool drop_if_lost(const Slot& slot) override;
   [[nodiscard]] Strings daemons() const override;
   [[nodiscard]] bool shares_daemon(const Slot& slot) const override {
@@ -79,6 +78,8 @@ class NodeSlots : public Slots {
   [[nodiscard]] std::string label_of(int card) const { return pool_.plan().node.gpu_labels({card}); }
   [[nodiscard]] std::optional<int> fitting(int card, std::int64_t task_mib) const;
   /// The most tasks that this card's memory allows, as far as is known.
+  bool make_room_in_memory(int card, int task, int beside);
+  bool make_room_in_mps(const Slot& slot, int task, int beside);
   [[nodiscard]] int most_on(int card) const;
   [[nodiscard]] int most_on_any() const;
   [[nodiscard]] int most_by_cores() const { return pool_.seats_by_cores(seating_); }

@@ -208,15 +208,14 @@ class Runner {
     if (task.verdict || status == 0) return result;
     const int number = task.claimed.task;
     // Some schedulers send their warning to every process of the job.
-    bool blameless = status == warning_status_ || slots_.drop_if_lost(task.slot) ||
-                     (task.lost_its_daemon && recovery_.excuse(number));
+    const bool blameless = status == warning_status_ || slots_.drop_if_lost(task.slot) ||
+                           (task.lost_its_daemon && recovery_.excuse(number));
     const Shortage shortage = !blameless && task.slot.card() >= 0 ? task.log.shortage() : Shortage::kNone;
     result.out_of_memory = shortage == Shortage::kMemory;
-    task.needs_more_room = result.out_of_memory
-                               ? slots_.make_room(task.slot, number, task.most_beside)
-                               : shortage == Shortage::kContexts &&
-                                     slots_.make_room_for_contexts(task.slot, number, task.most_beside);
-    result.outcome = blameless || task.needs_more_room ? Outcome::kStopped : Outcome::kFailed;
+    const bool has_room =
+        shortage != Shortage::kNone && slots_.make_room(task.slot, shortage, number, task.most_beside);
+    task.needs_more_room = has_room || result.out_of_memory;
+    result.outcome = blameless || has_room ? Outcome::kStopped : Outcome::kFailed;
     return result;
   }
 
@@ -240,9 +239,8 @@ class Runner {
       ++ending_.ran;
       dispatcher_.task_ended();
     } else if (!recovery_.is_suspect(number)) {
-      result.out_of_memory || task.needs_more_room
-          ? dispatcher_.give_more_room(number, task.most_beside, now())
-          : queue_.put_back(number);
+      task.needs_more_room ? dispatcher_.give_more_room(number, task.most_beside, now())
+                           : queue_.put_back(number);
     }
     if (outcome == Outcome::kFailed && status > 128) signalled_.push_back({number, result, now()});
     if (is_failure(outcome)) announce_failure(task, result);

@@ -17,7 +17,7 @@ struct Running {
   /// Set once it is being stopped, after which its own status says nothing.
   std::optional<Outcome> verdict = {};
   bool lost_its_daemon = false;
-  bool needs_more_room = false;  ///< it failed for the company that it had
+  bool needs_more_room = false;  ///< if it runs again
 };
 
 /// The tasks that have started and not yet ended, by their process trees. It pauses, wakes and stops them.

@@ -4,6 +4,7 @@
 
 #include "batch/packing.h"
 #include "batch/steering.h"
+#include "batch/task_log.h"
 #include "exec/program.h"
 #include "launch/fault_watch.h"
 
@@ -51,10 +52,8 @@ class Slots {
   [[nodiscard]] virtual autopilot::Quota quota(int card) const = 0;
   [[nodiscard]] virtual std::vector<Sharing> choices() const = 0;
 
-  /// After a task ran out of GPU memory with this many beside it. True if it should try again.
-  virtual bool make_room(const Slot& slot, int task, int beside) = 0;
-  /// Likewise after MPS gave it no context.
-  virtual bool make_room_for_contexts(const Slot& slot, int task, int beside) = 0;
+  /// After a task failed for a shortage with this many beside it. True if it should try again.
+  virtual bool make_room(const Slot& slot, Shortage shortage, int task, int beside) = 0;
   /// After a task failed. True if its card has fallen off the bus, and so gets no more tasks.
   virtual bool drop_if_lost(const Slot& slot) = 0;
 

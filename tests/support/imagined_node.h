@@ -74,8 +74,8 @@ class ImaginedNode : public batch::Slots, public exec::Supervisor {
   [[nodiscard]] bool is_measuring() const override { return false; }
   [[nodiscard]] autopilot::Quota quota(int /*card*/) const override { return {most_working_}; }
   [[nodiscard]] std::vector<batch::Sharing> choices() const override { return {}; }
-  bool make_room(const batch::Slot& /*slot*/, int /*task*/, int beside) override { return beside > 0; }
-  bool make_room_for_contexts(const batch::Slot& /*slot*/, int /*task*/, int beside) override {
+  bool make_room(const batch::Slot& /*slot*/, batch::Shortage /*shortage*/, int /*task*/,
+                 int beside) override {
     return beside > 0;
   }
   bool drop_if_lost(const batch::Slot& slot) override;
