@@ -47,7 +47,7 @@ class Autopilot(OnRealGpu):
         self.tasks = Path(directory.name, "tasks")
 
     def test_half_precision_products_stay_right_while_tasks_pause_and_yield(self):
-        self.tasks.write_text(f"{LOADS} --kind fp16 --seconds 8\n" * 8)
+        self.tasks.write_text(f"{LOADS} --kind fp16 --seconds 10\n" * 8)
         for flags in [[], ["--share=50"], ["--share=auto"], ["--share=13"]]:
             batch = json.loads(self.gpuseat("batch", "--json", "--fresh", "--sync=yield", *flags, self.tasks))
             found = [fields(Path(task["log"]).read_text())[0] for task in batch["tasks"]]
