@@ -351,6 +351,8 @@ void Autopilot::note_choice() {
                 join(others, ", ")));
     if (trust_ == Trust::kConfirmed && by_counter_) sentences.emplace_back("Finished tasks bore that out.");
     if (trust_ == Trust::kRefuted) sentences.emplace_back("The GPU's counters had said otherwise.");
+    if (climb_.step_up(outlook_.most))
+      sentences.emplace_back("More tasks at once have not been measured, and may do better.");
   }
   if (best_.one_connection)
     sentences.push_back(

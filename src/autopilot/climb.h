@@ -24,6 +24,8 @@ class Climb {
   void record(int count, Score score);
   /// The number to measure now, if any up to `most` is worth it.
   [[nodiscard]] std::optional<int> next(int most) const;
+  /// A number above all measured ones, if the last step up has paid. The best must have a score.
+  [[nodiscard]] std::optional<int> step_up(int most) const;
   /// Whether a number on that side of the best has already done no better.
   [[nodiscard]] bool is_unpromising(int count) const {
     return count != best() && (count < best() ? below(best()) : above(best())) != 0;
@@ -35,7 +37,6 @@ class Climb {
  private:
   [[nodiscard]] Ints leaders() const;
   [[nodiscard]] std::optional<int> step_down() const;
-  [[nodiscard]] std::optional<int> step_up(int most) const;
   [[nodiscard]] std::optional<int> step_between(int lower, int upper, int most) const;
   [[nodiscard]] double on_line(int one, int other, int count) const;
   /// The nearest measured number on that side, or 0.

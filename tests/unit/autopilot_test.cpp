@@ -47,6 +47,15 @@ TEST(Autopilot, StartsNoMoreTasksWhereFewerDoAsWell) {
               8);
 }
 
+TEST(Autopilot, SaysSoIfTheBatchEndedBeforeMoreTasksWereMeasured) {
+  const auto reason = [](const char* name, int tasks) {
+    return replay({.curve = curve_of(name), .tasks = tasks, .seconds_alone = 30, .noise = 0.002}).reason;
+  };
+  EXPECT_THAT(reason("FP64", 8), HasSubstr("have not been measured"));
+  EXPECT_THAT(reason("FP64", 64), testing::Not(HasSubstr("have not been measured")));
+  EXPECT_THAT(reason("Jacobi", 8), testing::Not(HasSubstr("have not been measured")));
+}
+
 TEST(Autopilot, WaitsForNewTasksToWarmUp) {
   const Replay run = replay({.curve = curve_of("DHFR"), .tasks = 32, .seconds_alone = 10, .warm_up = 6});
   EXPECT_GE(run.last.count, 16) << run.reason;
