@@ -77,9 +77,9 @@ class NodeSlots : public Slots {
   void warn_once(const Warning& warning);
   [[nodiscard]] std::string label_of(int card) const { return pool_.plan().node.gpu_labels({card}); }
   [[nodiscard]] std::optional<int> fitting(int card, std::int64_t task_mib) const;
-  /// The most tasks that this card's memory allows, as far as is known.
   bool make_room_in_memory(int card, int task, int beside);
   bool make_room_in_mps(const Slot& slot, int task, int beside);
+  /// The most tasks that this card's memory allows, as far as is known.
   [[nodiscard]] int most_on(int card) const;
   [[nodiscard]] int most_on_any() const;
   [[nodiscard]] int most_by_cores() const { return pool_.seats_by_cores(seating_); }
