@@ -44,8 +44,7 @@ def batch_rate(program: Program, tasks: int, steps: int, flags: list[str], journ
 def compare_tune(program: Program, swept: Setting, seconds: float) -> None:
     command = [GPUSEAT, "tune", "--json", "--svg=none", "--", *program.endless()]
     tuned = json.loads(output(command, program.env))
-    best = tuned["best"]
-    picked = Setting(best["per_gpu"], best["share"] or 100, best["sync"] or "auto")
+    picked = Setting.of_tune(tuned["best"])
     print(f"tune: {tuned['seconds']:.0f} s for {tuned['trials']} trials", flush=True)
     again: dict[Setting, list[float]] = {Setting(1): [], swept: [], picked: []}
     for setting in 2 * list(again):

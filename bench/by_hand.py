@@ -7,8 +7,9 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from common import GPUSEAT, LOADS, NBODY, ROOT, Env, meeting, output, total_rate, wait_until, warm_mps
 
@@ -33,19 +34,39 @@ class Setting(NamedTuple):
     copies: int
     share: int = 100
     sync: str = "auto"
+    connections: int | None = None
+    mps: bool = True  # for more than one copy
 
     @staticmethod
     def parse(text: str) -> "Setting":
         copies, share = text.split("@")
         return Setting(int(copies), int(share))
 
+    @staticmethod
+    def of_tune(best: Mapping[str, Any]) -> "Setting":
+        mps = best["mps"] or best["per_gpu"] == 1
+        return Setting(
+            best["per_gpu"], best["share"] or 100, best["sync"] or "auto", best["connections"], mps
+        )
+
+    def unusual_flags(self) -> list[str]:
+        sync = [f"--sync={self.sync}"] if self.sync != "auto" else []
+        return sync + ([f"--connections={self.connections}"] if self.connections else [])
+
     def __str__(self) -> str:
-        return f"{self.copies}@{self.share}" + ("" if self.sync == "auto" else f",{self.sync}")
+        return " ".join([f"{self.copies}@{self.share}", *self.unusual_flags()]) + (
+            "" if self.mps else " --mps=off"
+        )
 
     def launch(self) -> list[str]:
-        mps = "off" if self.copies == 1 else "on"
+        mps = "on" if self.mps and self.copies > 1 else "off"
         share = [f"--share={self.share}"] if self.share < 100 else []
-        return [GPUSEAT, "run", f"-n{self.copies}", f"--mps={mps}", *share, f"--sync={self.sync}", "--"]
+        return [GPUSEAT, "run", f"-n{self.copies}", f"--mps={mps}", *share, *self.unusual_flags(), "--"]
+
+    def run(self, command: Sequence[object], env: Env) -> str:
+        """The output of copies that start their clocks together."""
+        with meeting(self.copies) as together:
+            return output([*self.launch(), *command], {**env, **together})
 
 
 class Program:
@@ -61,8 +82,7 @@ class Program:
         return [*self.command, "--seconds", "86400"]
 
     def steady_rate(self, setting: Setting, seconds: float) -> float:
-        with meeting(setting.copies) as together:
-            text = output([*setting.launch(), *self.command, "--seconds", seconds], {**self.env, **together})
+        text = setting.run([*self.command, "--seconds", seconds], self.env)
         return total_rate(text) * (DHFR_STEPS_A_SECOND if "dhfr: " in text else 1)
 
 

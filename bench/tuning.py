@@ -7,6 +7,7 @@ import json
 import statistics
 import sys
 
+from by_hand import Setting
 from common import (
     GPUSEAT,
     NBODY,
@@ -14,26 +15,12 @@ from common import (
     ROOT,
     Env,
     gpu_name,
-    meeting,
     output,
     own_runtime,
     spread,
     total_rate,
     warm_mps,
 )
-
-Setting = tuple[int, bool, int, int | None, str | None]  # processes, MPS, share, connections, sync
-
-
-def throughput(setting: Setting, program: list[object], env: Env) -> float:
-    copies, mps, share, connections, sync = setting
-    flags: list[object] = ["-n", copies, "--mps", "on" if mps else "off"]
-    flags += ["--share", share] if share < 100 else []
-    flags += ["--connections", connections] if connections else []
-    flags += ["--sync", sync] if sync else []
-    with meeting(copies) as together:
-        text = output([GPUSEAT, "run", *flags, "--", *program], {**env, **together})
-    return total_rate(text)
 
 
 def compare(program: list[object], env: Env) -> None:
@@ -46,23 +33,21 @@ def compare(program: list[object], env: Env) -> None:
             "tried", *(f"{key}={entry[key]}" for key in ["per_gpu", "mps", "share", "connections", "value"])
         )
     print(f"tune took {tuned['trials']} trials and {tuned['seconds']:.0f} s", flush=True)
-    best = tuned["best"]
-    picked: Setting = (best["per_gpu"], best["mps"], best["share"] or 100, best["connections"], best["sync"])
+    picked = Setting.of_tune(tuned["best"])
 
     with warm_mps(env):
         sweep: dict[Setting, float] = {}
         for copies, share in itertools.product([2, 3, 4, 8, 10, 12, 16, 24, 32], [100, 50, 25, 13]):
-            sweep[copies, True, share, None, None] = throughput(
-                (copies, True, share, None, None), program, env
-            )
-            print(f"{copies}x{share}%={sweep[copies, True, share, None, None]:.0f}", end=" ", flush=True)
+            setting = Setting(copies, share)
+            sweep[setting] = total_rate(setting.run(program, env))
+            print(f"{copies}x{share}%={sweep[setting]:.0f}", end=" ", flush=True)
 
     swept = max(sweep, key=sweep.__getitem__)
     again: dict[Setting, list[float]] = {picked: [], swept: []}
     for _, setting in itertools.product(range(3), again):
-        again[setting].append(throughput(setting, program, env))
+        again[setting].append(total_rate(setting.run(program, env)))
     print()
-    alone = throughput((1, False, 100, None, None), program, env)
+    alone = total_rate(Setting(1).run(program, env))
     for name, setting in [("sweep", swept), ("tune", picked)]:
         value = statistics.median(again[setting])
         to_sweep, to_one = value / statistics.median(again[swept]), value / alone
