@@ -56,6 +56,8 @@ class Contest:
     def __init__(self, box, mishaps, seed):
         self.box = box
         self.chance = random.Random(seed)
+        # Who is running depends on timing. Picking among them with `chance` would change all its later draws.
+        self.pick_victim = random.Random(seed).choice
         self.mishap = getattr(self, mishaps)
         self.running = {}
         self.stopped = {}
@@ -77,13 +79,13 @@ class Contest:
         guards = [pid for pid, name in self.box.processes().items() if name == "gpuseat-guard"]
         with (
             contextlib.suppress(OSError, IndexError),
-            open(f"/proc/{(pid := self.chance.choice(guards))}/cmdline") as line,
+            open(f"/proc/{(pid := self.pick_victim(guards))}/cmdline") as line,
         ):
             if not {"batch", "-n2"} & set(line.read().split("\0")):
                 os.kill(pid, signal.SIGKILL)
 
     def disturb(self):
-        victim = self.chance.choice(list(self.running))
+        victim = self.pick_victim(list(self.running))
         luck = self.chance.random()
         if luck < 0.12:
             self.killed.add(victim)
