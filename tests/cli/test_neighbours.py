@@ -49,7 +49,7 @@ def test_reserved_cards_are_left_out_while_any_other_remains(box):
 
 
 def test_with_no_card_left_it_warns_and_runs(box):
-    gpus_of(request(box, 4))
+    request(box, 4)
     write_tasks(box, ["true"])
     for command in (["run", "--", "true"], ["batch", "tasks"]):
         result = box.gpuseat(*command)
@@ -86,7 +86,7 @@ def test_ranks_agree_though_a_reservation_comes_or_goes_between_them(box, reserv
         holder.kill()
         assert wait_until(lambda: not queue(box)["holders"])
     else:
-        gpus_of(request(box, 2, "--gpus=0,1"))
+        request(box, 2, "--gpus=0,1")
     second = box.start_app(env=as_rank(0, 2))[1]
     seen = [rank["env"]["GPUSEAT_SEAT_GPUS"] for rank in (second, first)]
     assert seen == (["2", "3"] if reserved_first else ["0,1", "2,3"])

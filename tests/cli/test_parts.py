@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 from contention import USERS, as_user, open_to_users
-from reservations import attempt, entry_of, gpus_of, needs_root, queue, request
+from reservations import attempt, entry_of, gpus_of, needs_root, queue, request, without_notes_of_turn
 from sandbox import APP, GPUSEAT, OPEN_MPI, assert_refused, needs_two_cpus, reports, wait_until
 from tasks import meeting, most_at_once, results, write_tasks
 
@@ -24,7 +24,7 @@ def test_parts_that_start_together_share_one_daemon_and_the_next_waits(box):
     assert (clients[0]["state"], clients[0]["env"][LIMIT]) == ("ACTIVE", "0=2G")
     assert_refused(attempt(box, "1/8"), "1/8 of a GPU is not free")
     box.release()
-    assert [process.communicate()[1] for process in started] == [""] * 8
+    assert [without_notes_of_turn(process.communicate()[1]) for process in started] == [""] * 8
     assert len(box.events("daemon")) == 1
     box.assert_clean()
 
@@ -86,7 +86,6 @@ def test_users_share_a_card_only_if_the_site_allows(box):
     for allowed, status in [("false", 125), ("true", 0)]:
         box.env["GPUSEAT_SITE"] = box.write("site.toml", f"[reserve]\nshare-cards = {allowed}\n")
         holder = request(box, "1/2", "--mps=off", gpuseat=gpuseat, **as_user(USERS[0]))
-        gpus_of(holder)
         assert attempt(box, "1/2", "--mps=off", gpuseat=gpuseat, **as_user(USERS[1])).returncode == status
         holder.kill()
         assert wait_until(lambda: not queue(box)["holders"])

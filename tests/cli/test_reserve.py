@@ -139,7 +139,6 @@ def test_a_child_keeps_the_cards_unless_it_is_detached(box, flags):
 
 def test_a_holder_whose_guard_was_killed_keeps_its_cards_until_it_ends(box):
     holder = request(box, 4)
-    gpus_of(holder)
     os.kill(*guards(box), signal.SIGKILL)
     waiter = request(box, 1)
     assert "held by" in waiter.stderr.readline()
@@ -200,7 +199,6 @@ def test_the_variable_of_a_reservation_that_has_ended_gives_no_rights(box):
 @pytest.mark.parametrize("what", ["reserve/*", "reserve"])
 def test_holders_and_waiters_survive_a_cleaner(box, what):
     holder, waiter = request(box, 4), request(box, 4)
-    gpus_of(holder)
     box.call(["sh", "-c", f"rm -r {what}"])
     assert_refused(attempt(box, 1), "not free")
     assert wait_until(lambda: entry_of(box, holder) and entry_of(box, waiter))
@@ -229,8 +227,7 @@ def test_a_waiter_whose_file_is_missing_does_not_wait_for_one_behind_it(box):
 
 
 def test_a_holder_keeps_its_cards_while_its_file_is_missing(box):
-    holder = request(box, 4)
-    gpus_of(holder)
+    request(box, 4)
     stop(*guards(box))
     box.call(["sh", "-c", "rm reserve/*"])
     assert_refused(attempt(box, 1), "not free")
@@ -385,7 +382,6 @@ def test_what_cannot_work_is_refused_without_queueing(box, flags, word):
 
 def test_damaged_and_stale_entries_block_nobody(box):
     holder = request(box, 4)
-    gpus_of(holder)
     (path,) = (box.path / "reserve").iterdir()
     text = path.read_text()
     holder.kill()
@@ -410,7 +406,6 @@ def test_damaged_and_stale_entries_block_nobody(box):
 def test_this_release_and_the_first_respect_each_others_reservations(box, amount):
     box.use_driver(1)
     old = request(box, 1, gpuseat=RELEASE)
-    gpus_of(old)
     new, last = request(box, amount), request(box, 1, gpuseat=RELEASE)
     for leaves, follows in [(old, new), (new, last)]:
         assert "waits for" in follows.stderr.readline()
@@ -444,7 +439,6 @@ def test_nothing_is_written_through_a_planted_link(box):
     gpuseat = open_to_users(box)
     victim, planter = as_user(USERS[0]), as_user(USERS[1])
     holder = request(box, 1, gpuseat=gpuseat, **victim)
-    gpus_of(holder)
     real = box.path / f"reserve/gpuseat-request-{entry_of(box, holder)['id']}"
     before = real.read_text()
     box.call(

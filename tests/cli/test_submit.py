@@ -237,7 +237,6 @@ def test_extend_adds_time_within_the_sites_limit(box):
 
 def test_a_waiter_has_an_estimate_where_limits_give_one(box):
     holder = request(box, 1, "--time-limit=1h")
-    gpus_of(holder)
     first, second, third = request(box, 1, "--time-limit=2h"), request(box, 1), request(box, 1)
     assert "starts within 3" in read_until(second.stderr, "waits for")
     since = entry_of(box, holder)["since"]

@@ -22,7 +22,6 @@ def two_gpus(box):
 def start_job(box, *flags):
     """A script with two CUDA programs on GPU 1. Returns its id and their pids."""
     first = request(box, 1)
-    gpus_of(first)
     app = shlex.join([*APP, "until=go"])
     job = submit(box, *flags, "--", "sh", "-c", f"{app} & {app}; wait")
     assert wait_until(lambda: len(reports(box.succeed("queue", "log", job))) == 2 or jobs(box)[job]["ended"])
@@ -134,7 +133,6 @@ def test_only_the_owner_may_ask(box):
     gpuseat = open_to_users(box)
     shutil.copy(FAKES / "libcuda.so.1", box.path)
     holder = request(box, 1, gpuseat=gpuseat, **as_user(USERS[0]))
-    gpus_of(holder)
     name = entry_of(box, holder)["id"]
     for words in (["suspend", name], ["resume", name], ["priority", name, 0], ["extend", name, "1h"]):
         assert_refused(box.call([gpuseat, "queue", *words], **as_user(USERS[1])), "another user's")

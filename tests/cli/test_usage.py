@@ -10,7 +10,7 @@ import time
 
 import pytest
 from contention import USERS, as_user, open_to_users
-from reservations import entry_of, gpus_of, needs_root, request
+from reservations import entry_of, needs_root, request
 from sandbox import GPUSEAT, ROOT, assert_refused, wait_until
 
 HEADING = f"gpuseat-history 1 {os.uname().nodename}\n"
@@ -36,7 +36,6 @@ def test_hours_and_load_are_recorded_while_a_job_runs_and_when_it_is_killed(box)
     began = time.time()
     pair, part = request(box, 2, "--gpus=0,1"), request(box, "1/4", "--gpus=2")
     name = entry_of(box, pair)["id"]
-    gpus_of(pair), gpus_of(part)
     granted = time.time()
     assert wait_until(
         lambda: [row["busy_percent"] for _, row in sorted(usage(box, "gpu").items())] == [80, 20, 50]
@@ -44,17 +43,17 @@ def test_hours_and_load_are_recorded_while_a_job_runs_and_when_it_is_killed(box)
     killed = time.time()
     pair.kill(), part.kill()
     box.assert_clean()
+    seconds = {gpu: row["gpu_hours"] * 3600 for gpu, row in usage(box, "gpu").items()}
     for gpu, fraction in {"0": 1, "1": 1, "2": 0.25}.items():
-        assert (
-            killed - granted - 0.1
-            < usage(box, "gpu")[gpu]["gpu_hours"] * 3600 / fraction
-            < time.time() - began
-        )
-    assert usage(box, "job")[name]["busy_percent"] == 50
+        assert killed - granted - 0.1 < seconds[gpu] / fraction < time.time() - began
+    # Each card counts by its own time, which the history has to the millisecond.
+    first, second = round(seconds["0"], 3), round(seconds["1"], 3)
+    mean = (80 * first + 20 * second) / (first + second)
+    assert usage(box, "job")[name]["busy_percent"] == pytest.approx(mean, abs=0.051)
 
 
 def test_a_killed_guard_loses_only_the_time_since_its_last_entry(box):
-    gpus_of(request(box, 1))
+    request(box, 1)
     assert wait_until(lambda: usage(box, "gpu").get("0", {}).get("gpu_hours", 0) * 3600 > 1)
     os.kill(box.pid_of("gpuseat-guard"), signal.SIGKILL)
     assert usage(box, "gpu")["0"]["gpu_hours"] * 3600 > 1
@@ -64,8 +63,9 @@ def test_a_reservation_inside_another_is_not_counted_again(box):
     inner = [GPUSEAT, "run", "--reserve=1", "--", "sleep", 0.1]
     box.succeed("run", "--reserve=1", "--", *inner, env={"PBS_JOBID": "7.server"})
     box.assert_clean()
-    (history,) = box.path.glob("gpuseat-history-*")
-    assert (len(history.read_text().splitlines()), "sleep" in history.read_text()) == (2, False)
+    # Each of the two guards may have begun a file.
+    history = "".join(path.read_text().removeprefix(HEADING) for path in box.path.glob("gpuseat-history-*"))
+    assert (len(history.splitlines()), "sleep" in history) == (1, False)
     assert [*usage(box, "job")] == ["pbs-7.server"]
 
 

@@ -4,6 +4,7 @@ import re
 import shlex
 
 import pytest
+from reservations import without_notes_of_turn
 from sandbox import APP, ROOT, reports
 from tasks import meeting, most_at_once
 
@@ -17,7 +18,9 @@ def test_eight_programs_share_one_server(box, manager):
     (box.path / "app").chmod(0o755)
     box.write("Snakefile", re.search(r"```python\n(.*?)```", PAGE, re.DOTALL)[1])
     result = box.call(["sh", "-c", re.search(rf"^{manager} .*", PAGE, re.MULTILINE)[0]])
-    assert (result.returncode, "gpuseat: " in result.stderr) == (0, False), result.stderr
+    assert (result.returncode, "gpuseat: " in without_notes_of_turn(result.stderr)) == (0, False), (
+        result.stderr
+    )
     clients = reports(result.stdout + "".join(path.read_text() for path in box.path.glob("results/*")))
     assert [(client["server"], client["state"]) for client in clients] == [
         (clients[0]["server"], "ACTIVE")

@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import select
 
 import pytest
 from sandbox import GPUSEAT, wait_until
@@ -19,15 +21,23 @@ def entry_of(box, process):
 
 
 def request(box, count, *flags, gpuseat=GPUSEAT, **options):
-    """One that prints its GPUs and then holds them until it is killed."""
+    """One that prints its GPUs and then holds them until it is killed. Returns once it holds or waits."""
     program = ["sh", "-c", "echo $GPUSEAT_SEAT_GPUS; exec sleep 600"]
     process = box.start([gpuseat, "run", "--reserve", count, *flags, "--", *program], **options)
+    # It is listed before it has looked at the cards. By its first line, which stays unread, it has decided.
+    assert select.select([process.stdout, process.stderr], [], [], 60)[0], queue(box)
     assert wait_until(lambda: entry_of(box, process)), process.communicate(timeout=1)
     return process
 
 
 def gpus_of(process):
     return process.stdout.readline().strip()
+
+
+def without_notes_of_turn(said):
+    """Requests that come together take turns, and on a busy machine that lasts long enough to be noted."""
+    note = r"gpuseat: \S+ note: request \w+ waits for [^:]+: (behind [\w, ]+|about to start)\n"
+    return re.sub(note, "", said)
 
 
 def attempt(box, count, *flags, gpuseat=GPUSEAT, **options):
