@@ -60,10 +60,12 @@ std::optional<Score> CounterGauge::add(const Activity& activity, double now) {
     return std::nullopt;
   }
   // A few readings may agree by chance.
-  const double spread = std::max(all.mean() > 0 ? all.deviation() / all.mean() : 0, usual_spread_);
+  const double own_spread = all.mean() > 0 ? all.deviation() / all.mean() : 0;
+  const double spread = std::max(own_spread, usual_spread_);
   const double error = spread / std::sqrt(size);
   if (error > kWantedError && length(window_) < kEnoughReadings) return std::nullopt;
   if (!std::exchange(counter_, counter)) usual_spread_ = spread;
+  last_spread_ = own_spread;
   steady_since_ = window_.front().began;
   window_.clear();
   return Score{all.mean(), error};

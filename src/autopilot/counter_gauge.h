@@ -25,6 +25,7 @@ class CounterGauge {
   explicit CounterGauge(int least_readings) : least_readings_(least_readings) {}
 
   void set_least_readings(int count) { least_readings_ = count; }
+  void set_usual_spread(double spread) { usual_spread_ = spread; }
   /// After a change on the card.
   void restart();
   /// In place of a reading that cannot be used.
@@ -35,6 +36,8 @@ class CounterGauge {
   [[nodiscard]] std::string_view counter() const { return counter_ ? kCounterNames.at(*counter_) : ""; }
   /// When the readings of the last score began.
   [[nodiscard]] double steady_since() const { return steady_since_; }
+  /// How far those readings scattered, as a part of their mean.
+  [[nodiscard]] double last_spread() const { return last_spread_; }
 
  private:
   struct Interval {
@@ -50,6 +53,7 @@ class CounterGauge {
   std::optional<double> last_time_;
   std::optional<std::size_t> counter_;
   double usual_spread_ = 0;  ///< of one reading, as a part of it
+  double last_spread_ = 0;
   double steady_since_ = 0;
 };
 

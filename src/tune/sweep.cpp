@@ -18,12 +18,26 @@ bool SoloWatch::has_seen_enough(const Glance& glance) {
   }
   const auto score = gauge_.add(*glance.activity, glance.now);
   if (!score) return false;
-  const auto before = std::exchange(score_, score);
-  const bool is_steady = before && !score->departs_from(*before, 0.1);
-  if (!is_steady) warm_up_ = autopilot::WarmUp::of(glance.census.set_up, glance.now - gauge_.steady_since());
+  // The gauge would go by its first score, and one dip in that would lengthen all later ones.
+  spreads_.push_back(gauge_.last_spread());
+  gauge_.set_usual_spread(median(spreads_));
+  Phase& phase = phase_of(*score, glance);
+  phase.last = *score;
+  if (++phase.scores == 1) return false;
   // Its next phase may use another unit.
   if (score->value == 0) *this = {};
-  return is_steady && score_ && glance.now >= kLongRunSeconds && glance.census.pausable == 1;
+  return score->value > 0 && glance.now >= kLongRunSeconds && glance.census.pausable == 1;
+}
+
+SoloWatch::Phase& SoloWatch::phase_of(const autopilot::Score& score, const Glance& glance) {
+  const auto fits = [&](const Phase& phase) { return !score.departs_from(phase.last, 0.1); };
+  // A short dip, as for a checkpoint, is no warm-up that all later copies would have to be given.
+  if (const std::size_t size = phases_.size();
+      size > 1 && phases_.back().scores == 1 && phases_[size - 2].scores > 1 && fits(phases_[size - 2]))
+    phases_.pop_back();
+  if (phases_.empty() || !fits(phases_.back()))
+    phases_.push_back({autopilot::WarmUp::of(glance.census.set_up, glance.now - gauge_.steady_since())});
+  return phases_.back();
 }
 
 Sweep::Sweep(const SoloWatch& solo, int copies, int cores, bool sweeps)

@@ -20,14 +20,23 @@ class SoloWatch {
   bool has_seen_enough(const Glance& glance);
 
   /// These hold once it has.
-  [[nodiscard]] double score() const { return score_.value_or(autopilot::Score()).value; }
-  [[nodiscard]] const autopilot::WarmUp& warm_up() const { return warm_up_; }
+  [[nodiscard]] double score() const { return phases_.back().last.value; }
+  [[nodiscard]] const autopilot::WarmUp& warm_up() const { return phases_.back().warm_up; }
   [[nodiscard]] const autopilot::CounterGauge& gauge() const { return gauge_; }
 
  private:
+  /// Scores in a row that agree.
+  struct Phase {
+    autopilot::WarmUp warm_up;  ///< until it began
+    autopilot::Score last = {};
+    int scores = 0;
+  };
+
+  Phase& phase_of(const autopilot::Score& score, const Glance& glance);
+
   autopilot::CounterGauge gauge_{4};
-  std::optional<autopilot::Score> score_;
-  autopilot::WarmUp warm_up_;
+  std::vector<Phase> phases_;
+  std::vector<double> spreads_;
 };
 
 /// Measures copies that have all been started. With `sweeps` it then finds their best number, by pausing

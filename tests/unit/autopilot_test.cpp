@@ -291,6 +291,43 @@ TEST(LongRun, WaitsForCopiesThatHaveYetToBegin) {
   EXPECT_NEAR(sweep.best().second.value, 50, 1);
 }
 
+/// Of a first copy whose activity falls from 7 to `left` for a while.
+tune::SoloWatch watch_with_dip(double from, double seconds, double left) {
+  tune::SoloWatch solo;
+  for (int reading = 0;; ++reading) {
+    const double now = 0.2 * reading;
+    const double activity = now >= from && now < from + seconds ? left : 7;
+    if (solo.has_seen_enough({now, {1, 1, 1, {now, now}}, autopilot::Activity{activity}})) return solo;
+  }
+}
+
+int readings_of_sweep(const tune::SoloWatch& solo) {
+  tune::Sweep sweep(solo, 24, 16, true);
+  int readings = 0;
+  for (std::optional<int> count = 24; count; ++readings) {
+    count = sweep.see(
+        {0.2 * readings, {24, *count, *count, {99, 99}}, autopilot::Activity{7 * std::sqrt(*count)}});
+  }
+  return readings;
+}
+
+TEST(LongRun, AShortDipOfTheFirstCopyDoesNotSlowTheSweeps) {
+  const int calm = readings_of_sweep(watch_with_dip(0, 0, 7));
+  for (int tenths = 0; tenths < 100; ++tenths) {
+    for (const auto& [seconds, left] : {std::pair(0.2, 0.0), {0.2, 5.0}, {1.0, 0.0}, {1.0, 5.0}}) {
+      const tune::SoloWatch solo = watch_with_dip(tenths / 10.0, seconds, left);
+      SCOPED_TRACE(sformat("{} for {} s from {} s", left, seconds, tenths / 10.0));
+      EXPECT_EQ(readings_of_sweep(solo), calm);
+      // Before its work has been steady, a dip may as well be a part of its start.
+      EXPECT_LT(solo.warm_up().seconds, tenths < 20 ? 4 : 0.1);
+    }
+  }
+}
+
+TEST(LongRun, ALongDipOfTheFirstCopyIsAPartOfItsStart) {
+  for (const double left : {0.0, 2.0}) EXPECT_GE(watch_with_dip(3, 5, left).warm_up().seconds, 7.8) << left;
+}
+
 TEST(LongRun, ComesCloseToTheBestOfAllSettingsInAMinute) {
   std::vector<std::pair<std::string, Curve>> curves = recorded_curves();
   curves.emplace_back("with shares", with_shares);
