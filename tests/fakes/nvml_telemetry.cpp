@@ -11,6 +11,7 @@
 // counter=ID names then follows curve=COUNT:PERCENT,... for the number of them that are not stopped, or
 // curveSHARE=... if they have that share. A count takes the value of the next one that is listed. With
 // connecting=1 they hold only the few MiB of a context that is not yet made.
+#include <csignal>
 #include <filesystem>
 #include <vector>
 
@@ -28,15 +29,26 @@ struct Client {
   bool stopped;
 };
 
+/// The value in a line of /proc/PID/status, or nothing for a process that has gone.
+std::string status_value(const std::string& status, const std::string& name) {
+  const std::size_t at = status.find("\n" + name + ":");
+  std::string value;
+  if (at != std::string::npos) std::istringstream(status.substr(at + name.size() + 2)) >> value;
+  return value;
+}
+
 std::vector<Client> busy_clients(const State& state) {
   std::vector<Client> clients;
   if (!state.contains("busy")) return clients;
   for (const auto& file : std::filesystem::directory_iterator(state.find("busy")->second)) {
     const std::string pid = file.path().filename();
     std::string status;
-    std::getline(std::ifstream("/proc/" + pid + "/stat"), status);
-    const char letter = status.empty() ? 'Z' : status.at(status.rfind(')') + 2);
-    if (letter != 'Z') clients.push_back({pid, letter == 'T'});
+    std::getline(std::ifstream("/proc/" + pid + "/status"), status, '\0');
+    const std::string letter = status_value(status, "State");
+    if (letter.empty() || letter == "Z" || letter == "X") continue;
+    // One that waits for a core stops only once it gets it, but does no more work before that either.
+    const auto pending = std::stoull(status_value(status, "ShdPnd"), nullptr, 16);
+    clients.push_back({pid, letter == "T" || (pending & (1ULL << (SIGSTOP - 1))) != 0});
   }
   return clients;
 }
