@@ -19,9 +19,9 @@ def status(box):
     return " ".join(box.succeed("batch", "--status", "tasks").split())
 
 
-def start_until_settled(box, *flags, task="{}", counter=12):
+def start_until_settled(box, *flags, task="{}", counter=12, **options):
     write_tasks(box, [task.replace("{}", use_busy_card(box, PEAK_AT_3, counter))] * 12)
-    batch = box.start([GPUSEAT, "batch", *flags, "tasks"])
+    batch = box.start([GPUSEAT, "batch", *flags, "tasks"], **options)
     assert wait_until(lambda: "does best with 3 tasks" in status(box) and len(awake(box)) == 3), status(box)
     return batch
 
@@ -57,7 +57,8 @@ def test_a_paused_task_is_woken_to_save_its_state(box, number):
 
 
 def test_no_task_stays_paused_when_all_of_gpuseat_is_killed(box):
-    batch = start_until_settled(box, task="trap '' HUP; {}")
+    # The kernel wakes them only if they are adopted from another session, and a container may have but one.
+    batch = start_until_settled(box, task="trap '' HUP; {}", start_new_session=True)
     batch.send_signal(signal.SIGSTOP)
     for pid, name in box.processes().items():
         if name == "gpuseat-reaper":
