@@ -117,6 +117,7 @@ class Reaper {
                     file(2)};
     if (order.files[0] == kOwnInput) program.input = STDIN_FILENO;
     ProgramStart start(program);
+    static_cast<void>(warnings_.take());  // meant for an earlier tree
     const pid_t child = spawn(program, start);
     // So that what kills the supervisor's group leaves this process to clear up. With only a group of its
     // own, the program's end could orphan that group, and the kernel would hang it up if one in it were
@@ -155,7 +156,8 @@ class Reaper {
     // The last one may have forked and ended while we looked.
     if (child == 0 && left.empty()) left = tree_.members();
     if (left.empty()) {
-      const Event end = run_->end;
+      Event end = run_->end;
+      end.warned = !warnings_.take().empty();
       run_.reset();
       return tell(end);
     }
@@ -171,6 +173,7 @@ class Reaper {
   Ground ground_;
   const std::function<void()>& restore_;
   os::HeldSignals children_{{SIGCHLD}};
+  os::HeldSignals warnings_{{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU}};
   os::Descriptor nothing_ = os::Descriptor::open("/dev/null", O_RDONLY);
   Tree tree_;
   std::optional<Run> run_;

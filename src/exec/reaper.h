@@ -6,7 +6,8 @@
 
 /// A reaper is a supervisor's child that runs one tree at a time. It is a subreaper, so the tree's orphans
 /// come to it, and it knows the tree has gone when it has no child. If the supervisor goes, it stops the
-/// tree.
+/// tree. A scheduler that signals every process of a job signals the reaper too, and so does another
+/// gpuseat that warns a part of its tree. That is how it knows of Event::warned.
 namespace gpuseat::exec {
 
 /// In Order::files, for the input that the reaper has already.
@@ -36,8 +37,8 @@ void members(auto& archive, Order& order) {
 }
 
 void members(auto& archive, Event& event) {
-  auto& [kind, tree, pid, status, by_signal, text, preference_refused] = event;
-  archive(kind, tree, pid, status, by_signal, text, preference_refused);
+  auto& [kind, tree, pid, status, by_signal, text, preference_refused, warned] = event;
+  archive(kind, tree, pid, status, by_signal, text, preference_refused, warned);
 }
 
 /// In a forked child. `restore` gives a program the signals and limits that gpuseat came in with, and may not

@@ -28,6 +28,19 @@ bool is_launcher(const Member& member) {
          std::ranges::any_of(rank::launchers(), runs_it);
 }
 
+/// Those of `some` that descend from `ancestor`.
+Members below(const Member& ancestor, const Members& some, const Members& all) {
+  return filtered(some, [&](const Member& member) {
+    pid_t parent = member.parent;
+    for (int steps = length(all); steps > 0 && parent != ancestor.id.pid; --steps) {
+      const auto above = std::ranges::find(all, parent, [](const Member& one) { return one.id.pid; });
+      if (above == all.end()) break;
+      parent = above->parent;
+    }
+    return parent == ancestor.id.pid;
+  });
+}
+
 bool has_loaded_cuda(const Member& member) {
   return contains(os::read_file(sformat("/proc/{}/maps", member.id.pid), 64 * os::kMebibyte).value_or(""),
                   "/libcuda.so");
@@ -74,6 +87,11 @@ bool warn(const Members& members) {
   const Members listening = filtered(members, [](const Member& member) {
     return !is_launcher(member) && os::handles(member.id.pid, SIGUSR1);
   });
+  // First, so that a reaper knows by the time its program ends. It only takes note of the signal.
+  for (const Member& member : members) {
+    if (member.name == kReaperName && !below(member, listening, members).empty())
+      os::signal_process(member.id, SIGTERM);
+  }
   for (const Member& member : listening) os::signal_process(member.id, SIGUSR1);
   return !listening.empty();
 }

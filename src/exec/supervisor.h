@@ -24,6 +24,9 @@ struct Event {
   bool by_signal = false;
   std::string text = {};  ///< with kStarted, why the program could not be started
   int preference_refused = 0;
+  /// With kEnded: a warning or a request to stop reached the tree from outside this supervisor, so a status
+  /// of 0 may only mean that the program saved its state and left.
+  bool warned = false;
 };
 
 struct Events {

@@ -43,7 +43,7 @@ Members Tree::with_descendants(const std::vector<os::ProcessStatus>& roots) {
   }
   Members members;
   for (const auto& [pid, process] : found) {
-    Member& member = members.emplace_back(Member{process.id, process.name});
+    Member& member = members.emplace_back(Member{process.id, process.name, process.parent});
     auto above = found.find(process.parent);
     for (int steps = length(found); steps > 0 && above != found.end(); --steps) {
       member.supervised = member.supervised || above->second.name == kReaperName;

@@ -14,6 +14,7 @@ inline constexpr const char* kReaperName = "gpuseat-reaper";
 struct Member {
   os::ProcessId id;
   std::string name;
+  pid_t parent = 0;
   bool supervised = false;  ///< by another gpuseat inside this tree, which stops it when asked to stop itself
 };
 using Members = std::vector<Member>;
