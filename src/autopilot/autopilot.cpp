@@ -17,9 +17,6 @@ constexpr double kMostWorkOfShortTasks = 0.67;
 /// Where tasks come and go, good readings are rare.
 constexpr double kLongestUnpromisingStep = 3;
 
-/// Spare tasks work for a moment before they can be paused, so there are none where more lose this much.
-constexpr double kLossByCrowding = 0.1;
-constexpr int kMostSparePerTask = 2;
 /// So that about the last thirty tasks say how much of their time is work.
 constexpr double kWeightOfThePast = 0.97;
 
@@ -28,12 +25,14 @@ constexpr int kCrowdedShares = 400;
 /// with 13.
 constexpr double kGainOfSmallTasks = 0.25;
 
+/// Small, since a step too far lasts until the tasks that it started have ended.
+constexpr double kGrowth = 1.5;
 constexpr int kWatchingReadings = 8;
 constexpr double kActivityChange = 0.15;
 constexpr double kRateChange = 0.3;
 /// Tasks that outlast this are better read by the counters.
 constexpr double kLongTaskSeconds = 10;
-/// For a change that the present number of tasks hides, and for a paused task that holds a lock.
+/// For a change that the present number of tasks hides.
 constexpr double kRoutineLookSeconds = 300;
 
 }  // namespace
@@ -43,13 +42,13 @@ Autopilot::Autopilot(Freedom freedom)
       outlook_{.most = freedom_.first.count},
       setting_(freedom_.first),
       best_(freedom_.first),
-      climb_(best_.count, {.cores = freedom_.cores}) {
-  apply(best_);
+      climb_(best_.count, {kGrowth, false, freedom_.cores}) {
+  tasks_.restart(setting_.count, false);
 }
 
 WarmUp Autopilot::warm_up() const {
   if (!warm_up_) return {};
-  return warm_up_->among_others(1.0 * most_started_ / std::max(freedom_.cores, freedom_.first.count));
+  return warm_up_->among_others(1.0 * setting_.count / std::max(freedom_.cores, freedom_.first.count));
 }
 
 int Autopilot::most_to_try() const {
@@ -65,35 +64,13 @@ bool Autopilot::fewer_do_less(double margin) const {
       .beats((past_half == scores.begin() ? past_half : std::prev(past_half))->second, margin);
 }
 
-/// A last wave that is not full would leave the card half idle, so its tasks join the wave before.
-bool Autopilot::ends_together() const {
-  return phase_ == Phase::kSettled && pauses_ && outlook_.may_end_together &&
-         outlook_.waiting < setting_.count && outlook_.census.started + outlook_.waiting > setting_.count &&
-         fewer_do_less();
-}
-
-/// The counters say how many should work, and others can meanwhile read their input and make their contexts.
-int Autopilot::spare_for(int count) const {
-  if (!by_counter_ || !pauses_ || spent_.awake == 0) return 0;
-  const auto& scores = climb_.scores();
-  const auto more = scores.upper_bound(count);
-  if (more != scores.end() && scores.contains(best_.count) &&
-      scores.at(best_.count).beats(more->second, kLossByCrowding))
-    return 0;
-  return static_cast<int>(count * std::min<double>(1 / working_part() - 1, kMostSparePerTask));
-}
-
 void Autopilot::apply(Setting setting) {
   setting.count = std::clamp(setting.count, 1, std::max(outlook_.most, 1));
-  // Fewer are tried by pausing, so that the card is full again at once.
-  const int working = phase_ == Phase::kByCounter ? std::max(setting.count, best_.count) : setting.count;
-  const int started = std::max(std::min(working + spare_for(working), outlook_.most), setting.count);
-  if (setting == setting_ && started == most_started_) return;
-  tasks_.restart(started,
+  if (setting == setting_) return;
+  tasks_.restart(setting.count,
                  setting.share != setting_.share || setting.one_connection != setting_.one_connection);
   counter_.restart();
   setting_ = setting;
-  most_started_ = started;
 }
 
 void Autopilot::follow(const Outlook& outlook) {
@@ -121,7 +98,6 @@ void Autopilot::see(const Outlook& outlook, const std::optional<Activity>& activ
 
 void Autopilot::take_activity(Score score) {
   if (phase_ == Phase::kByCounter) {
-    pauses_ = true;
     if (!warm_up_) warm_up_ = WarmUp::of(outlook_.census.set_up, outlook_.now - counter_.steady_since());
     climb_.record(setting_.count, score);
     return climb_on();
@@ -146,7 +122,6 @@ bool Autopilot::wants_another_look(const Score& before, const Score& now, double
 void Autopilot::task_ended(const Outlook& outlook, long mark, Pauser::Times times) {
   follow(outlook);
   last_end_ = outlook.now;
-  const bool is_first = spent_.awake == 0;
   spent_.awake = kWeightOfThePast * spent_.awake + times.awake;
   spent_.working =
       kWeightOfThePast * spent_.working + std::max(times.working - warm_up_.value_or(WarmUp()).seconds, 1e-6);
@@ -155,7 +130,6 @@ void Autopilot::task_ended(const Outlook& outlook, long mark, Pauser::Times time
   // The number was chosen with two shares on the card, and only the smaller is left.
   if (mark < first_lowered_ && --older_tasks_ == 0 && phase_ == Phase::kSettled && outlook.waiting > 0)
     look_again();
-  if (is_first && by_counter_) apply(setting_);
   if (mark < freedom_.first.count) take_first_task(times.awake);
 }
 
@@ -201,8 +175,7 @@ void Autopilot::begin_climb(Phase phase) {
   best_.count = std::min(best_.count, most_to_try());
   phase_ = phase;
   by_counter_ = phase == Phase::kByCounter;
-  // A wrong step costs half a second by the counters, and a whole wave of tasks without them.
-  climb_ = Climb(best_.count, {by_counter_ && looks_ == 0 ? 2 : 1.5, by_counter_, freedom_.cores});
+  climb_ = Climb(best_.count, {kGrowth, false, freedom_.cores});
   counter_ = CounterGauge(2 << std::min(looks_, 3));
   settled_at_ = outlook_.now;
 }
@@ -250,9 +223,7 @@ void Autopilot::settle() {
 void Autopilot::look_again() {
   looks_ = outlook_.now - settled_at_ > kRoutineLookSeconds ? 1 : looks_ + 1;
   begin_climb(trust_ == Trust::kRefuted ? Phase::kByTasks : Phase::kByCounter);
-  // It begins with all tasks awake, so that none stays paused while others wait for it.
-  apply({std::max(best_.count, by_counter_ && pauses_ ? outlook_.census.started : 0), best_.share,
-         best_.one_connection});
+  apply(best_);
 }
 
 std::optional<Setting> Autopilot::connection_trial(double task_seconds) const {
@@ -358,6 +329,8 @@ void Autopilot::note_choice() {
     sentences.push_back(
         sformat("With one connection, the short tasks ran {:.1f} times as fast.", connection_gain_));
   if (!tried_shares_.empty()) sentences.emplace_back("Other shares were tried, and did no better.");
+  if (sentences.empty() && !choice_ && scores.contains(best_.count) && best_.count >= outlook_.most)
+    sentences.emplace_back("Fewer were not tried.");
   if (sentences.empty() && choice_) choice_->setting = best_;
   if (sentences.empty()) return;
   choice_ = {best_, join(sentences, " "), best_.count >= outlook_.most, fewer_do_less()};

@@ -11,7 +11,7 @@
 /// How a batch's tasks should share one card, found while they run. There is no process and no clock in here.
 namespace gpuseat::autopilot {
 
-/// The number can change at any time. A task keeps the share and the connections that it started with.
+/// The number falls only as tasks end. A task keeps the share and the connections that it started with.
 struct Setting {
   int count = 1;
   int share = 100;
@@ -34,8 +34,6 @@ struct Outlook {
   Census census = {};
   int most = 1;     ///< that memory, MPS, the cores and the time limits allow
   int waiting = 0;  ///< its part of the tasks that are yet to start
-  /// Not where other nodes could take the last tasks, or a time limit could cut them all off.
-  bool may_end_together = true;
 };
 
 struct Choice {
@@ -59,12 +57,6 @@ class Autopilot {
 
   /// For tasks that start now.
   [[nodiscard]] const Setting& setting() const { return setting_; }
-  /// More than the setting's count where tasks spend a part of their time without the GPU, and at the end.
-  [[nodiscard]] int most_started() const { return ends_together() ? most_to_try() : most_started_; }
-  /// Only where the counters have been read are tasks paused, and not just left to end.
-  [[nodiscard]] Quota quota() const {
-    return {pauses_ ? setting_.count : kMostRanks, ends_together(), warm_up()};
-  }
   [[nodiscard]] WarmUp warm_up() const;
   [[nodiscard]] bool is_reading_counters() const { return phase_ == Phase::kByCounter; }
   /// Nothing until it has compared two settings.
@@ -96,22 +88,18 @@ class Autopilot {
   /// Of the time of the tasks that have ended, which must be some.
   [[nodiscard]] double working_part() const { return spent_.working / spent_.awake; }
   [[nodiscard]] int most_to_try() const;
-  [[nodiscard]] int spare_for(int count) const;
   [[nodiscard]] bool fewer_do_less(double margin = 0.04) const;
-  [[nodiscard]] bool ends_together() const;
 
   Freedom freedom_;
   Outlook outlook_;
   Phase phase_ = Phase::kByCounter;
   Setting setting_;
   Setting best_;
-  int most_started_ = 0;
   Climb climb_;
   CounterGauge counter_{2};
   TaskGauge tasks_;
   std::optional<Choice> choice_;
 
-  bool pauses_ = false;
   bool by_counter_ = true;  ///< of the climb
   enum class Trust { kUnchecked, kConfirmed, kRefuted } trust_ = Trust::kUnchecked;
   std::optional<WarmUp> warm_up_;    ///< of the first tasks

@@ -7,10 +7,6 @@ namespace {
 
 /// After its context, since one that was paused in the last steps of that could hold up all others.
 constexpr double kEarliestPause = 0.5;
-/// A turn lasts a second, or this part of what the tasks have run.
-constexpr double kTurn = 0.03;
-/// Then it gets a turn, since it may hold a lock for which all the others wait.
-constexpr double kLongestPause = 120;
 
 }  // namespace
 
@@ -41,12 +37,6 @@ void Pauser::saw(int task, const Ints& pids, int mib, double now) {
   seen.may_pause = seen.may_pause && pids.size() < 2;
 }
 
-void Pauser::exempt(int task, double now) {
-  Task& stopped = tasks_.at(task);
-  stopped.update(now);
-  stopped.paused = stopped.may_pause = false;
-}
-
 /// `tasks` come oldest first.
 void Pauser::balance_card(std::vector<Task*>& tasks, const Quota& quota, double now) {
   for (Task* task : tasks) {
@@ -57,22 +47,9 @@ void Pauser::balance_card(std::vector<Task*>& tasks, const Quota& quota, double 
   // If they took the places of tasks that work, the card would stand idle.
   std::erase_if(tasks,
                 [&](const Task* task) { return !task->paused && !quota.warm_up.is_over(task->set_up(now)); });
-  if (quota.in_turns) {
-    const auto served = [](const Task* task) {
-      const double seconds = task->times.working;
-      return task->paused ? seconds + std::max(1.0, kTurn * seconds) : seconds;
-    };
-    std::stable_sort(tasks.begin(), tasks.end(),
-                     [&](const Task* one, const Task* other) { return served(one) < served(other); });
-  }
-  for (Task* task : tasks) {
-    if (task->paused && now - task->since > kLongestPause) task->turn_ends = now + 1;
-  }
-  std::stable_partition(tasks.begin(), tasks.end(), [&](const Task* task) { return now < task->turn_ends; });
   const auto must_work = [&](const Task* task) { return task->works() && !task->is_pausable(now); };
   auto places = quota.most - std::ranges::count_if(tasks, must_work);
   for (Task* task : tasks) {
-    if (!task->paused) task->since = now;
     if (task->paused || task->is_pausable(now)) task->paused = --places < 0;
   }
 }

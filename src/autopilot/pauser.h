@@ -20,12 +20,11 @@ struct Census {
 /// How many tasks of a card may work.
 struct Quota {
   int most = 0;
-  /// All take turns, so that they end together. Otherwise the newest wait.
-  bool in_turns = false;
   WarmUp warm_up = {};  ///< until a task counts, or is paused
 };
 
-/// Says which tasks to pause and to wake, and keeps their times. Tasks go by numbers that grow as they start.
+/// Keeps the times of tasks, and says which of tune's copies to pause and to wake. A batch pauses none. Tasks
+/// go by numbers that grow as they start.
 class Pauser {
  public:
   struct Times {
@@ -37,8 +36,6 @@ class Pauser {
   void remove(int task) { tasks_.erase(task); }
   /// Its processes that the driver lists now, and their memory.
   void saw(int task, const Ints& pids, int mib, double now);
-  /// For a task that is being stopped, which wakes it.
-  void exempt(int task, double now);
 
   /// The tasks to pause (true) or wake, in that order.
   std::vector<std::pair<int, bool>> balance(const std::function<Quota(int card)>& quota_of, double now);
@@ -55,8 +52,6 @@ class Pauser {
     Ints pids = {};
     SetUpWatch watch = {};
     bool paused = false;
-    double since = 0;      ///< it was last paused
-    double turn_ends = 0;  ///< of one that was woken only so as not to be paused for too long
 
     [[nodiscard]] bool works() const { return !paused && watch.has_context(); }
     [[nodiscard]] Times times_at(double now) const;

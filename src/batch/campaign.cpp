@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <unordered_map>
 
+#include "batch/list_rules.h"
 #include "batch/mpi.h"
 #include "batch/task_file.h"
 #include "os/files.h"
@@ -20,7 +21,7 @@ Campaign::Campaign(Strings command, const std::string& workdir, std::vector<Axis
     : words_(std::move(command)), axes_(std::move(axes)) {
   lay_out();
   const auto add_word = [&](const std::string& word) {
-    command_.emplace_back(word, [&](const std::string& name) { return look_up(name, !columns_.empty()); });
+    command_.emplace_back(word, [&](const std::string& name) { return look_up(name); });
   };
   for (const std::string& word : words_) add_word(word);
   const auto is_used = [&](int field) {
@@ -28,10 +29,9 @@ Campaign::Campaign(Strings command, const std::string& workdir, std::vector<Axis
   };
   if (has_inputs() && !is_used(kInput) && !is_used(kName) && !is_used(kBase))
     add_word(words_.emplace_back("{}"));
-  workdir_ = Pattern(workdir, [&](const std::string& name) { return look_up(name, true); });
+  workdir_ = Pattern(workdir, [&](const std::string& name) { return look_up(name); });
   read_needs();
   choose_identity();
-  if (is_used(kName) && workdir.empty()) warn_of_equal_names();
 }
 
 void Campaign::lay_out() {
@@ -62,8 +62,7 @@ Strings Campaign::parameter_names() const {
   return names;
 }
 
-/// In the command of --each alone, braces with an unknown name have always been the program's own.
-int Campaign::look_up(const std::string& name, bool strict) {
+int Campaign::look_up(const std::string& name) {
   const Strings names = parameter_names();
   const Strings built_in = has_inputs() ? Strings{"id", "", "name", "base"} : Strings{"id"};
   int column = position(names, name);
@@ -75,21 +74,24 @@ int Campaign::look_up(const std::string& name, bool strict) {
     columns_[column].used = true;
     return kFirstColumn + column;
   }
-  if (!is_placeholder_name(name)) return -1;
   Strings known = names;
   append(known, built_in);
-  const Warning unknown{
-      "unknown-placeholder", sformat("{{{}}} is not a placeholder", name),
-      sformat("use {{{}}}, or write {{{{{}}}}} for the text itself", join(known, "}, {"), name)};
-  if (strict) throw Error(unknown.cause, unknown.remedy);
-  intern(warnings_, unknown);
-  return -1;
+  // As in { T } and {T:.2f}.
+  const std::string core = lower(trim(name.substr(0, name.find(':'))));
+  const auto is_meant = [&](const std::string& one) { return !one.empty() && lower(one) == core; };
+  if (!looks_like_placeholder(name) && std::ranges::none_of(known, is_meant)) return -1;
+  throw Error(sformat("{{{}}} is not a placeholder", name),
+              sformat("use {{{}}}, or write {{{{{}}}}} for the text itself", join(known, "}, {"), name));
 }
 
 void Campaign::read_needs() {
   const std::vector<std::string_view> views(words_.begin(), words_.end());
+  try {
+    check_stays_in_seat({}, views);
+  } catch (const Error& error) {
+    throw Error("the command " + error.cause(), error.remedy());
+  }
   launched_ = launcher_needs(views, "the command", warnings_);
-  warn_of_own_mask(join(words_, " "), "the command", warnings_);
   has_needs_ = launched_.starts_ranks;
   row_needs_.resize(axes_.size());
   for (int at = 0; at < length(columns_); ++at) {
@@ -130,6 +132,12 @@ void Campaign::choose_identity() {
     const auto used = filtered(own, [](const Column& column) { return column.used; });
     append(identity_, used.empty() ? own : used);
     if (!used.empty() || own.empty()) continue;
+    for (const Column& column : own) {
+      if (!contains(join(words_, " "), sformat("${{{}}}", name_of(column)))) continue;
+      throw Error(sformat("${{{0}}} is a shell's variable, so the command uses no value of {1}",
+                          name_of(column), axes_[axis].source),
+                  sformat("write {{{}}}, without the $", name_of(column)));
+    }
     warnings_.push_back({"unused-values",
                          sformat("the command uses no value of {}, so it runs {} times alike",
                                  axes_[axis].source, axes_[axis].rows()),
@@ -142,17 +150,26 @@ void Campaign::choose_identity() {
   }
 }
 
-void Campaign::warn_of_equal_names() {
-  std::unordered_map<std::string, const std::string*> inputs;
-  for (const std::string& input : axes_[0].cells) {
-    const auto [first, added] = inputs.try_emplace(last_part(input).stem(), &input);
-    if (added || *first->second == input) continue;
-    warnings_.push_back(
-        {"equal-names",
-         sformat("{} and {} have the same {{name}}, so files that are named after it would be overwritten",
-                 quoted(*first->second), quoted(input)),
-         "use {base}, which keeps the extension, or add {id}"});
-    return;
+void Campaign::check_names() const {
+  for (std::size_t at = 0; has_inputs() && at < words_.size(); ++at) {
+    const Pattern& word = command_[at];
+    const bool stays_apart = workdir_.varies() && !contains(words_[at], "..") &&
+                             !words_[at].starts_with('/') && !contains(words_[at], "=/");
+    if ((!word.uses(kName) && !word.uses(kBase)) || word.uses(kId) || word.uses(kInput) || stays_apart)
+      continue;
+    std::unordered_map<std::string, const std::string*> inputs;
+    for (const std::string& input : axes_[0].cells) {
+      const auto [first, added] =
+          inputs.try_emplace(word.uses(kBase) ? last_part(input) : last_part(input).stem(), &input);
+      if (added || *first->second == input) continue;
+      throw Error(
+          sformat("{} and {} have the same {{{}}}, so their tasks would both get {}", quoted(*first->second),
+                  quoted(input), word.uses(kBase) ? "base" : "name", quoted(word.filled([&](int field) {
+                    return field == kName || field == kBase ? first->first : "...";
+                  }))),
+          "add {id} to that argument, give each task a directory with --workdir, or pass --shared-workdir if "
+          "that is meant");
+    }
   }
 }
 

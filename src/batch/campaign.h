@@ -13,6 +13,9 @@ class Campaign {
   /// Throws for a placeholder that nothing fills, a name that is given twice, or a bad need.
   Campaign(Strings command, const std::string& workdir, std::vector<Axis> axes);
 
+  /// Throws if two inputs would have the same {name} or {base} in an argument that nothing else tells apart.
+  void check_names() const;
+
   [[nodiscard]] int size() const { return size_; }
   [[nodiscard]] const Strings& words() const { return words_; }
   [[nodiscard]] const Warnings& warnings() const { return warnings_; }
@@ -52,10 +55,9 @@ class Campaign {
   }
   [[nodiscard]] std::string value(int field, int task, int id, bool elsewhere) const;
   void lay_out();
-  int look_up(const std::string& name, bool strict);
+  int look_up(const std::string& name);
   void read_needs();
   void choose_identity();
-  void warn_of_equal_names();
 
   Strings words_;
   std::vector<Axis> axes_;

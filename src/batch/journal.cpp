@@ -15,8 +15,7 @@
 namespace gpuseat::batch {
 namespace {
 
-constexpr std::string_view kHeading = "gpuseat-journal 2\n";
-constexpr std::string_view kFormerHeading = "gpuseat-journal 1\n";
+constexpr std::string_view kHeading = "gpuseat-journal 3\n";
 constexpr int kHighestId = 1 << 30;
 constexpr std::array<std::string_view, 8> kOutcomeNames{"pending", "running", "stopped", "retry",
                                                         "done",    "failed",  "timeout", "fault"};
@@ -59,7 +58,12 @@ std::string why_it_failed(const TaskState& state) {
 }
 
 Journal::Journal(std::string directory, const TaskList& tasks, const Opening& opening)
-    : directory_(std::move(directory)), tasks_(tasks), states_(tasks.size()), counts_{tasks.size()} {
+    : directory_(std::move(directory)),
+      tasks_(tasks),
+      variables_(opening.variables),
+      inputs_(tasks.campaign().has_inputs() ? tasks.size() : 0),
+      states_(tasks.size()),
+      counts_{tasks.size()} {
   if (os::exists(directory_ + "/journal")) open_file(O_RDONLY);
   if (opening.access != Access::kRead) {
     open_to_write(opening);
@@ -72,6 +76,38 @@ Journal::Journal(std::string directory, const TaskList& tasks, const Opening& op
     }
   }
   number_new_tasks();
+  forget_outdated();
+}
+
+/// A result counts only while all that it was made from is as it was.
+void Journal::forget_outdated() {
+  auto barrier = tasks_.barriers().begin();
+  // Of the tasks so far, and of those before the last barrier.
+  struct Before {
+    std::uint32_t last_end = 0;
+    bool is_unfinished = false;
+    bool has_failed = false;
+  } so_far, before;
+  for (int task = 0; task < tasks_.size(); ++task) {
+    for (; barrier != tasks_.barriers().end() && barrier->before == task; ++barrier) {
+      so_far.is_unfinished = so_far.is_unfinished || (so_far.has_failed && barrier->needs_success);
+      before = so_far;
+    }
+    TaskState& state = states_[task];
+    int* cause = !is_final(state.outcome)    ? nullptr
+                 : state.had_other_variables ? &outdated_.by_variables
+                 : !inputs_.empty() && inputs_[task] && !inputs_[task]->fits(tasks_.campaign().input(task))
+                     ? &outdated_.by_input
+                 : before.is_unfinished || state.start_record < before.last_end ? &outdated_.by_earlier_tasks
+                                                                                : nullptr;
+    if (cause != nullptr) {
+      ++*cause;
+      set_outcome(state, Outcome::kPending);
+      state.retries = 0;
+    }
+    so_far = {std::max(so_far.last_end, state.end_record), so_far.is_unfinished || !is_final(state.outcome),
+              so_far.has_failed || is_failure(state.outcome)};
+  }
 }
 
 /// In order, with the lowest ids that no task has ever had.
@@ -95,7 +131,8 @@ void Journal::open_file(int flags) {
   const ssize_t got = file_ ? ::pread(file_.get(), heading.data(), heading.size(), 0) : -1;
   if (got < 0) throw unusable(directory_, "open");
   heading.resize(static_cast<std::size_t>(got));
-  if (kHeading.starts_with(heading) || kFormerHeading.starts_with(heading)) return;
+  if (kHeading.starts_with(heading) || heading == "gpuseat-journal 1\n" || heading == "gpuseat-journal 2\n")
+    return;
   if (heading.starts_with("gpuseat-journal ")) {
     throw Error(sformat("the journal in {} is from a newer gpuseat", quoted(directory_)),
                 "use that release, or name another with --journal");
@@ -126,7 +163,7 @@ void Journal::open_to_write(const Opening& opening) {
   open_file(O_RDWR | O_CREAT);
   {
     const Turn turn(*this);
-    // Version 2 reads all lines of version 1, so only the heading changes.
+    // Each version reads all lines of the earlier ones, so only the heading changes.
     if (read_up_to_ > 0 && ::pwrite(file_.get(), kHeading.data(), kHeading.size(), 0) < 0)
       throw unusable(directory_, "write");
     // A copy that comes after its peers have finished must not start over.
@@ -190,6 +227,7 @@ void Journal::append(const std::string& line) {
 }
 
 bool Journal::apply(std::string_view line) {
+  ++records_;
   const std::string_view event = next_word(line);
   const bool begins = event == "run" || event == "begin";
   if (begins) {
@@ -215,7 +253,7 @@ bool Journal::apply(std::string_view line) {
   const int task = in_version_1_ ? tasks_.find_former(*key) : tasks_.find(*key);
   if (task >= 0 && *key != tasks_.key(task)) former_keys_[task] = *key;
   if (event == "start") return apply_start(task, line);
-  if (event == "end") return task < 0 || apply_end(states_[task], line);
+  if (event == "end") return task < 0 || apply_end(task, line);
   const auto hash = to_uint64(line, 16);
   if (hash && task < 0) removed_directories_.insert(*hash);
   if (hash && task >= 0) removed_directories_.erase(*hash);
@@ -239,12 +277,14 @@ bool Journal::apply_start(int task, std::string_view line) {
            .retries = state.retries,
            .id = id,
            .place = known->second,
-           .started = static_cast<std::uint32_t>(*started)};
+           .started = static_cast<std::uint32_t>(*started),
+           .start_record = records_};
   set_outcome(state, Outcome::kRunning);
   return true;
 }
 
-bool Journal::apply_end(TaskState& state, std::string_view line) {
+bool Journal::apply_end(int task, std::string_view line) {
+  TaskState& state = states_[task];
   const auto* name = std::find(kOutcomeNames.begin(), kOutcomeNames.end(), next_word(line));
   const auto status = to_int(next_word(line));
   const auto seconds = to_double(next_word(line));
@@ -253,7 +293,14 @@ bool Journal::apply_end(TaskState& state, std::string_view line) {
   state.status = static_cast<std::uint8_t>(*status);
   state.seconds = static_cast<float>(*seconds);
   state.peak_mib = to_int(next_word(line)).value_or(0);
-  state.out_of_memory = line == "out-of-memory";
+  state.out_of_memory = next_word(line) == "out-of-memory";
+  state.end_record = records_;
+  state.log_start = static_cast<std::int64_t>(to_uint64(next_word(line)).value_or(0));
+  const auto variables = to_uint64(next_word(line), 16);
+  state.had_other_variables = variables && variables_ && variables != variables_;
+  const auto stamp = to_uint64(next_word(line), 16);
+  if (const auto content = to_uint64(line, 16); stamp && content && !inputs_.empty())
+    inputs_[task] = {*stamp, *content};
   if (state.outcome == Outcome::kRetry) ++state.retries;
   if (state.outcome == Outcome::kDone) durations_.add(*seconds);
   return true;
@@ -276,9 +323,14 @@ void Journal::record_start(int task, const Place& place) {
 }
 
 void Journal::record_end(int task, const Result& result) {
-  append(sformat("end {:016x} {} {} {:.3f} {} {}", tasks_.key(task), outcome_name(result.outcome),
-                 result.status, result.seconds, result.peak_mib,
-                 result.out_of_memory ? "out-of-memory" : "-"));
+  // Taken now, since a task may change its own input.
+  const InputMark input = inputs_.empty() || !is_final(result.outcome)
+                              ? InputMark()
+                              : InputMark::of(tasks_.campaign().input(task));
+  append(sformat("end {:016x} {} {} {:.3f} {} {} {} {:x} {:x} {:x}", tasks_.key(task),
+                 outcome_name(result.outcome), result.status, result.seconds, result.peak_mib,
+                 result.out_of_memory ? "out-of-memory" : "-", result.log_start, variables_.value_or(0),
+                 input.stamp, input.content));
 }
 
 void Journal::record_sharing(const std::string& host, const std::string& text) {

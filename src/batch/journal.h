@@ -6,6 +6,7 @@
 #include <unordered_set>
 
 #include "base/statistics.h"
+#include "batch/input_mark.h"
 #include "batch/task_list.h"
 #include "os/range_lock.h"
 
@@ -34,11 +35,15 @@ struct TaskState {
   std::uint16_t attempts = 0;
   std::uint16_t retries = 0;
   bool out_of_memory = false;
+  bool had_other_variables = false;
   int id = 0;  ///< what users know it by: its own for good once it has started
   int place = -1;
   std::uint32_t started = 0;
   float seconds = 0;
-  int peak_mib = 0;  ///< 0 if unknown
+  int peak_mib = 0;                ///< 0 if unknown
+  std::uint32_t start_record = 0;  ///< counted through the journal
+  std::uint32_t end_record = 0;
+  std::int64_t log_start = 0;
 };
 
 /// How an attempt ended.
@@ -48,6 +53,7 @@ struct Result {
   double seconds = 0;
   int peak_mib = 0;
   bool out_of_memory = false;
+  std::int64_t log_start = 0;
 };
 
 /// In words; empty if it has not failed.
@@ -73,6 +79,8 @@ class Journal {
     std::string launch =
         {};  ///< the same for all copies of one launch, where the launcher gives a way to tell
     std::string origin = {};  ///< as JournalPlace has it
+    /// A hash of what --env sets, or 0 without it. Absent to take results whatever they were run with.
+    std::optional<std::uint64_t> variables = {};
   };
 
   /// Throws if another batch has it, or if it is not a journal that this release reads; it is then left
@@ -112,6 +120,13 @@ class Journal {
   [[nodiscard]] const Sample& durations() const { return durations_; }
   /// What the autopilot chose last, and why, by host.
   [[nodiscard]] const std::map<std::string, std::string>& sharing() const { return sharing_; }
+  /// Tasks that had ended when it was opened, but count as pending.
+  struct Outdated {
+    int by_variables = 0;
+    int by_input = 0;
+    int by_earlier_tasks = 0;
+  };
+  [[nodiscard]] const Outdated& outdated() const { return outdated_; }
   [[nodiscard]] int damaged_lines() const { return damaged_lines_; }
   [[nodiscard]] const std::string& directory() const { return directory_; }
   [[nodiscard]] std::string log_path(int task) const;
@@ -133,13 +148,18 @@ class Journal {
   void append(const std::string& line);
   bool apply(std::string_view line);
   bool apply_start(int task, std::string_view line);
-  bool apply_end(TaskState& state, std::string_view line);
+  bool apply_end(int task, std::string_view line);
+  void forget_outdated();
   void number_new_tasks();
   [[nodiscard]] bool is_used(int id) const { return id < length(used_ids_) && used_ids_[id]; }
   void set_outcome(TaskState& state, Outcome outcome);
 
   std::string directory_;
   const TaskList& tasks_;
+  std::optional<std::uint64_t> variables_;
+  std::vector<std::optional<InputMark>> inputs_;  ///< by task, as they were when it ended
+  Outdated outdated_;
+  std::uint32_t records_ = 0;
   os::Descriptor locks_;
   os::Descriptor file_;
   off_t read_up_to_ = 0;

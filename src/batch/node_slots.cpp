@@ -85,16 +85,17 @@ void NodeSlots::begin_steering() {
   seating_.may_outnumber_cores = steering.passes_cores();
 }
 
-/// Seats change only when a task can start in one, since most steps of a climb just pause and wake tasks.
+/// Seats change only when a task can start in one.
 void NodeSlots::follow_steering() {
   if (!steering_ || steering_->most_started() == steered_seats_) return;
-  const auto has_room = [&](int card) { return pool_.tasks_on(card) < steering_->of(card).most_started(); };
+  const auto has_room = [&](int card) { return pool_.tasks_on(card) < steering_->of(card).setting().count; };
   if (std::ranges::any_of(pool_.cards(), has_room)) arrange();
 }
 
 int NodeSlots::size() const {
   int steered = 0;
-  for (const int card : pool_.cards()) steered += steering_ ? steering_->of(card).most_started() : kMostRanks;
+  for (const int card : pool_.cards())
+    steered += steering_ ? steering_->of(card).setting().count : kMostRanks;
   return std::min({pool_.size(), most_tasks_, steered});
 }
 
@@ -236,7 +237,7 @@ const Room& NodeSlots::room() {
     const int seats = length(card.seats);
     const int cap = caps_.most_on(card.id).value_or(kMostRanks);
     card.most_tasks = std::min(cap, demand_.states_sizes ? most_mixed : most_on(card.id));
-    if (steering_) card.most_tasks = std::min(card.most_tasks, steering_->of(card.id).most_started());
+    if (steering_) card.most_tasks = std::min(card.most_tasks, steering_->of(card.id).setting().count);
     // Fewer tasks than seats divide all the cores among them.
     card.usual_seats = std::max(seats / std::min(cap, demand_.states_sizes ? asked : seats), 1);
   }
@@ -268,7 +269,6 @@ exec::Program NodeSlots::occupy(Slot& slot, const Strings& command, const Progre
   for (const int card : holding.cards) pool_.task_came(card);
   if (needs.has(programs::kProfiles) && !std::exchange(has_profiler_, true)) watch_.reset();
   if (steering_) pool_.expect_contexts(needs.contexts());
-  slot.may_pause = !needs.has(programs::kProfiles);
   if (steering_) slot.mark = steering_->task_started(slot.card(), progress.now);
   ++running_;
   return program;

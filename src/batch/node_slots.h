@@ -45,9 +45,6 @@ class NodeSlots : public Slots {
   void review(bool none_waits, int unfinished) override;
   std::map<pid_t, launch::GpuUse> read_cards(const std::vector<pid_t>& firsts) override;
   [[nodiscard]] bool is_measuring() const override { return steering_ && steering_->is_reading_counters(); }
-  [[nodiscard]] autopilot::Quota quota(int card) const override {
-    return steering_ ? steering_->of(card).quota() : autopilot::Quota{kMostRanks};
-  }
   [[nodiscard]] std::vector<Sharing> choices() const override {
     return steering_ ? steering_->choices() : std::vector<Sharing>();
   }

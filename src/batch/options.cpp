@@ -27,7 +27,7 @@ constexpr auto kOptions = std::to_array<config::OptionSpec>({
     {"task-ranks", "N", "run each task as an MPI job of N ranks", kFlagOnly},
     {"task-launcher", "COMMAND", "what starts a task's ranks (default: 'mpirun -n {ranks}')", kFlagOnly},
     {"workdir", "TEMPLATE", "each task's directory, with placeholders such as {id} in it", kFlagOnly},
-    {"shared-workdir", "", "allow several tasks to get the same directory", kFlagOnly},
+    {"shared-workdir", "", "allow several tasks to get the same directory or {name}", kFlagOnly},
     {"tag", "", "also print the tasks' output, with the task before each line", kFlagOnly},
     {"retries", "N", "run a task that fails up to N more times", kFlagOnly},
     {"timeout", "TIME", "stop a task after this long", kFlagOnly},
@@ -41,7 +41,8 @@ constexpr auto kOptions = std::to_array<config::OptionSpec>({
     {"count", "left|done|failed|running", "print the number of these tasks, and run nothing", kFlagOnly},
     {"unfinished-status", "N", "the exit status while tasks are left to run (default 1)", kFlagOnly},
     {"metric", "REGEX|PRESET",
-     "add a figure from each task's log to the results, such as 'loss: (\\S+)' or gromacs", kFlagOnly},
+     "add a figure from each task's log to the results, such as 'loss: (\\S+)' or gromacs; may be repeated",
+     kRepeatedFlag},
     {"json", "", "print every task's result as JSON", kFlagOnly},
     {"csv", "", "print every task's result as CSV", kFlagOnly},
     config::kReportOption,
@@ -84,6 +85,11 @@ BatchOptions read_batch_options(const config::Settings& settings) {
     options.launcher = launcher->text();
   }
   options.kept_variables = config::read_options(settings).kept_variables;
+  for (const config::Setting& setting : settings.every("env")) {
+    // Those of a settings file serve every batch, and a site may change them in the middle of one.
+    if (setting.level > config::Level::kVariable) continue;
+    for (const std::string& entry : setting.values) options.variables += stable_hash(entry);
+  }
   // The seat that the ranks divide has settled these.
   options.rank_flags = config::seat_flags(
       settings,

@@ -18,6 +18,7 @@ struct BatchOptions {
   bool shared_workdir = false;
   Needs needs = {};  ///< of a task that does not say
   std::string launcher = "mpirun -n {ranks}";
+  std::uint64_t variables = 0;  ///< a hash of what --env sets, in whatever order
   Strings kept_variables = {};
   Strings rank_flags = {};  ///< for the gpuseat that seats each rank of a task
 };

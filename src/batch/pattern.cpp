@@ -14,7 +14,7 @@ Pattern::Pattern(std::string_view text, const Lookup& lookup) {
     const bool closed = end != std::string_view::npos && text.substr(end).starts_with(doubled ? "}}" : "}");
     const std::string name(closed ? text.substr(start, end - start) : "");
     const bool for_a_shell = at > 0 && text[at - 1] == '$' && !name.empty();
-    if (doubled && is_placeholder_name(name)) {
+    if (doubled && looks_like_placeholder(trim(name.substr(0, name.find(':'))))) {
       pieces_.back().text += "{" + name + "}";
       at = end + 1;
     } else if (const int field = closed && !doubled && !for_a_shell ? lookup(name) : -1; field >= 0) {
@@ -42,6 +42,10 @@ bool is_placeholder_name(std::string_view name) {
   };
   return !name.empty() && std::string_view("0123456789-.").find(name[0]) == std::string_view::npos &&
          !contains(name, "..") && std::ranges::all_of(name, belongs);
+}
+
+bool looks_like_placeholder(std::string_view name) {
+  return is_placeholder_name(name) || holds<std::string_view>({".", "/", "//", "/.", "#", "%"}, name);
 }
 
 Strings names_in_braces(const Strings& texts) {

@@ -30,8 +30,10 @@ class Pattern {
   std::vector<Piece> pieces_{1};
 };
 
-/// Whether braces around this look like a placeholder rather than a program's own text.
 bool is_placeholder_name(std::string_view name);
+/// Whether braces around this look like a placeholder, ours or GNU parallel's, rather than a program's own
+/// text.
+bool looks_like_placeholder(std::string_view name);
 /// All that stands in braces in these texts.
 Strings names_in_braces(const Strings& texts);
 

@@ -104,7 +104,7 @@ class Runner {
   [[nodiscard]] int waiting() const { return unfinished(journal_) - journal_.count(Outcome::kRunning); }
   [[nodiscard]] Progress progress() const {
     return {now(), running_.pauser(), ending_.reason.empty() ? waiting() : 0,
-            running_.are_short_of_time(journal_.durations().mean(), deadline_), company_ == Company::kNone};
+            running_.are_short_of_time(journal_.durations().mean(), deadline_)};
   }
 
   void stop_all(const std::string& reason, Step first) {
@@ -160,7 +160,8 @@ class Runner {
       slots_.review(false, unfinished(journal_));
       if (!choose() && !queue_.front().empty()) start_no_more("GPUs or MPS servers that cannot be used");
     } else if (queue_.running_elsewhere().empty()) {
-      start_no_more(dispatcher_.reason().empty() ? "a failure before a BARRIER CHECK" : dispatcher_.reason());
+      start_no_more(dispatcher_.reason().empty() ? "a failure before a `wait` or a BARRIER CHECK"
+                                                 : dispatcher_.reason());
     }
   }
 
@@ -181,15 +182,18 @@ class Runner {
     program.claim = claimed->claim.get();
     prepare_task(journal_, task, options_, program);
     const Needs needs = dispatcher_.needs_of(task);
-    running_.start(
-        program,
-        {std::move(*claimed), slot, std::move(log), needs.seconds ? needs.seconds : options_.timeout_seconds},
-        slot.may_pause && !needs.starts_ranks && !needs.needs_launcher());
+    running_.start(program, {std::move(*claimed), slot, std::move(log),
+                             needs.seconds ? needs.seconds : options_.timeout_seconds});
     return true;
   }
 
   void handle(const exec::Event& event) {
     Running& task = running_.at(event.tree);
+    // It may have saved its state and left.
+    if (event.kind == exec::Event::kEnded && event.warned && !task.verdict) {
+      task.verdict = Outcome::kStopped;
+      start_no_more("a warning of the job's end");
+    }
     if (event.kind == exec::Event::kEnded) return finish(event.tree, event.status);
     if (event.kind == exec::Event::kLingers) {
       if (!std::exchange(said_lingering_, true))
@@ -204,19 +208,29 @@ class Runner {
 
   /// kStopped for a failure that is not the task's own.
   Result judge(Running& task, int status, double seconds) {
-    Result result{task.verdict.value_or(Outcome::kDone), status, seconds, task.peak_mib};
-    if (task.verdict || status == 0) return result;
+    Result result{
+        task.verdict.value_or(Outcome::kDone), status, seconds, task.peak_mib, false, task.log.start()};
+    if (task.verdict) return result;
     const int number = task.claimed.task;
     // Some schedulers send their warning to every process of the job.
-    const bool blameless = status == warning_status_ || slots_.drop_if_lost(task.slot) ||
-                           (task.lost_its_daemon && recovery_.excuse(number));
-    const Shortage shortage = !blameless && task.slot.card() >= 0 ? task.log.shortage() : Shortage::kNone;
-    result.out_of_memory = shortage == Shortage::kMemory;
+    const bool blameless = status != 0 && (status == warning_status_ || slots_.drop_if_lost(task.slot) ||
+                                           (task.lost_its_daemon && recovery_.excuse(number)));
+    const auto [shortage, gave_up] =
+        blameless || task.slot.card() < 0 ? Complaint() : task.log.complaint(output_files(number));
     const bool has_room =
         shortage != Shortage::kNone && slots_.make_room(task.slot, shortage, number, task.most_beside);
+    // Alone, a program that complains and goes on does what it would without gpuseat.
+    if (status == 0 && !has_room && !(gave_up && shortage == Shortage::kMemory)) return result;
+    result.out_of_memory = shortage == Shortage::kMemory;
     task.needs_more_room = has_room || result.out_of_memory;
     result.outcome = blameless || has_room ? Outcome::kStopped : Outcome::kFailed;
     return result;
+  }
+
+  [[nodiscard]] Strings output_files(int task) const {
+    Strings files = journal_.tasks().output_files(task);
+    for (std::string& file : files) file = std::filesystem::path(journal_.directory_of(task)) / file;
+    return files;
   }
 
   void finish(TreeId tree, int status) {
@@ -224,9 +238,8 @@ class Runner {
       attempt([&] { recovery_.check(running_.at(tree).slot.daemon); });
     auto [task, times] = running_.remove(tree);
     const int number = task.claimed.task;
-    slots_.vacate(task.slot, status == 0 && !task.verdict);
-
     Result result = judge(task, status, times.awake);
+    slots_.vacate(task.slot, result.outcome == Outcome::kDone);
     Outcome& outcome = result.outcome;
     const bool may_retry = outcome == Outcome::kFailed || outcome == Outcome::kTimedOut;
     if (may_retry && journal_.state(number).retries < options_.retries) outcome = Outcome::kRetry;
@@ -307,7 +320,6 @@ class Runner {
   void read_cards() {
     running_.read_cards();
     if (!ending_.stopped && !recovery_.has_work()) slots_.steer(progress());
-    running_.pause_and_wake();
     note_choices();
   }
 

@@ -2,11 +2,11 @@
 
 namespace gpuseat::batch {
 
-void RunningTasks::start(const exec::Program& program, Running task, bool may_pause) {
+void RunningTasks::start(const exec::Program& program, Running task) {
   const int card = task.slot.card();
   const exec::TreeId started = machine_.supervisor.start(program);
   tasks_.emplace(started, std::move(task));
-  pauser_.add(started, card, may_pause, machine_.clock());
+  pauser_.add(started, card, false, machine_.clock());
   if (card < 0) return;
   const Ints together = where([&](const Running& other) { return other.slot.card() == card; });
   for (const exec::TreeId tree : together)
@@ -16,14 +16,12 @@ void RunningTasks::start(const exec::Program& program, Running task, bool may_pa
 std::pair<Running, autopilot::Pauser::Times> RunningTasks::remove(exec::TreeId tree) {
   std::pair ended{std::move(tasks_.extract(tree).mapped()), pauser_.times(tree, machine_.clock())};
   pauser_.remove(tree);
-  pause_and_wake();
   return ended;
 }
 
 void RunningTasks::stop(const Ints& trees, Outcome verdict, exec::Step first, double warning_seconds) {
   for (const exec::TreeId tree : trees) {
     at(tree).verdict = at(tree).verdict.value_or(verdict);
-    pauser_.exempt(tree, machine_.clock());
     machine_.supervisor.stop(tree, first, warning_seconds);
   }
 }
@@ -37,12 +35,6 @@ void RunningTasks::read_cards() {
     task.peak_mib = std::max(task.peak_mib, uses[task.pid].mib);
     pauser_.saw(tree, uses[task.pid].pids, uses[task.pid].mib, machine_.clock());
   }
-}
-
-void RunningTasks::pause_and_wake() {
-  const auto quota_of = [&](int card) { return machine_.slots.quota(card); };
-  for (const auto& [tree, paused] : pauser_.balance(quota_of, machine_.clock()))
-    machine_.supervisor.set_paused(tree, paused);
 }
 
 Ints RunningTasks::where(const std::function<bool(const Running&)>& wanted) const {

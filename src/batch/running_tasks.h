@@ -20,19 +20,18 @@ struct Running {
   bool needs_more_room = false;  ///< if it runs again
 };
 
-/// The tasks that have started and not yet ended, by their process trees. It pauses, wakes and stops them.
+/// The tasks that have started and not yet ended, by their process trees. It stops them.
 class RunningTasks {
  public:
   explicit RunningTasks(const Machine& machine) : machine_(machine) {}
 
-  void start(const exec::Program& program, Running task, bool may_pause);
-  /// For one that has ended. A paused task may wake in its place.
+  void start(const exec::Program& program, Running task);
+  /// For one that has ended.
   std::pair<Running, autopilot::Pauser::Times> remove(exec::TreeId tree);
   /// Each keeps the first verdict that it is given.
   void stop(const Ints& trees, Outcome verdict, exec::Step first, double warning_seconds = 0);
   /// Notes each task's GPU memory, and whether it has a context yet.
   void read_cards();
-  void pause_and_wake();
 
   [[nodiscard]] bool empty() const { return tasks_.empty(); }
   [[nodiscard]] Running& at(exec::TreeId tree) { return tasks_.at(tree); }

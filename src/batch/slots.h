@@ -16,7 +16,6 @@ struct Slot {
   std::string gpus;    ///< for people
   std::string daemon;  ///< its directory; empty without MPS
   long mark = -1;      ///< the autopilot's
-  bool may_pause = true;
 
   /// The first, or -1.
   [[nodiscard]] int card() const { return holding.cards.empty() ? -1 : holding.cards.front(); }
@@ -49,7 +48,6 @@ class Slots {
   virtual std::map<pid_t, launch::GpuUse> read_cards(const std::vector<pid_t>& firsts) = 0;
   /// Whether the next reading should come soon.
   [[nodiscard]] virtual bool is_measuring() const = 0;
-  [[nodiscard]] virtual autopilot::Quota quota(int card) const = 0;
   [[nodiscard]] virtual std::vector<Sharing> choices() const = 0;
 
   /// After a task failed for a shortage with this many beside it. True if it should try again.

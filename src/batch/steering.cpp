@@ -54,7 +54,7 @@ bool Steering::is_reading_counters() const {
 
 int Steering::most_started() const {
   int most = 1;
-  for (const int card : pool_.cards()) most = std::max(most, of(card).most_started());
+  for (const int card : pool_.cards()) most = std::max(most, of(card).setting().count);
   return most;
 }
 
@@ -73,8 +73,7 @@ autopilot::Outlook Steering::outlook_of(const Progress& progress, int card) {
   is_short_of_time_ = is_short_of_time_ || progress.is_short_of_time;
   const autopilot::Census census = progress.tasks.census(card, progress.now, of(card).warm_up());
   return {progress.now, census, limit_of(card, census.started).most,
-          holds(pool_.cards(), card) ? divide_up(progress.waiting, pool_.card_count()) : 0,
-          progress.is_alone && !is_short_of_time_};
+          holds(pool_.cards(), card) ? divide_up(progress.waiting, pool_.card_count()) : 0};
 }
 
 /// It only keeps the number from growing: a job's tasks were meant to fit, one to a core.

@@ -16,7 +16,6 @@ struct Progress {
   int waiting = 0;
   /// Tasks are long for a time limit, so more of them at once could mean that none finishes.
   bool is_short_of_time = false;
-  bool is_alone = true;  ///< on its journal
 };
 
 /// What the autopilot chose for some GPUs.
@@ -58,7 +57,7 @@ class Steering {
     std::string_view reason;
   };
 
-  /// Memory is no reason to pause tasks that have `started`, since they keep theirs.
+  /// Tasks that have `started` evidently fit in memory.
   [[nodiscard]] Limit limit_of(int card, int started = 0) const;
   [[nodiscard]] autopilot::Outlook outlook_of(const Progress& progress, int card);
   void note_host_memory(const Progress& progress);

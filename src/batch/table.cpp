@@ -1,6 +1,8 @@
 // A table of parameters, from the text that a spreadsheet saves.
 #include <csv.h>
 
+#include <climits>
+
 #include "batch/parameters.h"
 #include "os/files.h"
 
@@ -55,24 +57,51 @@ struct Header {
   char separator = ',';
   int row = 0;
   Strings names = {};
-  std::pair<std::ptrdiff_t, std::ptrdiff_t> merit = {};  ///< the wanted names that it has, then all its names
+  /// The wanted names that it has; then whether it is more than a title, how early it is, and all its names.
+  std::tuple<std::ptrdiff_t, bool, int, std::ptrdiff_t> merit = {0, false, INT_MIN, 0};
 };
+
+std::ptrdiff_t count_wanted(const Row& row, const Strings& wanted) {
+  Strings names;
+  for (const auto& cell : row) names.emplace_back(trim(cell.value_or("")));
+  return std::ranges::count_if(wanted, [&](const std::string& name) { return is_wanted(names, name); });
+}
+
+bool is_comment(const Row& row) { return !row.empty() && row.front().value_or("").starts_with("# "); }
 
 Header find_header(std::string_view text, const Strings& wanted) {
   Header best;
   for (const char separator : {',', ';', '\t'}) {
     int number = 0;
     for_each_row(text.substr(0, kTableTop), separator, [&](const Row& row) {
-      if (++number > 100) return;
-      Strings names;
-      for (const auto& cell : row) names.emplace_back(trim(cell.value_or("")));
-      const std::pair merit(
-          std::ranges::count_if(wanted, [&](const std::string& name) { return is_wanted(names, name); }),
-          std::ranges::count_if(row, is_filled));
-      if (merit > best.merit) best = {separator, number, names, merit};
+      const auto filled = std::ranges::count_if(row, is_filled);
+      if (++number > 100 || filled == 0) return;
+      const auto found = count_wanted(row, wanted);
+      const std::tuple merit(found, found > 0 || (filled > 1 && !is_comment(row)), -number, filled);
+      if (merit <= best.merit) return;
+      best = {separator, number, {}, merit};
+      for (const auto& cell : row) best.names.emplace_back(trim(cell.value_or("")));
     });
   }
   return best;
+}
+
+/// The library reads on to the next quote at a cell's end, and takes all between for a part of that cell.
+void refuse_text_after_quotes(std::string_view text, char separator, const std::string& source) {
+  const std::string ends{separator, '\r', '\n'};
+  const std::string_view blanks = separator == '\t' ? " " : " \t";
+  for (std::size_t at = 0; (at = text.find_first_not_of(blanks, at)) < text.size(); ++at) {
+    const std::size_t start = at;
+    while (at < text.size() && text[at] == '"') at = std::min(text.find('"', at + 1), text.size()) + 1;
+    const std::size_t end = std::min(text.find_first_of(ends, at), text.size());
+    if (at > start && at < end && !trim(text.substr(at, end - at)).empty()) {
+      throw Error(sformat("line {} of {} has text after a closing quote, in {}",
+                          std::count(text.begin(), text.begin() + start, '\n') + 1, source,
+                          quoted(text.substr(start, end - start))),
+                  R"(put quotes around the whole cell and double those inside it, as in """best"" so far")");
+    }
+    at = end;
+  }
 }
 
 bool has_decimal_comma(const std::string& value) {
@@ -82,7 +111,7 @@ bool has_decimal_comma(const std::string& value) {
 class TableReader {
  public:
   TableReader(Header header, const std::string& source, const Strings& wanted)
-      : header_(std::move(header)), table_{Axis::kTable, {}, {}, source} {
+      : header_(std::move(header)), wanted_(wanted), table_{Axis::kTable, {}, {}, source} {
     for (const std::string& name : header_.names) {
       if (!name.empty() && holds(table_.names, name))
         throw Error(sformat("{} has two columns named {}", source, quoted(name)), "rename one");
@@ -92,9 +121,10 @@ class TableReader {
   }
 
   void take(Row& row) {
-    const auto filled = std::ranges::count_if(row, is_filled);
-    if (++number_ <= header_.row || filled == 0 || std::ranges::equal(row, header_.names)) return;
-    if (row.front().value_or("").starts_with("# ") && filled == 1) return;
+    ++number_;
+    for (const auto& cell : row) check_line_breaks(cell.value_or(""));
+    if (number_ < header_.row) return check_title(row);
+    if (number_ == header_.row || is_no_task(row)) return;
     if (row.size() > needed_.size() && std::any_of(row.begin() + length(needed_), row.end(), is_filled)) {
       throw Error(sformat("{} has more cells than the header in row {}", here(), header_.row),
                   "put quotes around a value that has the separator in it");
@@ -115,6 +145,39 @@ class TableReader {
   Axis& table() { return table_; }
 
  private:
+  [[nodiscard]] bool has_one_column() const { return table_.names.size() == 1; }
+
+  /// A stray quote and a later one make one cell of several rows.
+  void check_line_breaks(std::string_view cell) const {
+    if (cell.find_first_of("\r\n") == std::string_view::npos ||
+        std::ranges::count(cell, header_.separator) + 1 < length(table_.names))
+      return;
+    throw Error(
+        sformat("{} has a cell of several lines, which may as well be rows: {}", here(), quoted(cell)),
+        "close its quote on the same line, or take the line break out");
+  }
+
+  void check_title(const Row& row) const {
+    const auto filled = std::ranges::count_if(row, is_filled);
+    if (filled < 2 || is_comment(row) || (filled < length(table_.names) && count_wanted(row, wanted_) == 0))
+      return;
+    throw Error(sformat("{} may be the header or a task, but row {} names the command's columns", here(),
+                        header_.row),
+                "remove the rows above the header, or check the names in braces");
+  }
+
+  /// A blank row, a comment, or the header again, as in tables that were joined.
+  [[nodiscard]] bool is_no_task(const Row& row) const {
+    const auto filled = std::ranges::count_if(row, is_filled);
+    if (filled == 0) return !has_one_column() || row.size() != 1 || !row.front();
+    const bool is_header =
+        std::ranges::equal(row, header_.names, {}, [](const auto& cell) { return cell.value_or(""); });
+    if (!is_header && !is_comment(row)) return false;
+    if (!has_one_column() && (is_header || filled == 1)) return true;
+    throw Error(sformat("{} may be a task or {}", here(), is_header ? "the header again" : "a comment"),
+                "remove it, or if it is a task, put a column with the rows' numbers first");
+  }
+
   void check(const std::string& name, const std::optional<std::string>& value) {
     if (!value) {
       throw Error(sformat("{} has no value for {}", here(), quoted(name)),
@@ -128,6 +191,7 @@ class TableReader {
   }
 
   Header header_;
+  const Strings& wanted_;
   Axis table_;
   std::vector<bool> needed_;
   int number_ = 0;
@@ -137,6 +201,7 @@ class TableReader {
 
 Axis parse_table(std::string_view text, const std::string& source, const Strings& wanted) {
   const Header header = find_header(text, wanted);
+  refuse_text_after_quotes(text, header.separator, source);
   TableReader reader(header, source, wanted);
   if (!for_each_row(text, header.separator, [&](Row& row) { reader.take(row); }))
     throw Error(sformat("a quote that opens after {} is never closed", reader.here()), "close it");

@@ -1,26 +1,50 @@
 #include "batch/task_file.h"
 
-#include <array>
+#include <deque>
 #include <map>
 
 #include "base/lists.h"
+#include "batch/list_rules.h"
 #include "batch/mpi.h"
+#include "batch/task_script.h"
 
 namespace gpuseat::batch {
 namespace {
 
-constexpr std::size_t kLongestCommand = 128 * 1024 - 1;  // the kernel's limit on one argument
+constexpr std::size_t kLongestCommand = 128 * 1024 - 1;  // the kernel's limit on one argument or variable
 constexpr std::size_t kMostText = std::size_t{2} << 30U;
+constexpr std::size_t kLongestSetup = 96 * 1024;
 
-constexpr auto kSetupWords = std::to_array<std::string_view>(
-    {"cd", "pushd", "popd", "export", "unset", "set", "shopt", "source", ".", "module", "ml", "ulimit",
-     "umask", "declare", "readonly", "alias", "trap", "deactivate"});
-constexpr auto kIdleWords = std::to_array<std::string_view>({"[", "[[", "test", "echo", "true", ":", "exit"});
-constexpr auto kFileWords = std::to_array<std::string_view>({"cp", "mv", "rm", "ln", "mkdir", "tar", "cat"});
-constexpr auto kShells = std::to_array<std::string_view>({"sh", "bash", "dash", "zsh", "ksh"});
+/// Whether it is there for its effect on the shell. That is part of the keys of the tasks below it, and so of
+/// the journal's format. ListRules says whether it is allowed.
+bool is_setup(const ShellCommand& command, bool is_script) {
+  bool changes = !command.functions.empty();
+  int commands = 0;
+  bool echoes = false;
+  for (const SimpleCommand& simple : command.simples) {
+    if (simple.in_substitution || !simple.function.empty()) continue;
+    const std::string name = command_name(simple);
+    const Effect effect = effect_of(simple);
+    const bool makes_directory =
+        is_script && name == "mkdir" && simple.words.size() > 1 && simple.words[1] == "-p";
+    const bool this_changes =
+        !simple.in_subshell &&
+        (makes_directory || holds<std::string>({"declare", "readonly", "alias", "trap"}, name) ||
+         holds({Effect::kAssignment, Effect::kExport, Effect::kDirectory, Effect::kEnvironment,
+                Effect::kSetting},
+               effect));
+    if (!this_changes && !holds<std::string>({"[", "[[", "test", "echo", "true", ":", "exit"}, name))
+      return false;
+    changes = changes || this_changes;
+    echoes = echoes || (name == "echo" && !simple.follows_or);
+    ++commands;
+  }
+  // In a list of tasks, `cd a; echo 1 > b` is one.
+  return changes && !command.ends_in_background && (commands == 1 || !echoes);
+}
 
-bool is_among(std::span<const std::string_view> list, std::string_view word) {
-  return std::ranges::find(list, word) != list.end();
+bool stops_at_failure(std::string_view option) {
+  return option == "errexit" || (option.starts_with('-') && contains(option, "e"));
 }
 
 /// What follows a word at the start of a text, in any letter case.
@@ -33,44 +57,55 @@ std::optional<std::string_view> after_word(std::string_view text, std::string_vi
 
 class TaskFileReader {
  public:
-  TaskFileReader(std::string_view text, const std::string& source) : text_(text), source_(source) {}
+  TaskFileReader(std::string_view text, const std::string& source, const Environment& env, const Needs& usual)
+      : text_(text), source_(source), env_(env), for_all_(usual) {}
 
   TaskFile read() {
     file_.commands.reserve(text_.size());
     if (is_script_) read_interpreter();
-    for (std::size_t start = 0; start < text_.size() && !exited_; start = command_.end) {
-      read_shell_command(text_, start, command_);
-      const std::string_view lines = text_.substr(start, command_.end - start);
+    for (std::size_t start = 0; start < text_.size(); start = command_.end) {
+      line_ += static_cast<int>(std::count(text_.begin() + line_start_, text_.begin() + start, '\n'));
       line_start_ = start;
-      command_.text.empty() ? take_comment(command_.comment) : take_command(trim(lines));
+      command_ = read_shell_command(text_, start);
+      command_.text.empty() ? take_comment(command_.comment)
+                            : take_command(trim(text_.substr(start, command_.end - start)));
     }
-    // With nothing to set up, a file that is sourced is the work itself.
-    for (const std::string_view line : unused_sources_) add_task(line, {}, last_used_);
-    if (!is_script_ && last_used_.setup_size > 0) {
-      file_.notes.push_back(sformat(
-          "{} only sets up the shell, so it is no task: lines like it run before each task below them",
-          first_setup_));
-    }
+    if (unused_setup_) refuse(*unused_setup_);
+    if (first_foreground_ && !has_background_) refuse(*first_foreground_);
     return std::move(file_);
   }
 
  private:
-  [[nodiscard]] std::string here() {
-    line_ += static_cast<int>(std::count(text_.begin() + counted_to_, text_.begin() + line_start_, '\n'));
-    counted_to_ = line_start_;
-    return sformat("line {} of {}", line_, source_);
+  [[nodiscard]] std::string here() const { return sformat("line {} of {}", line_, source_); }
+  [[nodiscard]] Error at_line(const Error& error) const {
+    return {sformat("{} {}", here(), error.cause()), error.remedy()};
   }
 
-  void warn(const char* id, std::string_view what, const char* remedy) {
-    if (std::ranges::count(file_.warnings, id, &Warning::id) == 0)
-      file_.warnings.push_back({id, sformat("{} {}", here(), what), remedy});
+  void refuse(const Error& error) {
+    if (!file_.refusal) file_.refusal = error;
+  }
+
+  void check(const std::function<void()>& rule) {
+    try {
+      if (!file_.refusal) rule();
+    } catch (const Error& error) {
+      refuse(at_line(error));
+    }
+  }
+
+  [[nodiscard]] bool is_last_command() const {
+    for (std::size_t at = command_.end; (at = text_.find_first_not_of(" \t\n", at)) != std::string_view::npos;
+         at = text_.find('\n', at)) {
+      if (text_[at] != '#' || text_.substr(at).starts_with("#DISBATCH")) return false;
+    }
+    return true;
   }
 
   void read_interpreter() {
     for (const std::string& word : words(text_.substr(2, text_.find('\n') - 2))) {
       const std::string name = word.substr(word.rfind('/') + 1);
       if (name == "env" || word.starts_with('-')) continue;
-      if (!is_among(kShells, name)) {
+      if (!is_posix_shell(name)) {
         throw Error(
             sformat("{} is a script for {}, so its lines cannot be run one by one", source_, quoted(name)),
             "name a file of shell commands, or run it as the program of --grid, --table or --each");
@@ -98,7 +133,7 @@ class TaskFileReader {
     } else if (const auto suffix = after_word(directive, "suffix")) {
       suffix_ = *suffix;
     } else if (const auto barrier = after_word(directive, "barrier")) {
-      file_.barriers.push_back({length(file_.tasks), upper(trim(*barrier)) == "CHECK"});
+      add_barrier(upper(trim(*barrier)) == "CHECK");
     } else if (const auto repeat = after_word(directive, "repeat")) {
       take_repeat(trim(*repeat));
     } else {
@@ -117,6 +152,7 @@ class TaskFileReader {
                     "use " + join(known, ", "));
       }
     }
+    for (const std::string& name : known) env_.set(name, "");
     variables_ =
         "export DISBATCH_TASKID=$GPUSEAT_TASK_ID DISBATCH_JOBID=${SLURM_JOB_ID:-0} DISBATCH_NAMETASKS=tasks";
   }
@@ -138,122 +174,171 @@ class TaskFileReader {
     const std::int64_t first = number_after("start", 0);
     const std::int64_t step = number_after("step", 1);
     if (count > kMostTasks) throw too_many();
+    const std::string& text = composed_.emplace_back(sformat("{}{}{}", prefix_, rest, suffix_));
+    const Needs needs = examine_composed(text, {});
     for (std::int64_t turn = 0; turn < count; ++turn)
-      add_disbatch_task(rest, {}, sformat(" DISBATCH_REPEAT_INDEX={}", first + turn * step));
+      add_task(sformat("{} DISBATCH_REPEAT_INDEX={}; {}", variables_, first + turn * step, text), needs);
   }
 
-  void add_disbatch_task(std::string_view line, const Needs& needs, const std::string& index) {
-    const std::string text = sformat("{}{}{}", prefix_, line, suffix_);
-    ShellCommand whole;
-    read_shell_command(text, 0, whole);
+  void add_disbatch_task(std::string_view line, const Needs& needs) {
+    const std::string& text = composed_.emplace_back(sformat("{}{}{}", prefix_, line, suffix_));
     // Only where they are named, so that a task's text stays readable.
-    const bool uses_variables = !index.empty() || contains(text, "DISBATCH_");
-    add_task(uses_variables ? sformat("{}{}; {}", variables_, index, text) : text, examine(whole).over(needs),
-             context_);
+    add_task(contains(text, "DISBATCH_") ? sformat("{}; {}", variables_, text) : text,
+             examine_composed(text, needs));
+    if (!contains(text, "()") && !contains(text, "function")) composed_.pop_back();
   }
 
-  [[nodiscard]] bool changes_the_shell(Words simple) const {
-    if (simple.empty() || is_among(kSetupWords, simple[0])) return true;
-    const std::string_view second = simple.size() > 1 ? simple[1] : "";
-    if (simple[0] == "eval")
-      return contains(second, " hook") || contains(second, ".bash") || contains(second, " init");
-    if (simple[0] == "mkdir") return is_script_ && second == "-p";
-    if (simple[0] == "spack") return second == "load" || second == "env";
-    return (simple[0].ends_with("conda") || simple[0].ends_with("mamba")) && second.ends_with("activate");
+  Needs examine_composed(const std::string& text, const Needs& stated) {
+    ShellCommand whole = read_shell_command(text);
+    require_grammar(whole);
+    whole.has_inner_background = whole.has_inner_background || whole.ends_in_background;
+    // disBatch gives each task a shell of its own, so none is meant to reach another.
+    for (SimpleCommand& simple : whole.simples) simple.in_subshell = true;
+    return examine(whole, stated);
   }
 
-  [[nodiscard]] bool is_setup() const {
-    bool changes = false;
-    for (const ShellCommand::Simple& simple : command_.simples) {
-      const Words all = command_.words_of(simple);
-      const bool this_changes = !simple.nested && changes_the_shell(all);
-      if (!this_changes && (all.empty() || !is_among(kIdleWords, all[0])))
-        return command_.defines_function && command_.text.ends_with('}');
-      changes = changes || this_changes;
+  void require_grammar(const ShellCommand& command) const {
+    if (!command.unexpected.empty()) {
+      throw Error(sformat("the command at {} is not one that a shell can read, from {} on", here(),
+                          quoted(command.unexpected)),
+                  "put quotes around text with brackets in it; `bash -n FILE` checks a file");
     }
-    // In a list of tasks, `cd a; echo 1 > b` is one.
-    return changes && (is_script_ || command_.simples.size() == 1 || !contains(command_.text, "echo"));
+    if (command.unfinished || command.has_stray_quote) {
+      throw Error(sformat("the command at {} never ends: a quote, a bracket or a block stays open", here()),
+                  "close it, or write \\' for an apostrophe; `bash -n FILE` checks a file");
+    }
+  }
+
+  void add_barrier(bool needs_success) {
+    file_.barriers.push_back({length(file_.tasks), needs_success});
+    file_.setup.pass_barrier();
+    rules_.pass_barrier();
+    foreground_.reset();
+    stage_is_empty_ = true;
   }
 
   void take_setup() {
-    const std::string_view text = command_.text;
-    warn_of_own_mask(text, here(), file_.warnings);
-    if (contains(text, "(date") || contains(text, "`date") || contains(text, "mktemp") ||
-        contains(text, "$RANDOM")) {
-      warn("setup-varies", "runs anew before each task, so its value differs from task to task",
-           "export the value before you call gpuseat");
+    check([&] { rules_.check_setup(command_, is_script_); });
+    check([&] { add_setup_steps(); });
+    setup_hash_ = stable_hash(sformat("{:x} {}", setup_hash_, command_.text));
+  }
+
+  void add_setup_steps() {
+    if (!command_.functions.empty()) {
+      if (std::ranges::any_of(command_.simples,
+                              [](const SimpleCommand& simple) { return simple.function.empty(); }))
+        throw Error("both defines a function and sets the shell up", "give each a line of its own");
+      return file_.setup.define(join(Strings(command_.functions.begin(), command_.functions.end()), " "),
+                                command_.text, line_);
     }
-    if (contains(text, "BASH_SOURCE"))
-      warn("setup-source", "uses BASH_SOURCE, which is empty in a task", "use $0");
-    if (first_setup_.empty()) first_setup_ = here();
-    const auto sources = [](std::string_view word) { return word == "source" || word == "."; };
-    if (std::ranges::any_of(command_.words, sources)) unused_sources_.push_back(text);
-    file_.setup.append(text).push_back('\n');
-    context_ = {file_.setup.size(), stable_hash(sformat("{:x} {}", context_.setup_hash, text))};
+    const std::span<const SimpleCommand> simples(command_.simples);
+    for (std::size_t at = 0, first = 0; at < simples.size(); ++at) {
+      const SimpleCommand& simple = simples[at];
+      if (simple.in_substitution) continue;
+      const auto substitutions = simples.subspan(first, at - first);
+      first = at + 1;
+      if (simple.follows_or) continue;
+      const bool may_fail =
+          first < simples.size() && simples[first].follows_or && effect_of(simples.back()) != Effect::kExit;
+      if (!file_.setup.add(simple, substitutions, line_, env_, may_fail))
+        throw Error("has `cd -`, whose directory is not known here", "name the directory");
+      const std::string name = command_name(simple);
+      if (name == "source" || name == ".") {
+        unused_setup_ = at_line({"sources a file, which is set-up, and no task follows it",
+                                 "to run it as a task, write `bash FILE`"});
+      }
+      if (name == "set" && std::ranges::any_of(simple.words, stops_at_failure)) keeps_order_ = true;
+      if (name == "mkdir")
+        unused_setup_ = at_line({"makes a directory that no task follows to use", "leave it out"});
+    }
+  }
+
+  /// A script's lines run one after another, unless they end in &.
+  void check_order() {
+    const bool is_foreground = std::ranges::any_of(
+        command_.simples, [](const SimpleCommand& simple) { return !simple.in_background; });
+    has_background_ = has_background_ || !is_foreground;
+    if (!keeps_order_) return;
+    if (is_foreground && !foreground_) {
+      foreground_ = at_line(
+          {sformat("would end before the next line begins, as {} promises, but tasks run at the same time",
+                   is_script_ ? "the #! at the top" : "`set -e`"),
+           sformat("end each run with & and put `wait` where order matters, or take {} out if the lines are "
+                   "independent",
+                   is_script_ ? "the first line" : "`set -e`")});
+      if (!first_foreground_) first_foreground_ = foreground_;
+    }
+    if (!std::exchange(stage_is_empty_, false) && foreground_) refuse(*foreground_);
   }
 
   void take_command(std::string_view lines) {
-    if (command_.unfinished) {
-      throw Error(sformat("the command at {} never ends: a quote, a bracket or a block stays open", here()),
-                  "close it; `bash -n FILE` checks a file");
-    }
-    const std::string_view first = command_.words.empty() ? "" : command_.words.front();
-    if (command_.simples.size() == 1 && first == "wait")
-      return file_.barriers.push_back({length(file_.tasks)});
-    exited_ = is_script_ && command_.simples.size() == 1 && first == "exit";
-    if (exited_) return;
     const Needs stated = command_.comment.empty() ? Needs() : needs_in(command_.comment).value_or(Needs());
-    if (!prefix_.empty() || !suffix_.empty()) return add_disbatch_task(command_.text, stated, "");
-    if (is_setup()) return take_setup();
-    warn_of_script_habits();
+    if (!prefix_.empty() || !suffix_.empty()) {
+      if (command_.text == "wait") return add_barrier(true);
+      return add_disbatch_task(
+          command_.unexpected.empty() && !command_.unfinished ? command_.text : first_line(), stated);
+    }
+    require_grammar(command_);
+    const Words only = command_.simples.size() == 1 && !command_.simples[0].in_subshell
+                           ? Words(command_.simples[0].words)
+                           : Words();
+    if (only.size() == 1 && only[0] == "wait") return add_barrier(true);
+    const bool exits = !only.empty() && only[0] == "exit";
+    const bool fails = exits && only.size() == 2 && to_int(only[1]) > 0;
+    if (exits && !fails && is_last_command()) return;
+    if (is_setup(command_, is_script_)) return take_setup();
+    if (command_.has_loop && contains(command_.text, "\n") &&
+        std::ranges::count(file_.warnings, "task-loop", &Warning::id) == 0) {
+      file_.warnings.push_back(
+          {"task-loop", here() + " begins a loop, which runs as one task in one seat",
+           "for a task for each turn use --grid or --each, or let the loop print its commands into `gpuseat "
+           "batch -`"});
+    }
     // In the background its status would be lost, which matters unless it is meant to stay.
     const bool drops_ampersand = command_.ends_in_background && !contains(command_.text, os::kDetachVariable);
-    const std::string_view text =
-        drops_ampersand ? trim(command_.text.substr(0, command_.text.size() - 1)) : command_.text;
-    if (text != lines || context_.setup_size > 0)
+    const std::string text = drops_ampersand ? without_ampersand() : std::string(command_.text);
+    if (text != lines || setup_hash_ != 0)
       file_.former_hashes.emplace_back(length(file_.tasks), stable_hash(lines));
-    add_task(text, examine(command_).over(stated), context_);
-    unused_sources_.clear();
-    last_used_ = context_;
+    if (fails && !is_last_command()) {
+      file_.exits.emplace_back(
+          length(file_.tasks),
+          at_line({"has `exit`, which cannot keep the lines below it from running", "take it out"}));
+      return add_task(text, stated);
+    }
+    add_task(text, examine(command_, stated));
+    check_order();
   }
 
-  void warn_of_script_habits() {
-    if (command_.has_loop && (is_script_ || contains(command_.text, "\n"))) {
-      warn("task-loop", "begins a loop, which runs as one task in one seat",
-           "for a task for each turn use --grid or --each, or let the loop print its commands into `gpuseat "
-           "batch -`");
-    }
-    if (command_.quotes_a_break && !is_script_) {
-      warn("task-quote", "leaves a quote open, so the lines up to its end are one task",
-           "close the quote on its line, if they are meant to be several");
-    }
-    if (!is_script_) return;
-    for (const ShellCommand::Simple& simple : command_.simples) {
-      const Words all = command_.words_of(simple);
-      if (!simple.nested && !command_.has_loop && !command_.ends_in_background && changes_the_shell(all) &&
-          (all.empty() || all[0] != "mkdir")) {
-        warn("task-changes-shell",
-             "both changes the shell and runs a program, and the change will not reach later lines",
-             "give the change a line of its own, or put the line in parentheses");
-      }
-      if (command_.simples.size() == 1 && !all.empty() && is_among(kFileWords, all[0]) &&
-          file_.barriers.empty() && !contains(text_.substr(command_.end, 8), "wait")) {
-        warn("task-order", "works on files while the lines around it run at the same time",
-             "put a line with `wait` wherever later lines need the earlier ones to have ended");
-      }
-    }
+  /// A prefix may open a bracket that only the suffix closes.
+  std::string_view first_line() {
+    const std::size_t end = std::min(text_.find('\n', line_start_), text_.size());
+    command_.end = std::min(end + 1, text_.size());
+    return trim(text_.substr(line_start_, end - line_start_));
   }
 
-  Needs examine(const ShellCommand& command) {
+  /// A here-document may follow it.
+  [[nodiscard]] std::string without_ampersand() const {
+    const std::string_view text = command_.text;
+    const std::string_view last =
+        command_.simples.empty() ? text.substr(0, 0) : command_.simples.back().pipeline;
+    const std::size_t at =
+        text.ends_with('&') ? text.size() - 1 : text.find('&', last.data() + last.size() - text.data());
+    return std::string(trim(text.substr(0, at))).append(text.substr(at + 1));
+  }
+
+  Needs examine(const ShellCommand& command, const Needs& stated) {
     Needs needs;
-    if (contains(command.text, "_VISIBLE_DEVICES=") || contains(command.text, "_MASK="))
-      warn_of_own_mask(command.text, here(), file_.warnings);
-    if (!contains(command.text, "mpi") && !contains(command.text, "srun")) return needs;
-    for (const ShellCommand::Simple& simple : command.simples) {
-      const Needs launched = launcher_needs(command.words_of(simple), here(), file_.warnings);
+    for (const SimpleCommand& simple :
+         contains(command.text, "mpi") ? std::span(command.simples) : std::span<const SimpleCommand>()) {
+      const Needs launched = launcher_needs(simple.words, here(), file_.warnings);
       needs.ranks = std::max(needs.ranks, launched.ranks);
       needs.starts_ranks = needs.starts_ranks || launched.starts_ranks;
     }
+    needs = needs.over(stated);
+    check([&] {
+      rules_.check_task(command, line_, is_last_command(),
+                        needs.over(usual_).over(for_all_).needs_launcher());
+    });
     return needs;
   }
 
@@ -261,13 +346,20 @@ class TaskFileReader {
     return {sformat("{} has more than {} tasks, or 2 GiB of them", source_, kMostTasks), "split it"};
   }
 
-  void add_task(std::string_view text, const Needs& needs, TaskFile::Context context) {
+  void add_task(std::string_view text, const Needs& needs) {
     if (length(file_.tasks) == kMostTasks || file_.commands.size() > kMostText) throw too_many();
-    if (text.size() + context.setup_size > kLongestCommand)
+    const TaskFile::Context context{file_.setup.mark(), setup_hash_, needs.over(usual_)};
+    if (file_.setup.bytes() > kLongestSetup) {
+      throw Error(
+          sformat("the task at {} would first run too many set-up lines: {}", here(), file_.setup.size()),
+          "put each task's own set-up on its line, as in `cd run1 && source env.sh && ./app`, and the rest "
+          "in a file to source");
+    }
+    if (text.size() + file_.setup.bytes() > kLongestCommand)
       throw Error(sformat("the task at {} is longer than 128 KiB", here()), "move it into a script");
-    context.needs = needs.over(usual_);
+    unused_setup_.reset();
     const auto [known, added] =
-        contexts_.try_emplace({context.setup_size, context.needs}, file_.contexts.size());
+        contexts_.try_emplace({context.setup, context.setup_hash, context.needs}, file_.contexts.size());
     if (added) file_.contexts.push_back(context);
     file_.tasks.push_back({static_cast<std::uint32_t>(file_.commands.size()),
                            static_cast<std::uint32_t>(text.size()), known->second});
@@ -276,20 +368,25 @@ class TaskFileReader {
 
   std::string_view text_;
   const std::string& source_;
+  Environment env_;
+  const Needs& for_all_;
   bool is_script_ = text_.starts_with("#!");
   bool is_disbatch_ = false;
-  bool exited_ = false;
   ShellCommand command_;
   std::size_t line_start_ = 0;
-  std::size_t counted_to_ = 0;
   int line_ = 1;
   TaskFile file_;
-  TaskFile::Context context_;
-  TaskFile::Context last_used_;
-  std::map<std::pair<std::size_t, Needs>, std::uint32_t> contexts_;
+  ListRules rules_{env_};
+  std::uint64_t setup_hash_ = 0;
+  std::map<std::tuple<SetUp::Mark, std::uint64_t, Needs>, std::uint32_t> contexts_;
   Needs usual_;
-  std::string first_setup_;
-  std::vector<std::string_view> unused_sources_;
+  std::optional<Error> unused_setup_;
+  bool keeps_order_ = is_script_;
+  bool has_background_ = false;
+  bool stage_is_empty_ = true;
+  std::optional<Error> foreground_;  ///< since the last barrier
+  std::optional<Error> first_foreground_;
+  std::deque<std::string> composed_;  ///< which the rules may point into
   std::string_view prefix_;
   std::string_view suffix_;
   std::string_view variables_;
@@ -297,8 +394,9 @@ class TaskFileReader {
 
 }  // namespace
 
-TaskFile parse_task_file(std::string_view text, const std::string& source) {
-  return TaskFileReader(text, source).read();
+TaskFile parse_task_file(std::string_view text, const std::string& source, const Environment& env,
+                         const Needs& usual) {
+  return TaskFileReader(text, source, env, usual).read();
 }
 
 }  // namespace gpuseat::batch

@@ -2,6 +2,7 @@
 
 #include "base/warning.h"
 #include "batch/needs.h"
+#include "batch/setup.h"
 
 namespace gpuseat::batch {
 
@@ -9,11 +10,11 @@ inline constexpr int kMostTasks = 10000000;
 
 /// No task from here on starts until all before it have ended.
 struct Barrier {
-  int before = 0;              ///< the first task after it
-  bool needs_success = false;  ///< and none if one of those failed
+  int before = 0;             ///< the first task after it
+  bool needs_success = true;  ///< and none if one of those failed
 };
 
-/// A file of commands: a list of lines, a shell script of runs, or a task file of disBatch.
+/// A file of commands: a list of lines, or a task file of disBatch.
 struct TaskFile {
   struct Task {
     std::uint32_t start;  ///< in `commands`
@@ -23,13 +24,13 @@ struct TaskFile {
 
   /// What neighbouring tasks share.
   struct Context {
-    std::size_t setup_size = 0;  ///< so much of `setup` stood above them
-    std::uint64_t setup_hash = 0;
+    SetUp::Mark setup = -1;
+    std::uint64_t setup_hash = 0;  ///< of all set-up lines above them
     Needs needs = {};
   };
 
   std::string commands;
-  std::string setup;  ///< lines such as `cd` and `export`, which each later task's shell runs first
+  SetUp setup;
   std::vector<Task> tasks;
   std::vector<Context> contexts;
   std::vector<Barrier> barriers;
@@ -37,10 +38,15 @@ struct TaskFile {
   std::vector<std::pair<int, std::uint64_t>> former_hashes;
   std::string shell;  ///< that its first line names
   Warnings warnings;
-  Strings notes;
+  /// Why its tasks must not run. It is read all the same, since a journal may have results of them.
+  std::optional<Error> refusal;
+  /// Tasks that are only `exit` with a status, which do no harm once they have failed.
+  std::vector<std::pair<int, Error>> exits;
 };
 
-/// `source` names the file in messages. Throws for what cannot be run as tasks.
-TaskFile parse_task_file(std::string_view text, const std::string& source);
+/// `source` names the file in messages. `env` and `usual` are what each task will have. Throws for what
+/// cannot be read as tasks.
+TaskFile parse_task_file(std::string_view text, const std::string& source, const Environment& env,
+                         const Needs& usual);
 
 }  // namespace gpuseat::batch

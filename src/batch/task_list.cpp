@@ -3,6 +3,7 @@
 #include <bit>
 #include <unordered_map>
 
+#include "batch/task_script.h"
 #include "os/files.h"
 
 namespace gpuseat::batch {
@@ -38,7 +39,7 @@ TaskList TaskList::from_file(const std::string& path, const TaskStyle& style) {
 
 TaskList TaskList::from_text(std::string_view text, const std::string& source, const TaskStyle& style) {
   TaskList list(Campaign({}, style.workdir, {}), style);
-  list.file_ = parse_task_file(text, source);
+  list.file_ = parse_task_file(text, source, style.env, style.needs);
   list.digest_ = gpuseat::digest(text);
   if (style.shell.empty())
     list.style_.shell = list.file_.shell.empty() ? style.usual_shell : list.file_.shell;
@@ -55,6 +56,7 @@ TaskList TaskList::from_text(std::string_view text, const std::string& source, c
 
 TaskList TaskList::from_template(Strings command, std::vector<Axis> axes, const TaskStyle& style) {
   TaskList list(Campaign(std::move(command), style.workdir, std::move(axes)), style);
+  if (!style.may_share_files) list.campaign_.check_names();
   list.digest_ = gpuseat::digest(join(list.campaign_.words(), "\n"));
   std::string identity;
   list.assign_keys(list.campaign_.size(), [&](int task) {
@@ -96,10 +98,26 @@ Needs TaskList::needs(int task) const {
 
 Strings TaskList::command(int task, int id) const {
   if (!is_file()) return campaign_.command(task, id, !style_.workdir.empty());
-  Strings words{style_.shell, "-c", file_.setup.substr(0, context(task).setup_size).append(line(task))};
+  std::string text;
+  for (const SetUpStep* step : file_.setup.steps(context(task).setup))
+    text.append(step->text).push_back('\n');
+  return {style_.shell, "-c", text.append(line(task))};
+}
+
+Strings TaskList::private_command(int task, int id, Environment& env) const {
+  if (!is_file()) return command(task, id);
+  const TaskScript script =
+      task_script(line(task), file_.setup.steps(context(task).setup), style_.shell, env);
+  if (!script.hidden.empty()) env.set(kScriptVariable, script.hidden);
+  Strings words{style_.shell, "-c", script.argument};
   // Scripts find their own directory by it.
-  if (contains(words.back(), "$0") && !path_.empty()) words.push_back(path_);
+  const std::string text = script.hidden + script.argument;
+  if ((contains(text, "$0") || contains(text, "${0")) && !path_.empty()) words.push_back(path_);
   return words;
+}
+
+Strings TaskList::output_files(int task) const {
+  return is_file() ? batch::output_files(line(task), file_.setup.steps(context(task).setup)) : Strings();
 }
 
 std::string TaskList::shown(int task, int id) const {

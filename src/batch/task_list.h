@@ -11,6 +11,8 @@ struct TaskStyle {
   Needs needs = {};
   std::string shell = {};  ///< if the user chose one
   std::string usual_shell = "/bin/sh";
+  Environment env = {};  ///< that each will have
+  bool may_share_files = false;
 };
 
 /// The tasks of a batch, in a few dozen bytes each besides their text. A task goes by its place in the list;
@@ -35,12 +37,16 @@ class TaskList {
   [[nodiscard]] const Campaign& campaign() const { return campaign_; }
   [[nodiscard]] const std::vector<Barrier>& barriers() const { return file_.barriers; }
   [[nodiscard]] const Warnings& warnings() const { return is_file() ? file_.warnings : campaign_.warnings(); }
-  [[nodiscard]] const Strings& notes() const { return file_.notes; }
+  [[nodiscard]] const TaskFile& file() const { return file_; }
 
   [[nodiscard]] bool has_needs() const { return has_needs_; }
   [[nodiscard]] Needs needs(int task) const;
-  /// For the task's directory, if it has one.
+  /// For the task's directory, if it has one. That of a line has all that its shell reads.
   [[nodiscard]] Strings command(int task, int id) const;
+  /// The same as it is started, with what must not be seen put into `env`.
+  [[nodiscard]] Strings private_command(int task, int id, Environment& env) const;
+  /// Those that a line sends its output to.
+  [[nodiscard]] Strings output_files(int task) const;
   /// For people.
   [[nodiscard]] std::string shown(int task, int id) const;
 

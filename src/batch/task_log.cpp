@@ -46,26 +46,21 @@ std::string TaskLog::tagged_lines(const std::string& tag) {
   return lines;
 }
 
-Shortage TaskLog::shortage() const {
-  const auto status = os::file_status(path_);
-  off_t from = std::max<off_t>(start_, status ? status->st_size - 8192 : 0);
-  const std::string tail = lower(os::read_from(path_, from));
-  const auto mentions = [&](std::initializer_list<std::string_view> phrases) {
-    return std::ranges::any_of(phrases, [&](std::string_view phrase) { return contains(tail, phrase); });
-  };
-  if (mentions({"out of memory", "out_of_memory", "cudaerrormemoryallocation", "outofmemory",
-                "_status_alloc_failed"}))
-    return Shortage::kMemory;
-  // CUDA's errors 808 and 809, and all that OpenMM says of a context that it did not get.
-  if (mentions({"cuda_error_mps_max_", "cudaerrormpsmax", "required to create mps client",
-                "no compatible cuda device"}))
-    return Shortage::kContexts;
-  return Shortage::kNone;
+Complaint TaskLog::complaint(const Strings& output_files) const {
+  Complaint found = complaint_in(log_end(path_, os::kLongestReading, start_));
+  for (const std::string& file : output_files) {
+    const auto status = os::file_status(file);
+    if (found.shortage == Shortage::kNone && status && S_ISREG(status->st_mode) &&
+        static_cast<double>(status->st_mtime) + 2 > began_)
+      found = complaint_in(log_end(file, os::kLongestReading));
+  }
+  return found;
 }
 
-std::string log_end(const std::string& path, off_t most) {
+std::string log_end(const std::string& path, off_t most, off_t start) {
   const auto status = os::file_status(path);
-  off_t from = std::max<off_t>(status ? status->st_size - most : 0, 0);
+  if (!status || status->st_size <= start) return "";
+  off_t from = std::max<off_t>(status->st_size - most, start);
   return os::read_from(path, from);
 }
 

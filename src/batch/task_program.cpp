@@ -35,9 +35,23 @@ void check_directories(const Journal& journal) {
   }
 }
 
+Strings with_launcher(const Needs& needs, const BatchOptions& options, const Strings& command) {
+  return needs.needs_launcher() ? under_launcher(options.launcher, *needs.ranks, options.rank_flags, command)
+                                : command;
+}
+
 }  // namespace
 
+void check_lines(const Journal& journal) {
+  const TaskFile& file = journal.tasks().file();
+  if (file.refusal) throw Error(*file.refusal);
+  for (const auto& [task, refusal] : file.exits) {
+    if (journal.state(task).attempts == 0) throw Error(refusal);
+  }
+}
+
 void check_tasks(const Journal& journal, const BatchOptions& options, const Environment& env) {
+  check_lines(journal);
   const TaskList& tasks = journal.tasks();
   if (tasks.campaign().directories_may_meet() && !options.shared_workdir) check_directories(journal);
   const std::string launcher = words(options.launcher).front();
@@ -54,10 +68,8 @@ void check_tasks(const Journal& journal, const BatchOptions& options, const Envi
 }
 
 Strings task_command(const Journal& journal, int task, const BatchOptions& options) {
-  const Strings command = journal.tasks().command(task, journal.state(task).id);
-  const Needs needs = journal.tasks().needs(task);
-  return needs.needs_launcher() ? under_launcher(options.launcher, *needs.ranks, options.rank_flags, command)
-                                : command;
+  return with_launcher(journal.tasks().needs(task), options,
+                       journal.tasks().command(task, journal.state(task).id));
 }
 
 void prepare_task(const Journal& journal, int task, const BatchOptions& options, exec::Program& program) {
@@ -65,7 +77,7 @@ void prepare_task(const Journal& journal, int task, const BatchOptions& options,
   const bool elsewhere = !program.directory.empty();
   if (elsewhere) make_task_directory(journal.directory(), program.directory);
   const Needs needs = journal.tasks().needs(task);
-  if (needs.starts_ranks || needs.needs_launcher()) forget_outer_launcher(program.env);
+  forget_outer_launcher(program.env);
   keep_launchers_in_seat(program.env, options.kept_variables);
   // They chose among all of the node, and the ranks would look for the same in the task's part of it.
   for (const std::string& option :
@@ -74,6 +86,8 @@ void prepare_task(const Journal& journal, int task, const BatchOptions& options,
   program.env.set("GPUSEAT_TASK_ID", std::to_string(journal.state(task).id));
   if (const Campaign& campaign = journal.tasks().campaign(); campaign.has_inputs())
     program.env.set("GPUSEAT_TASK_INPUT", campaign.input_argument(task, elsewhere));
+  program.command = with_launcher(needs, options,
+                                  journal.tasks().private_command(task, journal.state(task).id, program.env));
 }
 
 }  // namespace gpuseat::batch

@@ -7,6 +7,9 @@
 /// From a task to the program that runs it.
 namespace gpuseat::batch {
 
+/// Throws if a task file is no list of independent commands.
+void check_lines(const Journal& journal);
+
 /// Throws if the tasks that are left cannot start as they are: two would share a directory, or the launcher
 /// of their ranks is missing.
 void check_tasks(const Journal& journal, const BatchOptions& options, const Environment& env);

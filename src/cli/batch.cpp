@@ -19,10 +19,10 @@ namespace {
 using batch::Journal;
 using batch::Outcome;
 
-void print_results(const Journal& journal, const config::Settings& settings,
-                   const std::optional<tune::Metric>& metric, const report::Writer& write) {
-  if (settings.is_on("json")) report::batch_json(journal, write, metric);
-  if (settings.is_on("csv")) report::batch_csv(journal, write, metric);
+void print_results(const Journal& journal, const config::Settings& settings, const report::Metrics& metrics,
+                   const report::Writer& write) {
+  if (settings.is_on("json")) report::batch_json(journal, write, metrics);
+  if (settings.is_on("csv")) report::batch_csv(journal, write, metrics);
 }
 
 int tasks_left(const Journal& journal) {
@@ -42,12 +42,11 @@ void check_outputs(const config::Settings& settings) {
 
 void say_remarks(const batch::TaskList& tasks) {
   for (const Warning& warning : tasks.warnings()) say("warning", warning.text());
-  for (const std::string& note : tasks.notes()) say("note", note);
 }
 
 /// For --status, --count and --dry-run.
 void look_at_batch(const Invocation& call, const GivenTasks& given, const batch::BatchOptions& options,
-                   const std::optional<tune::Metric>& metric) {
+                   const report::Metrics& metrics) {
   const config::Settings& settings = call.settings;
   const config::Setting* count = settings.find("count");
   const bool dry = settings.is_on("dry-run");
@@ -55,10 +54,13 @@ void look_at_batch(const Invocation& call, const GivenTasks& given, const batch:
   if (shows_first_origin)
     say("note", "these are the results of a run from another directory, or with another --workdir");
   // After --fresh, no journal has a say.
-  const Journal journal(dry && settings.is_on("fresh") ? "/dev/null"
-                        : shows_first_origin           ? given.directory
-                                                       : given.place.directory,
-                        given.tasks, {});
+  const Journal journal(
+      dry && settings.is_on("fresh") ? "/dev/null"
+      : shows_first_origin           ? given.directory
+                                     : given.place.directory,
+      given.tasks,
+      {.variables = dry || options.variables != 0 ? std::optional(options.variables) : std::nullopt});
+  if (!os::exists(journal.directory() + "/journal")) batch::check_lines(journal);
   if (count != nullptr) {
     const std::array counts{tasks_left(journal), journal.count(Outcome::kDone), journal.failures(),
                             journal.count(Outcome::kRunning)};
@@ -68,7 +70,7 @@ void look_at_batch(const Invocation& call, const GivenTasks& given, const batch:
     say_remarks(given.tasks);
     batch::check_tasks(journal, options, call.env);
   }
-  print_results(journal, settings, metric, print);
+  print_results(journal, settings, metrics, print);
   if (settings.is_on("json") || settings.is_on("csv")) return;
   dry ? report::batch_commands(journal, print) : print(report::batch_status(journal));
 }
@@ -120,6 +122,13 @@ void say_how_it_resumes(const Journal& journal, const GivenTasks& given) {
     say("warning", sformat("the journal has {}, which are passed over; their tasks may run again",
                            counted(journal.damaged_lines(), "damaged line")));
   }
+  const Journal::Outdated& outdated = journal.outdated();
+  for (const auto& [count, cause] :
+       {std::pair(outdated.by_variables, "--env has changed"),
+        {outdated.by_input, "input files have changed"},
+        {outdated.by_earlier_tasks, "what is above a `wait` has changed or is not done"}}) {
+    if (count > 0) say("note", sformat("{} will run again, since {}", counted(count, "task"), cause));
+  }
   if (given.place.is_new_origin)
     say("note", "the journal's results are from another directory or --workdir, so the tasks run here anew");
   if (given.joins_earlier_stream && journal.count(Outcome::kDone) > 0) {
@@ -155,15 +164,21 @@ int run_batch(const Invocation& call) {
   batch::BatchOptions options = batch::read_batch_options(settings);
   const int unfinished_status = settings.integer("unfinished-status", 0, 255).value_or(1);
   check_outputs(settings);
-  std::optional<tune::Metric> metric;
-  if (const config::Setting* pattern = settings.find("metric")) metric.emplace(*pattern);
+  report::Metrics metrics;
+  if (const config::Setting* patterns = settings.find("metric")) {
+    for (const std::string& pattern : patterns->values)
+      metrics.emplace_back(config::Setting{{pattern}, patterns->origin});
+  }
   const auto recording = record_request(call, batch_command(), task_words(call));
   const GivenTasks given = read_tasks(call, options);
   if (settings.is_on("status") || settings.is_on("dry-run") || settings.find("count") != nullptr) {
-    look_at_batch(call, given, options, metric);
+    look_at_batch(call, given, options, metrics);
     return 0;
   }
 
+  // Before any wait for a GPU, and before the journal is touched.
+  batch::check_tasks(Journal(settings.is_on("fresh") ? "/dev/null" : given.place.directory, given.tasks, {}),
+                     options, call.env);
   const ProfileToSave profile(call);
   Environment env = call.env;
   Strings command{"batch"};
@@ -183,7 +198,7 @@ int run_batch(const Invocation& call) {
   Journal journal(given.place.directory, given.tasks,
                   {alone ? Journal::Access::kAlone : Journal::Access::kWithPeers, settings.is_on("fresh"),
                    settings.is_on("retry-failed"), company == batch::Company::kPeers ? world.launch : "",
-                   given.place.origin});
+                   given.place.origin, options.variables});
   batch::check_tasks(journal, options, call.env);
   const bool leads = world.rank.value_or(0) == 0;
   if (leads && batch::unfinished(journal) > 0) say_remarks(given.tasks);
@@ -195,7 +210,7 @@ int run_batch(const Invocation& call) {
   if (ending.stopped) console.hurry();
   // One copy speaks for all: a launcher would kill it in mid-sentence if another failed first.
   if (leads) {
-    print_results(journal, settings, metric, [&](const std::string& text) { console.print(text); });
+    print_results(journal, settings, metrics, [&](const std::string& text) { console.print(text); });
     console.conclude(report::batch_summary(journal, ending));
     if (profile) save_choice(profile, ending, seating, command);
   }

@@ -22,8 +22,11 @@ const char* first_axis_option(const Invocation& call) {
 
 batch::TaskStyle style_of(const Invocation& call, const batch::BatchOptions& options) {
   const std::string path = call.env.get("PATH") + ":/bin";
-  batch::TaskStyle style{options.workdir, options.needs, "",
-                         os::find_program("bash", path).value_or("/bin/sh")};
+  batch::TaskStyle style{
+      options.workdir, options.needs,         "", os::find_program("bash", path).value_or("/bin/sh"),
+      call.env,        options.shared_workdir};
+  for (const AddedVariable& added : config::read_options(call.settings).added_variables)
+    style.env.set(added.name, added.value);
   if (const config::Setting* shell = call.settings.find("shell")) {
     const std::string name = shell->text();
     style.shell = contains(name, "/") ? os::absolute_path(name) : os::find_program(name, path).value_or("");

@@ -22,32 +22,57 @@ std::string next_steps(const Journal& journal) {
 
 constexpr std::string_view kResultColumns =
     "id,command,input,state,status,seconds,attempts,started,host,gpus,log,directory,peak_gpu_memory_mib,"
-    "reason,metric";
+    "reason";
+
+std::string metric_column(int number) { return number == 0 ? "metric" : sformat("metric_{}", number + 1); }
+int metric_columns(const Metrics& metrics) { return std::max(length(metrics), 1); }
+
+/// All of them, as ranges.
+std::string repeated_tasks(const Journal& journal) {
+  Ints ids;
+  for (int task = 0; task < journal.tasks().size(); ++task) {
+    if (journal.state(task).attempts > 1) ids.push_back(journal.state(task).id);
+  }
+  std::ranges::sort(ids);
+  Strings ranges;
+  for (int first = 0, last = 0; first < length(ids); first = ++last) {
+    while (last + 1 < length(ids) && ids[last + 1] == ids[last] + 1) ++last;
+    if (last == first + 1) last = first;
+    ranges.push_back(first == last ? std::to_string(ids[first]) : sformat("{}-{}", ids[first], ids[last]));
+  }
+  return ids.empty() ? ""
+                     : paragraph(sformat("{} {} ran more than once.", ids.size() == 1 ? "Task" : "Tasks",
+                                         join(ranges, ", ")),
+                                 "");
+}
 
 /// In the order of kResultColumns.
-Json task_json(const Journal& journal, int task, const std::optional<tune::Metric>& metric) {
+Json task_json(const Journal& journal, int task, const Metrics& metrics) {
   const batch::Campaign& campaign = journal.tasks().campaign();
   const batch::TaskState& state = journal.state(task);
   const bool began = state.place >= 0;
   const bool ended = batch::is_final(state.outcome);
-  return {
-      {"id", state.id},
-      {"command", journal.shown(task)},
-      {"input", campaign.has_inputs() ? Json(campaign.input(task)) : Json()},
-      {"state", batch::outcome_name(state.outcome)},
-      {"status", ended ? Json(state.status) : Json()},
-      {"seconds", ended ? Json(std::round(state.seconds * 1000.0) / 1000) : Json()},
-      {"attempts", state.attempts},
-      {"started", began ? Json(state.started) : Json()},
-      {"host", began ? Json(journal.place(state).host) : Json()},
-      {"gpus", began ? text_or_null(journal.place(state).gpus) : Json()},
-      {"log", began ? Json(journal.log_path(task)) : Json()},
-      {"directory", text_or_null(journal.directory_of(task))},
-      {"peak_gpu_memory_mib", state.peak_mib > 0 ? Json(state.peak_mib) : Json()},
-      {"reason", text_or_null(batch::why_it_failed(state))},
-      {"metric", metric && began
-                     ? or_null(metric->result(batch::log_end(journal.log_path(task), os::kLongestReading)))
-                     : Json()}};
+  Json result{{"id", state.id},
+              {"command", journal.shown(task)},
+              {"input", campaign.has_inputs() ? Json(campaign.input(task)) : Json()},
+              {"state", batch::outcome_name(state.outcome)},
+              {"status", ended ? Json(state.status) : Json()},
+              {"seconds", ended ? Json(std::round(state.seconds * 1000.0) / 1000) : Json()},
+              {"attempts", state.attempts},
+              {"started", began ? Json(state.started) : Json()},
+              {"host", began ? Json(journal.place(state).host) : Json()},
+              {"gpus", began ? text_or_null(journal.place(state).gpus) : Json()},
+              {"log", began ? Json(journal.log_path(task)) : Json()},
+              {"directory", text_or_null(journal.directory_of(task))},
+              {"peak_gpu_memory_mib", state.peak_mib > 0 ? Json(state.peak_mib) : Json()},
+              {"reason", text_or_null(batch::why_it_failed(state))}};
+  const std::string output =
+      !metrics.empty() && state.outcome != Outcome::kPending
+          ? batch::log_end(journal.log_path(task), os::kLongestReading, state.log_start)
+          : "";
+  for (int at = 0; at < metric_columns(metrics); ++at)
+    result[metric_column(at)] = output.empty() ? Json() : or_null(metrics[at].result(output));
+  return result;
 }
 
 /// A negative number is no formula, and must stay a number for whoever plots it.
@@ -139,13 +164,14 @@ std::string batch_summary(const Journal& journal, const batch::Ending& ending) {
                     duration_text(ending.seconds), counted(ending.slots, "slot"),
                     ending.ran * 3600 / ending.seconds);
   }
+  text += repeated_tasks(journal);
   if (!ending.choices.empty()) text += paragraph(batch::sharing_text(ending.choices), "");
   if (!ending.reason.empty() && finished(journal) < journal.tasks().size())
     text += sformat("It ended early because of {}.\n", ending.reason);
   return text + next_steps(journal);
 }
 
-void batch_json(const Journal& journal, const Writer& write, const std::optional<tune::Metric>& metric) {
+void batch_json(const Journal& journal, const Writer& write, const Metrics& metrics) {
   const int total = journal.tasks().size();
   const int running = journal.count(Outcome::kRunning);
   const std::string head = sformat(
@@ -154,7 +180,7 @@ void batch_json(const Journal& journal, const Writer& write, const std::optional
       total, journal.count(Outcome::kDone), journal.failures(), running, total - finished(journal) - running);
   const Strings names = journal.tasks().campaign().parameter_names();
   write_rows(journal, head, write, [&](int task) {
-    Json result = task_json(journal, task, metric);
+    Json result = task_json(journal, task, metrics);
     Json& parameters = result["parameters"] = Json::object();
     const Strings values = journal.tasks().campaign().parameters(task);
     for (int at = 0; at < length(names); ++at) parameters[names[at]] = values[at];
@@ -163,13 +189,14 @@ void batch_json(const Journal& journal, const Writer& write, const std::optional
   write("]}\n");
 }
 
-void batch_csv(const Journal& journal, const Writer& write, const std::optional<tune::Metric>& metric) {
+void batch_csv(const Journal& journal, const Writer& write, const Metrics& metrics) {
   Strings heading = split(kResultColumns, ',');
+  for (int at = 0; at < metric_columns(metrics); ++at) heading.push_back(metric_column(at));
   for (const std::string& name : journal.tasks().campaign().parameter_names())
     heading.push_back(csv_cell(holds(heading, name) ? "parameter_" + name : name));
   write_rows(journal, join(heading, ",") + "\n", write, [&](int task) {
     Strings cells;
-    for (const Json& value : task_json(journal, task, metric)) cells.push_back(csv_cell(value));
+    for (const Json& value : task_json(journal, task, metrics)) cells.push_back(csv_cell(value));
     for (const std::string& value : journal.tasks().campaign().parameters(task))
       cells.push_back(parameter_cell(value));
     return join(cells, ",") + "\n";

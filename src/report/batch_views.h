@@ -7,6 +7,7 @@
 
 namespace gpuseat::report {
 
+using Metrics = std::vector<tune::Metric>;
 using Writer = std::function<void(const std::string&)>;
 
 /// "30 done, 1 failed and 1 to do, of 32 tasks".
@@ -18,10 +19,8 @@ std::string batch_status(const batch::Journal& journal);
 std::string batch_summary(const batch::Journal& journal, const batch::Ending& ending);
 
 /// These write piece by piece, since there may be millions of tasks.
-void batch_json(const batch::Journal& journal, const Writer& write,
-                const std::optional<tune::Metric>& metric = {});
-void batch_csv(const batch::Journal& journal, const Writer& write,
-               const std::optional<tune::Metric>& metric = {});
+void batch_json(const batch::Journal& journal, const Writer& write, const Metrics& metrics = {});
+void batch_csv(const batch::Journal& journal, const Writer& write, const Metrics& metrics = {});
 /// For a dry run: each task's command, with its id, state, needs and directory in a comment.
 void batch_commands(const batch::Journal& journal, const Writer& write);
 

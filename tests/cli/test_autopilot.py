@@ -1,9 +1,7 @@
 """A batch that is given no number of tasks, and `tune` on a run that never ends."""
 
 import json
-import os
 import re
-import signal
 
 import pytest
 import tomllib
@@ -19,19 +17,12 @@ def status(box):
     return " ".join(box.succeed("batch", "--status", "tasks").split())
 
 
-def start_until_settled(box, *flags, task="{}", counter=12, **options):
-    write_tasks(box, [task.replace("{}", use_busy_card(box, PEAK_AT_3, counter))] * 12)
-    batch = box.start([GPUSEAT, "batch", *flags, "tasks"], **options)
-    assert wait_until(lambda: "does best with 3 tasks" in status(box) and len(awake(box)) == 3), status(box)
-    return batch
-
-
 @pytest.mark.parametrize(("counter", "name"), [(12, "FP32"), (13, "FP16"), (10, "memory")])
-def test_it_climbs_past_the_cores_and_pauses_the_newest_before_any_task_ends(box, counter, name):
-    task = 'echo "$GPUSEAT_SEAT_SYNC"; {}'
-    batch = start_until_settled(box, "--json", "--save=found", task=task, counter=counter)
-    assert wait_until(lambda: on_the_card(box) == {1: False, 2: False, 3: False, 4: True}), on_the_card(box)
-    assert re.search(rf"By the GPU's {name} counter, .* \d+% with 1, \d+% with 2, \d+% with 4", status(box))
+def test_it_climbs_past_the_cores_before_any_task_ends_and_freezes_none(box, counter, name):
+    write_tasks(box, ['echo "$GPUSEAT_SEAT_SYNC"; ' + use_busy_card(box, "1:10,2:19,3:27,5:12", counter)] * 12)
+    batch = box.start([GPUSEAT, "batch", "--json", "--save=found", "tasks"])
+    assert wait_until(lambda: re.search(rf"By the GPU's {name} counter, .* \d+% with 2, \d+% with 5", status(box)))
+    assert awake(box) == list(range(1, 6))
     box.release()
     stdout, stderr = batch.communicate()
     assert (batch.returncode, logs(box, json.loads(stdout))) == (0, ["auto\n"] * 12)
@@ -42,37 +33,12 @@ def test_it_climbs_past_the_cores_and_pauses_the_newest_before_any_task_ends(box
     box.assert_clean()
 
 
-def test_it_looks_again_when_the_load_changes(box):
-    start_until_settled(box)
-    use_busy_card(box, "1:50,2:30,3:9")
-    assert wait_until(lambda: "does best with 1 task" in status(box) and awake(box) == [1]), status(box)
-
-
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
-def test_a_paused_task_is_woken_to_save_its_state(box, number):
-    batch = start_until_settled(box, task="trap 'touch saved-$GPUSEAT_TASK_ID; exit' TERM; {}")
-    batch.send_signal(number)
-    box.assert_clean()
-    assert len(list(box.path.glob("saved-*"))) == 4
-
-
-def test_no_task_stays_paused_when_all_of_gpuseat_is_killed(box):
-    # The kernel wakes them only if they are adopted from another session, and a container may have but one.
-    batch = start_until_settled(box, task="trap '' HUP; {}", start_new_session=True)
-    batch.send_signal(signal.SIGSTOP)
-    for pid, name in box.processes().items():
-        if name == "gpuseat-reaper":
-            os.kill(pid, signal.SIGKILL)
-    batch.kill()
-    assert wait_until(lambda: awake(box) == [1, 2, 3, 4])
-
-
 @pytest.mark.parametrize("hindrance", ["outsider", "profiler", "number", "connecting"])
 def test_the_counters_are_left_alone(box, hindrance):
     outsider = f"process={box.start_sleeper().pid}:100" if hindrance == "outsider" else ""
     task = use_busy_card(box, "1:30,2:10", more="connecting=1" if hindrance == "connecting" else outsider)
     write_tasks(
-        box, [f"{': ncu' if hindrance == 'profiler' else ':'}; [ -e go ] || (sleep 4; touch go) & {task}"] * 4
+        box, [f"{'false && ncu ./app' if hindrance == 'profiler' else ':'}; setsid -f sh -c 'sleep 4; touch go'; {task}"] * 4
     )
     result = box.gpuseat("batch", "--save=p", *["--per-gpu=2"] * (hindrance == "number"), "tasks")
     assert result.returncode == 0 and "does best" not in result.stderr

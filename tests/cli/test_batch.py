@@ -142,11 +142,11 @@ def test_tagged_lines_are_whole(box):
 
 
 def test_failures(box):
-    write_tasks(box, ["true", "exit 3", "kill -9 $$", "no-such-program"])
+    write_tasks(box, ["true", "(exit 3)", "kill -9 $BASHPID", "no-such-program"])
     result = box.gpuseat("batch", "--json", "tasks")
     assert result.returncode == 1
     assert [task["status"] for task in json.loads(result.stdout)["tasks"]] == [0, 3, 137, 127]
-    assert "task 2 ('exit 3') failed with status 3" in result.stderr.replace('"', "'")
+    assert "task 2 ('(exit 3)') failed with status 3" in result.stderr.replace('"', "'")
     assert "1 done, 3 failed, of 4 tasks" in result.stderr
     assert "exit 3" in box.succeed("batch", "--status", "tasks")
 
@@ -166,7 +166,7 @@ def test_halt(box):
 
 
 def test_a_timeout_cancels_gpu_work_and_ends_the_whole_task(box):
-    write_tasks(box, [f"sleep 60 & {PROGRAM} sleep=60", "true"])
+    write_tasks(box, [f"sh -c 'sleep 60 & {PROGRAM} sleep=60'", "true"])
 
     def is_stopped_as_a_client(scale):
         box.forget_events()
@@ -211,7 +211,7 @@ def test_a_task_that_runs_out_of_memory_beside_others_runs_again(box, flags):
 def test_tasks_that_mps_turns_away_run_again_among_fewer(box, message):
     first_wave = f"echo >> begun; {until_lines(12, '', 'begun')}"
     refusal = f"[ $GPUSEAT_TASK_ID = 12 ] && mkdir once && {{ echo {message}; exit 1; }}"
-    write_tasks(box, [f"{first_wave}; {refusal}; sleep 2"] * 12 + [meeting(6)] * 12)
+    write_tasks(box, [f"{first_wave}; {refusal}; env sleep 2"] * 12 + [meeting(6)] * 12)
     result = box.gpuseat("batch", "--slots=12", "--connections=8", "tasks")
     assert (result.returncode, result.stderr.count("MPS had no room")) == (0, 1)
     assert most_at_once(box) == 6, "as for tasks with two contexts each"

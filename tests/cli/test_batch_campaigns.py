@@ -67,9 +67,9 @@ def test_bad_campaigns(box, arguments, words):
     assert not (box.path / "ran").exists()
 
 
-def test_braces_that_are_the_programs_own_still_pass_under_each(box):
+def test_braces_that_are_the_programs_own_are_doubled(box):
     box.write("a.txt", "A\n")
-    assert logs(box, campaign(box, "--each", "a.txt", "--", "awk", "{print}")) == ["A\n"]
+    assert logs(box, campaign(box, "--each", "a.txt", "--", "awk", "{{print}}")) == ["A\n"]
 
 
 def test_lines_are_bashs_unless_a_shell_is_named(box):
@@ -78,25 +78,6 @@ def test_lines_are_bashs_unless_a_shell_is_named(box):
     assert (box.path / "out").read_text() == "bash\n"
     write_tasks(box, ["echo ${BASH_VERSION:-other}"])
     assert logs(box, results(box, "--shell", "dash")) == ["other\n"]
-
-
-def test_a_script_of_runs_gives_what_the_shell_would(box):
-    script = """#!/bin/bash
-        set -eu
-        cd "$(dirname "$0")"
-        mkdir -p out
-        export T=300
-        run() { sleep 0.1; echo "$T $1" > "out/$1"; }
-        run a &
-        T=310
-        run \\
-          b &
-        wait
-        cat out/a out/b > total
-        """
-    box.write("work/runs.sh", script)
-    assert campaign(box, "--slots=3", "work/runs.sh")["done"] == 3
-    assert (box.path / "work/total").read_text() == "300 a\n310 b\n"
 
 
 def test_a_line_in_the_background_keeps_its_status(box):
@@ -183,10 +164,20 @@ def test_results_have_parameters_reasons_and_the_tasks_own_figure(box):
     assert "ends with:\n    E: 9\n    E: 2\n" in status
 
 
+def test_each_metric_has_a_column_and_is_from_the_last_attempt(box):
+    box.write("tasks", "echo loss: 1; echo gain: 2\ntest -e once || { touch once; echo loss: 9; false; }\n")
+    metrics = ["--metric", r"loss: (\S+)", "--metric", r"gain: (\S+)"]
+    result = box.gpuseat("batch", "--csv", "--retries=1", *metrics, "tasks")
+    rows = [(row["metric"], row["metric_2"]) for row in csv.DictReader(io.StringIO(result.stdout))]
+    assert rows == [("1.0", "2.0"), ("", "")]
+    assert "Task 2 ran more than once" in result.stderr
+
+
 def test_peak_memory_is_that_of_all_the_tasks_processes(box):
     box.use_driver(1)
     hold = f'sh -c "echo \\$\\$ >> pids; exec {PROGRAM} until=go"'
-    write_tasks(box, [f"{hold} & setsid -w {hold}; wait", "true"])
+    write_tasks(box, ["sh both", "true"])
+    box.write("both", f"{hold} & setsid -w {hold}; wait")
     pids = box.write("pids", "")
 
     def peak(seconds):

@@ -30,9 +30,38 @@ def test_base_keeps_what_name_cuts_off(box):
     for name in ("T0.5", "T0.7"):
         box.write(f"runs/{name}/in", "")
     assert_refused(box.gpuseat("batch", "--each=runs/*", "--workdir=out/{name}", "--", "true"), "{base}")
-    assert "the same {name}" in box.gpuseat("batch", "--each=runs/*", "--", "true", "{name}").stderr
+    assert_refused(box.gpuseat("batch", "--each=runs/*", "--", "true", "{name}"), "the same {name}")
     box.succeed("batch", "--each=runs/*/", "--workdir=out/{base}", "--", "true")
     assert sorted(path.name for path in (box.path / "out").iterdir()) == ["T0.5", "T0.7"]
+
+
+def test_other_variables_run_a_task_again(box):
+    write_tasks(box, ["echo $A$B >> ran"])
+    for flags in ["A=1 B=1", "B=1 A=1", "A=1 B=2", "A=1 B=1"]:
+        assert results(box, *(f"--env={one}" for one in flags.split()))["tasks"][0]["id"] == 1
+    assert (box.path / "ran").read_text().split() == ["11", "12", "11"]
+    assert box.succeed("batch", "--count=done", "tasks") == "1\n"
+
+
+def test_an_edited_input_runs_again_and_one_that_its_task_changed_does_not(box):
+    command = ["batch", "--slots=1", "--each=in/*", "--", "sh", "-c", 'cat "$0" >> ran; echo done >> "$0"']
+    box.write("in/a", "a\n")
+    box.write("in/b", "b\n")
+    box.succeed(*command)
+    box.write("in/a", "a\ndone\n")
+    box.write("in/b", "c\ndone\n")
+    assert "1 task will run again, since input files have changed" in box.gpuseat(*command).stderr
+    box.succeed(*command)
+    assert (box.path / "ran").read_text().split() == ["a", "b", "c", "done"]
+
+
+@pytest.mark.parametrize("barrier", ["wait", "#DISBATCH BARRIER"])
+def test_a_task_behind_a_barrier_runs_again_after_one_before_it(box, barrier):
+    write_tasks(box, ["test -e mended && echo 1 > part", barrier, "touch part; cp part merged"])
+    assert results(box, status=1)["done"] == (barrier != "wait")
+    box.write("mended", "")
+    assert results(box, "--retry-failed")["done"] == 2
+    assert (box.path / "merged").read_text() == "1\n"
 
 
 def test_a_task_is_done_only_where_it_ran_and_a_project_may_move(box):

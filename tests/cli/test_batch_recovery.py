@@ -79,7 +79,7 @@ def test_tasks_end_with_a_killed_batch_in_the_safe_order(box):
 
 
 def test_a_task_that_outlives_its_batch_is_waited_for(box):
-    write_tasks(box, [f"trap '' TERM; setsid -w sh -c 'echo in >> ran; {PROGRAM} until=go; echo out >> ran'"])
+    write_tasks(box, [f"(trap '' TERM; setsid -w sh -c 'echo in >> ran; {PROGRAM} until=go; echo out >> ran')"])
     first = box.start([GPUSEAT, "batch", "tasks"])
     assert wait_until(lambda: lines_of(box, "ran"))
     first.kill()
@@ -118,7 +118,7 @@ def test_a_full_disk_loses_nothing(box):
 
 
 @pytest.mark.parametrize(
-    ("content", "cause"), [("gpuseat-journal 3\nx\n", "newer"), ("notes\n", "not a journal")]
+    ("content", "cause"), [("gpuseat-journal 99\nx\n", "newer"), ("notes\n", "not a journal")]
 )
 def test_a_foreign_journal_is_refused_untouched(box, content, cause):
     write_tasks(box, ["true"])
@@ -153,7 +153,7 @@ def fault(clients, blame=False):
     wait = until_lines(clients, "client", "journal")
     variables = '/proc/$(cat "$CUDA_MPS_PIPE_DIRECTORY"/*.pid)/environ'
     logs = f"$(sed -zn s/^CUDA_MPS_LOG_DIRECTORY=//p {variables})"
-    note = f'echo "[2026-01-01 Server 1] The fault was triggered by client $$." >> {logs}/server.log; '
+    note = f'echo "[2026-01-01 Server 1] The fault was triggered by client $BASHPID." >> {logs}/server.log; '
     return f'{wait}; {note if blame else ""}touch "$CUDA_MPS_PIPE_DIRECTORY/fault"; exit 1'
 
 
@@ -207,7 +207,7 @@ def test_a_cleaner_of_the_runtime_directory_disturbs_no_task(box):
 
 def test_the_tasks_of_a_lost_card_run_elsewhere_unblamed(box):
     box.use_driver(2)
-    write_tasks(box, [f"[ $GPUSEAT_SEAT_GPUS = 1 ] || {{ echo {gpu_uuid(0)} lost=1 > load; exit 1; }}"] * 6)
+    write_tasks(box, [f"[ $GPUSEAT_SEAT_GPUS = 1 ] || {{ echo {gpu_uuid(0)} lost=1 > load; false; }}"] * 6)
     result = box.gpuseat("batch", "--json", "--per-gpu=1", "tasks")
     assert (result.returncode, result.stderr.count("has lost GPU 0")) == (0, 1)
     assert {task["gpus"] for task in json.loads(result.stdout)["tasks"]} == {"1"}

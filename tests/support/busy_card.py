@@ -12,7 +12,7 @@ def use_busy_card(box, curve, counter=12, more=""):
     box.env |= cards(1)
     (box.path / "busy").mkdir(exist_ok=True)
     box.set_load(f"busy={box.path}/busy counter={counter} curve={curve} {more}")
-    return f"echo $GPUSEAT_TASK_ID > {box.path}/busy/$$; until [ -e {box.path}/go ]; do sleep 0.3; done"
+    return f"echo $GPUSEAT_TASK_ID > {box.path}/busy/$BASHPID; until [ -e {box.path}/go ]; do sleep 0.3; done"
 
 
 def on_the_card(box):

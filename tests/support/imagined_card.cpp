@@ -53,7 +53,6 @@ class CardReplay {
     bool one_connection;
     std::deque<Stage> stages;  ///< that are still to come
     double work;
-    bool paused = false;
 
     [[nodiscard]] bool is_in_driver() const { return !stages.empty() && stages.front().is_in_driver; }
     [[nodiscard]] int mib() const { return stages.empty() ? kWorkingMib : stages.front().mib; }
@@ -76,13 +75,13 @@ class CardReplay {
 
   void start_tasks() {
     const Setting setting = by_hand_.value_or(pilot_.setting());
-    while (started_ < batch_.tasks && length(tasks_) < (by_hand_ ? setting.count : pilot_.most_started())) {
+    while (started_ < batch_.tasks && length(tasks_) < setting.count) {
       const double size = 1 + batch_.spread * std::uniform_real_distribution(-1.0, 1.0)(sizes_);
       const double seconds = started_ < batch_.empty_tasks ? 0 : batch_.seconds_alone;
       tasks_.emplace(++started_, Task{pilot_.task_started(now_), setting.share, setting.one_connection,
                                       stages_for(setting), seconds * size});
       result_.with_one_connection += setting.one_connection ? 1 : 0;
-      pauser_.add(started_, 0, true, now_);
+      pauser_.add(started_, 0, false, now_);
     }
     result_.most_started = std::max(result_.most_started, length(tasks_));
   }
@@ -93,19 +92,17 @@ class CardReplay {
     double awake = 0;
     for (const auto& [number, task] : tasks_) {
       in_driver += task.is_in_driver() ? 1 : 0;
-      awake += task.paused || task.is_in_driver() ? 0 : 1;
-      result_.paused_too_soon =
-          result_.paused_too_soon || (task.paused && task.is_in_driver() && task.work > 0);
+      awake += task.is_in_driver() ? 0 : 1;
     }
     for (auto& [number, task] : tasks_) {
-      if (task.paused || task.stages.empty()) continue;
+      if (task.stages.empty()) continue;
       const double slowdown = task.is_in_driver() ? in_driver : std::max(awake / batch_.cores, 1.0);
       if ((task.stages.front().seconds -= kStep / slowdown) < 1e-9) task.stages.pop_front();
     }
   }
 
   void advance() {
-    const auto works = [&](const Task& task) { return !task.paused && task.stages.empty() && task.work > 0; };
+    const auto works = [&](const Task& task) { return task.stages.empty() && task.work > 0; };
     const auto count = static_cast<int>(
         std::ranges::count_if(tasks_, [&](const auto& entry) { return works(entry.second); }));
     has_compiled_ = has_compiled_ || count > 0;
@@ -133,7 +130,6 @@ class CardReplay {
       pauser_.remove(number);
       const long mark = tasks_.extract(number).mapped().mark;
       if (by_hand_) continue;
-      pause_and_wake();
       pilot_.task_ended(outlook(), mark, times);
     }
   }
@@ -144,17 +140,9 @@ class CardReplay {
     const double mean = std::exchange(activity_, 0) / (kStep * kStepsPerReading);
     const double shown = 5 * mean * std::normal_distribution(1.0, batch_.noise)(noise_);
     pilot_.see(outlook(), batch_.has_counters ? std::optional(autopilot::Activity{shown}) : std::nullopt);
-    pause_and_wake();
     if (const auto& choice = pilot_.choice()) {
       if (std::exchange(result_.last, choice->setting) != choice->setting) result_.found_at = now_;
       result_.reason = choice->reason;
-    }
-  }
-
-  void pause_and_wake() {
-    for (const auto& [number, paused] : pauser_.balance([&](int) { return pilot_.quota(); }, now_)) {
-      tasks_.at(number).paused = paused;
-      result_.pauses += paused ? 1 : 0;
     }
   }
 

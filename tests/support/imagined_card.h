@@ -51,9 +51,7 @@ struct Replay {
   double seconds = 0;
   autopilot::Setting last;  ///< while tasks still waited
   int most_started = 0;
-  int pauses = 0;
   int with_one_connection = 0;
-  bool paused_too_soon = false;  ///< a task that was making its context
   std::string reason;
   double found_at = 0;  ///< when it first had the last choice
 };

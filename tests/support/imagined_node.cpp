@@ -52,8 +52,10 @@ exec::TreeId ImaginedNode::start(const exec::Program& program) {
                        .traits = traits,
                        .status = common<std::string>(traits, {"fails", "faults"}).empty() ? 0 : 1});
   if (holds<std::string>(traits, "warned")) attempts_.back().status = 128 + SIGUSR1;
-  if (holds<std::string>(traits, "huge") || (holds<std::string>(traits, "greedy") && load_on(card) > 1)) {
-    attempts_.back().status = 1;
+  const bool skips = holds<std::string>(traits, "skips");
+  if (holds<std::string>(traits, "huge") ||
+      ((skips || holds<std::string>(traits, "greedy")) && load_on(card) > 1)) {
+    attempts_.back().status = skips ? 0 : 1;
     static_cast<void>(os::Descriptor(::dup(program.output)).write_all("CUDA error: out of memory\n"));
   }
   for (Attempt& attempt : attempts_) {
@@ -66,30 +68,18 @@ exec::TreeId ImaginedNode::start(const exec::Program& program) {
 void ImaginedNode::stop(exec::TreeId tree, exec::Step first, double /*warning_seconds*/) {
   Attempt& attempt = attempts_.at(tree - 1);
   attempt.steps.push_back(first);
-  set_paused(tree, false);
   const bool saves = holds<std::string>(attempt.traits, "saves") && first != exec::Step::kKill;
   attempt.ended = std::min(attempt.ended, now_ + (saves ? 2 : 0));
   attempt.status = saves ? 0 : 128 + SIGTERM;
 }
 
-void ImaginedNode::limit_working_at(double time, int most) {
-  mishaps_.emplace(time, [this, most](exec::Events&) { most_working_ = most; });
-}
-
-void ImaginedNode::set_paused(exec::TreeId tree, bool paused) {
-  Attempt& attempt = attempts_.at(tree - 1);
-  attempt.ended += now_ - attempt.paused_since.value_or(now_);
-  attempt.paused_since = paused ? std::optional(now_) : std::nullopt;
-  if (!attempt.first_paused) attempt.first_paused = attempt.paused_since;
+void ImaginedNode::set_paused(exec::TreeId /*tree*/, bool /*paused*/) {
+  throw std::logic_error("a batch pauses no task");
 }
 
 std::map<pid_t, launch::GpuUse> ImaginedNode::read_cards(const std::vector<pid_t>& firsts) {
   std::map<pid_t, launch::GpuUse> uses;
-  for (const pid_t first : filtered(firsts, [](pid_t pid) { return pid != 0; })) {
-    const Attempt& attempt = attempts_.at(first - 100);
-    uses[first].mib = holds<std::string>(attempt.traits, "slow") && now_ < attempt.started + 5 ? 14 : 518;
-    uses[first].pids = holds<std::string>(attempt.traits, "pair") ? Ints{first, -first} : Ints{first};
-  }
+  for (const pid_t first : filtered(firsts, [](pid_t pid) { return pid != 0; })) uses[first] = {518, {first}};
   return uses;
 }
 
@@ -104,8 +94,7 @@ void ImaginedNode::pass_on(exec::TreeId /*tree*/, os::Signal /*signal*/) {
 exec::Events ImaginedNode::wait(double seconds) {
   double next =
       std::min(now_ + std::max(seconds, 1e-3), mishaps_.empty() ? HUGE_VAL : mishaps_.begin()->first);
-  for (const Attempt& attempt : attempts_)
-    next = attempt.running && !attempt.paused_since ? std::min(next, attempt.ended) : next;
+  for (const Attempt& attempt : attempts_) next = attempt.running ? std::min(next, attempt.ended) : next;
   now_ = next;
   if (now_ > 10000) throw std::logic_error("the batch hangs");
   exec::Events events;
@@ -115,11 +104,14 @@ exec::Events ImaginedNode::wait(double seconds) {
     mishaps_.extract(mishaps_.begin()).mapped()(events);
   for (int i = 0; i < length(attempts_); ++i) {
     Attempt& attempt = attempts_[i];
-    if (!attempt.running || attempt.paused_since || attempt.ended > now_) continue;
+    if (!attempt.running || attempt.ended > now_) continue;
     attempt.running = false;
     if (attempt.steps.empty() && holds<std::string>(attempt.traits, "faults"))
       health_[std::to_string(attempt.card)] = {launch::DaemonHealth::kFaulted};
-    events.trees.push_back({.tree = i + 1, .pid = 100 + i, .status = attempt.status});
+    events.trees.push_back({.tree = i + 1,
+                            .pid = 100 + i,
+                            .status = attempt.status,
+                            .warned = holds<std::string>(attempt.traits, "hears")});
   }
   return events;
 }

@@ -17,10 +17,10 @@ batch::Room even_room(int cards, int seats_on_each);
 ///     faults    ends with status 1, and faults its daemon's server
 ///     saves     takes two seconds to end when asked to
 ///     warned    ends as if by SIGUSR1
+///     hears     ends with 0 after a warning from outside
+///     skips     says that it ran out of GPU memory unless it is alone, and ends with 0
 ///     greedy    runs out of GPU memory unless it is alone on its card
 ///     huge      runs out of it even then
-///     slow      is listed at once, but has its CUDA context only after five seconds
-///     pair      has two processes on the GPU
 class ImaginedNode : public batch::Slots, public exec::Supervisor {
  public:
   ImaginedNode(int cards, int slots_on_each) : cards_(cards), room_(even_room(cards, slots_on_each)) {}
@@ -36,8 +36,6 @@ class ImaginedNode : public batch::Slots, public exec::Supervisor {
     Strings traits = {};
     int status = 0;
     bool running = true;
-    std::optional<double> paused_since = {};
-    std::optional<double> first_paused = {};
   };
 
   [[nodiscard]] double now() const { return now_; }
@@ -49,7 +47,6 @@ class ImaginedNode : public batch::Slots, public exec::Supervisor {
   void signal_at(double time, int signal);
   void kill_daemon_at(double time, int card);
   void lose_card_at(double time, int card);
-  void limit_working_at(double time, int most);
   /// When the runner first said that tasks are long for their time limit.
   [[nodiscard]] std::optional<double> told_short_of_time() const { return told_short_of_time_; }
   void refuse_renewal() { renews_ = false; }
@@ -72,7 +69,6 @@ class ImaginedNode : public batch::Slots, public exec::Supervisor {
   void review(bool none_waits, int unfinished) override;
   std::map<pid_t, launch::GpuUse> read_cards(const std::vector<pid_t>& firsts) override;
   [[nodiscard]] bool is_measuring() const override { return false; }
-  [[nodiscard]] autopilot::Quota quota(int /*card*/) const override { return {most_working_}; }
   [[nodiscard]] std::vector<batch::Sharing> choices() const override { return {}; }
   bool make_room(const batch::Slot& /*slot*/, batch::Shortage /*shortage*/, int /*task*/,
                  int beside) override {
@@ -99,7 +95,6 @@ class ImaginedNode : public batch::Slots, public exec::Supervisor {
   std::set<int> lost_;
   std::optional<double> told_none_waits_;
   std::optional<double> told_short_of_time_;
-  int most_working_ = kMostRanks;
   int announced_ = 0;  ///< attempts whose start the runner has heard of
   bool renews_ = true;
 };

@@ -123,7 +123,7 @@ TEST(Runner, ATaskThatNeverFitsIsNamedAndTheRestRun) {
 
 TEST(Runner, NoTaskPassesABarrier) {
   ImaginedNode node(1, 4);
-  const BatchRun run = run_batch_on(node, "1 fails;7;wait;2;#DISBATCH BARRIER CHECK;1");
+  const BatchRun run = run_batch_on(node, "1 fails;7;#DISBATCH BARRIER;2;#DISBATCH BARRIER CHECK;1");
   EXPECT_EQ(run.states, "failed done done pending");
   EXPECT_EQ(node.attempts_at(3).front().started, 7);
   EXPECT_THAT(run.ending.reason, HasSubstr("BARRIER CHECK"));
@@ -218,38 +218,31 @@ TEST(Runner, CardsAreOfferedBackOnlyWhenNoTaskWaits) {
   EXPECT_NEAR(node.told_none_waits().value_or(0), 10.5, 0.7);
 }
 
-TEST(Runner, PausesTheNewestAndWakesThemBeforeAnyNewTaskStarts) {
-  ImaginedNode node(1, 4);
-  node.limit_working_at(3, 2);
-  EXPECT_NEAR(run_batch_on(node, "10;20;10;10").ending.seconds, 24, 1.5);
-  EXPECT_FALSE(node.attempts_at(1).front().first_paused || node.attempts_at(2).front().first_paused);
-  EXPECT_NEAR(node.attempts_at(3).front().ended, 17, 0.7);
-  EXPECT_NEAR(node.attempts_at(4).front().ended, 24, 1.5);
+TEST(Runner, ATaskThatAWarningReachedIsNotDoneWhateverItsStatus) {
+  ImaginedNode node(1, 2);
+  node.signal_at(1, SIGUSR1);
+  EXPECT_EQ(run_batch_on(node, "2 hears;5").states, "stopped done");
 }
 
-TEST(Runner, PausedTimeDoesNotCountAgainstATimeout) {
-  ImaginedNode node(1, 3);
-  node.limit_working_at(2, 1);
-  EXPECT_EQ(run_batch_on(node, "9;9;11", {.timeout_seconds = 10}).states, "done done timeout");
-  EXPECT_NEAR(node.attempts_at(3).front().ended, 24, 1.5);
+TEST(Runner, ATaskThatRanOutOfMemoryBesideOthersIsNotDoneWhateverItsStatus) {
+  ImaginedNode node(1, 2);
+  EXPECT_EQ(run_batch_on(node, "5;1 skips").states, "done done");
+  ASSERT_EQ(node.attempts_at(2).size(), 2);
+  EXPECT_EQ(node.attempts_at(2).back().most_beside, 0);
 }
 
-TEST(Runner, NeverPausesRanksOrATaskThatIsStillMakingItsContext) {
-  ImaginedNode node(1, 5);
-  node.limit_working_at(0, 1);
-  run_batch_on(node, "20;20 slow;20 pair;20 && mpirun ./app");
-  EXPECT_GT(node.attempts_at(1).front().first_paused, 1);
-  EXPECT_GT(node.attempts_at(2).front().first_paused, 5.5) << "half a second after its context is made";
-  EXPECT_FALSE(node.attempts_at(3).front().first_paused || node.attempts_at(4).front().first_paused);
-}
-
-TEST(Runner, AStopReachesPausedTasksAndNoneIsPausedWhileItSaves) {
-  ImaginedNode node(1, 3);
-  node.limit_working_at(2, 1);
-  node.signal_at(5, SIGTERM);
-  const BatchRun run = run_batch_on(node, "100 saves;100 saves;100 saves");
-  EXPECT_EQ(run.states, "stopped stopped stopped");
-  EXPECT_EQ(run.ending.seconds, 7);
+TEST(Runner, NothingBehindAWaitRestsOnAFailureOrOnAnEarlierRun) {
+  const Scratch scratch;
+  const auto started_by = [&](const char* lines, const char* states) {
+    ImaginedNode node(1, 2);
+    EXPECT_EQ(run_batch_on(node, lines, {}, {}, scratch).states, states);
+    return length(node.attempts());
+  };
+  EXPECT_EQ(started_by("1;2 fails;wait;3", "done failed pending"), 2);
+  EXPECT_EQ(started_by("1;wait;3;wait;4", "done done done"), 2);
+  EXPECT_EQ(started_by("1;wait;3;wait;4", "done done done"), 0);
+  EXPECT_EQ(started_by("1;5;wait;3;wait;4", "done done done done"), 3);
+  EXPECT_EQ(started_by("1;5;6 fails;wait;3;wait;4", "done done failed pending pending"), 1);
 }
 
 TEST(Runner, SaysWhenTasksAreLongForTheirTimeLimit) {

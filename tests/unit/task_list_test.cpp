@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 
 #include "batch/task_list.h"
+#include "support/refusal.h"
 
 namespace gpuseat::test {
 namespace {
@@ -11,67 +12,10 @@ using batch::TaskList;
 using testing::ElementsAre;
 using testing::HasSubstr;
 
-/// What each task's shell is given.
-Strings shell_texts(const std::string& file) {
-  const TaskList tasks = TaskList::from_text(file, "f");
-  Strings texts;
-  for (int task = 0; task < tasks.size(); ++task) texts.push_back(tasks.command(task, 1).back());
-  return texts;
-}
-
-std::string refusal_of(const std::function<void()>& action) {
-  try {
-    action();
-  } catch (const Error& error) {
-    return error.what();
-  }
-  return "accepted";
-}
-
-TEST(TaskFile, ACommandEndsWhereTheShellWouldEndIt) {
-  for (const std::string command :
-       {"a \\\n  b", "a &&\n b |\n c", "a 'x\ny' \"$(b \")\" '\n')\"", "if a; then\n b\nfi",
-        "for i in do done; do\n a done\ndone", "a <<-'E' | b\n it's\n\tE\n",
-        "case $a in\n x) b;;\n (y) c;;\nesac", "(a\n b) > c 2>&1", "{ a\n} &> c", "a ${#b} c#d $# \\' $'\\''",
-        "a <<< b", "a $((1 << 2)) <(b)", "((a << 2)); b", "x=(1\n2) a"})
-    EXPECT_THAT(shell_texts("first\n" + command + "  # it's so\nlast"),
-                ElementsAre("first", trim(command), "last"));
-}
-
-TEST(TaskFile, AScriptsSetUpReachesTheTasksBelowIt) {
-  EXPECT_THAT(
-      shell_texts("#!/bin/bash\n./a\ncd x || exit\nN=2\nf() {\n ./b $N\n}\nf &\n(cd y; ./c)\nexit 0\n./d"),
-      ElementsAre("./a", "cd x || exit\nN=2\nf() {\n ./b $N\n}\nf",
-                  "cd x || exit\nN=2\nf() {\n ./b $N\n}\n(cd y; ./c)"));
-  EXPECT_THAT(shell_texts("cd a && ./x\nN=1 ./y\nsource one.sh\n. two.sh"),
-              ElementsAre("cd a && ./x", "N=1 ./y", "source one.sh", ". two.sh"));
-}
-
 TEST(TaskFile, OtherSetUpMakesAnotherTaskAndOtherNeedsDoNot) {
   const auto key = [](const char* text) { return TaskList::from_text(text, "").key(0); };
   EXPECT_NE(key("T=1\n./a"), key("T=2\n./a"));
   EXPECT_EQ(key("./a #gpuseat cores=2"), key("./a"));
-}
-
-TEST(TaskFile, SaysWhatWillNotWork) {
-  for (const auto& [text, words] :
-       {std::pair("#!/bin/sh\n\nfor i in 1 2; do ./a; done", "line 3 of f begins a loop"),
-        {"echo don't\necho won't", "leaves a quote open"},
-        {"export HIP_VISIBLE_DEVICES=1\n./a", "sets HIP_VISIBLE_DEVICES"},
-        {"srun ./a", "calls srun"},
-        {"mpirun --bind-to core a", "--bind-to"},
-        {"D=$(date +%s)\n./a $D", "differs from task to task"},
-        {"#!/bin/sh\ncd a; ./x", "will not reach later lines"},
-        {"#!/bin/sh\ncp a b\n./x b", "`wait`"}})
-    EXPECT_THAT(texts_of(TaskList::from_text(text, "f").warnings()), ElementsAre(HasSubstr(words)));
-  for (const auto& [text, words] : {std::pair("a\necho don't\nb", "line 2 of f never ends"),
-                                    {"#!/usr/bin/env python3\n", "a script for 'python3'"},
-                                    {"#DISBATCH PERENGINE START a", "does not carry out"},
-                                    {"#DISBATCH REPEAT x", "in place of a number"},
-                                    {"#DISBATCH REPEAT 2 a $DISBATCH_TASKID_ZP", "DISBATCH_TASKID_ZP"},
-                                    {"a #gpuseat gpu=1", "'gpu=1' is not a need"},
-                                    {"a #gpuseat gpus=1.5", "not a number of GPUs"}})
-    EXPECT_THAT(refusal_of([text = text] { TaskList::from_text(text, "f"); }), HasSubstr(words));
 }
 
 TEST(TaskFile, NeedsComeFromTheLineTheLinesAboveAndTheLauncher) {
@@ -105,13 +49,51 @@ TEST(Table, AsSpreadsheetsSaveIt) {
     EXPECT_THAT(table.names, ElementsAre("T", "note")) << text;
     EXPECT_THAT(table.cells, ElementsAre("300", "a, \"b\"", "310", "")) << text;
   }
-  for (const auto& [text, words] : {std::pair("T,x\n1,2,3\n", "row 2 of t has more cells"),
-                                    {"x,T\n1,2\n\n3,\n", "row 4 of t has no value for 'T'"},
-                                    {"T,T\n1,2", "two columns"},
-                                    {"T\n", "no rows"},
-                                    {"", "no rows"},
-                                    {"T\n\"1\n2\n", "never closed"}})
+  for (const auto& [text, words] :
+       {std::pair("T,x\n1,2,3\n", "row 2 of t has more cells"),
+        {"x,T\n1,2\n\n3,\n", "row 4 of t has no value for 'T'"},
+        {"T,T\n1,2", "two columns"},
+        {"T\n", "no rows"},
+        {"T,n\n1,\"best\" so far\n2,x\n3,\"a, b\"\n", "line 2 of t has text after a closing quote"},
+        {"n,m,T\n\"a\" b,\"c\",1\n", "text after a closing quote"},
+        {"T,n\n1,\"5 inch\n2,x\n3,7\"\n", "row 2 of t has a cell of several lines"},
+        {"T\n1\nT\n2\n", "row 3 of t may be a task or the header again"},
+        {"T\n# 1\n2\n", "may be a task or a comment"},
+        {"T,n\n# 1,a\n2,b\n", "may be a task or a comment"},
+        {"1,a\n2,b\nT,n\n3,c\n", "row 1 of t may be the header or a task"},
+        {"", "no rows"},
+        {"T\n\"1\n2\n", "never closed"}})
     EXPECT_THAT(refusal_of([text = text] { batch::parse_table(text, "t", {"T"}); }), HasSubstr(words));
+}
+
+TEST(Table, KeepsRowsWithQuotesOrNamesOfColumnsInThem) {
+  for (const auto& [text, cells] : {std::pair(",T,n\n0,a,1\n1,T,n\n2,b,3\n", "a|1|T|n|b|3"),
+                                    {"T,n\n5\" disk,a \"b\" c\n7\",d\n", "5\" disk|a \"b\" c|7\"|d"},
+                                    {"T,n\n1,\"two\nlines\"\n# a comment\n#2,\n", "1|two\nlines|#2|"},
+                                    {"T\n1\n\"\"\n\n2\n", "1||2"}})
+    EXPECT_EQ(join(batch::parse_table(text, "t", {"T"}).cells, "|"), cells);
+  EXPECT_EQ(batch::parse_table(",a,b\n0,1,2\n1,3,4\n", "t", {}).rows(), 2);
+}
+
+TEST(Campaign, RefusesWhatWouldGiveTwoTasksOneFile) {
+  const auto refusal = [](const std::string& command, const batch::TaskStyle& style = {}) {
+    return refusal_of([&] {
+      TaskList::from_template(words(command), {{Axis::kInputs, {""}, {"a/md.tpr", "b/md.tpr"}}}, style);
+    });
+  };
+  for (const char* command : {"app {} {name}.out", "app {} out/{base}"})
+    EXPECT_THAT(refusal(command), HasSubstr("have the same"));
+  EXPECT_THAT(refusal("app ../{name}", {.workdir = "{id}"}), HasSubstr("have the same"));
+  for (const char* command : {"app {stem}", "app {/.}.out", "app {name:s}", "awk {print}"})
+    EXPECT_THAT(refusal(command), HasSubstr("is not a placeholder"));
+  for (const char* command : {"app {name}-{id}", "awk {{print}}", "app {{/.}} a{2} {a,b}"})
+    EXPECT_EQ(refusal(command), "accepted");
+  EXPECT_EQ(refusal("app {name}", {.workdir = "{id}"}), "accepted");
+  EXPECT_EQ(refusal("app {name}", {.may_share_files = true}), "accepted");
+  EXPECT_THAT(refusal_of([] {
+                TaskList::from_template({"sh", "-c", "app ${T}"}, {batch::parse_grid("T=1,2")});
+              }),
+              HasSubstr("without the $"));
 }
 
 TEST(Table, WarnsOfWhatASpreadsheetMayHaveAdded) {
