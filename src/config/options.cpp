@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
+#include <csignal>
 
 #include "base/lists.h"
 #include "config/variables.h"
@@ -57,6 +58,7 @@ constexpr auto kReserveOptions = std::to_array<OptionSpec>({
     {"wait", "TIME", "give up waiting after this long"},
     {"no-wait", "", "give up at once if the GPUs are not free"},
     {"priority", "N", "higher goes first (default 0, or what the site gives you)"},
+    {"warn-signal", "NAME", "warn the program with this signal, such as USR1, before it is stopped"},
     kLedgerOption,
     kHistoryOption,
 });
@@ -210,6 +212,16 @@ Strings seat_flags(const Settings& settings, const Strings& except) {
   return flags;
 }
 
+int warn_signal(const Settings& settings) {
+  const Setting* given = settings.find("warn-signal");
+  if (given == nullptr) return 0;
+  // A reaper must be able to tell each of these from the signals that mean nothing, such as SIGURG.
+  constexpr std::array kNumbers{0, SIGUSR1, SIGUSR2, SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGALRM, SIGXCPU};
+  const std::string name = upper(trim(given->text()));
+  const Setting bare{{name.starts_with("SIG") ? name.substr(3) : name}, given->origin};
+  return kNumbers.at(bare.as_choice("none|usr1|usr2|term|int|hup|quit|alrm|xcpu"));
+}
+
 Options read_options(const Settings& settings) {
   Options options;
   options.ranks = settings.integer("ranks", 1, kMostRanks);
@@ -223,6 +235,7 @@ Options read_options(const Settings& settings) {
   read_cpus(settings, options);
   read_excluded_cpus(settings, options);
   read_program_options(settings, options);
+  options.warn_signal = warn_signal(settings);
   options.cores_per_rank = settings.integer("cores-per-rank", 1, IdSet::kLimit);
   options.near_cores_only = chosen(settings, "cores") == 1;
   options.memory = static_cast<MemoryPolicy>(chosen(settings, "mem"));

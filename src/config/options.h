@@ -76,12 +76,13 @@ struct AddedVariable {
   bool overrides = false;  ///< the user's own; one from a file does not
 };
 
-/// The program, and what the user says of its variables.
+/// The program, and what the user says of its variables and signals.
 struct ProgramOptions {
   Strings command;   ///< empty where there is none, or each task has its own
   Strings programs;  ///< by --program
   std::vector<AddedVariable> added_variables;
   Strings kept_variables;
+  int warn_signal = 0;  ///< with which it is warned before it is stopped; 0 for no warning
 };
 
 /// How processes share a GPU.
@@ -137,6 +138,8 @@ OptionSpecs reserve_options();
 /// The options that `run` and `plan` share.
 OptionSpecs seat_options();
 Options read_options(const Settings& settings);
+/// The number that --warn-signal names, or 0.
+int warn_signal(const Settings& settings);
 /// The seating options that this call was given, as flags for a gpuseat in another directory or on another
 /// host.
 Strings seat_flags(const Settings& settings, const Strings& except);

@@ -17,9 +17,10 @@ struct Program {
   std::string directory = {};  ///< empty for the current one
 
   // For a supervisor only.
-  int input = -1;   ///< -1 for /dev/null
-  int output = -1;  ///< for both its output and its errors; -1 for the supervisor's own
-  int claim = -1;   ///< a descriptor that stays open for as long as the program's tree runs
+  int input = -1;       ///< -1 for /dev/null
+  int output = -1;      ///< for both its output and its errors; -1 for the supervisor's own
+  int claim = -1;       ///< a descriptor that stays open for as long as the program's tree runs
+  int warn_signal = 0;  ///< for Step::kWarn, which is left out without one
 };
 
 /// Takes a seat and execs. All is allocated beforehand, so that a child of vfork may call it.

@@ -136,7 +136,7 @@ class Reaper {
       if (child > 0) ::waitpid(child, nullptr, 0);
       return tell({.pid = started.pid, .status = started.status});
     }
-    run_.emplace(Run{Stop(tree_, program.env),
+    run_.emplace(Run{Stop(tree_, program.env, order.warn_signal),
                      std::move(program.env),
                      program.claim < 0 ? os::Descriptor() : std::move(files.at(order.files[2])),
                      {.pid = child}});

@@ -24,16 +24,17 @@ struct Order {
   std::string directory = {};
   std::array<int, 3> files =
       {};  ///< where the input, the output and the claim stand among those files, or -1
+  int warn_signal = 0;
   Step step = Step::kAsk;
   double seconds = 0;
   os::Signal signal = {};
 };
 
 void members(auto& archive, Order& order) {
-  auto& [kind, command, variables, binding, directory, files, step, seconds, signal] = order;
+  auto& [kind, command, variables, binding, directory, files, warn_signal, step, seconds, signal] = order;
   auto& [cpus, numa, only] = binding;
-  archive(kind, command, variables, cpus, numa, only, directory, files, step, seconds, signal.number,
-          signal.from_terminal);
+  archive(kind, command, variables, cpus, numa, only, directory, files, warn_signal, step, seconds,
+          signal.number, signal.from_terminal);
 }
 
 void members(auto& archive, Event& event) {

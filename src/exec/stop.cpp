@@ -18,6 +18,7 @@ constexpr double kControlSeconds = 10;
 constexpr double kKillAgainSeconds = 0.5;
 /// A gpuseat inside the tree gets this many rounds to see its own tasks go, and to write its journal.
 constexpr int kRoundsSpared = 4;
+constexpr std::size_t kLongestCompared = 4096;
 
 bool is_gpuseat(const Member& member) { return member.name.starts_with("gpuseat"); }
 
@@ -38,6 +39,16 @@ Members below(const Member& ancestor, const Members& some, const Members& all) {
       parent = above->parent;
     }
     return parent == ancestor.id.pid;
+  });
+}
+
+/// bash with an EXIT trap, `uv run` and Apptainer catch whatever signal comes, to die of it or to pass it on.
+/// A program's forked workers have its handlers and its arguments, and do not make it a wrapper.
+bool is_wrapper(const Member& member, const Members& handlers, const Members& all) {
+  if (!os::handles(member.id.pid, SIGUSR1) || !os::handles(member.id.pid, SIGUSR2)) return false;
+  const Strings command = os::process_command(member.id.pid, kLongestCompared);
+  return std::ranges::any_of(below(member, handlers, all), [&](const Member& inner) {
+    return os::process_command(inner.id.pid, kLongestCompared) != command;
   });
 }
 
@@ -83,17 +94,22 @@ void cancel_gpu_work(const Members& doomed, const Environment& env) {
 
 double warning_seconds(double run_seconds) { return std::min(kLongestWarning, run_seconds / 5); }
 
-bool warn(const Members& members) {
-  const Members listening = filtered(members, [](const Member& member) {
-    return !is_launcher(member) && os::handles(member.id.pid, SIGUSR1);
+bool warn(const Members& members, int signal, const std::function<void()>& before) {
+  if (signal == 0) return false;
+  const Members handlers = filtered(members, [&](const Member& member) {
+    return !is_launcher(member) && os::handles(member.id.pid, signal);
   });
+  const Members listening =
+      filtered(handlers, [&](const Member& member) { return !is_wrapper(member, handlers, members); });
+  if (listening.empty()) return false;
+  before();
   // First, so that a reaper knows by the time its program ends. It only takes note of the signal.
   for (const Member& member : members) {
     if (member.name == kReaperName && !below(member, listening, members).empty())
       os::signal_process(member.id, SIGTERM);
   }
-  for (const Member& member : listening) os::signal_process(member.id, SIGUSR1);
-  return !listening.empty();
+  for (const Member& member : listening) os::signal_process(member.id, signal);
+  return true;
 }
 
 void send_signal(const Members& members, int signal, const Environment& env) {
@@ -124,7 +140,7 @@ void Stop::advance() {
 
 void Stop::take(Step step, double seconds) {
   const Members members = tree_.members();
-  taken_ = step == Step::kWarn && !warn(members) ? Step::kAsk : step;
+  taken_ = step == Step::kWarn && !warn(members, warn_signal_) ? Step::kAsk : step;
   if (taken_ == Step::kAsk) {
     // Each is asked once: many programs take a second request as an order to end without saving.
     send_signal(filtered(members, [](const Member& member) { return !member.supervised; }), SIGTERM, env_);

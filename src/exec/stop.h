@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "base/environment.h"
 #include "exec/tree.h"
 
@@ -13,9 +15,11 @@ inline constexpr double kGraceSeconds = 10;
 /// Between warning and asking, for a program that may run, or has run, this long.
 double warning_seconds(double run_seconds);
 
-/// SIGUSR1 for each process that handles it. Launchers get none, as they would pass it to all. False if none
-/// did.
-bool warn(const Members& members);
+/// Sends the signal that the user has named to the processes that handle it. Launchers get none, as they
+/// would pass it to all, and nor does a wrapper around one that gets it. `before` is called if any is to get
+/// it, and the result says the same. The signal 0 warns nobody.
+bool warn(
+    const Members& members, int signal, const std::function<void()>& before = [] {});
 
 /// A process that handles the signal keeps its GPU, to save its state. One that would die of it with work in
 /// flight could take an MPS server's other clients along, so its work is cancelled first.
@@ -38,9 +42,11 @@ enum class Step {
 /// Takes a tree through the steps, for a caller that has other things to wait for.
 class Stop {
  public:
-  Stop(Tree& tree, Environment env) : tree_(tree), env_(std::move(env)) {}
+  Stop(Tree& tree, Environment env, int warn_signal = 0)
+      : tree_(tree), env_(std::move(env)), warn_signal_(warn_signal) {}
 
-  /// Goes on to this step now, unless it has been passed. After kWarn it waits `seconds` if anyone listens.
+  /// Goes on to this step now, unless it has been passed. After kWarn it waits `seconds` if anyone was
+  /// warned.
   void begin(Step step, double seconds = 0);
   /// Takes the next step if that is due.
   void advance();
@@ -52,6 +58,7 @@ class Stop {
 
   Tree& tree_;
   Environment env_;
+  int warn_signal_;
   std::optional<Step> taken_;
   os::Deadline due_ = os::Deadline::never();
   int kills_ = 0;

@@ -33,6 +33,7 @@ class ReaperSupervisor : public Supervisor {
     env.apply({{kDetachVariable, std::nullopt}});
     Order order{Order::kStart, program.command, join(env.entries(), std::string(1, '\0')) + '\0',
                 program.binding, program.directory};
+    order.warn_signal = program.warn_signal;
     Ints files;
     const auto attach = [&](int file) { return file < 0 ? -1 : intern(files, file); };
     order.files = {program.input == STDIN_FILENO ? kOwnInput : attach(program.input), attach(program.output),

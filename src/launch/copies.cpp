@@ -21,9 +21,10 @@ class Copies {
 
   CopiesEnding run(const Strings& command) {
     try {
-      for (int rank = 0; rank < length(launch_.plan.seats); ++rank) {
+      const std::optional<int> own = launch_.plan.allocation.own_rank;
+      for (const int rank : own ? Ints{*own} : first_numbers(length(launch_.plan.seats))) {
         exec::Program program = program_in_seat(launch_, rank, command);
-        if (rank == 0) program.input = STDIN_FILENO;
+        if (rank == own.value_or(0)) program.input = STDIN_FILENO;
         running_[supervisor_->start(program)].rank = rank;
       }
     } catch (const Error& error) {
@@ -35,7 +36,7 @@ class Copies {
       for (const exec::Event& event : events.trees) handle(event);
     }
     if (failure_) throw Error(*failure_);
-    return {status_, had_interrupt_ && by_signal_ && status_ == 128 + SIGINT, had_termination_};
+    return {status_, had_interrupt_ && by_signal_ && status_ == 128 + SIGINT, had_termination_, warned_};
   }
 
  private:
@@ -70,6 +71,7 @@ class Copies {
         say_("note", exec::lingering_text(sformat("copy {}", copy.rank), event));
     } else {
       if (status_ == 0) std::tie(status_, by_signal_) = std::tie(event.status, event.by_signal);
+      warned_ = warned_ || event.warned;
       running_.erase(event.tree);
     }
   }
@@ -82,6 +84,7 @@ class Copies {
   bool by_signal_ = false;
   bool had_interrupt_ = false;
   bool had_termination_ = false;
+  bool warned_ = false;
   bool said_memory_ = false;
   bool said_lingering_ = false;
   std::optional<Error> failure_;

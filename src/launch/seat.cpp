@@ -11,11 +11,13 @@ exec::Program program_in_seat(const Launch& launch, int rank, const Strings& com
 exec::Program program_in_seat(const Launch& launch, int rank, const Strings& command, Environment env) {
   const Plan& plan = launch.plan;
   const Seat& seat = plan.seats[rank];
-  return {command,
-          std::move(env),
-          {plan.allocation.cores.keep ? IdSet() : seat.cpus,
-           plan.options.memory == MemoryPolicy::kNone ? IdSet() : seat.numa,
-           plan.options.memory == MemoryPolicy::kBind}};
+  exec::Program program{command,
+                        std::move(env),
+                        {plan.allocation.cores.keep ? IdSet() : seat.cpus,
+                         plan.options.memory == MemoryPolicy::kNone ? IdSet() : seat.numa,
+                         plan.options.memory == MemoryPolicy::kBind}};
+  program.warn_signal = plan.options.warn_signal;
+  return program;
 }
 
 void warn_of_memory(const Launch& launch, int rank, int reason, const Say& say) {

@@ -90,7 +90,7 @@ void OwnRequest::answer_order(const std::string& failure) {
   static_cast<void>(file_.write_all(entry_line("answer", entry_.answer)));
 }
 
-void OwnRequest::suspend(double seconds_used) {
+void OwnRequest::suspend(double seconds_used, const std::string& obstacle) {
   refresh();
   leave_place();
   if (entry_.stage == Stage::kHolding) {
@@ -104,7 +104,7 @@ void OwnRequest::suspend(double seconds_used) {
       entry_.memories.push_back(before.memory_of(card));
     }
   }
-  static_cast<State&>(entry_) = {.unavailable = entry_.cards, .obstacle = "suspended"};
+  static_cast<State&>(entry_) = {.unavailable = entry_.cards, .obstacle = obstacle};
   entry_.suspended = true;
   entry_.seconds_used = seconds_used;
   entry_.since = std::time(nullptr);

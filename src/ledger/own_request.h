@@ -21,8 +21,8 @@ class OwnRequest {
   void expire();
   /// `failure` is empty if the order was carried out.
   void answer_order(const std::string& failure);
-  /// Gives up its cards, and from now on wants those alone.
-  void suspend(double seconds_used);
+  /// Gives up its cards, and from now on wants those alone. `obstacle` says what it waits for.
+  void suspend(double seconds_used, const std::string& obstacle);
   /// Goes to the end of the queue.
   void resume();
 

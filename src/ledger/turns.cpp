@@ -184,7 +184,7 @@ std::string wanted_text(const Entry& request) {
 }
 
 std::string why_waiting(const Entry& own, const Entries& all) {
-  if (own.suspended) return "until `gpuseat queue resume`";
+  if (own.suspended) return own.obstacle;
   const Standing standing = standing_of(own, all);
   std::vector<const Entry*> holders;
   std::vector<const Entry*> ahead;
@@ -199,11 +199,7 @@ std::string why_waiting(const Entry& own, const Entries& all) {
   if (!ahead.empty()) reasons.push_back("behind " + named(ahead));
   if (!holders.empty())
     reasons.push_back(sformat("GPU {} held by {}", own.labels_of(standing.held), named(holders)));
-  // Release 0.1.0 does not say what the obstacle is.
-  if (const Strings unavailable = without(own.unavailable, standing.held); !unavailable.empty())
-    reasons.push_back(own.obstacle.empty()
-                          ? sformat("GPU {} in use without a reservation", own.labels_of(unavailable))
-                          : own.obstacle);
+  if (!without(own.unavailable, standing.held).empty()) reasons.push_back(own.obstacle);
   return reasons.empty() ? "about to start" : join(reasons, ", and ");
 }
 

@@ -34,10 +34,16 @@ namespace {
 
 constexpr int kChannelDescriptor = 3;
 
-void become_guard(int channel) {
-  os::keep_only_descriptors({-1, -1, STDERR_FILENO, channel});
+/// From a guard, before it signals the program: a status of 0 then no longer means that the work is done.
+constexpr std::string_view kNotice = "cut short";
+
+bool has_notice(const os::Channel& guard) { return guard.has_news() && guard.receive().has_value(); }
+
+os::Channel become_guard(const os::Channel& channel) {
+  os::keep_only_descriptors({-1, -1, STDERR_FILENO, channel.descriptor()});
   os::reset_signals({SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGPIPE, SIGTTOU});
   ::prctl(PR_SET_NAME, "gpuseat-guard");
+  return os::Channel(os::Descriptor(kChannelDescriptor));
 }
 
 /// A stalled reader of standard error must not hold up the queue or a time limit.
@@ -61,12 +67,14 @@ class Guard {
 
   void run(os::Channel& client) {
     client.send(archive::encode(Answer{"", entry_.id}));
-    await_turn(terms_.patience_seconds, [&] {
+    const auto held_back = [&] {
       if (os::process_status(entry_.process.pid).value_or(os::ProcessStatus()).stopped)
         return std::string("its process is stopped, so it lets others pass");
       return terms_.held_back ? terms_.held_back() : "";
-    });
-    TreeWatch program(entry_.process, entry_.id, entry_.time_limit, env_, say_);
+    };
+    await_turn({terms_.patience_seconds, terms_.ignored_programs, held_back});
+    TreeWatch program(entry_.process, entry_.id, entry_.time_limit, terms_.warn_signal, env_, say_,
+                      [&] { client.send(kNotice); });
     if (!client.send(archive::encode(Answer{"", entry_.id, entry_.taken, entry_.cpus}))) return;
     const std::string job = scheduler::find_job(env_).name();
     Bookkeeper books(terms_.history_directory, job.empty() ? entry_.id : job, meters_);
@@ -76,12 +84,10 @@ class Guard {
   }
 
  private:
-  void await_turn(std::optional<double> patience, const std::function<std::string()>& held_back) {
-    wait_for_turn({ledger_, request_, watch_, offer_, meters_},
-                  {patience, terms_.ignored_programs, held_back}, [&](const std::string& why) {
-                    say_("note",
-                         sformat("request {} waits for {}: {}", entry_.id, ledger::wanted_text(entry_), why));
-                  });
+  void await_turn(const WaitRules& rules) {
+    wait_for_turn({ledger_, request_, watch_, offer_, meters_}, rules, [&](const std::string& why) {
+      say_("note", sformat("request {} waits for {}: {}", entry_.id, ledger::wanted_text(entry_), why));
+    });
   }
 
   void hold(TreeWatch& program, Bookkeeper& books, os::Channel& client) {
@@ -121,6 +127,7 @@ class Guard {
   void obey(TreeWatch& program) {
     try {
       if (program.is_stopping()) throw Error("the job is being stopped", "see `gpuseat queue`");
+      if (!suspension_.loss().empty()) throw Error::relayed(suspension_.loss());
       if (entry_.order.starts_with("suspend") && !entry_.suspended) suspend(program);
       if (entry_.order.starts_with("resume") && entry_.suspended) resume(program);
       request_.answer_order("");
@@ -144,20 +151,29 @@ class Guard {
       const gpu::Reading reading = meters_.read(card);
       gpu_mib += reading.values[gpu::kMemoryUsed].value_or(0);
     }
-    cuda_processes_ = suspend_tree(program.tree(), gpu_mib, env_);
+    suspension_.suspend(program.tree(), held, gpu_mib);
     program.stop_clock();
     offer_ = std::move(held);
-    request_.suspend(program.seconds_used());
+    give_up_cards(program);
     say_("note", "the job is suspended");
+  }
+
+  void give_up_cards(const TreeWatch& program) {
+    request_.suspend(program.seconds_used(),
+                     suspension_.loss().empty() ? "until `gpuseat queue resume`" : suspension_.loss());
   }
 
   void resume(TreeWatch& program) {
     try {
       request_.resume();
-      await_turn({}, [] { return ""; });
-      resume_tree(program.tree(), cuda_processes_, env_);
+      await_turn({std::nullopt, terms_.ignored_programs, [] { return ""; },
+                  [&](const std::string& card, const gpu::Reading& reading) {
+                    return suspension_.lack_of_room(position(entry_.cards, card), reading);
+                  }});
+      suspension_.resume(program.tree(), offer_);
     } catch (const Error&) {
-      request_.suspend(program.seconds_used());
+      give_up_cards(program);
+      if (!suspension_.loss().empty()) say_("error", suspension_.loss());
       throw;
     }
     program.start_clock();
@@ -174,7 +190,7 @@ class Guard {
   ledger::Offer offer_;  ///< in the order of the request's cards
   const Environment& env_;
   launch::Say say_;
-  Ints cuda_processes_;
+  Suspension suspension_{env_};
 };
 
 }  // namespace
@@ -183,8 +199,7 @@ Grant::Grant(const std::string& ledger_directory, const Terms& terms, const ledg
              const ledger::Offer& offer, const Environment& env, const launch::Say& say) {
   auto ends = os::Channel::make();
   os::fork_detached([&] {
-    become_guard(ends.second.descriptor());
-    os::Channel client{os::Descriptor(kChannelDescriptor)};
+    os::Channel client = become_guard(ends.second);
     try {
       Guard(ledger_directory, terms, request, offer, env, unless_stalled(say)).run(client);
     } catch (const Error& error) {
@@ -204,17 +219,28 @@ Grant::Grant(const std::string& ledger_directory, const Terms& terms, const ledg
   }
 }
 
-std::string guard_time_limit(double seconds, const Environment& env, const launch::Say& say) {
-  std::string mark = ledger::random_id();
+bool Grant::cut_short() const { return has_notice(*guard_); }
+
+TimeLimit::TimeLimit(const Terms& terms, const Environment& env, const launch::Say& say)
+    : id_(ledger::random_id()) {
+  auto ends = os::Channel::make();
+  std::optional<os::Channel> client;
   // Made before the program can start anything.
-  TreeWatch program_tree(os::own_process(), mark, seconds, env, unless_stalled(say));
+  TreeWatch program_tree(os::own_process(), id_, terms.time_limit_seconds, terms.warn_signal, env,
+                         unless_stalled(say), [&] { client->send(kNotice); });
   os::fork_detached([&] {
-    become_guard(-1);
+    client.emplace(become_guard(ends.second));
     while (const os::ProcessWatch* process = program_tree.advance())
       static_cast<void>(process->wait(program_tree.next_step()));
     return 0;
   });
-  return mark;
+  guard_.emplace(std::move(ends.first));
+}
+
+bool TimeLimit::cut_short() const { return has_notice(*guard_); }
+
+std::string guard_time_limit(double seconds, const Environment& env, const launch::Say& say) {
+  return TimeLimit({.time_limit_seconds = seconds}, env, say).id();
 }
 
 }  // namespace gpuseat::reserve

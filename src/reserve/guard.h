@@ -23,6 +23,8 @@ class Grant {
   /// The cards are held for as long as any process has this descriptor, which an exec closes.
   [[nodiscard]] int lifeline() const { return guard_->descriptor(); }
   void give_back(const std::string& card) const { guard_->send(card); }
+  /// Whether the guard has warned the program or asked it to stop. Ask once, after the program's end.
+  [[nodiscard]] bool cut_short() const;
 
  private:
   std::optional<os::Channel> guard_;
@@ -31,7 +33,22 @@ class Grant {
   IdSet cpus_;
 };
 
-/// A guard for a time limit alone. Returns the id that marks the program's tree.
+/// A guard for a time limit alone.
+class TimeLimit {
+ public:
+  TimeLimit(const Terms& terms, const Environment& env, const launch::Say& say);
+
+  /// Marks the program's tree.
+  [[nodiscard]] const std::string& id() const { return id_; }
+  /// As for a Grant.
+  [[nodiscard]] bool cut_short() const;
+
+ private:
+  std::optional<os::Channel> guard_;
+  std::string id_;
+};
+
+/// The same for a program that this process becomes. Returns the id.
 std::string guard_time_limit(double seconds, const Environment& env, const launch::Say& say);
 
 }  // namespace gpuseat::reserve

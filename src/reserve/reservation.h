@@ -14,6 +14,8 @@ class Reservation {
 
   [[nodiscard]] const std::string& id() const { return grant_->id(); }
   [[nodiscard]] int lifeline() const { return grant_->lifeline(); }
+  /// See Grant.
+  [[nodiscard]] bool cut_short() const { return grant_->cut_short(); }
   /// The part's memory, if it is a part and that is known.
   [[nodiscard]] std::optional<std::int64_t> memory_mib() const { return memory_mib_; }
   /// Of its time limit, which `gpuseat queue` may have changed. Nothing without one.

@@ -1,41 +1,65 @@
 #include "reserve/suspension.h"
 
+#include <unistd.h>
+
 #include "exec/stop.h"
-#include "gpu/checkpoint.h"
+#include "launch/meters.h"
 #include "os/files.h"
 #include "os/memory.h"
 #include "os/spawn.h"
+#include "topology/node_members.h"
+
+namespace gpuseat::gpu {
+
+void members(auto& archive, Checkpoint& checkpoint) { archive(checkpoint.pid, checkpoint.mib); }
+
+}  // namespace gpuseat::gpu
 
 namespace gpuseat::reserve {
+
+/// An order to the process that talks to the driver, which sends it back with the outcome.
+struct Move {
+  Node node;
+  Ints gpus;
+  std::optional<Ints> to_host;
+  gpu::Checkpoints checkpoints;
+  std::string failure = {};
+  bool is_loss = false;
+};
+
+void members(auto& archive, Move& move) {
+  auto& [node, gpus, to_host, checkpoints, failure, is_loss] = move;
+  archive(node, gpus, to_host, checkpoints, failure, is_loss);
+}
+
 namespace {
 
 /// Left to the machine's other programs.
 constexpr double kSpareMib = 512;
-constexpr std::string_view kMoved = "moved";
-
-Ints pids_among(const Strings& list) {
-  Ints pids;
-  for (const std::string& word : list) {
-    if (const auto pid = to_int(word)) pids.push_back(*pid);
-  }
-  return pids;
-}
-
-Ints move(const std::string& where, const Ints& pids, const Environment& env) {
-  const os::Finished helper = os::run_helper(
-      {{"/proc/self/exe", kCheckpointCommand, where, join(pids, ",")}, env, "", {SIGHUP, SIGINT, SIGTERM}},
-      os::Deadline::never());
-  if (helper.output.starts_with(kMoved)) return pids_among(words(helper.output));
-  if (helper.status == 0) throw Error::relayed(std::string(trim(helper.output)));
-  throw Error(sformat("the process that moves GPU state ended with status {}", helper.status.value_or(0)),
-              "try again");
-}
 
 }  // namespace
 
-Ints suspend_tree(exec::Tree& tree, double gpu_mib, const Environment& env) {
+void Suspension::move(const ledger::Offer& cards, const std::optional<Ints>& pids) {
+  const os::Descriptor input =
+      os::memory_file(archive::encode(Move{cards.node, cards.gpus, pids, checkpoints_}));
+  const os::Finished helper = os::run_forked(
+      [&](const os::Descriptor& output) {
+        os::keep_only_descriptors({input.get(), output.get(), -1});
+        return os::execute({"/proc/self/exe", kCheckpointCommand}, env_);
+      },
+      os::Deadline::never());
+  const auto outcome = archive::decode<Move>(helper.output);
+  if (!outcome)
+    throw Error(sformat("the process that moves GPU state ended with status {}", helper.status.value_or(0)),
+                "see `gpuseat doctor`");
+  if (outcome->is_loss) loss_ = outcome->failure;
+  if (!outcome->failure.empty()) throw Error::relayed(outcome->failure);
+  checkpoints_ = outcome->checkpoints;
+}
+
+void Suspension::suspend(exec::Tree& tree, const ledger::Offer& cards, double gpu_mib) {
   const exec::Members members = tree.members();
-  if (exec::is_under_mps(members, env)) {
+  if (exec::is_under_mps(members, env_)) {
     throw Error("the job runs under MPS, whose clients the driver cannot suspend",
                 "start a job that is to be suspended with --mps off");
   }
@@ -49,18 +73,18 @@ Ints suspend_tree(exec::Tree& tree, double gpu_mib, const Environment& env) {
   for (const exec::Member& member : members) pids.push_back(member.id.pid);
   // The driver cannot reach one that Ctrl-Z has stopped.
   exec::unpause(members);
-  Ints moved = move("host", pids, env);
+  move(cards, pids);
   // The others too, or a script would start its next program on the card. One may fork meanwhile.
   for (int round = 0; round < 2; ++round) exec::pause(tree.members());
-  return moved;
 }
 
-void resume_tree(exec::Tree& tree, const Ints& cuda_processes, const Environment& env) {
+void Suspension::resume(exec::Tree& tree, const ledger::Offer& cards) {
   const exec::Members members = tree.members();
-  exec::unpause(
-      filtered(members, [&](const exec::Member& member) { return holds(cuda_processes, member.id.pid); }));
+  exec::unpause(filtered(members, [&](const exec::Member& member) {
+    return std::ranges::count(checkpoints_, member.id.pid, &gpu::Checkpoint::pid) > 0;
+  }));
   try {
-    if (!cuda_processes.empty()) move("gpu", cuda_processes, env);
+    if (!checkpoints_.empty()) move(cards, std::nullopt);
   } catch (const Error&) {
     exec::pause(tree.members());
     throw;
@@ -70,16 +94,26 @@ void resume_tree(exec::Tree& tree, const Ints& cuda_processes, const Environment
 }
 
 std::string run_checkpoint(const Strings& arguments) {
-  if (arguments.size() != 2)
+  auto move = arguments.empty() && ::isatty(STDIN_FILENO) == 0
+                  ? archive::decode<Move>(
+                        os::Descriptor(::dup(STDIN_FILENO)).read_all(64 * os::kMebibyte).value_or(""))
+                  : std::nullopt;
+  if (!move)
     throw Error(sformat("{} is run by gpuseat itself", kCheckpointCommand), "use `gpuseat queue suspend`");
-  Ints pids = pids_among(split(arguments[1], ','));
   try {
-    if (arguments[0] == "host") pids = gpu::move_to_host(pids);
-    if (arguments[0] == "gpu") gpu::move_to_gpu(pids);
-    return sformat("{} {}\n", kMoved, join(pids, " "));
+    const gpu::Meters cards = launch::meters_for(move->node, move->gpus, gpu::Detail::kProcesses);
+    if (move->to_host) {
+      move->checkpoints = gpu::move_to_host(*move->to_host, cards);
+    } else {
+      gpu::move_to_gpu(move->checkpoints, cards);
+    }
+  } catch (const gpu::LostProcess& error) {
+    move->failure = error.what();
+    move->is_loss = true;
   } catch (const Error& error) {
-    return error.what();
+    move->failure = error.what();
   }
+  return archive::encode(*move);
 }
 
 }  // namespace gpuseat::reserve

@@ -127,6 +127,7 @@ Terms read_terms(const config::Settings& settings, const std::vector<config::Tab
   if (terms.count && !is_flag(amount) && !is_flag(memory) && inside_reservation()) terms = {};
   const Setting* limit = settings.find("time-limit");
   if (limit != nullptr) terms.time_limit_seconds = limit->as_seconds();
+  terms.warn_signal = config::warn_signal(settings);
   for (const char* name : {"wait", "no-wait", "priority"}) {
     if (!terms.count && is_flag(settings.find(name)))
       throw Error(sformat("--{} is given without --reserve", name), "add --reserve K");

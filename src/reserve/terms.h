@@ -15,6 +15,7 @@ struct Terms {
   std::string origin;                 ///< the flag, variable or line that asks for it
   std::optional<double> patience_seconds;
   std::optional<double> time_limit_seconds;
+  int warn_signal = 0;
   int priority = 0;
   bool admits_other_users = false;
   Strings ignored_programs;  ///< besides a desktop's own

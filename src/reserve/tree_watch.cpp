@@ -12,11 +12,14 @@ constexpr double kShortestWarningSeconds = 1;
 }  // namespace
 
 TreeWatch::TreeWatch(const os::ProcessId& program, const std::string& mark, std::optional<double> limit,
-                     const Environment& env, launch::Say say)
+                     int warn_signal, const Environment& env, launch::Say say,
+                     std::function<void()> before_signal)
     : tree_(program, mark),
-      stop_(tree_, env),
+      stop_(tree_, env, warn_signal),
       program_(program),
       say_(std::move(say)),
+      before_signal_(std::move(before_signal)),
+      warn_signal_(warn_signal),
       limit_(limit.value_or(HUGE_VAL)) {}
 
 const os::ProcessWatch* TreeWatch::advance(const std::function<void()>& on_expiry) {
@@ -24,12 +27,13 @@ const os::ProcessWatch* TreeWatch::advance(const std::function<void()>& on_expir
   const bool runs = watched_ && clock_ && !stop_.has_begun();
   if (runs && seconds_used() >= limit_) {
     on_expiry();
+    before_signal_();
     say_("error",
          sformat("the time limit of {} is reached, so the program is stopped; ask for more with --time-limit",
                  duration_text(limit_)));
     stop_.begin(exec::Step::kAsk);
   } else if (runs && seconds_used() >= warning_time() && !std::exchange(warned_, true)) {
-    exec::warn(tree_.members());
+    exec::warn(tree_.members(), warn_signal_, before_signal_);
     say_("warning", sformat("the time limit ends in {}", duration_text(exec::warning_seconds(limit_))));
   }
   stop_.advance();
@@ -45,6 +49,7 @@ os::Deadline TreeWatch::next_step() const {
 
 void TreeWatch::cancel() {
   if (stop_.has_begun()) return;
+  before_signal_();
   say_("error", "the reservation was cancelled, so the program is stopped");
   const double seconds = std::max(exec::warning_seconds(seconds_used()), kShortestWarningSeconds);
   // A suspended program could not act on a warning.

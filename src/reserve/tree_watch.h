@@ -8,8 +8,9 @@ namespace gpuseat::reserve {
 /// Follows a program's tree to its end, and stops it at the time limit or when told to.
 class TreeWatch {
  public:
+  /// `before_signal` is called before the program gets a warning or a request to stop.
   TreeWatch(const os::ProcessId& program, const std::string& mark, std::optional<double> limit,
-            const Environment& env, launch::Say say);
+            int warn_signal, const Environment& env, launch::Say say, std::function<void()> before_signal);
 
   /// Does what is due. Returns a process of the tree to wait for, or null if there is none now. `on_expiry`
   /// is called before the program is stopped for its time limit.
@@ -33,6 +34,8 @@ class TreeWatch {
   exec::Stop stop_;
   os::ProcessId program_;
   launch::Say say_;
+  std::function<void()> before_signal_;
+  int warn_signal_;
   double limit_;
   std::optional<os::Stopwatch> clock_{std::in_place};
   double used_before_ = 0;

@@ -91,8 +91,9 @@ class Waiter {
     int lost = 0;
     for (const std::string& card : standing.behind_others ? Strings() : standing.open) {
       const gpu::Reading reading = meters_.read(card);
-      const std::string obstacle = obstacle_on(reading, ledger::is_shared(own_, card, all),
-                                               own_.demand_on(card).memory_mib, rules_.ignored_programs);
+      std::string obstacle = obstacle_on(reading, ledger::is_shared(own_, card, all),
+                                         own_.demand_on(card).memory_mib, rules_.ignored_programs);
+      if (obstacle.empty() && rules_.unfit) obstacle = rules_.unfit(card, reading);
       if (obstacle.empty()) continue;
       lost += reading.lost ? 1 : 0;
       state.unavailable.push_back(card);

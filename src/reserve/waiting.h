@@ -23,6 +23,8 @@ struct WaitRules {
   /// Why the request cannot use any card just now, or empty text. It then keeps its place and lets others
   /// pass.
   std::function<std::string()> held_back;
+  /// Likewise for one card that it could otherwise take.
+  std::function<std::string(const std::string& card, const gpu::Reading&)> unfit = {};
 };
 
 Error cancellation(const std::string& id);

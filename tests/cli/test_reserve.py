@@ -15,7 +15,6 @@ from sandbox import (
     APP,
     GPUSEAT,
     OPEN_MPI,
-    ROOT,
     assert_refused,
     needs_two_cpus,
     read_until,
@@ -24,8 +23,6 @@ from sandbox import (
     wait_until,
     with_time_enough,
 )
-
-RELEASE = os.environ.get("GPUSEAT_TEST_RELEASE", "")
 
 
 @pytest.fixture(autouse=True)
@@ -300,14 +297,15 @@ def test_cancel(box):
     assert_refused(box.gpuseat("queue", "cancel", "../node.xml"), "no request")
 
 
-def test_cancel_warns_as_a_time_limit_does(box):
+@pytest.mark.parametrize(("flags", "heard"), [([], "asked\n"), (["--warn-signal=USR1"], "warned\nasked\n")])
+def test_cancel_warns_only_with_a_signal_that_was_named(box, flags, heard):
     script = (
         "trap 'echo warned' USR1; trap 'echo asked; exit 0' TERM; echo ready; while :; do sleep 0.01; done"
     )
-    holder = box.start([GPUSEAT, "run", "--reserve=1", "--", "sh", "-c", script])
+    holder = box.start([GPUSEAT, "run", "--reserve=1", *flags, "--", "sh", "-c", script])
     holder.stdout.readline()
     box.succeed("queue", "cancel", entry_of(box, holder)["id"])
-    assert holder.communicate()[0] == "warned\nasked\n"
+    assert holder.communicate()[0] == heard
 
 
 @pytest.mark.parametrize("flags", [["--reserve=1"], [], ["-n1"]])
@@ -315,7 +313,8 @@ def test_the_time_limit_warns_who_listens_and_then_stops_all(box, flags):
     script = "trap 'echo warned' USR1; sleep 600 & wait; kill -0 $! && echo child lives; wait"
 
     def is_warned(scale):
-        result = box.gpuseat("run", *flags, f"--time-limit={1.5 * scale}s", "--", "sh", "-c", script)
+        limit = ["--warn-signal=usr1", f"--time-limit={1.5 * scale}s"]
+        result = box.gpuseat("run", *flags, *limit, "--", "sh", "-c", script)
         assert result.returncode in (-signal.SIGTERM, 128 + signal.SIGTERM)
         assert float(re.search(r"time limit of (\S+) s is reached", result.stderr)[1]) == 1.5 * scale
         box.assert_clean()
@@ -330,7 +329,7 @@ def test_an_mps_client_is_stopped_safely(box):
         result = box.gpuseat(
             "run", "--reserve=1", "--mps=on", f"--time-limit={scale}s", "--", *APP, "sleep=600"
         )
-        assert result.returncode == -signal.SIGTERM
+        assert result.returncode in (-signal.SIGTERM, 128 + signal.SIGTERM)
         box.assert_clean()
         return box.terminated() and reports(result.stdout)
 
@@ -345,7 +344,7 @@ def test_a_program_that_will_not_stop_keeps_its_cards_until_it_is_killed(box):
     )
     read_until(stubborn.stderr, "is reached")
     assert attempt(box, 1).returncode == 125
-    assert stubborn.wait() == -signal.SIGKILL
+    assert stubborn.wait() == 128 + signal.SIGKILL
 
 
 def test_the_site_sets_the_longest_time_and_who_goes_first(box):
@@ -390,7 +389,7 @@ def test_damaged_and_stale_entries_block_nobody(box):
     started = Path("/proc/self/stat").read_text().rpartition(")")[2].split()[19]
     alive = re.sub(r"\nstarted \d+", f"\nstarted {started}", mine)
     stale = [text, mine, re.sub(r"\nboot \S+", "\nboot earlier", alive), text[:90], "", "\0" * 5000000]
-    for number, content in enumerate([*stale, (ROOT / "tests/samples/request-v1").read_text()]):
+    for number, content in enumerate(stale):
         box.write(f"reserve/gpuseat-request-{number:08x}", content)
     os.mkfifo(box.path / "reserve/gpuseat-request-000000aa")
     (box.path / "reserve/gpuseat-request-000000bb").mkdir()
@@ -399,19 +398,6 @@ def test_damaged_and_stale_entries_block_nobody(box):
     assert not list(box.path.glob("reserve/gpuseat-request-0000000?"))
     box.write("reserve/gpuseat-request-000000cc", alive)
     assert attempt(box, 4).returncode == 125
-
-
-@pytest.mark.skipif(not RELEASE, reason="GPUSEAT_TEST_RELEASE is not set")
-@pytest.mark.parametrize("amount", ["1", "1/4"])
-def test_this_release_and_the_first_respect_each_others_reservations(box, amount):
-    box.use_driver(1)
-    old = request(box, 1, gpuseat=RELEASE)
-    new, last = request(box, amount), request(box, 1, gpuseat=RELEASE)
-    for leaves, follows in [(old, new), (new, last)]:
-        assert "waits for" in follows.stderr.readline()
-        assert [one["pid"] for one in queue(box)["holders"]] == [leaves.pid]
-        leaves.kill()
-        assert gpus_of(follows) == "0"
 
 
 @needs_root

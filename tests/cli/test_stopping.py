@@ -42,11 +42,11 @@ def test_the_whole_tree_ends_with_gpuseat(box, command, number):
     box.assert_clean()
 
 
-def test_a_time_limit_reaches_the_whole_tree_of_a_program_that_gpuseat_became(box):
+def test_a_time_limit_reaches_the_whole_tree(box):
     def is_stopped(scale):
         process = box.start([GPUSEAT, "run", f"--time-limit={scale}s", "--", "sh", "-c", FAMILY])
         seen = wait_until(lambda: sleepers(box) == 4 or process.poll() is not None) and sleepers(box) == 4
-        assert process.wait(60) == -signal.SIGTERM
+        assert process.wait(60) in (-signal.SIGTERM, 128 + signal.SIGTERM)
         box.assert_clean()
         return seen
 

@@ -8,9 +8,18 @@ from pathlib import Path
 import pytest
 from contention import USERS, as_user, open_to_users
 from reservations import attempt, await_state, entry_of, gpus_of, jobs, needs_root, queue, request, submit
-from sandbox import APP, FAKES, GPUSEAT, assert_refused, reports, wait_until, with_time_enough
+from sandbox import (
+    APP,
+    FAKES,
+    GPUSEAT,
+    assert_refused,
+    reports,
+    unless_sanitized,
+    wait_until,
+    with_time_enough,
+)
 
-RUNNING, LOCKED, IN_HOST_MEMORY = "0", "1", "2"
+RUNNING, LOCKED, IN_HOST_MEMORY, FAILED = "0", "1", "2", "3"
 
 
 @pytest.fixture(autouse=True)
@@ -80,6 +89,7 @@ def test_suspended_time_does_not_count_against_the_limit(box):
     [
         (["--mps=on"], "", "0", "under MPS"),
         ([], "memory=99000000", "0", "host memory"),
+        ([], "memory=16300", "0", "might not fit"),
         ([], "", "0 1 801", "cannot move"),
         ([], "", "0 1 600", "does not finish"),
         ([], "", "0 2 2", "too little memory"),
@@ -104,15 +114,55 @@ def test_an_old_driver_is_named(box):
     assert_refused(box.gpuseat("queue", "suspend", job), "570")
 
 
-def test_a_failed_resume_leaves_the_job_suspended_and_the_card_free(box):
+def test_a_job_is_restored_only_when_its_memory_is_there(box):
+    job, pids = start_job(box)
+    box.set_load("", f"memory=7000 process={pids[0]}:3000 process={pids[1]}:4000")
+    box.succeed("queue", "suspend", job)
+    # Memory that no listed process accounts for, with room for one of the two, and then with no margin.
+    box.set_load("", "memory=12000")
+    resume = box.start([GPUSEAT, "queue", "resume", job])
+    for used in (12000, 9300):
+        box.set_load("", f"memory={used}")
+        reason = f"GPU 1 left with {16384 - used} MiB, where the job needs 7128 MiB"
+        assert wait_until(lambda reason=reason: reason in queue(box)["waiters"][0]["reason"])
+        assert (resume.poll(), cuda_states(box, pids)) == (None, [IN_HOST_MEMORY] * 2)
+    box.set_load("", "memory=9256")
+    assert (resume.wait(60), cuda_states(box, pids)) == (0, [RUNNING] * 2)
+    box.release()
+    box.succeed("queue", "wait", job)
+
+
+@unless_sanitized
+def test_the_stand_in_loses_a_process_that_is_restored_without_room(box):
+    box.write("cuda/7", LOCKED)
+    box.set_load("memory=16000 process=7:1000", "")
+    script = (
+        "import ctypes; cuda = ctypes.CDLL('libcuda.so.1'); cuda.cuCheckpointProcessCheckpoint(7, None); "
+        "first = cuda.cuCheckpointProcessRestore(7, None); open('load', 'w').close(); "
+        "print(first, cuda.cuCheckpointProcessRestore(7, None))"
+    )
+    assert box.call(["/usr/bin/python3", "-c", script]).stdout == "2 304\n"
+
+
+@pytest.mark.parametrize("state", ["2 1 2", FAILED], ids=["the restore fails", "it has failed before"])
+def test_a_process_that_the_driver_lost_is_reported_and_the_card_is_free(box, state):
     job, pids = start_job(box)
     box.succeed("queue", "suspend", job)
-    box.write(f"cuda/{max(pids)}", "2 1 2")
-    assert_refused(box.gpuseat("queue", "resume", job), "too little memory")
-    assert cuda_states(box, pids) == [IN_HOST_MEMORY] * 2
+    box.write(f"cuda/{max(pids)}", state)
+    for verb in ("resume", "resume", "suspend"):
+        assert_refused(box.gpuseat("queue", verb, job), f"lost process {max(pids)} for good", "queue cancel")
+    assert cuda_states(box, sorted(pids)) == [IN_HOST_MEMORY, FAILED]
+    assert "lost process" in queue(box)["waiters"][0]["reason"]
     assert attempt(box, 2).returncode == 0
-    box.write(f"cuda/{max(pids)}", IN_HOST_MEMORY)
-    box.succeed("queue", "resume", job)
+    box.succeed("queue", "cancel", job)
+    await_state(box, job, "cancelled")
+
+
+def test_a_process_that_has_failed_is_not_suspended(box):
+    job, pids = start_job(box)
+    box.write(f"cuda/{max(pids)}", FAILED)
+    assert_refused(box.gpuseat("queue", "suspend", job), "FAILED")
+    assert cuda_states(box, sorted(pids)) == [RUNNING, FAILED]
 
 
 def test_a_suspended_job_can_be_cancelled_and_a_waiting_one_not_suspended(box):

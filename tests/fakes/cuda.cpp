@@ -2,6 +2,8 @@
 //
 // For the checkpoint calls, a process uses CUDA if the directory FAKE_CUDA_PROCESSES has a file named by its
 // pid. That holds its state, and perhaps a state that it cannot reach with the error that says so.
+// A checkpoint notes the memory that FAKE_NVML_STATE lists for the process. As with the real driver, a
+// restore without room for that returns 2, and any restore that fails loses the process for good.
 #include <dlfcn.h>
 
 #include <cstdio>
@@ -11,6 +13,8 @@
 #include <sstream>
 #include <string>
 #include <vector>
+
+#include "nvml_state.h"
 
 namespace {
 
@@ -69,6 +73,33 @@ int change_state(int pid, int from, int to) {
   if (error != 0 && to == unreachable) return error;
   std::ofstream(process_file(pid)) << to << ' ' << unreachable << ' ' << error;
   return 0;
+}
+
+void note_memory(int pid) {
+  std::ofstream notes(process_file(pid) + ".memory");
+  for (const Card& card : visible_cards()) {
+    for (const auto& [key, value] : state_of(card.uuid)) {
+      if (key == "process" && std::stoi(value) == pid)
+        notes << card.uuid << ' ' << value.substr(value.find(':') + 1) << '\n';
+    }
+  }
+}
+
+int restore(int pid) {
+  constexpr int kOutOfMemory = 2;
+  constexpr int kOperatingSystem = 304;
+  constexpr int kFailed = 3;
+  constexpr double kCardMib = 16384;
+  int state = -1;
+  std::ifstream(process_file(pid)) >> state;
+  if (state == kFailed) return kOperatingSystem;
+  bool fits = true;
+  std::ifstream notes(process_file(pid) + ".memory");
+  std::string uuid;
+  for (double mib = 0; notes >> uuid >> mib;) fits = fits && number(uuid, "memory") + mib <= kCardMib;
+  const int status = state != 2 || fits ? change_state(pid, 2, 1) : kOutOfMemory;
+  if (state == 2 && status != 0) std::ofstream(process_file(pid)) << kFailed;
+  return status;
 }
 
 }  // namespace
@@ -152,8 +183,11 @@ int cuCheckpointProcessGetState(int pid, int* state) {
   return std::ifstream(process_file(pid)) >> *state ? 0 : kNotInitialised;
 }
 int cuCheckpointProcessLock(int pid, void* /*arguments*/) { return change_state(pid, 0, 1); }
-int cuCheckpointProcessCheckpoint(int pid, void* /*arguments*/) { return change_state(pid, 1, 2); }
-int cuCheckpointProcessRestore(int pid, void* /*arguments*/) { return change_state(pid, 2, 1); }
+int cuCheckpointProcessCheckpoint(int pid, void* /*arguments*/) {
+  note_memory(pid);
+  return change_state(pid, 1, 2);
+}
+int cuCheckpointProcessRestore(int pid, void* /*arguments*/) { return restore(pid); }
 int cuCheckpointProcessUnlock(int pid, void* /*arguments*/) { return change_state(pid, 1, 0); }
 
 }  // extern "C"

@@ -30,6 +30,23 @@ for step in range(4000):
 state = torch.cat([ballast[::999], *(weights.detach().flatten() for weights in model.parameters())])
 print("bits=" + hashlib.sha256(state.cpu().numpy().tobytes()).hexdigest())
 """
+# Takes all of the card but for so many MiB, and gives it back slowly while the file exists, if one is named.
+FILLER = """
+import ctypes, os, sys, time
+cuda, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
+assert cuda.cuInit(0) == cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0) == 0
+assert cuda.cuCtxSetCurrent(context) == 0
+free, total, blocks = ctypes.c_size_t(), ctypes.c_size_t(), []
+for size, left in (1024, int(sys.argv[1]) + 2048), (16, int(sys.argv[1])):
+    while not cuda.cuMemGetInfo_v2(ctypes.byref(free), ctypes.byref(total)) and free.value >> 20 > left:
+        blocks.append(ctypes.c_void_p())
+        assert cuda.cuMemAlloc_v2(ctypes.byref(blocks[-1]), ctypes.c_size_t(size << 20)) == 0
+print(f"free={free.value >> 20}", flush=True)
+while blocks:
+    time.sleep(0.5)
+    if sys.argv[2:] and os.path.exists(sys.argv[2]):
+        cuda.cuMemFree_v2(blocks.pop())
+"""
 
 
 class Turns(OnRealGpu):
@@ -107,6 +124,39 @@ class Turns(OnRealGpu):
         self.lend_the_card(job)
         self.assertEqual(self.last_words(job), {"steps": "4000", "asked": "0", "wrong": "0"})
         self.assertGreater(json.loads(self.gpuseat("usage", "--json"))["total"]["busy_percent"], 10)
+
+    def test_a_job_is_not_restored_onto_a_full_card(self):
+        # Parts, since a request for the whole card waits for any stranger, whatever memory is free.
+        part = ["--gpu-mem=1G", "--mps=off", "--"]
+        job = self.submit_and_await_output(*part, ITERATE, "--mib", 4096, "--steps", 3000)
+        self.gpuseat("queue", "suspend", job)
+        filler = self.submit_and_await_output(*part, sys.executable, "-c", FILLER, 2048)
+        resume = subprocess.Popen([GPUSEAT, "queue", "resume", job], env={**os.environ, **self.env})
+        self.addCleanup(resume.wait)
+        self.addCleanup(resume.kill)
+
+        def reason():
+            waiters = json.loads(self.gpuseat("queue", "--json"))["waiters"]
+            return waiters[0]["reason"] if waiters else ""
+
+        self.assertTrue(wait_until(lambda: "where the job needs" in reason(), 60), reason())
+        print(reason(), file=sys.stderr)
+        self.assertIsNone(resume.poll())
+        self.gpuseat("queue", "cancel", filler)
+        self.assertEqual(resume.wait(120), 0)
+        self.assertEqual(self.last_words(job), {"steps": "3000", "asked": "0", "wrong": "0"})
+
+    def test_a_job_is_restored_soon_after_there_is_just_room(self):
+        part = ["--gpu-mem=1G", "--mps=off", "--"]
+        job = self.submit_and_await_output(*part, ITERATE, "--mib", 4096, "--steps", 3000)
+        self.gpuseat("queue", "suspend", job)
+        # The filler gives back 16 MiB at a time, until the job has gone on.
+        go = self.place / "shrink"
+        self.submit_and_await_output(*part, sys.executable, "-c", FILLER, 4096, go)
+        go.touch()
+        self.gpuseat("queue", "resume", job)
+        go.unlink()
+        self.assertEqual(self.last_words(job), {"steps": "3000", "asked": "0", "wrong": "0"})
 
     @unittest.skipUnless(importlib.util.find_spec("torch"), "needs PyTorch")
     def test_a_suspended_training_gives_the_bits_of_an_undisturbed_one(self):
