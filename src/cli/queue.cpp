@@ -60,9 +60,6 @@ Addressed address(const Invocation& call, std::string_view verb, const std::stri
   }
   ledger::Ledger ledger(call.settings.text("reserve-dir"));
   ledger::Entry request = ledger.own_request(given.front());
-  if (request.version < 2)
-    throw Error(sformat("request {} was made by release 0.1.0, which cannot do that", request.id),
-                "cancel it and queue again");
   return {std::move(ledger), std::move(request), {{given.back()}, value}};
 }
 

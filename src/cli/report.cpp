@@ -1,7 +1,10 @@
+#include <fcntl.h>
+
 #include <array>
 
 #include "cli/command.h"
 #include "cli/messages.h"
+#include "os/descriptor.h"
 #include "os/files.h"
 #include "report/run_views.h"
 #include "report/table.h"
@@ -52,6 +55,8 @@ int report_runs(const Invocation& call) {
   const std::string page = settings.text("html", brief ? "none" : usual_page(places));
   if (lower(page) == "none") return 0;
   try {
+    // It shows the command, so a new page is for its owner alone until they pass it on.
+    static_cast<void>(os::Descriptor::open(page, O_WRONLY | O_CREAT | O_EXCL, 0600));
     os::write_user_file(page, report::runs_html(summaries));
   } catch (const Error& error) {
     if (settings.find("html") != nullptr) throw;

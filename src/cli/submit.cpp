@@ -7,6 +7,7 @@
 #include "cli/messages.h"
 #include "cli/recording.h"
 #include "cli/run.h"
+#include "config/variables.h"
 #include "launch/copies.h"
 #include "os/files.h"
 #include "os/spawn.h"
@@ -77,8 +78,8 @@ class SubmittedJob {
     const ledger::Entry request = ledger.find(job_.id).value_or(ledger::Entry());
     JobState state = ending.status == 0 ? JobState::kDone : JobState::kFailed;
     // As at a shutdown. A program that saves its state and ends with 0 has not finished either.
-    if (ending.terminated) state = JobState::kInterrupted;
-    if (request.expired) state = JobState::kTimedOut;
+    if (ending.terminated || ending.warned) state = JobState::kInterrupted;
+    if (reservation.cut_short()) state = JobState::kTimedOut;
     if (request.cancelled) state = JobState::kCancelled;
     store_.note_ended(job_.id, state, ending.status);
   }
@@ -120,7 +121,7 @@ reserve::Job describe_job(const Invocation& call, const reserve::JobStore& store
                    os::absolute_path("."),
                    mask,
                    call.arguments,
-                   shell_line(call.operands),
+                   shell_line(config::without_env_values(call.operands)),
                    split(lower(call.settings.text("after")), ','),
                    call.env};
   for (const std::string& id : job.after) static_cast<void>(store.find(id));

@@ -11,6 +11,7 @@
 #include "launch/situation.h"
 #include "monitor/recorder.h"
 #include "os/files.h"
+#include "os/process.h"
 #include "report/top_views.h"
 #include "reserve/card_check.h"
 #include "reserve/reservation.h"
@@ -83,6 +84,17 @@ std::string formatted(const Snapshots& snapshots, const config::Settings& settin
   return report::top_csv(snapshots, first);
 }
 
+/// Where `ps` hides what other users run, a file that root writes for all must not tell.
+monitor::Snapshot for_all_users(monitor::Snapshot node) {
+  if (!os::processes_are_hidden()) return node;
+  for (monitor::GpuView& view : node.gpus) {
+    for (monitor::Claim& holder : view.holders) holder.command.clear();
+    if (!view.processes) continue;
+    for (monitor::ProcessView& process : *view.processes) process.name.clear();
+  }
+  return node;
+}
+
 /// The collector runs as another user, reads at any moment, and passes over names that do not end in .prom.
 void publish(const config::Setting& file, const std::string& text) {
   const std::string path = file.text();
@@ -134,7 +146,7 @@ int top(const Invocation& call) {
   for (int printed = 0; printed < wanted && !feed->ended();) {
     const auto snapshots = feed->next(os::Deadline(os::Milliseconds(1000)));
     if (!snapshots) continue;
-    if (file != nullptr) publish(*file, report::top_prometheus(snapshots->front()));
+    if (file != nullptr) publish(*file, report::top_prometheus(for_all_users(snapshots->front())));
     if (file == nullptr) print(formatted(*snapshots, settings, printed == 0));
     ++printed;
   }

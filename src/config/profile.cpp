@@ -41,11 +41,12 @@ void add_profile(Settings& settings, const Setting& name, const Environment& env
 
 void save_profile(const std::string& path, const Profile& profile, const SharingOptions& options,
                   std::optional<double> gain, const Strings& command) {
+  // Profiles are passed around, and arguments may be secrets, so only the program is named.
   std::string text = sformat(
       "# Written by gpuseat.\nversion = {}\ncommand = {}\ngpu-model = {}\n{}per-gpu = "
       "{}\nmps = \"{}\"\n",
-      kSettingsVersion, toml_text(shell_line(command).substr(0, 200)), toml_text(profile.gpu_model),
-      gain ? sformat("gain = {:.2f}\n", *gain) : "", profile.per_gpu,
+      kSettingsVersion, toml_text(command.empty() ? "" : command.front().substr(0, 200)),
+      toml_text(profile.gpu_model), gain ? sformat("gain = {:.2f}\n", *gain) : "", profile.per_gpu,
       options.mps == MpsMode::kOff ? "off" : "auto");
   if (options.share) text += sformat("share = {}\n", *options.share);
   if (options.connections) text += sformat("connections = {}\n", *options.connections);

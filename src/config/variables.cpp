@@ -34,7 +34,34 @@ AddedVariable added_by(const Setting& setting) {
   return {name, text.substr(equals + 1), setting.origin, setting.level <= Level::kVariable};
 }
 
+Strings entries_of(const Setting& setting) {
+  return setting.level == Level::kVariable ? split(setting.text(), kEnvSeparator) : setting.values;
+}
+
 }  // namespace
+
+std::string env_to_pass_on(const Settings& settings) {
+  Strings all;
+  // The last entry for a name counts, so the strongest go last.
+  for (const Setting& setting : settings.every("env")) {
+    const Strings entries = setting.level <= Level::kVariable ? entries_of(setting) : Strings();
+    all.insert(all.begin(), entries.begin(), entries.end());
+  }
+  return join(all, std::string(1, kEnvSeparator));
+}
+
+Strings without_env_values(Strings command) {
+  constexpr std::string_view kJoined = "--env=";
+  for (std::size_t at = 0; at < command.size(); ++at) {
+    std::string& word = command[at];
+    const bool is_joined = word.starts_with(kJoined);
+    if (!is_joined && (at == 0 || command[at - 1] != "--env")) continue;
+    const std::size_t equals = word.find('=', is_joined ? kJoined.size() : 0);
+    if (equals != std::string::npos)
+      word = word.substr(0, equals + 1) + std::string(word.size() - equals - 1, '*');
+  }
+  return command;
+}
 
 void read_program_options(const Settings& settings, ProgramOptions& options) {
   if (const Setting* command = settings.find(kCommandSetting)) options.command = command->values;
@@ -52,7 +79,8 @@ void read_program_options(const Settings& settings, ProgramOptions& options) {
   }
   Strings seen;
   for (const Setting& setting : settings.every("env")) {
-    for (auto value = setting.values.rbegin(); value != setting.values.rend(); ++value) {
+    const Strings entries = entries_of(setting);
+    for (auto value = entries.rbegin(); value != entries.rend(); ++value) {
       AddedVariable added = added_by({{*value}, setting.origin, setting.level});
       if (holds(seen, added.name) || (kept.contains(added.name) && kept[added.name] <= setting.level))
         continue;

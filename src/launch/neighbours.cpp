@@ -94,7 +94,7 @@ bool LedgerEntry::open(const Launch& launch, const Strings& command) {
   entry_.user = ::geteuid();
   entry_.within = split(launch.env.get(exec::kWithinVariable), ',');
   append(entry_.within, split(launch.env.get(kReservationVariable), ','));
-  entry_.command = shell_line(command);
+  entry_.command_words = length(command);
   if (entry_.process.pid == 0) entry_.process = os::own_process();
   entry_.ranks = {{entry_.size > 1 ? launch.who.rank.value_or(0) : 0, entry_.process}};
   return ledger_.has_value();
@@ -108,9 +108,9 @@ ledger::Entries LedgerEntry::others() const {
 }
 
 ledger::Entry LedgerEntry::complete(ledger::Entry entry) const {
-  std::tie(entry.id, entry.user, entry.process, entry.arrival, entry.since, entry.command, entry.size,
+  std::tie(entry.id, entry.user, entry.process, entry.arrival, entry.since, entry.command_words, entry.size,
            entry.ranks) = std::tie(entry_.id, entry_.user, entry_.process, entry_.arrival, entry_.since,
-                                   entry_.command, entry_.size, entry_.ranks);
+                                   entry_.command_words, entry_.size, entry_.ranks);
   entry.within = entry_.within;
   return entry;
 }

@@ -77,7 +77,6 @@ bool read_reservation(Entry& entry, const Values& values) {
   entry.suspended = values["suspended"] == "yes";
   entry.order = values["order"];
   entry.answer = values["answer"];
-  entry.version = to_int(values["gpuseat-request"]).value_or(0);
   entry.obstacle = values["obstacle"];
   if (values.has("part")) {
     const double fraction = to_double(values["part"]).value_or(1);
@@ -133,10 +132,10 @@ std::string entry_text(const Entry& entry) {
   const bool reserves = entry.kind == Kind::kReservation;
   std::string text = sformat(
       "gpuseat-{} {}\nboot {}\npid-space {}\npid {}\nstarted {}\narrival {}\ncards {}\nlabels {}\nwithin "
-      "{}\ncommand {}\n",
+      "{}\ncommand-words {}\n",
       reserves ? "request" : "launch", reserves ? kRequestVersion : kLaunchVersion, entry.boot,
       entry.pid_space, entry.process.pid, entry.process.started, entry.arrival, join(entry.cards, ","),
-      join(entry.labels, ","), one_line(join(entry.within, ",")), one_line(entry.command));
+      join(entry.labels, ","), one_line(join(entry.within, ",")), entry.command_words);
   if (reserves) {
     text += sformat("priority {}\ncount {}\ntime-limit {}\n", entry.priority, entry.count,
                     entry.time_limit ? sformat("{}", *entry.time_limit) : "");
@@ -203,7 +202,7 @@ std::optional<Entry> parse_entry(std::string_view text) {
   entry.process = {to_int(values["pid"]).value_or(0), to_uint64(values["started"]).value_or(0)};
   entry.arrival = *arrival;
   entry.within = split(values["within"], ',');
-  entry.command = values["command"];
+  entry.command_words = values.numbers("command-words", 1).front();
   entry.cpus = values.cpus("cpus");
   return entry;
 }

@@ -7,12 +7,12 @@
 #include "base/text.h"
 #include "os/process.h"
 
-/// An entry of the ledger is a small file of "KEY VALUE" lines that only its owner can add to. Release 0.1.0
-/// reads the same files, and passes over the keys that it does not know. docs/formats.md has the format.
+/// An entry of the ledger is a small file of "KEY VALUE" lines that only its owner can add to. All users read
+/// it, and it may outlast its process, so it holds no command. docs/formats.md has the format.
 namespace gpuseat::ledger {
 
-inline constexpr int kRequestVersion = 2;
-inline constexpr int kLaunchVersion = 1;
+inline constexpr int kRequestVersion = 3;
+inline constexpr int kLaunchVersion = 2;
 inline constexpr int kMostPriority = 1000;
 /// As many as an MPS server has clients.
 inline constexpr int kMostParts = 48;
@@ -67,7 +67,7 @@ struct Entry : State {
   Strings cards;              ///< any of which would do, by names that are the same for all users
   Strings labels;             ///< of the same cards, for people
   Strings within;             ///< the entries that it was made inside
-  std::string command;
+  int command_words = 0;      ///< how many of gpuseat's last arguments are the program's
 
   // Of a reservation.
   int priority = 0;
@@ -82,8 +82,7 @@ struct Entry : State {
   bool suspended = false;  ///< its program is stopped, and has left its cards
   std::string order;       ///< to its guard: "suspend ID" or "resume ID"
   std::string answer;      ///< the ID of the last order that was dealt with, and why it failed if it did
-  int version = kRequestVersion;
-  bool guarded = true;  ///< false if its guard was killed, and only the program is left to go by
+  bool guarded = true;     ///< false if its guard was killed, and only the program is left to go by
 
   // Of a launch.
   std::string host;

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <climits>
 #include <cstring>
 #include <ctime>
 
@@ -19,6 +20,8 @@ constexpr std::string_view kPlacePrefix = "gpuseat-waits-";
 constexpr std::string_view kLaunchPrefix = "gpuseat-launch-";
 constexpr std::size_t kIdDigits = 8;
 constexpr std::size_t kLargestFile = 4 * os::kMebibyte;
+constexpr std::size_t kLongestCommand = 4 * os::kMebibyte;
+constexpr std::size_t kLongestShown = 300;
 constexpr std::time_t kLongestBirth = 60;
 /// How long a launch's choice is kept for ranks that have not come, after the others have ended.
 constexpr std::time_t kLatestRank = 600;
@@ -82,6 +85,21 @@ std::string random_id() {
   if (::getrandom(&number, sizeof(number), 0) < 0)
     throw Error("the kernel gives no random number: " + errno_text(errno), "allow getrandom");
   return sformat("{:08x}", number);
+}
+
+std::string command_of(const Entry& entry) {
+  os::ProcessId process = entry.process;
+  for (auto rank = entry.ranks.begin(); rank != entry.ranks.end() && !runs_as(process, entry.user); ++rank)
+    process = rank->second;
+  Strings command = os::process_command(process.pid, kLongestCommand);
+  if (command.empty() || !runs_as(process, entry.user)) return "";
+  // One that waits or supervises has not become its program. A batch has no program.
+  if (command.size() > 1 && (command[0] == "gpuseat" || command[0].ends_with("/gpuseat"))) {
+    const bool has_program = command[1] != "batch" && entry.command_words > 0;
+    command.erase(command.begin(),
+                  command.end() - std::min(has_program ? entry.command_words : INT_MAX, length(command) - 1));
+  }
+  return shell_line(command).substr(0, kLongestShown);
 }
 
 bool has_running_rank(const Entry& launch) {

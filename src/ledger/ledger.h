@@ -80,6 +80,8 @@ std::string request_name(const std::string& id);
 /// Eight hex digits that cannot be foreseen, so that nobody can take the name first.
 std::string random_id();
 bool is_id(std::string_view text);
+/// What it runs, from /proc, so that this shows what `ps` would. Empty where that shows nothing.
+std::string command_of(const Entry& entry);
 bool has_running_rank(const Entry& launch);
 /// Whether none of its ranks runs, and no more are to be expected.
 bool is_over(const Entry& launch);

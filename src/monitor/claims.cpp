@@ -15,7 +15,7 @@ Claim claim_of(const ledger::Entry& request) {
   return {.id = request.id,
           .user = os::user_name(request.user),
           .pid = request.process.pid,
-          .command = request.command,
+          .command = ledger::command_of(request),
           .amount = ledger::wanted_text(request),
           .gpus = request.count * (request.part ? request.demand_on(request.cards.front()).fraction : 1),
           .since = static_cast<double>(request.since),

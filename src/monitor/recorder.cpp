@@ -11,6 +11,7 @@
 #include <ctime>
 
 #include "base/error.h"
+#include "config/variables.h"
 #include "monitor/meters.h"
 #include "monitor/recording.h"
 #include "monitor/rerun.h"
@@ -88,12 +89,21 @@ Orders orders_for(const Node& node, const Ints& gpus, const RecordRequest& reque
 
 os::Descriptor begin_recording(const Orders& orders, const RecordRequest& request, const std::string& launch,
                                const std::string& job, const std::string& launcher = "") {
-  const Heading heading{orders.start, os::host_name(), launch,
-                        job,          request.kind,    shell_line(request.command),
-                        true,         launcher,        request.flags};
+  const Strings command = config::without_env_values(request.command);
+  const Heading heading{orders.start,
+                        os::host_name(),
+                        launch,
+                        job,
+                        request.kind,
+                        shell_line(command),
+                        command == request.command,
+                        launcher,
+                        request.flags};
+  // `ps` shows a command only while it runs.
+  const unsigned mode = command.empty() ? 0666 : 0600;
   os::Descriptor file = os::make_directories(request.directory)
                             ? os::Descriptor::open(request.directory + "/" + orders.name,
-                                                   O_WRONLY | O_CREAT | O_EXCL | O_APPEND, 0666)
+                                                   O_WRONLY | O_CREAT | O_EXCL | O_APPEND, mode)
                             : os::Descriptor();
   if (!file || !file.write_all(heading_lines(heading, orders.node, orders.gpus))) {
     throw Error(sformat("cannot record in {}: {}", quoted(request.directory), errno_text(errno)),

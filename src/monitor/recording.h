@@ -26,6 +26,9 @@ struct Heading {
   std::optional<Strings> flags = {};
 };
 
+/// The value of an --env may be a secret, so the shell that the flag is pasted into must supply it.
+Strings without_values(Strings flags);
+
 /// These give whole lines. `watched` and `gpu` are positions in Node::gpus.
 std::string heading_lines(const Heading& heading, const Node& node, const Ints& watched);
 std::string seat_lines(const Plan& plan, const Ints& ranks);

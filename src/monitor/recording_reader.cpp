@@ -184,7 +184,8 @@ Heading read_heading(const std::string& path) {
   if (fields.size() < 9) return heading;
   heading.is_command_whole = fields[7] == "whole";
   heading.launcher = fields[8];
-  heading.flags.emplace(fields.begin() + 9, fields.end());
+  // Earlier releases recorded them.
+  heading.flags = without_values({fields.begin() + 9, fields.end()});
   return heading;
 }
 

@@ -20,6 +20,16 @@ std::string number(int value) { return std::to_string(value); }
 
 }  // namespace
 
+Strings without_values(Strings flags) {
+  constexpr std::string_view kFlag = "--env ";
+  for (std::string& flag : flags) {
+    if (!flag.starts_with(kFlag)) continue;
+    const std::string name = replaced(flag.substr(0, flag.find('=')).substr(kFlag.size()), "'", "");
+    flag = sformat("{0}{1}=\"${{{1}?}}\"", kFlag, trim(name));
+  }
+  return flags;
+}
+
 std::string heading_lines(const Heading& heading, const Node& node, const Ints& watched) {
   std::string text = line({"gpuseat-recording", number(kRecordingVersion)});
   const auto survives = [](const std::string& part) {
@@ -32,9 +42,9 @@ std::string heading_lines(const Heading& heading, const Node& node, const Ints& 
                 heading.job,
                 heading.kind,
                 heading.command.substr(0, kLongestText),
-                survives(heading.command) ? "whole" : "changed",
+                heading.is_command_whole && survives(heading.command) ? "whole" : "changed",
                 survives(heading.launcher) ? heading.launcher : ""};
-  const Strings flags = heading.flags.value_or(Strings());
+  const Strings flags = without_values(heading.flags.value_or(Strings()));
   append(start, survives(join(flags, " ")) ? flags : Strings{"FLAGS"});
   text += line(start);
   Strings metrics{"metrics"};

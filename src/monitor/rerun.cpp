@@ -18,6 +18,11 @@ std::string program_of(const Heading& heading) {
   return heading.command.empty() || !heading.is_command_whole ? "PROGRAM" : heading.command;
 }
 
+bool sets_a_variable(const std::string& word) {
+  return holds<std::string>({"-env", "-genv", "--env"}, word) ||
+         std::ranges::count(word, '=') > (word.starts_with('-') ? 1 : 0);
+}
+
 std::string line_of(const Strings& parts) {
   return join(filtered(parts, [](const std::string& part) { return !part.empty(); }), " ");
 }
@@ -32,10 +37,15 @@ std::string launcher_words(const launch::Launch& launch) {
     const Strings command = os::process_command(ancestor->id.pid, kLongestLaunch);
     // A colon joins several programs, of which a recording knows only one.
     if (holds<std::string>(command, ":")) return "";
-    for (int at = 1; at + 1 < length(command); ++at) {
+    Strings before;
+    for (int at = 1; at + 1 < length(command) && before.empty(); ++at) {
       if ((command[at] == "gpuseat" || command[at].ends_with("/gpuseat")) && command[at + 1] == "run")
-        return shell_line({command.begin(), command.begin() + at});
+        before = {command.begin(), command.begin() + at};
     }
+    if (before.empty()) continue;
+    // A launcher's own ways to set a variable, such as -x NAME=VALUE, may hold a secret too.
+    if (std::ranges::none_of(before, sets_a_variable)) return shell_line(before);
+    break;
   }
   const auto ranks = rank::find_world(launch.who, launch.env).size;
   const std::string_view starter = launch.who.launcher->starter;

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <cstring>
 
 #include "base/lists.h"
 #include "os/files.h"
@@ -70,6 +71,22 @@ Strings process_command(pid_t pid, std::size_t limit) {
   Strings command;
   for (std::size_t at = 0; at < text.size(); at += command.back().size() + 1) command.emplace_back(&text[at]);
   return command;
+}
+
+void overwrite_arguments(char** arguments, const Strings& shown) {
+  for (const std::string& word : shown) {
+    ++arguments;
+    word.copy(*arguments, std::strlen(*arguments));
+  }
+}
+
+bool processes_are_hidden() {
+  bool hidden = false;
+  // The last mount covers the others.
+  for (const std::string& line : split(read_file("/proc/self/mounts").value_or(""), '\n')) {
+    if (contains(line, " /proc proc ")) hidden = contains(line, "hidepid=");
+  }
+  return hidden;
 }
 
 std::optional<Environment> process_environment(pid_t pid) {

@@ -36,6 +36,11 @@ bool is_running(const ProcessId& process);
 std::optional<Environment> process_environment(pid_t pid);
 /// Its words, as far as `limit` bytes go; none if it has ended.
 Strings process_command(pid_t pid, std::size_t limit);
+/// Overwrites this process's arguments, as `ps` shows them, with words of the same lengths. `shown` is
+/// without the program's name.
+void overwrite_arguments(char** arguments, const Strings& shown);
+/// Whether /proc is mounted so that users cannot see each other's processes.
+bool processes_are_hidden();
 /// The number, for a user who has no name.
 std::string user_name(uid_t user);
 /// Whether a signal would end the process outright, as it neither catches, blocks nor ignores it.

@@ -65,7 +65,7 @@ std::string queue_text(const ledger::Entries& entries) {
            role == kLaunch ? "" : std::to_string(entry.priority), duration_text(seconds_so_far(entry)),
            entry.time_limit ? duration_text(*entry.time_limit) : "",
            starts.contains(entry.id) ? duration_text(starts.at(entry.id) - now) : "",
-           std::string(trim(fitted(printable(entry.command), 40))),
+           std::string(trim(fitted(printable(ledger::command_of(entry)), 40))),
            role == kWaiter ? ledger::why_waiting(entry, requests) : ""});
     }
   }
@@ -81,7 +81,7 @@ std::string queue_json(const ledger::Entries& entries) {
     const Role role = role_of(entry);
     Json json{{"id", entry.id},       {"user", os::user_name(entry.user)},
               {"uid", entry.user},    {"pid", entry.process.pid},
-              {"since", entry.since}, {"command", entry.command}};
+              {"since", entry.since}, {"command", ledger::command_of(entry)}};
     if (role != kLaunch)
       json.update({{"count", entry.count},
                    {"part", part_json(entry)},

@@ -39,8 +39,9 @@ std::string obstacle_on(const gpu::Reading& reading, bool has_holders, std::int6
     const bool is_desktop =
         process.memory_mib.value_or(0) <= kLargestDesktopMib && is_among(name, words(kDesktopPrograms));
     if (is_desktop || is_among(name, ignored_programs)) continue;
+    // This goes into the ledger, which all users read.
     return sformat("in use without a reservation by process {}{}", process.pid,
-                   name.empty() ? "" : " " + quoted(name));
+                   name.empty() || os::processes_are_hidden() ? "" : " " + quoted(name));
   }
   return "";
 }

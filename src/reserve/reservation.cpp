@@ -154,7 +154,7 @@ Reservation::Reservation(const Terms& terms, const Strings& command, Options& op
   ledger::Entry request = inquiry.request();
   request.id = terms.id;
   request.process = os::own_process();
-  request.command = shell_line(command);
+  request.command_words = length(command);
   // A shell can outlive the reservation that it was started in.
   request.within = split(env.get(launch::kReservationVariable), ',');
   if (!request.within.empty()) {

@@ -54,6 +54,7 @@ def test_cards_jobs_holders_and_the_queue(box):
     box.use_driver(2)
     holder = request(box, "1/4", "--gpus=0")
     request(box, 2)
+    assert wait_until(lambda: entry_of(box, holder)["command"] == "sleep 600")
     name, user = entry_of(box, holder)["id"], entry_of(box, holder)["user"]
     stranger = box.start_sleeper("solver", env={"SLURM_JOB_ID": "77"})
     box.set_load(
@@ -70,7 +71,7 @@ def test_cards_jobs_holders_and_the_queue(box):
         'gpuseat_gpu_fp64_active_ratio{gpu="0"}': None,
         'gpuseat_gpu_reserved_ratio{gpu="0"}': 0.25,
         'gpuseat_gpu_used_but_not_reserved{gpu="1"}': 0,
-        f'gpuseat_holder_gpu_ratio{{{holding},command="sh"}}': 0.25,
+        f'gpuseat_holder_gpu_ratio{{{holding},command="sleep"}}': 0.25,
         f'gpuseat_job_processes{{gpu="1",user="{user}",job_id="77",command="solver"}}': 1,
         f'gpuseat_user_waiting_gpus{{user="{user}"}}': 2,
         "gpuseat_queue_waiters": 1,

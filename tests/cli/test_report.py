@@ -181,8 +181,9 @@ def test_the_command_to_try_is_the_users_own_and_runs(box, launcher):
     assert run.wait() == 0
     line = summary(box)["advice"][0]["command"]
     running = [word.replace(str(WRAPPERS), "/usr/bin") for word in launcher]
+    flags[flags.index("--env") + 1] = "A=${A?}"
     assert shlex.split(line) == [*running, "gpuseat", "run", *flags, "--mps", "on", "--", *APP, "until=go"]
-    assert box.call(["sh", "-c", line]).stdout.count('"state":"ACTIVE"') == 2
+    assert box.call(["sh", "-c", line], {"A": "a b'c"}).stdout.count('"state":"ACTIVE"') == 2
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,6 @@ import shutil
 import signal
 import stat
 import time
-from pathlib import Path
 
 import pytest
 from reservations import await_state, entry_of, gpus_of, jobs, queue, request, submit
@@ -243,11 +242,3 @@ def test_a_waiter_has_an_estimate_where_limits_give_one(box):
     starts = [entry_of(box, one)["estimated_start"] for one in (first, second, third)]
     assert starts == [since + 3600, since + 3 * 3600, None]
     assert "STARTS WITHIN" in box.succeed("queue")
-
-
-def test_a_request_of_release_0_1_0_is_not_given_orders_that_it_cannot_follow(box):
-    holder = request(box, 1)
-    name = entry_of(box, holder)["id"]
-    with Path(box.path, f"reserve/gpuseat-request-{name}").open("a") as file:
-        file.write("gpuseat-request 1\n")
-    assert_refused(box.gpuseat("queue", "suspend", name), "release 0.1.0")

@@ -234,11 +234,12 @@ Entry sample_entry(const std::string& name) {
   return ledger::parse_entry(os::read_file(GPUSEAT_SOURCE_DIR "/tests/samples/" + name).value()).value();
 }
 
-TEST(LedgerFormats, ARequestOfVersion1IsForWholeCards) {
-  const Entry entry = sample_entry("request-v1");
-  EXPECT_EQ(
-      std::tuple(entry.stage, entry.labels_of(entry.taken), entry.priority, entry.time_limit, entry.part),
-      std::tuple(Stage::kHolding, "0,1", 5, 3600, std::nullopt));
+TEST(LedgerFormats, ARequestOfVersion3) {
+  const Entry entry = sample_entry("request-v3");
+  EXPECT_EQ(std::tuple(entry.stage, entry.labels_of(entry.taken), entry.priority, entry.time_limit,
+                       entry.command_words),
+            std::tuple(Stage::kHolding, "0,1", 5, 3600, 3));
+  EXPECT_EQ(ledger::parse_entry(ledger::entry_text(entry)), entry);
 }
 
 TEST(LedgerFormats, ARequestOfVersion2MayBeForAPart) {
@@ -257,9 +258,15 @@ TEST(LedgerFormats, ALaunchOfVersion1) {
   EXPECT_EQ(ledger::parse_entry(ledger::entry_text(entry)), entry);
 }
 
-TEST(LedgerFormats, ACommandCannotAddLines) {
+TEST(LedgerFormats, ALaunchOfVersion2CountsTheWordsOfItsCommand) {
+  Entry entry = sample_entry("launch-v1");
+  entry.command_words = 3;
+  EXPECT_EQ(sample_entry("launch-v2"), entry);
+}
+
+TEST(LedgerFormats, AnObstacleCannotAddLines) {
   Entry entry = sample_entry("request-v2");
-  entry.command = "./app\ncancel\npriority 1000";
+  entry.obstacle = "./app\ncancel\npriority 1000";
   const Entry read = ledger::parse_entry(ledger::entry_text(entry)).value();
   EXPECT_EQ(std::pair(read.cancelled, read.priority), std::pair(false, 0));
 }
