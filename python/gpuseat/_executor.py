@@ -10,15 +10,18 @@ import site
 import sys
 import weakref
 from collections.abc import Callable, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
 from multiprocessing.context import BaseContext, ForkProcess, SpawnProcess
 from multiprocessing.process import BaseProcess
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 from ._library import CudaStartedError, Error, cuda_has_started
 from ._plan import Seat
 from ._planner import Move, Option, Planner
+
+_Result = TypeVar("_Result")
 
 
 class _Call:
@@ -51,7 +54,9 @@ class _Worker(BaseProcess):
 
     def start(self) -> None:
         super().start()
-        self.planner.add_user(cast(int, self.pid), self.seat)
+        if not self.planner.add_user(cast(int, self.pid), self.seat):
+            # The GPU may be another's by now. The worker's end breaks the pool, which fails its calls.
+            BaseProcess.kill(self)
 
     def terminate(self) -> None:
         # A pool only ever stops all its workers. A bare signal could take other users of MPS along.
@@ -173,6 +178,14 @@ class Executor(ProcessPoolExecutor):
         )
         context = cast(BaseContext, _Context(method, self._planner))
         super().__init__(len(self.seats), context, initializer, initargs, **recycling)
+
+    def submit(self, fn: Callable[..., _Result], /, *args: Any, **kwargs: Any) -> Future[_Result]:
+        """Raises BrokenProcessPool once the reservation has been cancelled or has run out."""
+        if not self._planner.is_finished and not self._planner.holds_seats():
+            raise BrokenProcessPool(
+                "this Executor has lost its GPUs, to a time limit or a cancellation; make a new one"
+            )
+        return super().submit(fn, *args, **kwargs)
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         """Also gives the seats back, once the workers have ended."""

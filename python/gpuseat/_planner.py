@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
 import datetime
 import os
+import socket
 import subprocess
 import sys
 import threading
@@ -19,6 +19,7 @@ from ._plan import Plan, read_plan
 Time = Union[str, float, datetime.timedelta]
 Option = Union[Time, "os.PathLike[str]", Iterable[Union[int, str]], Mapping[str, object], None]
 _TIMES = ("wait", "time_limit", "mps_timeout")
+_ENV_SEPARATOR = "\x1f"  # as in src/config/variables.h
 
 
 def _texts(name: str, value: Option) -> list[str]:
@@ -41,7 +42,17 @@ def _texts(name: str, value: Option) -> list[str]:
 
 
 def _flags(options: Mapping[str, Option]) -> list[str]:
-    return [f"--{name.replace('_', '-')}={text}" for name in options for text in _texts(name, options[name])]
+    names = [name for name in options if name != "env"]
+    return [f"--{name.replace('_', '-')}={text}" for name in names for text in _texts(name, options[name])]
+
+
+def _variables(options: Mapping[str, Option]) -> dict[str, str] | None:
+    """The values of `env` may be secrets, and `ps` shows flags."""
+    entries = _texts("env", options.get("env"))
+    if not entries:
+        return None
+    inherited = [os.environ["GPUSEAT_ENV"]] if os.environ.get("GPUSEAT_ENV") else []
+    return {**os.environ, "GPUSEAT_ENV": _ENV_SEPARATOR.join(inherited + entries)}
 
 
 def set_variables(variables: Mapping[str, str | None]) -> None:
@@ -86,20 +97,23 @@ class Planner:
         self._owner = os.getpid()
         if operands is None:
             operands = getattr(sys, "orig_argv", [sys.executable, *sys.argv])
+        self._orders, theirs = socket.socketpair()
+        self.is_finished = False
         # In a session of its own, since Ctrl-C and a notebook's stop button are meant for Python alone.
-        self._process = subprocess.Popen(
-            [PROGRAM, "library", verb, str(self._owner), *_flags(options), "--", *operands],
-            bufsize=0,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            start_new_session=True,
-        )
-        self._orders = cast(IO[bytes], self._process.stdin)
+        with theirs:
+            self._process = subprocess.Popen(
+                [PROGRAM, "library", verb, str(self._owner), *_flags(options), "--", *operands],
+                bufsize=0,
+                stdin=theirs.fileno(),
+                stdout=subprocess.PIPE,
+                env=_variables(options),
+                start_new_session=True,
+            )
         try:
             with cast(IO[bytes], self._process.stdout) as answer:
                 self._read(_fields(answer))
         except BaseException:
-            with self._process:
+            with self._process, self._orders:
                 self._process.terminate()
             raise
 
@@ -132,8 +146,13 @@ class Planner:
         for text in self.plan.warnings:
             warnings.warn(text, SeatWarning, stacklevel=3)
 
-    def add_user(self, pid: int, seat: int = 0) -> None:
-        self._order(f"user {pid} {seat}")
+    def add_user(self, pid: int, seat: int = 0) -> bool:
+        """False if the seats have been taken away. Otherwise the process is stopped when they are."""
+        return self._send(f"user {pid} {seat}\n")
+
+    def holds_seats(self) -> bool:
+        # An empty message fails like any other, and wakes nobody.
+        return self._send("")
 
     def release(self, wait: bool = True) -> None:
         """The seats are free once the workers have ended."""
@@ -143,15 +162,18 @@ class Planner:
         """Stops the workers, in the way that spares the other users of an MPS server."""
         self._finish("stop", wait=True)
 
-    def _order(self, line: str) -> None:
-        # The program may have ended, and the pipe may be closed.
-        with contextlib.suppress(BrokenPipeError, ValueError):
-            self._orders.write(f"{line}\n".encode())
+    def _send(self, text: str) -> bool:
+        try:
+            self._orders.sendall(text.encode(), socket.MSG_NOSIGNAL)
+        except OSError:
+            return False
+        return True
 
     def _finish(self, order: str, wait: bool) -> None:
         if os.getpid() != self._owner or self._process.returncode is not None:
             return
-        self._order(order)
+        self.is_finished = True
+        self._send(f"{order}\n")
         if not wait:
             threading.Thread(target=self._reap, daemon=True).start()
             return

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
+import threading
 import warnings
+from collections.abc import Iterator
 
 from ._library import CudaStartedError, Error, SeatWarning, bind_process, cuda_has_started
 from ._plan import Plan, Seat
@@ -11,6 +14,35 @@ from ._planner import Option, Planner, Time, set_variables
 
 _seated: int | None = None  # a pid, since a forked child may seat itself within its parent's seat
 _held: Reservation | None = None
+# os.environ and the cores are the whole process's, so one thread at a time may change them.
+_moving = threading.RLock()
+_asking: tuple[int, str] | None = None  # the pid in which a call waits for its seat, and that call
+
+
+def _renew_lock() -> None:
+    """The thread that had it is not in the child."""
+    global _moving
+    _moving = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_renew_lock)
+
+
+@contextlib.contextmanager
+def _only_call(call: str) -> Iterator[None]:
+    """Refuses a second thread at once, as the first may wait for hours."""
+    global _asking
+    with _moving:
+        if _asking is not None and _asking[0] == os.getpid():
+            raise Error(
+                f"another thread is in {_asking[1]}, and all threads of a process share its GPU; call it "
+                "once, or give each piece of work a process with gpuseat.Executor"
+            )
+        _asking = os.getpid(), call
+    try:
+        yield
+    finally:
+        _asking = None
 
 
 def _require_no_cuda(call: str) -> None:
@@ -40,12 +72,13 @@ def seat(local_rank: int | None = None, local_size: int | None = None, **options
     """
     global _seated
     _require_no_cuda("gpuseat.seat()")
-    if _seated == os.getpid():
-        raise Error("this process is seated already; call gpuseat.seat() once")
-    planner = Planner("seat", {"local_rank": local_rank, "local_size": local_size, **options})
-    planner.release()
-    planner.moves[0].make()
-    _seated = os.getpid()
+    with _only_call("gpuseat.seat()"):
+        if _seated == os.getpid():
+            raise Error("this process is seated already; call gpuseat.seat() once")
+        planner = Planner("seat", {"local_rank": local_rank, "local_size": local_size, **options})
+        planner.release()
+        planner.moves[0].make()
+        _seated = os.getpid()
     planner.warn()
     return planner.plan.seats[0]
 
@@ -68,12 +101,13 @@ class Reservation:
     def release(self) -> None:
         """Gives the GPUs back, and restores os.environ and the cores. A second call does nothing."""
         global _held
-        if _held is not self or self._owner != os.getpid():
-            return
-        _held = None
-        self._planner.release()
-        set_variables(self._variables)
-        bind_process(self._cpus)
+        with _moving:
+            if _held is not self or self._owner != os.getpid():
+                return
+            _held = None
+            self._planner.release()
+            set_variables(self._variables)
+            bind_process(self._cpus)
         if cuda_has_started():
             warnings.warn(
                 "the reservation has ended, but CUDA keeps this process on the GPU, and others who want all "
@@ -111,11 +145,6 @@ def reserve(
     "2h". Call it before CUDA starts.
     """
     global _held
-    if _held is not None and _held._owner == os.getpid():
-        raise Error(
-            f"this process holds reservation {_held.id} already; go on using that, or call its release()"
-        )
-    _require_no_cuda("gpuseat.reserve()")
     if gpus is not None and (not isinstance(gpus, (int, float, str)) or str(gpus).lower() == "none"):
         raise Error(f"gpus={gpus!r} is not a number of GPUs; say how many, and list which ones with among=")
     terms: dict[str, Option] = {
@@ -128,13 +157,22 @@ def reserve(
         # A memory policy is a thread's, so a release from another thread could not undo it.
         "mem": "none",
     }
-    planner = Planner("reserve", terms | options)
-    planner.add_user(os.getpid())
-    _held = Reservation(planner)
-    try:
-        planner.moves[0].make()
-        planner.warn()
-    except BaseException:
-        _held.release()
-        raise
-    return _held
+    with _only_call("gpuseat.reserve()"):
+        with _moving:  # a release in another thread ends first
+            earlier = _held
+        if earlier is not None and earlier._owner == os.getpid():
+            raise Error(
+                f"this process holds reservation {earlier.id} already; go on using that, or call its "
+                "release()"
+            )
+        _require_no_cuda("gpuseat.reserve()")
+        planner = Planner("reserve", terms | options)
+        planner.add_user(os.getpid())
+        held = _held = Reservation(planner)
+        try:
+            planner.moves[0].make()
+            planner.warn()
+        except BaseException:
+            held.release()
+            raise
+    return held

@@ -2,6 +2,7 @@
 
 #include <poll.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include <array>
@@ -78,6 +79,10 @@ Hold::Hold(const Invocation& call, const os::ProcessId& caller, bool for_workers
   terms.can_suspend = false;
   if (!terms.count && terms.time_limit_seconds)
     throw Error("a time limit is given without a reservation", "reserve GPUs too, or leave it out");
+  if (const config::Setting* warning = call.settings.find("warn-signal");
+      !for_workers && warning != nullptr && warning->level == config::Level::kFlag)
+    throw Error("a process that reserves for itself gets no warning",
+                "leave out the signal, and handle SIGTERM");
   if (!for_workers && options.ranks) throw Error("a reservation seats one process", "leave out the ranks");
   if (for_workers && !options.ranks) options.ranks = usual_workers(options, terms, call.env);
 
@@ -113,7 +118,12 @@ void Hold::serve(const os::HeldSignals& endings) {
                                   {caller.descriptor(), POLLIN, 0},
                                   {last_user ? last_user->descriptor() : -1, POLLIN, 0}}};
     ::poll(events.data(), events.size(), kLookAtCallerMs);
-    const Strings orders = events[0].revents == 0 ? Strings() : read_orders(input, unread);
+    const bool is_over = caller.ended() || !endings.take().empty();
+    // From now on the caller's orders fail, so every worker is either known here or known there to have no
+    // seat.
+    if (is_over) ::shutdown(input.get(), SHUT_RD);
+    Strings orders;
+    while (input && input.wait_readable(os::Deadline::after(0))) append(orders, read_orders(input, unread));
     for (const std::string& order : orders) {
       const Strings fields = words(order);
       const auto user = fields.size() == 3 ? os::process_status(to_int(fields[1]).value_or(0)) : std::nullopt;
@@ -125,8 +135,7 @@ void Hold::serve(const os::HeldSignals& endings) {
     std::erase_if(users, [&](const SeatUser& user) {
       return !os::is_running(user.process) || (released && user.process == caller_);
     });
-    if (holds<std::string>(orders, "stop") || caller.ended() || !endings.take().empty())
-      return stop_users(users, launch_);
+    if (holds<std::string>(orders, "stop") || is_over) return stop_users(users, launch_);
     if (released && users.empty()) return;
     if (released) last_user.emplace(users.back().process);
   }

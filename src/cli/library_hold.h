@@ -18,13 +18,14 @@ class Hold {
   /// Empty if nothing was reserved.
   [[nodiscard]] const std::string& reservation_id() const { return reservation_id_; }
 
-  /// Follows the caller's orders, a line each on standard input, until the seats are free:
+  /// Follows the caller's orders, a line each on the socket that is standard input, until the seats are free:
   ///
   ///     user PID SEAT   that process sits there, and is stopped if the seats are taken away
   ///     release         they are free once those users have ended, the caller apart
   ///     stop            likewise, and the users are stopped now
   ///
   /// The caller's end counts as `stop`, and so do `endings`, by which a time limit or a cancellation comes.
+  /// The socket then takes no more orders.
   void serve(const os::HeldSignals& endings);
 
  private:

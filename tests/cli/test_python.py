@@ -284,6 +284,64 @@ def test_when_one_is_killed_the_workers_are_stopped_through_mps(box, victim):
     assert second in box.terminated()
 
 
+def test_a_second_thread_is_refused_while_the_first_waits_or_holds(box):
+    holder = request(box, 2)
+    python = start(
+        box,
+        """
+        from concurrent.futures import ThreadPoolExecutor
+        before = dict(os.environ), where()
+        with ThreadPoolExecutor() as threads:
+            first = threads.submit(gpuseat.reserve)
+            input()
+            show(refusal(gpuseat.reserve), refusal(gpuseat.seat))
+            with first.result():
+                show(threads.submit(refusal, gpuseat.reserve).result())
+        show((dict(os.environ), where()) == before)
+        """,
+    )
+    assert wait_until(lambda: queue(box)["waiters"])
+    go_on(python)
+    assert ["another thread is in gpuseat.reserve()" in text for text in heard(python)] == [True, True]
+    holder.kill()
+    assert "holds reservation" in heard(python)[0]
+    assert heard(python) == [True]
+
+
+@pytest.mark.parametrize("method", ["spawn", "fork"])
+@pytest.mark.parametrize("call", ["pool.submit(", "ProcessPoolExecutor.submit(pool, "], ids=["seen", "raced"])
+def test_an_executor_ends_with_its_reservation(box, method, call):
+    python = start(
+        box,
+        f"""
+        from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+        with gpuseat.Executor(1, "{method}", reserve=1) as pool:
+            show()
+            input()
+            try: show({call}os.getpid).result())
+            except BrokenExecutor: show("broken")
+        """,
+    )
+    heard(python)
+    box.succeed("queue", "cancel", queue(box)["holders"][0]["id"])
+    go_on(python)
+    assert heard(python) == ["broken"]
+    assert python.wait(60) == 0
+
+
+def test_the_values_of_env_are_in_no_arguments(box):
+    python = start(
+        box,
+        """
+        with gpuseat.reserve(env={"KEY": "open,sesame", "CARD": "{gpu}"}):
+            show(os.environ["KEY"], os.environ["CARD"], os.environ.get("GPUSEAT_ENV"))
+            input()
+        """,
+    )
+    assert heard(python) == ["open,sesame", "0", None]
+    assert "KEY" not in box.call(["ps", "-ww", "-o", "args", *box.processes()]).stdout
+
+
 def test_a_script_without_a_main_guard_is_told_so(box):
     box.write("bare.py", "import gpuseat\nprint(list(gpuseat.Executor(1, reserve=2).map(abs, [1])))")
     assert "put the script's work under" in box.call([*PYTHON, "bare.py"]).stderr
