@@ -5,6 +5,7 @@
 #include "base/lists.h"
 #include "config/options.h"
 #include "os/files.h"
+#include "rank/identity.h"
 #include "scheduler/job.h"
 
 namespace gpuseat::batch {
@@ -95,14 +96,7 @@ Strings under_launcher(const std::string& launcher, int ranks, const Strings& fl
   return line;
 }
 
-void forget_outer_launcher(Environment& env) {
-  if (!env.has("PMI_RANK") && !env.has("PMIX_RANK")) return;
-  for (const std::string& prefix : words(
-           "PMI_ PMIX_ MPI_LOCAL HYDI_ PRTE_LAUNCHED OMPI_COMM_ OMPI_APP_ OMPI_NUM_ OMPI_FIRST_ "
-           "OMPI_UNIVERSE_ OMPI_FILE_ "
-           "OMPI_MCA_orte_ OMPI_MCA_ess OMPI_MCA_pmix OMPI_MCA_rmaps_ OMPI_MCA_hwloc_ OMPI_MCA_initial_wdir"))
-    env.remove_starting_with(prefix);
-}
+void forget_outer_launcher(Environment& env) { rank::leave_launch(env); }
 
 void keep_launchers_in_seat(Environment& env, const Strings& kept) {
   const bool in_job = scheduler::find_job(env).scheduler != scheduler::Scheduler::kNone;

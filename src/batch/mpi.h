@@ -16,8 +16,7 @@ void warn_of_own_mask(std::string_view text, const std::string& origin, Warnings
 /// The command as an MPI job whose ranks divide the seat. `launcher` has {ranks} in it.
 Strings under_launcher(const std::string& launcher, int ranks, const Strings& flags, const Strings& command);
 
-/// For a task that starts ranks, in a batch that a launcher started: its own launcher would take that one's
-/// variables for a sign that it is a rank itself.
+/// A task is no rank of the launcher that started the batch.
 void forget_outer_launcher(Environment& env);
 
 /// Left alone, launchers bind to the node's first cores and spread over all nodes of the job. These variables

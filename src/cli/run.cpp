@@ -9,6 +9,7 @@
 #include "launch/copies.h"
 #include "launch/neighbours.h"
 #include "monitor/recording.h"
+#include "programs/escapes.h"
 #include "reserve/reservation.h"
 
 namespace gpuseat::cli {
@@ -37,6 +38,10 @@ int run(const Invocation& call) {
     throw Error("no program is named", "write it after --, as in `gpuseat run -- ./app`");
 
   const auto recording = record_request(call, run_command(), call.operands);
+
+  // Before the wait, since any of the cards may be the one that comes free.
+  const std::vector<std::string_view> command(call.operands.begin(), call.operands.end());
+  if (const auto error = terms.count ? programs::leaves_seat(command) : std::nullopt) throw Error(*error);
 
   Environment env = call.env;
   std::optional<reserve::Reservation> reservation;

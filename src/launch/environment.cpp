@@ -1,19 +1,33 @@
 #include "launch/environment.h"
 
+#include "launch/containers.h"
+#include "os/free_port.h"
 #include "placement/seat_environment.h"
 
 namespace gpuseat::launch {
 namespace {
 
-/// With --cleanenv or --contain, Apptainer would drop the mask or the pipe directory without a word.
-void carry_into_container(const std::string& program, const EnvironmentChanges& seat, Environment& env) {
-  const std::string runtime = upper(program.substr(program.rfind('/') + 1));
-  if (runtime != "APPTAINER" && runtime != "SINGULARITY") return;
-  for (const auto& [name, value] : seat) {
-    if (value) env.set(sformat("{}ENV_{}", runtime, name), *value);
-    if (!value || name != placement::kPipeVariable || *value == "/dev/null") continue;
-    const std::string binds = env.get(runtime + "_BIND");
-    env.set(runtime + "_BIND", binds.empty() ? *value : sformat("{},{}", binds, *value));
+/// Left alone, every torchrun of a node listens on one port. Its flags outrank these variables.
+void give_port(const Launch& launch, const programs::Needs& needs, Environment& env) {
+  constexpr const char* kOurs = "GPUSEAT_SEAT_PORT";
+  if (!needs.has(programs::kTakesPort)) return;
+  const auto values = [](const std::string& port) {
+    return std::map<std::string, std::string>{{"PET_MASTER_PORT", port},
+                                              {"PET_RDZV_ENDPOINT", "localhost:" + port}};
+  };
+  for (const auto& [name, outer] : values(env.get(kOurs))) {
+    if (env.find(name) == outer) env.apply({{name, std::nullopt}});
+    if (env.has(name) || holds(launch.plan.options.kept_variables, name)) return;
+  }
+  if (needs.has(programs::kSpansNodes) || env.find("PET_NNODES").value_or("1") != "1" ||
+      (needs.has(programs::kHiddenFlags) && !launch.starts_tasks))
+    return;
+  const auto port = os::free_port();
+  if (!port) return;
+  const bool takes_endpoint = needs.has(programs::kTakesEndpoint) || env.get("PET_RDZV_BACKEND") == "c10d";
+  env.set(kOurs, std::to_string(*port));
+  for (const auto& [name, value] : values(env.get(kOurs))) {
+    if (takes_endpoint || name == "PET_MASTER_PORT") env.set(name, value);
   }
 }
 
@@ -22,7 +36,7 @@ void carry_into_container(const std::string& program, const EnvironmentChanges& 
 programs::Needs needs_of(const Launch& launch, const Strings& command) {
   const Options& options = launch.plan.options;
   return command == options.command ? launch.plan.allocation.program
-                                    : programs::recognise(command, options.programs);
+                                    : programs::recognise(command, options.programs, launch.env.get("PATH"));
 }
 
 Environment program_environment(const Launch& launch, int rank, const Strings& command,
@@ -30,15 +44,18 @@ Environment program_environment(const Launch& launch, int rank, const Strings& c
   EnvironmentChanges seat = placement::seat_environment(launch.plan, rank, launch.env, needs);
   for (const auto& [name, value] : instead) seat[name] = value;
   Environment env = launch.env;
+  env.set(rank::kSeatLaunchVariable, launch.who.mark);
+  if (launch.starts_tasks && !command.empty()) rank::leave_launch(env);
   env.apply(seat);
-  if (!command.empty()) carry_into_container(command.front(), seat, env);
+  give_port(launch, needs, env);
+  if (env.has("GPUSEAT_SEAT_PORT")) seat["PET_MASTER_PORT"] = env.find("PET_MASTER_PORT");
+  if (!command.empty()) carry_into_container(needs, seat, launch.env, env);
   // These describe this launch, and a gpuseat inside the program would take them for its own.
   env.apply({{"GPUSEAT_RANKS", std::nullopt},
              {"GPUSEAT_LOCAL_RANK", std::nullopt},
              {"GPUSEAT_LOCAL_SIZE", std::nullopt},
              {"GPUSEAT_PROGRAM", std::nullopt},
-             {"GPUSEAT_REPORT", std::nullopt},
-             {rank::kSeatLaunchVariable, launch.who.mark}});
+             {"GPUSEAT_REPORT", std::nullopt}});
   return env;
 }
 

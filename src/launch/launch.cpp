@@ -7,6 +7,7 @@
 #include "mps/control.h"
 #include "mps/survey.h"
 #include "os/files.h"
+#include "os/spawn.h"
 #include "placement/gpu_selection.h"
 #include "placement/seating.h"
 #include "rank/job_cores.h"
@@ -84,6 +85,15 @@ void warn_of_split_plan(const rank::Identity& who, const Options& options, const
        "give every program the same --map-gpu, such as 'auto*4,none*12', in place of --gpus-per-rank 0"});
 }
 
+void warn_of_order(Plan& plan) {
+  const programs::Needs& program = plan.allocation.program;
+  if (!program.has(programs::kStartsRanks) || program.has(programs::kSeatsRanks)) return;
+  const std::string_view launcher = program.who(programs::kStartsRanks);
+  plan.remarks.warnings.push_back(
+      {"launcher-order", sformat("{} comes after gpuseat, so its ranks get no seats of their own", launcher),
+       sformat("write `gpuseat run --` between {} and the program", launcher)});
+}
+
 int settle_rank(const Launch& launch, const Options& options, Purpose purpose) {
   if (launch.who.rank || purpose != Purpose::kRun) return launch.who.rank.value_or(0);
   return claim_local_rank(options, launch.job.name(), launch.who.size);
@@ -107,7 +117,7 @@ Plan decide(Node node, const rank::Caller& caller, MpsFacts mps, Remarks remarks
   allocation.cores = rank::find_job_cores(node, caller, remarks);
   allocation.remarks = std::move(remarks);
   allocation.ranks_pick_gpu = who.has(rank::Launcher::kRanksPickGpu);
-  allocation.program = programs::recognise(options.command, options.programs);
+  allocation.program = programs::recognise(options.command, options.programs, caller.around.env.get("PATH"));
   if (for_all) {
     allocation.ranks = options.ranks ? *options.ranks : one_rank_for_each_gpu(node, options, allocation.gpus);
     share_out_own_cores(allocation.cores, options, allocation.ranks);
@@ -115,6 +125,8 @@ Plan decide(Node node, const rank::Caller& caller, MpsFacts mps, Remarks remarks
     warn_of_split_plan(who, options, caller.around.env, allocation.remarks);
     allocation.ranks = who.size;
     allocation.own_rank = who.rank.value_or(0);
+    allocation.has_all_ranks = allocation.program.has(programs::kIdleLeader) &&
+                               rank::find_world(who, caller.around.env).size == who.size;
   }
   return placement::make_plan(std::move(node), options, std::move(allocation), std::move(mps),
                               caller.around.env);
@@ -127,7 +139,11 @@ Launch reseat(const Launch& launch, int ranks, const Options& options) {
   if (allocation.cores.keep) allocation.cores.kept.assign(ranks, allocation.cores.pool);
   Launch next{
       placement::make_plan(launch.plan.node, options, std::move(allocation), launch.plan.mps, launch.env),
-      launch.env, launch.job, launch.who, launch.host};
+      launch.env,
+      launch.job,
+      launch.who,
+      launch.host,
+      launch.starts_tasks};
   locate_daemons(next);
   return next;
 }
@@ -150,6 +166,10 @@ Launch prepare(const Options& options, const Environment& env, Purpose purpose) 
   MpsFacts mps = find_mps(launch, node, options, purpose, remarks);
   launch.plan = decide(std::move(node), {around, launch.job, launch.who, options}, std::move(mps),
                        std::move(remarks), for_all);
+  launch.starts_tasks = for_all && (purpose == Purpose::kWholeNode || launch.plan.seats.size() > 1);
+  // PMI_FD is one, and Hydra leaves others open that no variable names.
+  if (launch.starts_tasks && rank::is_launched(env)) os::close_sockets_on_exec();
+  if (purpose != Purpose::kWholeNode) warn_of_order(launch.plan);
   locate_daemons(launch);
   return launch;
 }

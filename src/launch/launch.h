@@ -25,6 +25,8 @@ struct Launch {
   rank::Job job;
   rank::Identity who;
   std::string host;
+  /// Its seats are for tasks or for several copies, which are no ranks of whatever started this process.
+  bool starts_tasks = false;
 };
 
 /// The plan that follows from these facts, for one rank or, with `for_all`, for ranks that are yet to start.

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/lists.h"
 #include "base/text.h"
+#include "os/files.h"
 
 namespace gpuseat::os {
 namespace {
@@ -30,6 +31,21 @@ Error no_locks() {
           "put it on a file system with locks, with --journal"};
 }
 
+/// Only if the clients with the mount's settings file say so, since the default is no.
+bool beegfs_locks_globally(const Strings& options, const std::string& clients) {
+  const auto file =
+      std::ranges::find_if(options, [](auto& option) { return option.starts_with("cfgFile="); });
+  bool found = false;
+  for (const std::string& client : list_directory(clients)) {
+    const std::string text = read_file(sformat("{}/{}/config", clients, client)).value_or("");
+    const Strings settings = split(replaced(text, " = ", "="), '\n');
+    if (file != options.end() && contains(text, "cfgFile") && !holds(settings, *file)) continue;
+    if (!holds<std::string>(settings, "tuneUseGlobalFileLocks=1")) return false;
+    found = true;
+  }
+  return found;
+}
+
 }  // namespace
 
 bool try_lock_byte(const Descriptor& file, std::uint64_t byte, Sharing sharing) {
@@ -49,18 +65,24 @@ ByteLock::ByteLock(const Descriptor& file, std::uint64_t byte) : file_(file), by
   if (!set_lock(file, byte, F_WRLCK, F_OFD_SETLKW)) throw no_locks();
 }
 
-std::string local_lock_option(const std::string& path, std::string_view mounts) {
+std::string local_lock_option(const std::string& path, std::string_view mounts,
+                              const std::string& beegfs_clients) {
+  std::string type;
   Strings options;
   std::size_t longest = 0;
   for (const std::string& line : split(mounts, '\n')) {
     const Strings fields = words(line);
-    if (fields.size() < 4 || fields[1].size() < longest ||
-        !(fields[1] == "/" || (path + "/").starts_with(fields[1] + "/")))
-      continue;
-    longest = fields[1].size();
+    if (fields.size() < 4) continue;
+    const std::string place = replaced(fields[1], "\\040", " ");
+    if (place.size() < longest || !(place == "/" || (path + "/").starts_with(place + "/"))) continue;
+    longest = place.size();
+    type = fields[2];
     options = split(fields[3], ',');
   }
-  for (const char* option : {"localflock", "nolock", "local_lock=all", "local_lock=posix"}) {
+  if (type == "beegfs" && !beegfs_locks_globally(options, beegfs_clients))
+    return "BeeGFS's tuneUseGlobalFileLocks off";
+  if (type == "fuse.sshfs") return "sshfs";
+  for (const char* option : {"localflock", "nolock", "local_lock=all", "local_lock=posix", "nobrl"}) {
     if (holds<std::string>(options, option)) return option;
   }
   return "";

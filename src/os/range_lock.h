@@ -27,8 +27,9 @@ class ByteLock {
   std::uint64_t byte_;
 };
 
-/// The mount option that keeps a path's locks within this node, by a table in the form of /proc/mounts; or
-/// empty text.
-std::string local_lock_option(const std::string& path, std::string_view mounts);
+/// The mount option or client setting that keeps a path's locks within this node, by a table in the form of
+/// /proc/mounts; or empty text. BeeGFS shows each client's settings in a directory below `beegfs_clients`.
+std::string local_lock_option(const std::string& path, std::string_view mounts,
+                              const std::string& beegfs_clients = "/proc/fs/beegfs");
 
 }  // namespace gpuseat::os

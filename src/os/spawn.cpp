@@ -94,6 +94,15 @@ void close_own_descriptors(const std::vector<int>& kept) {
   }
 }
 
+void close_sockets_on_exec() {
+  for (const std::string& name : list_directory("/proc/self/fd")) {
+    const int number = to_int(name).value_or(0);
+    struct stat status {};
+    if (number > STDERR_FILENO && ::fstat(number, &status) == 0 && S_ISSOCK(status.st_mode))
+      ::fcntl(number, F_SETFD, FD_CLOEXEC);
+  }
+}
+
 void reset_signals(const std::vector<int>& ignored) {
   for (int signal = 1; signal < NSIG; ++signal) {
     static_cast<void>(std::signal(signal, holds(ignored, signal) ? SIG_IGN : SIG_DFL));

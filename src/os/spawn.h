@@ -24,6 +24,8 @@ void fork_detached(const std::function<int()>& body);
 void keep_only_descriptors(const std::vector<int>& sources);
 /// In a child that does not exec: closes what an exec would, but for the ones named.
 void close_own_descriptors(const std::vector<int>& kept);
+/// Keeps the sockets that this process has open from the programs that it starts. Files and pipes pass.
+void close_sockets_on_exec();
 /// In a child: no signal blocked or ignored, but for the ones named.
 void reset_signals(const std::vector<int>& ignored = {});
 /// The list that exec takes, pointing into `strings`.

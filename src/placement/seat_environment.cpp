@@ -1,6 +1,7 @@
 #include "placement/seat_environment.h"
 
 #include "base/error.h"
+#include "placement/seat_escapes.h"
 #include "placement/seat_mask.h"
 #include "placement/seat_sync.h"
 #include "placement/seat_threads.h"
@@ -76,9 +77,10 @@ Warnings program_warnings(const Plan& plan, int rank, const Environment& env,
   programs::Needs left = program;
   if (holds<std::string>(plan.options.kept_variables, "OMP_NUM_THREADS") ||
       std::ranges::any_of(plan.options.added_variables, sets_threads))
-    left.traits &= ~programs::kThreadRanks;
+    left.traits &= ~(programs::kThreadRanks | programs::kPmeOnGpu);
   Warnings warnings = thread_warnings(plan, plan.seats[rank], left, env);
   append(warnings, sync_warnings(plan, plan.seats[rank], program, env));
+  append(warnings, escape_warnings(plan, program));
   return warnings;
 }
 
@@ -103,6 +105,7 @@ void check_environment(Plan& plan, const Environment& env) {
                   "use --gpu-ids auto");
     }
   }
+  refuse_escapes(plan, env);
   const int threads = chosen_threads(env);
   const Ints known = plan.known_ranks();
   for (const Warning& warning : program_warnings(plan, known.front(), env, plan.allocation.program))

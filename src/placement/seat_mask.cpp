@@ -44,7 +44,9 @@ void set_amd_mask(const char* variable, const std::string& mask, const Environme
 
 /// For a rank that --map-gpu gives none. To Level Zero an empty mask means all.
 void hide_gpus(const Plan& plan, const Environment& env, EnvironmentChanges& changes) {
-  if (plan.allocation.gpus.gpus.empty() || plan.options.visible == Visibility::kKeep) return;
+  if (plan.allocation.gpus.gpus.empty() || plan.options.visible == Visibility::kKeep ||
+      plan.allocation.program.has(programs::kIdleLeader))
+    return;
   const Vendor vendor = plan.node.gpus[plan.allocation.gpus.gpus.front().at].vendor;
   if (vendor == Vendor::kNvidia) changes[rank::mask_variable(vendor)] = "";
   if (vendor == Vendor::kAmd) set_amd_mask(rank::mask_variable(vendor), "", env, changes);
@@ -71,13 +73,16 @@ void add_mask(const Plan& plan, const Seat& seat, const programs::Needs& program
   if (seat.gpus.empty()) return hide_gpus(plan, env, changes);
   const Gpu& first = plan.node.gpus[seat.gpus.front()];
   const bool for_hip = first.vendor == Vendor::kAmd && program.has(programs::kRefusesRocrMask);
-  if (!for_hip && mask_can_stay(plan, seat)) return;
+  const bool wants_numbers = program.has(programs::kRefusesUuids) && plan.options.gpu_ids == GpuIds::kAuto &&
+                             std::ranges::none_of(plan.node.gpus, &Gpu::is_mig);
+  if (!for_hip && !wants_numbers && mask_can_stay(plan, seat)) return;
   Strings entries;
   bool numeric = false;
   for (const int gpu : visible_gpus(plan, seat)) {
     const bool keep_spelling = seat.daemon < 0 && !plan.owned(gpu).name.empty();
     const std::string& uuid = keep_spelling ? plan.owned(gpu).name : plan.node.gpus[gpu].uuid;
-    const bool numbered = (for_hip && !plan.owned(gpu).number.empty()) || !by_uuid(plan, seat, gpu);
+    const bool numbered =
+        ((for_hip || wants_numbers) && !plan.owned(gpu).number.empty()) || !by_uuid(plan, seat, gpu);
     entries.push_back(numbered ? number_of(plan, seat, gpu) : uuid);
     numeric = numeric || numbered;
   }

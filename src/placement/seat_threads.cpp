@@ -31,17 +31,18 @@ int fitting_threads(const Plan& plan, const Seat& seat, const Environment& env) 
 /// Whether a program that goes by the machine's CPUs, and not by its affinity, would find the same.
 bool has_whole_node(const Plan& plan, const Seat& seat) { return seat.cpus == plan.node.cpus(); }
 
-/// Without -ntmpi, mdrun takes OMP_NUM_THREADS only where it makes one rank: with PME on its one GPU.
-bool makes_one_rank(const Seat& seat, const programs::Needs& program) {
-  return seat.gpus.size() == 1 && !program.has(programs::kPmeOnCpu);
+/// Without -ntmpi, mdrun takes OMP_NUM_THREADS only with PME on its one GPU, which only -pme gpu makes sure
+/// of.
+bool may_refuse_threads(const Seat& seat, const programs::Needs& program) {
+  return program.has(programs::kThreadRanks) || (program.has(programs::kPmeOnGpu) && seat.gpus.size() != 1);
 }
 
 bool takes_the_variable(const Plan& plan, const Seat& seat, const programs::Needs& program) {
   if (program.has(programs::kReadsOurThreads)) return true;
   if (program.has(programs::kOwnThreads)) return false;
   if (program.has(programs::kOwnThreadsAlone) && plan.seats.size() == 1) return false;
-  return !program.has(programs::kThreadRanks) ||
-         (!has_whole_node(plan, seat) && makes_one_rank(seat, program));
+  if (program.has(programs::kPmeOnGpu) && has_whole_node(plan, seat)) return false;
+  return !may_refuse_threads(seat, program);
 }
 
 }  // namespace
@@ -50,7 +51,8 @@ void add_threads(const Plan& plan, const Seat& seat, const programs::Needs& prog
                  EnvironmentChanges& changes) {
   if (seat.cores == 0) return;
   if (!user_chose_threads(env)) {
-    const int threads = std::max(fitting_threads(plan, seat, env) / program.thread_ranks, 1);
+    int threads = std::max(fitting_threads(plan, seat, env) / program.thread_ranks, 1);
+    if (program.has(programs::kThreadLimit)) threads = std::min(threads, programs::kMostThreads);
     changes["GPUSEAT_SEAT_THREADS"] = std::to_string(threads);
     if (takes_the_variable(plan, seat, program)) {
       changes[kThreads] = std::to_string(threads);
@@ -77,7 +79,7 @@ Warnings thread_warnings(const Plan& plan, const Seat& seat, const programs::Nee
                          const Environment& env) {
   using namespace programs;
   Warnings warnings;
-  if (!program.has(kPinsItself | kThreadRanks) || seat.cores == 0 || has_whole_node(plan, seat))
+  if (!program.has(kPinsItself | kThreadRanks | kPmeOnGpu) || seat.cores == 0 || has_whole_node(plan, seat))
     return warnings;
   if (program.has(kPinsItself)) {
     warnings.push_back(
@@ -87,20 +89,14 @@ Warnings thread_warnings(const Plan& plan, const Seat& seat, const programs::Nee
                  program.who(kPinsItself)),
          "leave out -pin on, or write -pin inherit from GROMACS 2026 on"});
   }
-  if (!program.has(kThreadRanks) || program.has(kOwnThreads) || user_chose_threads(env)) return warnings;
-  if (!makes_one_rank(seat, program)) {
-    warnings.push_back({"thread-count",
-                        sformat("{} will start a thread for every CPU of the node, though its seat has fewer",
-                                program.who(kThreadRanks)),
-                        sformat("add -nt {} after mdrun", fitting_threads(plan, seat, env))});
-  } else if (!program.has(kPmeOnGpu)) {
-    warnings.push_back(
-        {"thread-count",
-         sformat("{} will refuse the OMP_NUM_THREADS that fits it to its seat, or run slowly, unless its "
-                 "PME runs on the GPU",
-                 program.who(kThreadRanks)),
-         "add -ntmpi 1 after mdrun"});
-  }
+  if (!may_refuse_threads(seat, program) || program.has(kOwnThreads) || user_chose_threads(env))
+    return warnings;
+  warnings.push_back({"thread-count",
+                      sformat("{} may start a thread for every CPU of the node, though its seat has fewer",
+                              program.who(kThreadRanks | kPmeOnGpu)),
+                      seat.gpus.size() == 1
+                          ? "add -ntmpi 1 after mdrun"
+                          : sformat("add -nt {} after mdrun", fitting_threads(plan, seat, env))});
   return warnings;
 }
 

@@ -79,7 +79,16 @@ Visibility choose_visibility(Plan& plan, const Environment& env) {
   const programs::Needs& program = allocation.program;
   // A script that copies the launcher's local rank into LOCAL_RANK does so for PyTorch.
   const bool by_rank = program.has(programs::kPicksByRank) || env.number("LOCAL_RANK") == allocation.own_rank;
-  if (!program.has(programs::kPicksInTurn) && !(by_rank && allocation.ranks <= gpus)) return Visibility::kOwn;
+  if (!program.has(programs::kPicksInTurn) && !(by_rank && allocation.ranks <= gpus)) {
+    if (program.may_pick_gpu != nullptr && !program.has(programs::kPicksByRank)) {
+      plan.remarks.warnings.push_back(
+          {"may-pick-gpu",
+           sformat("each rank sees only its own GPU, and {} fails if it chooses one by its local rank",
+                   program.may_pick_gpu->name),
+           "pass --visible keep if it does, and --visible own if it does not"});
+    }
+    return Visibility::kOwn;
+  }
   plan.remarks.reasons.push_back(
       sformat("{} chooses its GPU by its local rank, so every rank sees all of the job's",
               program.who(programs::kPicksByRank | programs::kPicksInTurn)));
@@ -120,7 +129,10 @@ GpuSets choose_gpus(Plan& plan) {
   }
   if (program_picks_gpu(plan) && allocation.ranks > 1) {
     reasons.emplace_back("the mask is kept, so each rank is seated at the GPU that its local rank picks");
-    return in_turn(gpus, allocation.ranks, request.per_rank.value_or(1));
+    const int leaders = allocation.program.has(programs::kIdleLeader) && allocation.has_all_ranks ? 1 : 0;
+    GpuSets sets = in_turn(gpus, allocation.ranks - leaders, request.per_rank.value_or(1));
+    sets.insert(sets.begin(), leaders, Ints());
+    return sets;
   }
   if (!allocation.cores.kept.empty()) {
     reasons.emplace_back("each rank gets the GPU nearest to its cores, as far as balance allows");
@@ -227,6 +239,14 @@ void warn_of_far_gpus(Plan& plan) {
   }
 }
 
+/// Any of the cards may be another job's.
+void refuse_ungranted_gpus(const GpuAllocation& gpus) {
+  if (!gpus.granted_count || length(gpus.gpus) <= *gpus.granted_count) return;
+  throw Error(sformat("the scheduler granted {} of the {} here, and does not say which", *gpus.granted_count,
+                      counted(gpus.openable, "GPU")),
+              "name the job's with --gpus, or ask the scheduler for all of the node's");
+}
+
 }  // namespace
 
 Plan make_plan(Node node, const Options& options, Allocation allocation, MpsFacts mps,
@@ -237,6 +257,7 @@ Plan make_plan(Node node, const Options& options, Allocation allocation, MpsFact
   split_into_tiles(node, options, allocation, plan.remarks);
   plan.job_gpus = allocation.gpus.gpus;
   select_gpus(node, options, allocation.gpus, plan.remarks);
+  refuse_ungranted_gpus(allocation.gpus);
   plan.node = std::move(node);
   plan.options = options;
   plan.allocation = std::move(allocation);

@@ -17,6 +17,7 @@ void split_into_tiles(Node& node, const GpuOptions& options, Allocation& allocat
   if (tiles.size() == owned.gpus.size()) return;
   remarks.reasons.push_back(
       sformat("the {} are dealt as {}", counted(owned.gpus.size(), "card"), counted(tiles.size(), "tile")));
+  owned.openable = owned.openable * length(tiles) / length(owned.gpus);
   owned.gpus = tiles;
   owned.as_inherited = false;
 }

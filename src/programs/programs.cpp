@@ -8,6 +8,8 @@ namespace gpuseat::programs {
 namespace {
 
 constexpr std::string_view kMdrun = "mdrun mdrun_mpi mdrun_d mdrun_mpi_d";
+constexpr std::string_view kTorchrun = "torchrun torch.distributed.run torch.distributed.launch";
+constexpr std::string_view kMpirun = "mpirun mpiexec mpirun.* mpiexec.*";
 constexpr std::string_view kLocalRanks =
     "SLURM_LOCALID OMPI_COMM_WORLD_LOCAL_RANK MPI_LOCALRANKID PALS_LOCAL_RANKID";
 
@@ -17,31 +19,46 @@ constexpr auto kPrograms = std::to_array<Program>({
     // mdrun stops if OMP_NUM_THREADS differs from -ntomp, or does not divide -nt.
     {"GROMACS", kOwnThreads, kMdrun, "-ntomp -nt $"},
     {"GROMACS", kReadsOurThreads, kMdrun, "$OMP_NUM_THREADS*"},
-    {"GROMACS", kThreadRanks, "gmx gmx_d", "mdrun"},
+    {"GROMACS", kThreadRanks, "gmx gmx_* $*", "mdrun", "gmx_mpi* *_mpi *_mpi_d"},
     {"GROMACS", kPmeOnGpu, kMdrun, "-pme+gpu"},
-    {"GROMACS", kPmeOnCpu, kMdrun, "-pme+cpu -nb+cpu"},
+    {"GROMACS", kThreadLimit | kCountsAnywhere, kMdrun},
     {"GROMACS", kPinsItself, kMdrun, "-pin+on"},
     {"GROMACS", kPicksInTurn, kMdrun, "-gpu_id -gputasks"},
-    {"LAMMPS", kPicksInTurn, "lmp lmp_*", "g+>1 gpus+>1 gpu+>1 g+$ gpus+$"},
+    {"LAMMPS", kPicksInTurn, "lmp lmp_*", "-k*+g+>1 -k*+gpus+>1 -pk+gpu+>1 -package+gpu+>1"},
+    {"LAMMPS", kPicksInTurn | kGuess, "lmp lmp_*", "-k*+g+$* -k*+gpus+$* -pk+gpu+$* -package+gpu+$*"},
     {"Amber", kPicksByRank, "pmemd.cuda.MPI pmemd.cuda_SPFP.MPI pmemd.cuda_DPFP.MPI"},
-    {"PETSc", kPicksInTurn, "-device_select -device_select_*"},
+    {"PETSc", kPicksInTurn, "*", "-device_select -device_select_*"},
+    // Its workers tell cards apart by number, and divide a card's memory among those that have the same.
+    {"RELION", kPicksInTurn | kIdleLeader, "relion_refine_mpi", "--gpu"},
+    {"RELION", kPicksInTurn, "relion_autopick_mpi relion_run_motioncorr_mpi relion_run_ctffind_mpi", "--gpu"},
     {.name = "Lightning", .traits = kPicksByRank | kOwnThreadsAlone, .imports = "lightning pytorch_lightning",
-     .mentions = "Trainer Fabric LightningCLI trainer", .unless = "devices=1, devices=1)"},
+     .mentions = "Trainer Fabric LightningCLI trainer", .unless = "devices=1"},
     {.name = "Ignite", .traits = kPicksByRank, .imports = "ignite", .mentions = "ignite.distributed idist"},
     {.name = "DeepSpeed", .traits = kPicksByRank, .imports = "deepspeed"},
     {.name = "PyTorch", .traits = kPicksByRank, .imports = "torch", .mentions = kLocalRanks,
-     .unless = "device_count"},
+     .also = "set_device device_ids cuda:{ device(", .unless = "device_count"},
     {.name = "Ray", .traits = kRefusesRocrMask | kOwnThreads, .imports = "ray"},
     {"Ray", kRefusesRocrMask | kOwnThreads, "ray", "start job"},
     {.name = "OpenMM", .traits = kOwnContext, .imports = "openmm simtk openmmtools"},
-    {"profiler", kProfiles, "ncu nsys nvprof nv-nsight-cu-cli compute-sanitizer cuda-gdb"},
-    {"container", kContainer, "apptainer singularity docker podman podman-hpc enroot shifter ch-run sarus"},
+    {"profiler", kProfiles | kCountsAnywhere, "ncu nsys nvprof nv-nsight-cu-cli compute-sanitizer cuda-gdb"},
+    {"container", kContainer | kCountsAnywhere,
+     "*apptainer *singularity *.sif *.simg docker podman podman-hpc enroot shifter ch-run sarus"},
     // Each of their workers would take all of the seat's threads.
-    {"torchrun", kOwnThreads, "torchrun torch.distributed.run torch.distributed.launch"},
+    {"torchrun", kOwnThreads | kTakesPort | kCountsAnywhere, kTorchrun},
+    {"torchrun", kTakesEndpoint | kRunsScript, kTorchrun, "--rdzv_backend+c10d --rdzv-backend+c10d"},
+    {"torchrun", kSpansNodes | kRunsScript, kTorchrun, "--nn*+!1"},
+    {"torchrun", kHiddenFlags | kRunsScript, kTorchrun, "$"},
     {"Accelerate", kOwnThreads, "accelerate", "launch"},
     {"Accelerate", kOwnThreads, "accelerate-launch accelerate.commands.launch"},
-    {"DeepSpeed", kOwnThreads, "deepspeed"},
-    {"mpirun", kOwnThreads, "mpirun mpiexec mpirun.* mpiexec.*"},
+    {"DeepSpeed", kOwnThreads | kRefusesUuids, "deepspeed deepspeed.launcher.runner"},
+    {"mpirun", kOwnThreads | kStartsRanks, kMpirun},
+    {"mpirun", kOwnThreads | kStartsRanks, kMpirun, "-n -np"},
+    {"srun", kOwnThreads | kStartsRanks, "srun"},
+    {"jsrun", kOwnThreads | kStartsRanks, "jsrun"},
+    {"aprun", kOwnThreads | kStartsRanks, "aprun"},
+    {"ibrun", kOwnThreads | kStartsRanks, "ibrun"},
+    {"flux", kOwnThreads | kStartsRanks, "flux", "run"},
+    {"gpuseat", kSeatsRanks, "gpuseat", "run batch"},
 });
 // clang-format on
 
@@ -51,7 +68,10 @@ std::span<const Program> table() { return kPrograms; }
 
 Strings names() {
   Strings all;
-  for (const Program& program : kPrograms) intern(all, lower(program.name));
+  for (const Program& program : kPrograms) {
+    if (program.name == "mpirun" || (program.traits & (kStartsRanks | kSeatsRanks)) == 0)
+      intern(all, lower(program.name));
+  }
   all.emplace_back("other");
   return all;
 }

@@ -1,83 +1,78 @@
-// Finds the table's programs in a command. This is no parser of shell or Python: it looks for words.
+// Finds the table's programs in a command. Only its own executables and their flags are known for sure.
+// The rest, and all that scripts say, is a guess, which never shows a rank more GPUs.
 #include <fcntl.h>
 #include <unistd.h>
 
-#include <array>
-#include <map>
+#include <deque>
 
-#include "base/lists.h"
 #include "os/descriptor.h"
 #include "os/files.h"
-#include "programs/programs.h"
+#include "programs/escapes.h"
+#include "programs/wrappers.h"
 
 namespace gpuseat::programs {
 namespace {
 
 constexpr int kMostScripts = 8;
 constexpr std::size_t kLargestScript = os::kMebibyte;
+constexpr unsigned kWidensMask = kPicksByRank | kPicksInTurn | kIdleLeader;
 
-using Letters = std::array<bool, 256>;
+enum class Evidence {
+  kGuess,    ///< it may never run
+  kScript,   ///< a script that the command runs has it outside any branch
+  kCommand,  ///< the command itself has it
+};
 
-constexpr Letters letters_of(std::string_view text) {
-  Letters letters{};
-  for (const unsigned char letter : text) letters[letter] = true;
-  return letters;
-}
+struct Text {
+  std::string content;
+  bool is_python = false;
+  Evidence evidence = Evidence::kGuess;
+  std::string directory;  ///< where `cd` has led, with a slash at its end
+  std::string file;       ///< empty for an argument
+};
 
-constexpr Letters kBetweenCommands = letters_of("\n;|&");
-constexpr Letters kBetweenWords = letters_of(" \t\r\"'`,()[]");
-
-template <typename Test>
-bool any_entry(std::string_view list, Test test) {
-  while (!list.empty()) {
-    const std::size_t end = std::min(list.find(' '), list.size());
-    if (test(list.substr(0, end))) return true;
-    list.remove_prefix(std::min(end + 1, list.size()));
-  }
-  return false;
-}
-
-bool fits(std::string_view entry, std::string_view word) {
+bool value_fits(std::string_view entry, std::string_view word) {
   if (entry == ">1") return to_int(word) > 1;
-  if (entry == "$") return word.starts_with('$');
-  return entry.ends_with('*') ? word.starts_with(entry.substr(0, entry.size() - 1)) : word == entry;
+  return entry.starts_with('!') ? word != entry.substr(1) : fits(entry, word);
 }
 
-std::string_view without_directory(std::string_view word) { return word.substr(word.rfind('/') + 1); }
-
-bool has_flag(std::span<const std::string> command, std::string_view entry) {
-  const std::size_t plus = entry.find('+');
-  for (std::size_t i = 1; i < command.size(); ++i) {
-    if (!fits(entry.substr(0, plus), command[i])) continue;
-    if (entry == "$" && command[i - 1].starts_with('-')) continue;
-    if (plus == std::string_view::npos) return true;
-    if (i + 1 < command.size() && fits(entry.substr(plus + 1), command[i + 1])) return true;
-  }
-  return false;
-}
-
-/// The commands of a text, as words, without comments, redirections and the braces of ${NAME}.
-std::vector<Strings> commands_in(std::string_view text) {
-  std::vector<Strings> commands(1);
-  std::string word;
-  bool skipping = false;
-  const std::string joined = replaced(replaced(std::string(text), "\\\r\n", " "), "\\\n", " ") + "\n";
-  for (const char letter : joined) {
-    skipping = letter != '\n' && (skipping || (letter == '#' && word.empty()));
-    const bool ends_command = kBetweenCommands[static_cast<unsigned char>(letter)];
-    if (skipping || letter == '{' || letter == '}') continue;
-    if (!ends_command && !kBetweenWords[static_cast<unsigned char>(letter)]) {
-      word += letter;
+bool has_flag(Words command, std::string_view entry) {
+  const std::string_view flag = entry.substr(0, entry.find('+'));
+  for (std::size_t at = 1; at < command.size(); ++at) {
+    const std::string_view word = command[at];
+    if (entry == "$") {
+      if (word.starts_with('$') && (!command[at - 1].starts_with('-') || contains(command[at - 1], "=")))
+        return true;
       continue;
     }
-    if (!word.empty()) commands.back().push_back(std::exchange(word, {}));
-    if (ends_command && !commands.back().empty()) commands.emplace_back();
+    const std::size_t equals = word.starts_with("--") ? word.find('=') : std::string_view::npos;
+    if (!fits(flag, word.substr(0, equals))) continue;
+    if (flag == entry) return true;
+    const Strings wanted = split(entry.substr(flag.size() + 1), '+');
+    Strings values;
+    if (equals != std::string_view::npos) values.emplace_back(word.substr(equals + 1));
+    for (std::size_t next = at + 1; next < command.size() && !command[next].starts_with('-'); ++next)
+      values.push_back(command[next]);
+    // Only a value with a name, as in `-k on g 4`, may stand anywhere among them.
+    if (wanted.size() == 1) values.resize(std::min<std::size_t>(values.size(), 1));
+    if (!std::ranges::search(values, wanted, [](auto& value, auto& one) {
+           return value_fits(one, value);
+         }).empty())
+      return true;
   }
-  for (Strings& command : commands) {
-    const auto redirects = [](const std::string& one) { return one.find_first_of("<>") < 2; };
-    command.erase(std::ranges::find_if(command, redirects), command.end());
-  }
-  return commands;
+  return false;
+}
+
+/// "devices=1" is not in "devices=16".
+bool mentions(std::string_view code, std::string_view list) {
+  const auto is_digit = [](char letter) { return letter >= '0' && letter <= '9'; };
+  return any_entry(list, [&](std::string_view part) {
+    for (std::size_t at = code.find(part); at != std::string_view::npos; at = code.find(part, at + 1)) {
+      const std::size_t end = at + part.size();
+      if (end == code.size() || !is_digit(part.back()) || !is_digit(code[end])) return true;
+    }
+    return false;
+  });
 }
 
 /// Empty for what is no script, which costs a program only its first two bytes.
@@ -90,110 +85,203 @@ std::string script_at(const std::string& path, bool by_its_name) {
   return without_bom_and_cr(file.read_all(kLargestScript).value_or(""));
 }
 
+std::string path_from(const std::string& directory, const std::string& path) {
+  return path.starts_with('/') ? path : directory + path;
+}
+
 class Recogniser {
  public:
-  Recogniser() {
-    for (const Program& row : table()) {
-      for (const std::string& entry : words(row.commands))
-        commands_.emplace(entry[0], std::pair(entry, &row));
+  Recogniser(const Strings& named, std::string_view search_path)
+      : is_told_(!named.empty()), search_path_(search_path) {
+    for (const std::string& name : named) {
+      const auto row =
+          std::ranges::find_if(table(), [&](const Program& one) { return lower(one.name) == name; });
+      if (row != table().end()) add(*row, true);
     }
   }
 
   Needs read(const Strings& command) {
-    look_at(command);
-    for (const std::string& word : command) {
-      if (word.find_first_of(" \t\n") != std::string::npos) texts_.push_back(word);
-    }
+    look_at(command, {}, Evidence::kCommand);
     // Reading a text may add more.
-    while (!texts_.empty()) {
-      for (const std::string& text : std::exchange(texts_, {})) read_text(text);
-    }
-    return needs_;
-  }
-
-  void add(const Program& row) {
-    needs_.traits |= row.traits;
-    intern(needs_.rows, &row);
+    for (; !texts_.empty(); texts_.pop_front())
+      texts_.front().is_python ? read_python(texts_.front()) : read_shell(texts_.front());
+    return std::move(needs_);
   }
 
  private:
-  void read_text(const std::string& text) {
-    Strings packages;
-    for (const Strings& command : commands_in(text)) {
-      if (command.empty()) continue;
-      if (command[0] != "import" && command[0] != "from") {
-        look_at(command);
-        continue;
+  void add(const Program& row, bool known) {
+    const bool is_barred = !known && (row.traits & kWidensMask) != 0;
+    if (is_barred) needs_.may_pick_gpu = &row;
+    needs_.traits |= row.traits & ~(known ? 0U : kWidensMask | kStartsRanks);
+    intern(needs_.rows, &row);
+  }
+
+  void add(Escape escape, const Text& within, Evidence evidence) {
+    escape.certain = escape.certain && evidence != Evidence::kGuess;
+    if (!within.file.empty()) escape.cause = sformat("in {}, {}", quoted(within.file), escape.cause);
+    needs_.escapes.push_back(std::move(escape));
+  }
+
+  void read_shell(Text& text) {
+    // The lines of a here document are not the shell's.
+    const bool has_document = contains(text.content, "<<");
+    for (const auto& [command, conditional] : shell_commands(text.content)) {
+      const bool is_doubtful = has_document || (conditional && text.evidence == Evidence::kScript);
+      look_at(command, text, is_doubtful ? Evidence::kGuess : text.evidence);
+      if (command.size() == 2 && is_listed("cd pushd", command[0]))
+        text.directory = path_from(text.directory, command[1]) + "/";
+    }
+    if (has_document && !is_told_) read_imports(text.content);
+  }
+
+  void read_python(const Text& text) {
+    if (is_told_) return;
+    const std::string code = python_code(text.content);
+    read_imports(code);
+    for (std::size_t start = 0; start < code.size();) {
+      const std::size_t end = std::min(code.find('\n', start), code.size());
+      const std::string_view line = std::string_view(code).substr(start, end - start);
+      start = end + 1;
+      // A command or a variable's name is in a string.
+      if (line.find_first_of("\"'") == std::string_view::npos) continue;
+      const Strings found = python_words(line);
+      match_rows(found, {}, false, kTakesPort);
+      for (const std::string& word : found) {
+        if (word.ends_with(".sh")) follow(path_from(text.directory, word), true, text, Evidence::kGuess);
       }
-      for (int i = 1; i < length(command) && command[i] != "import"; ++i)
-        packages.push_back(command[i].substr(0, command[i].find('.')));
+      read_python_mask(line, found, text);
+    }
+  }
+
+  /// os.environ["CUDA_VISIBLE_DEVICES"] = "0"
+  void read_python_mask(std::string_view line, const Strings& found, const Text& text) {
+    if (found.size() < 3 || found[0] != "os.environ" || !found[2].starts_with('=') || found[2] == "==")
+      return;
+    const std::string_view value = trim(line.substr(line.find('=') + 1));
+    const bool is_literal = value.size() >= 2 && value.find_first_of("\"'") == 0 &&
+                            value.find_first_of("\"'", 1) == value.size() - 1;
+    if (auto escape = mask_escape(found[1], is_literal ? value.substr(1, value.size() - 2) : value))
+      add(*escape, text, is_literal && line.starts_with("os.") ? text.evidence : Evidence::kGuess);
+  }
+
+  void read_imports(const std::string& code) {
+    Strings packages;
+    for (const std::string& line : split(replaced(code, ";", "\n"), '\n')) {
+      if (!line.starts_with("import ") && !line.starts_with("from ")) continue;
+      const Strings found = python_words(line);
+      for (int at = 1; at < length(found) && found[at] != "import"; ++at)
+        packages.push_back(found[at].substr(0, found[at].find('.')));
     }
     const auto imported = [&](std::string_view package) { return holds(packages, std::string(package)); };
-    const auto mentioned = [&](std::string_view part) { return contains(text, part); };
+    const auto shows = [&](std::string_view list) { return list.empty() || mentions(code, list); };
     for (const Program& row : table()) {
-      if (any_entry(row.imports, imported) && (row.mentions.empty() || any_entry(row.mentions, mentioned)) &&
-          !any_entry(row.unless, mentioned)) {
-        add(row);
+      if (any_entry(row.imports, imported) && shows(row.mentions) && shows(row.also) &&
+          !mentions(code, row.unless))
+        add(row, false);
+    }
+  }
+
+  void look_at(const Strings& command, const Text& within, Evidence evidence) {
+    const Executables found = executables_in(command);
+    for (Escape& escape : escapes_in(command)) add(std::move(escape), within, evidence);
+    if (std::ranges::any_of(command, [](const std::string& word) { return contains(word, "_BIND="); }))
+      needs_.traits |= kSetsBinds;
+    const int last = found.positions.empty() ? -1 : found.positions.back();
+    const bool runs_text = found.last == Executables::kShellText || found.last == Executables::kPythonText;
+    if (runs_text) {
+      texts_.push_back(
+          {command[last], found.last == Executables::kPythonText, evidence, within.directory, within.file});
+    }
+    if (is_told_) return;
+    match_rows(command, found.positions, evidence == Evidence::kCommand);
+    for (int at = 0; at < length(command); ++at) {
+      const std::string& word = command[at];
+      if (at == last) {
+        if (!runs_text) follow_executable(word, found.last, within, evidence);
+      } else if (word.find_first_of(" \t\n") != std::string::npos) {
+        // A program that is not known may run it, as ssh does.
+        if (evidence == Evidence::kCommand)
+          texts_.push_back({word, false, Evidence::kGuess, within.directory, within.file});
+      } else if (is_listed("*.py *.sh", word)) {
+        follow(path_from(within.directory, word), true, within, Evidence::kGuess);
       }
     }
   }
 
-  void look_at(const Strings& command) {
+  /// A word that is no executable may be any argument, so it counts only with its flags, or where being wrong
+  /// costs nothing. `ignored` are traits that the words cannot show.
+  void match_rows(const Strings& command, const Ints& executables, bool known, unsigned ignored = 0) {
     const unsigned before = std::exchange(needs_.traits, 0);
-    for (int i = 0; i < length(command); ++i) {
-      const std::span<const std::string> rest(command.begin() + i, command.end());
-      const std::string name(without_directory(command[i]));
-      const auto is_given = [&](std::string_view flag) { return has_flag(rest, flag); };
-      for (auto [at, end] = commands_.equal_range(name[0]); at != end; ++at) {
-        const auto& [entry, row] = at->second;
-        if (fits(entry, name) && (row->flags.empty() || any_entry(row->flags, is_given))) add(*row);
+    for (int at = 0; at < length(command); ++at) {
+      const Words rest = Words(command).subspan(at);
+      const std::string_view name = without_directory(command[at]);
+      const bool runs = holds(executables, at);
+      for (const Program& row : table()) {
+        const bool counts_anywhere =
+            row.flags.empty() ? (row.traits & kCountsAnywhere) != 0 : row.commands != "*";
+        if (!(runs || counts_anywhere) || !is_listed(row.commands, name) || is_listed(row.except, name))
+          continue;
+        const auto is_given = [&](std::string_view flag) {
+          return has_flag((row.traits & kRunsScript) != 0 ? before_script(rest) : rest, flag);
+        };
+        // mdrun is a subcommand.
+        const bool is_started =
+            runs || (name == "mdrun" && !executables.empty() && executables.back() + 1 == at);
+        if (row.flags.empty() || any_entry(row.flags, is_given))
+          add(row, known && is_started && (row.traits & kGuess) == 0);
       }
-      follow(command, i);
     }
     count_thread_ranks(command);
-    needs_.traits |= before;
+    needs_.traits = (needs_.traits & ~ignored) | before;
   }
 
+  /// For each mdrun by itself, since one script may minimise and then simulate.
   void count_thread_ranks(const Strings& command) {
+    if (needs_.has(kPmeOnGpu)) needs_.traits &= needs_.has(kThreadRanks) ? ~kThreadRanks : ~kPmeOnGpu;
     const int flag = position<std::string>(command, "-ntmpi");
     if (flag < 0 || flag + 1 == length(command)) return;
-    needs_.traits &= ~kThreadRanks;
+    needs_.traits &= ~(kThreadRanks | kPmeOnGpu);
     const auto count = to_int(command[flag + 1]);
     if (count > 0) needs_.thread_ranks = std::max(needs_.thread_ranks, *count);
     if (count.value_or(0) < 1) needs_.traits |= kOwnThreads;
   }
 
-  /// Queues the script that a word names, if it does.
-  void follow(const Strings& command, int at) {
-    const std::string& word = command[at];
-    const std::string_view before = at == 0 ? "" : without_directory(command[at - 1]);
-    const bool module = before == "-m" && at > 1 && contains(command[at - 2], "python");
-    const bool by_name = module || word.ends_with(".py") || word.ends_with(".sh") ||
-                         ((before == "bash" || before == "sh") && !word.starts_with('-'));
-    if (!by_name && !((at == 0 || before == "exec") && contains(word, "/"))) return;
-    const std::string path = module ? replaced(word, ".", "/") + ".py" : word;
-    if (length(paths_) >= kMostScripts || holds(paths_, path)) return;
-    paths_.push_back(path);
-    if (std::string text = script_at(path, by_name); !text.empty()) texts_.push_back(std::move(text));
+  void follow_executable(const std::string& word, Executables::Last kind, const Text& within,
+                         Evidence evidence) {
+    const bool is_module = kind == Executables::kPythonModule;
+    std::string path = path_from(within.directory, is_module ? replaced(word, ".", "/") + ".py" : word);
+    const bool by_name = kind != Executables::kProgram || is_listed("*.py *.sh", word);
+    if (!by_name && !contains(word, "/")) {
+      // Sites install programs in containers as small scripts on PATH.
+      if (evidence != Evidence::kCommand || is_listed("cd export echo true", word)) return;
+      path = os::find_program(word, search_path_).value_or("");
+    }
+    follow(path, by_name, within, std::min(evidence, Evidence::kScript), kind == Executables::kPythonScript);
   }
 
-  /// By their first letters, since every word of a long script is looked up.
-  std::multimap<char, std::pair<std::string, const Program*>> commands_;
+  void follow(const std::string& path, bool by_name, const Text& within, Evidence evidence,
+              bool is_python = false) {
+    if (path.empty() || length(paths_) >= kMostScripts || holds(paths_, path)) return;
+    paths_.push_back(path);
+    std::string content = script_at(path, by_name);
+    if (content.empty()) return;
+    const std::string_view first_line = std::string_view(content).substr(0, content.find('\n'));
+    is_python = is_python || path.ends_with(".py") ||
+                (first_line.starts_with("#!") && contains(first_line, "python"));
+    texts_.push_back({std::move(content), is_python, evidence, within.directory, path});
+  }
+
+  bool is_told_;
+  std::string_view search_path_;
   Needs needs_;
-  Strings texts_;
+  std::deque<Text> texts_;
   Strings paths_;
 };
 
 }  // namespace
 
-Needs recognise(const Strings& command, const Strings& named) {
-  Recogniser recogniser;
-  for (const std::string& name : named) {
-    const auto row =
-        std::ranges::find_if(table(), [&](const Program& one) { return lower(one.name) == name; });
-    if (row != table().end()) recogniser.add(*row);
-  }
-  return recogniser.read(named.empty() ? command : Strings());
+Needs recognise(const Strings& command, const Strings& named, std::string_view search_path) {
+  return Recogniser(named, search_path).read(command);
 }
 
 }  // namespace gpuseat::programs

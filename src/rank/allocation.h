@@ -35,6 +35,10 @@ struct GpuAllocation {
   std::vector<OwnedGpu> gpus;  ///< one vendor's, in the order of the mask
   /// Whether the mask that came in, or the lack of one, shows exactly these GPUs.
   bool as_inherited = true;
+  /// How many this process can open, the job's or not.
+  int openable = 0;
+  /// How many the scheduler granted, when it does not say which of `gpus` they are.
+  std::optional<int> granted_count;
   /// Set when the scheduler handed `gpus` to this rank alone: how many the job has on the node.
   std::optional<int> handed_of;
   /// Whether the handed GPUs are known to differ from rank to rank.
@@ -67,6 +71,7 @@ struct Allocation {
   int ranks = 1;
   std::optional<int> own_rank;  ///< absent when this process plans for all ranks
   bool ranks_pick_gpu = false;
+  bool has_all_ranks = false;  ///< the launch is known to have none on another node
   programs::Needs program;
   GpuAllocation gpus;
   CoreAllocation cores;

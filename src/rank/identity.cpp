@@ -1,6 +1,7 @@
 #include "rank/identity.h"
 
 #include "base/error.h"
+#include "programs/words.h"
 #include "scheduler/backend.h"
 
 namespace gpuseat::rank {
@@ -157,6 +158,35 @@ Identity identify(const Surroundings& around, const Job& job, const RankOptions&
   if (who.rank >= who.size) throw rank_past_size(who, around.env, options);
   return who;
 }
+
+void leave_launch(Environment& env) {
+  // Settings of the user's or the site's, which a task's own launcher needs as well.
+  constexpr std::string_view kSettings =
+      "PMIX_MCA_gds PMIX_MCA_psec PMIX_MCA_ptl* PMIX_INSTALL_PREFIX PMIX_PREFIX OMPI_MCA_orte_base_help_*";
+  Strings lists;
+  for (const Launcher& launcher : launchers()) {
+    // RANK alone may be any program's.
+    const bool has_world =
+        !launcher.has(Launcher::kRanksPickGpu) && env.has(launcher.world.substr(0, launcher.world.find(' ')));
+    if (!env.has(launcher.sign) && !has_world) continue;
+    for (const std::string_view list : {launcher.sign, launcher.local_size, launcher.world, launcher.others})
+      lists.emplace_back(list);
+  }
+  const std::string names = join(lists, " ");
+  EnvironmentChanges changes;
+  for (const std::string& entry : lists.empty() ? Strings() : env.entries()) {
+    const std::string name = entry.substr(0, entry.find('='));
+    if (programs::is_listed(names, name) && !programs::is_listed(kSettings, name))
+      changes[name] = std::nullopt;
+  }
+  // Outside a step this list counts, and it is the first node's.
+  if (changes.contains("SLURM_STEP_ID") && !find_job(env).step.empty())
+    changes["SLURM_JOB_GPUS"] = env.find("SLURM_STEP_GPUS");
+  env.apply(changes);
+  if (env.has(kSeatLaunchVariable)) env.set(kSeatLaunchVariable, mark_of(env));
+}
+
+bool is_launched(const Environment& env) { return !present(env).empty(); }
 
 World find_world(const Identity& who, const Environment& env) {
   if (who.launcher == nullptr) return {};

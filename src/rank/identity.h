@@ -25,6 +25,12 @@ struct Identity {
 /// Throws when the variables contradict each other or leave the local size unknown.
 Identity identify(const Surroundings& around, const Job& job, const RankOptions& options);
 
+/// Takes every launcher's rank out of an environment. With it, an MPI library in a task would join the launch
+/// that started gpuseat, and so the tasks of other nodes.
+void leave_launch(Environment& env);
+/// Whether some launcher's variables are there.
+bool is_launched(const Environment& env);
+
 /// A rank's place among those of all nodes, as far as its launcher says.
 struct World {
   std::optional<int> rank = 0;

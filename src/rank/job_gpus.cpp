@@ -68,6 +68,8 @@ class GpuFinder {
     result.as_inherited = positions_of(owned_) == inherited;
     drop_unfit();
     result.gpus = owned_;
+    result.openable = length(open_);
+    result.granted_count = granted_count_;
     result.promised_by = promise();
     if (owned_.empty()) {
       result.absence = absence();
@@ -197,14 +199,11 @@ class GpuFinder {
   std::optional<OwnedGpus> granted_by(const scheduler::GpuGrant& grant) {
     if (auto all = listed(grant.all)) return all;
     const int count = grant.on_node.value_or(0);
-    if (count >= length(cards_) || (mask_ ? !mask_is_copy(false) : count == 0)) return std::nullopt;
+    // Where no launcher has a hand in the mask or the count, a mask with more GPUs is the user's.
+    const bool is_too_wide = mask_ ? caller_.who.launcher == nullptr && length(owned_) > count : true;
+    if (count >= length(cards_) || !(mask_is_copy(false) || (is_too_wide && count > 0))) return std::nullopt;
     if (auto recorded = listed_by_scheduler()) return recorded;
-    if (!mask_) {
-      remarks_.warnings.push_back({"gpus-unnamed",
-                                   sformat("{} granted {} here and does not say which, so all are used",
-                                           advice().title, counted(count, "GPU")),
-                                   std::string(advice().per_node)});
-    }
+    if (is_too_wide) granted_count_ = count;
     return std::nullopt;
   }
 
@@ -214,13 +213,16 @@ class GpuFinder {
     const auto granted = grant_ ? (fenced() ? std::nullopt : granted_by(*grant_)) : granted_on_this_host();
     if (!mask_) {
       if (granted) owned_ = *granted;
+      if (!granted && !grant_ && !fenced() && cards_.size() > 1)
+        granted_count_ = backend().gpu_count(caller_.around);
     } else if (grant_ && mask_is_copy(fenced())) {
       if (granted || fenced()) return replace_copied_mask(granted.value_or(open_));
       if (const auto some = listed(grant_->some)) doubt_copied_mask(*some);
     } else if (caller_.who.has(Launcher::kCopiesEnvironment) && scheduled() && (granted || fenced()) &&
                (!mask_->bad_entry.empty() || (granted && !grant_ && !within(owned_, *granted)))) {
       replace_copied_mask(granted.value_or(open_));
-    } else if (granted && mask_->numeric && !within(owned_, *granted)) {
+    } else if (granted && (mask_->numeric || length(owned_) > length(*granted)) &&
+               !within(owned_, *granted)) {
       const OwnedGpus inside = among(owned_, *granted);
       owned_ = inside.empty() ? *granted : inside;
       remarks_.warnings.push_back(
@@ -350,6 +352,7 @@ class GpuFinder {
   OwnedGpus owned_;
   std::optional<MaskReading> mask_;
   std::optional<scheduler::GpuGrant> grant_;
+  std::optional<int> granted_count_;
   std::vector<GpuFault> faults_;
 };
 

@@ -53,29 +53,45 @@ bool is_one_of_many(const Environment& env) {
 
 using enum Launcher::Trait;
 
+constexpr std::string_view kOfTorch =
+    "MASTER_ADDR MASTER_PORT NODE_RANK GROUP_RANK GROUP_WORLD_SIZE ROLE_NAME ROLE_RANK ROLE_WORLD_SIZE "
+    "CROSS_RANK CROSS_SIZE TORCHELASTIC_*";
+constexpr std::string_view kOfOpenMpi =
+    "OMPI_COMM_* OMPI_APP_* OMPI_NUM_* OMPI_FIRST_* OMPI_UNIVERSE_* OMPI_WORLD_* OMPI_FILE_* OMPI_ARGV "
+    "OMPI_COMMAND OMPI_MCA_orte_* OMPI_MCA_ess* OMPI_MCA_pmix* OMPI_MCA_rmaps_* OMPI_MCA_hwloc_* "
+    "OMPI_MCA_initial_wdir OMPI_MCA_num_procs PRTE_LAUNCHED";
+constexpr std::string_view kOfHydra =
+    "PMI_* MPI_LOCAL* HYDI_* HYDRA_USER_PROVIDED_BINDING I_MPI_HYDRA_UUID I_MPI_PIN_INFO I_MPI_PIN_MAPPING "
+    "I_MPI_INFO_* MPIR_CVAR_CH3_INTERFACE_HOSTNAME";
+constexpr std::string_view kOfMvapich = "PMI_* MV2_COMM_* MVP_COMM_* MPIRUN_* MPISPAWN_*";
+// Open MPI takes a step's id for a sign that srun started it, and Lightning the number of tasks.
+constexpr std::string_view kOfSrun =
+    "SLURM_STEP* SLURM_NTASKS SLURM_NPROCS SLURM_GTIDS SLURM_TASK_PID SLURM_SRUN_COMM_* SLURM_CPU_BIND* "
+    "SLURM_PMI* I_MPI_PMI*";
+
 // clang-format off
 constexpr auto kLaunchers = std::to_array<Launcher>({
     {.name = "torchrun", .sign = "LOCAL_RANK", .local_rank = "LOCAL_RANK", .local_size = "LOCAL_WORLD_SIZE",
      .daemons = "torchrun pt_elastic",
-     .world = "RANK WORLD_SIZE", .traits = kRanksPickGpu, .applies = is_torchrun},
+     .world = "RANK WORLD_SIZE", .others = kOfTorch, .traits = kRanksPickGpu, .applies = is_torchrun},
     {.name = "DeepSpeed", .sign = "LOCAL_RANK", .local_rank = "LOCAL_RANK", .local_size = "LOCAL_SIZE",
      .daemons = "deepspeed", .world = "RANK WORLD_SIZE", .traits = kRanksPickGpu, .applies = is_deepspeed},
     {.name = "jsrun", .sign = "JSM_NAMESPACE_LOCAL_RANK", .local_rank = "JSM_NAMESPACE_LOCAL_RANK",
      .local_size = "JSM_NAMESPACE_LOCAL_SIZE", .launch_id = "PMIX_NAMESPACE", .daemons = "jsmd jsm",
      .unbind_flag = "jsrun --rs_per_host 1 --bind none",
-     .world = "JSM_NAMESPACE_RANK JSM_NAMESPACE_SIZE", .traits = kResourceSets | kMayBindUnseen},
+     .world = "JSM_NAMESPACE_RANK JSM_NAMESPACE_SIZE", .others = "JSM_*", .traits = kResourceSets | kMayBindUnseen},
     {.name = "Open MPI", .sign = "OMPI_COMM_WORLD_LOCAL_RANK", .local_rank = "OMPI_COMM_WORLD_LOCAL_RANK",
      .local_size = "OMPI_COMM_WORLD_LOCAL_SIZE", .launch_id = "PMIX_NAMESPACE",
      .daemons = "orted prted orterun prterun mpirun.openmpi mpiexec.openmpi",
      .bound_signs = "OMPI_MCA_orte_bound_at_launch PRTE_LAUNCHED", .unbind_flag = "mpirun --bind-to none",
      .world = "OMPI_COMM_WORLD_RANK OMPI_COMM_WORLD_SIZE", .programs = "OMPI_NUM_APP_CTX",
-     .starter = "mpirun"},
+     .starter = "mpirun", .others = kOfOpenMpi},
     {.name = "MVAPICH", .sign = "MV2_COMM_WORLD_LOCAL_RANK", .local_rank = "MV2_COMM_WORLD_LOCAL_RANK",
      .local_size = "MV2_COMM_WORLD_LOCAL_SIZE", .daemons = "mpispawn", .unbind_flag = "MV2_ENABLE_AFFINITY=0",
-     .world = "MV2_COMM_WORLD_RANK MV2_COMM_WORLD_SIZE", .traits = kCopiesEnvironment},
+     .world = "MV2_COMM_WORLD_RANK MV2_COMM_WORLD_SIZE", .others = kOfMvapich, .traits = kCopiesEnvironment},
     {.name = "MVAPICH", .sign = "MVP_COMM_WORLD_LOCAL_RANK", .local_rank = "MVP_COMM_WORLD_LOCAL_RANK",
      .local_size = "MVP_COMM_WORLD_LOCAL_SIZE", .daemons = "mpispawn", .unbind_flag = "MVP_ENABLE_AFFINITY=0",
-     .world = "MVP_COMM_WORLD_RANK MVP_COMM_WORLD_SIZE", .traits = kCopiesEnvironment},
+     .world = "MVP_COMM_WORLD_RANK MVP_COMM_WORLD_SIZE", .others = kOfMvapich, .traits = kCopiesEnvironment},
     {.name = "Intel MPI", .sign = "MPI_LOCALRANKID", .local_rank = "MPI_LOCALRANKID", .local_size = "MPI_LOCALNRANKS",
      .launch_id = "I_MPI_HYDRA_UUID", .daemons = "hydra_pmi_proxy", .bound_signs = "I_MPI_PIN_INFO",
      .unbind_flag = "I_MPI_PIN=off",
@@ -83,29 +99,31 @@ constexpr auto kLaunchers = std::to_array<Launcher>({
     {.name = "MPICH", .sign = "MPI_LOCALRANKID", .local_rank = "MPI_LOCALRANKID", .local_size = "MPI_LOCALNRANKS",
      .daemons = "hydra_pmi_proxy", .bound_signs = "HYDRA_USER_PROVIDED_BINDING",
      .unbind_flag = "mpiexec -bind-to none",
-     .world = "PMI_RANK PMI_SIZE", .starter = "mpiexec", .traits = kCopiesEnvironment, .applies = is_mpich},
+     .world = "PMI_RANK PMI_SIZE", .starter = "mpiexec", .others = kOfHydra, .traits = kCopiesEnvironment,
+     .applies = is_mpich},
     {.name = "Cray PALS", .sign = "PALS_LOCAL_RANKID", .local_rank = "PALS_LOCAL_RANKID",
      .local_size = "PALS_LOCAL_SIZE PMI_LOCAL_SIZE", .launch_id = "PALS_APID", .daemons = "palsd",
      .unbind_flag = "mpiexec --cpu-bind none",
-     .world = "PALS_RANKID", .traits = kCopiesEnvironment | kMayBindUnseen},
+     .world = "PALS_RANKID", .others = "PALS_* PMI_* ALPS_APP_*", .traits = kCopiesEnvironment | kMayBindUnseen},
     {.name = "Flux", .sign = "FLUX_TASK_LOCAL_ID", .local_rank = "FLUX_TASK_LOCAL_ID", .launch_id = "FLUX_JOB_ID",
      .daemons = "flux-shell", .unbind_flag = "flux run -o cpu-affinity=on",
-     .world = "FLUX_TASK_RANK FLUX_JOB_SIZE", .starter = "flux run", .traits = kMayBindUnseen | kMayMaskTasks,
-     .derive = from_task_map},
+     .world = "FLUX_TASK_RANK FLUX_JOB_SIZE", .starter = "flux run", .others = "FLUX_TASK_* FLUX_PMI_*",
+     .traits = kMayBindUnseen | kMayMaskTasks, .derive = from_task_map},
     {.name = "srun", .sign = "SLURM_LOCALID", .local_rank = "SLURM_LOCALID", .launch_id = "SLURM_STEP_ID",
      .daemons = "slurmstepd", .unbind_flag = "srun --cpu-bind=none",
      .world = "SLURM_PROCID SLURM_STEP_NUM_TASKS", .starter = "srun", .layout = "SLURM_STEP_TASKS_PER_NODE",
-     .traits = kSchedulerTasks | kMayMaskTasks, .applies = is_srun,
+     .others = kOfSrun, .traits = kSchedulerTasks | kMayMaskTasks, .applies = is_srun,
      .derive = from_step_layout},
     {.name = "Cray PMI", .sign = "PMI_LOCAL_RANK", .local_rank = "PMI_LOCAL_RANK", .local_size = "PMI_LOCAL_SIZE",
-     .unbind_flag = "mpiexec --cpu-bind none", .traits = kCopiesEnvironment | kMayBindUnseen},
+     .unbind_flag = "mpiexec --cpu-bind none", .others = "PMI_*", .traits = kCopiesEnvironment | kMayBindUnseen},
     {.name = "blaunch", .sign = "LSF_PM_TASKID", .daemons = "res", .unbind_flag = "bsub without affinity[]",
      .traits = kCopiesEnvironment | kMayBindUnseen, .derive = from_blaunch},
-    {.name = "pbsdsh", .sign = "PBS_TASKNUM", .daemons = "pbs_mom", .applies = is_pbsdsh, .derive = from_pbsdsh},
+    {.name = "pbsdsh", .sign = "PBS_TASKNUM", .daemons = "pbs_mom", .others = "PBS_VNODENUM", .applies = is_pbsdsh,
+     .derive = from_pbsdsh},
     // A global rank alone says that there is a launcher, and nothing about this node.
     {.name = "an unknown launcher", .sign = "OMPI_COMM_WORLD_RANK", .applies = is_one_of_many},
-    {.name = "an unknown launcher", .sign = "PMI_RANK", .applies = is_one_of_many},
-    {.name = "an unknown launcher", .sign = "PMIX_RANK", .applies = is_one_of_many},
+    {.name = "an unknown launcher", .sign = "PMI_RANK", .others = "PMI_*", .applies = is_one_of_many},
+    {.name = "an unknown launcher", .sign = "PMIX_RANK", .others = "PMIX_*", .applies = is_one_of_many},
     {.name = "an unknown launcher", .sign = "PALS_RANKID"},
     {.name = "an unknown launcher", .sign = "FLUX_TASK_RANK"},
     {.name = "an unknown launcher", .sign = "JSM_NAMESPACE_RANK"},

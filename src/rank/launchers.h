@@ -37,6 +37,8 @@ struct Launcher {
   std::string_view programs = {};                ///< the variable that counts the programs of one launch
   std::string_view starter = {};                 ///< the command that starts N ranks with -n N
   std::string_view layout = "the job's layout";  ///< what gives the local size where no variable has it
+  /// Its other variables that make a process a rank, or lead it to the launcher. An entry may end in *.
+  std::string_view others = {};
   unsigned traits = 0;
   bool (*applies)(const Environment&) = nullptr;                    ///< a further condition
   LocalPlace (*derive)(const Surroundings&, const Job&) = nullptr;  ///< for what the variables leave out

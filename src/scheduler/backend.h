@@ -12,15 +12,16 @@ namespace gpuseat::scheduler {
 struct Facts {
   std::string_view name = {};
   std::string_view queue_variable = {};
-  std::string_view variables = {};          ///< those that bear on seating, for a bug report
-  std::string_view submit = {};             ///< the command that takes a script on its standard input
-  std::string_view directive_prefix = {};   ///< "#SBATCH"
-  std::string_view launcher = {};           ///< the usual one
-  std::string_view first_line = {};         ///< what a script must do before anything else
-  std::string_view own_launchers = {};      ///< those that work under no other scheduler
-  std::string_view requeue = {};            ///< the line with which a script has itself run again
-  std::string_view restarts_variable = {};  ///< tells apart the runs of a job that keeps its id
-  bool can_warn = false;                    ///< of the job's end, by a signal
+  std::string_view variables = {};             ///< those that bear on seating, for a bug report
+  std::string_view submit = {};                ///< the command that takes a script on its standard input
+  std::string_view directive_prefix = {};      ///< "#SBATCH"
+  std::string_view launcher = {};              ///< the usual one
+  std::string_view first_line = {};            ///< what a script must do before anything else
+  std::string_view own_launchers = {};         ///< those that work under no other scheduler
+  std::string_view requeue = {};               ///< the line with which a script has itself run again
+  std::string_view restarts_variable = {};     ///< tells apart the runs of a job that keeps its id
+  bool can_warn = false;                       ///< of the job's end, by a signal
+  std::string_view requeue_element = requeue;  ///< for one job of an array, which must leave the others alone
 };
 
 /// What to tell a user whose request to the scheduler is in the way.
@@ -109,6 +110,8 @@ class Backend {
   }
   /// The job's GPUs here in the host's numbers, by a record other than its variables. It may be slow to get.
   [[nodiscard]] virtual IdSet listed_gpus(const Surroundings& /*around*/) const { return {}; }
+  /// How many GPUs the job has here, for a scheduler whose variables do not say. It may be slow to get.
+  [[nodiscard]] virtual std::optional<int> gpu_count(const Surroundings& /*around*/) const { return {}; }
   /// The variables that the job was given on this host, before a launcher overwrote them.
   [[nodiscard]] virtual Environment host_variables(const Surroundings& /*around*/) const { return {}; }
   /// For one of `tasks` here that sees `own` of the node's `cards`; nothing if all tasks see the same.

@@ -81,6 +81,17 @@ class Pbs final : public Backend {
     return gpus;
   }
 
+  /// Only for a job of one host: the record has the whole job's, and a large job would flood the server.
+  [[nodiscard]] std::optional<int> gpu_count(const Surroundings& around) const override {
+    const Strings hosts = slot_hosts(around);
+    if (hosts.empty() || distinct_hosts(hosts).size() > 1) return std::nullopt;
+    const auto read = [](const std::string& answer) {
+      return answer.empty() ? "" : assignments_in(answer).find("Resource_List.ngpus").value_or("0");
+    };
+    const auto count = to_int(around.ask({"qstat", "-f", around.env.get("PBS_JOBID")}, read));
+    return count > 0 ? count : std::nullopt;
+  }
+
   [[nodiscard]] Environment host_variables(const Surroundings& around) const override {
     std::string lines = job_file(around, ".env");
     std::replace(lines.begin(), lines.end(), '\n', '\0');

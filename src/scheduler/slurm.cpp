@@ -56,6 +56,12 @@ std::string slurm_value(const std::string& text) {
   return shell_word(text) == text ? text : "\"" + replaced(replaced(text, "\\", "\\\\"), "\"", "\\\"") + "\"";
 }
 
+/// The last job of an array has the array's own number, which to Slurm's commands means all of its jobs.
+std::string own_id(const Environment& env) {
+  const std::string id = find_job(env).id;
+  return id == env.find("SLURM_ARRAY_JOB_ID") ? sformat("{}_{}", id, env.get("SLURM_ARRAY_TASK_ID")) : id;
+}
+
 class Slurm final : public Backend {
  public:
   [[nodiscard]] Facts facts() const override {
@@ -73,7 +79,8 @@ class Slurm final : public Backend {
             "srun",
             "scontrol requeue \"$SLURM_JOB_ID\"",
             "SLURM_RESTART_COUNT",
-            true};
+            true,
+            R"(scontrol requeue "${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID")"};
   }
 
   [[nodiscard]] Advice advice() const override {
@@ -91,10 +98,11 @@ class Slurm final : public Backend {
                to_int(step) >= 0 ? step : ""};
   }
 
-  [[nodiscard]] std::optional<double> seconds_left(const Environment& env, const Job& job) const override {
+  [[nodiscard]] std::optional<double> seconds_left(const Environment& env,
+                                                   const Job& /*job*/) const override {
     if (const auto end = to_double(env.get("SLURM_JOB_END_TIME")))
       return *end - static_cast<double>(std::time(nullptr));
-    return clock_seconds(answer_of({"squeue", "--noheader", "--jobs", job.id, "--format=%L"}, env));
+    return clock_seconds(answer_of({"squeue", "--noheader", "--jobs", own_id(env), "--format=%L"}, env));
   }
 
   [[nodiscard]] std::optional<int> tasks_here(const Surroundings& around) const override {
@@ -181,8 +189,7 @@ class Slurm final : public Backend {
           .value_or(IdSet())
           .list();
     };
-    return IdSet::from_list(
-               around.ask({"scontrol", "--details", "show", "job", find_job(around.env).id}, read))
+    return IdSet::from_list(around.ask({"scontrol", "--details", "show", "job", own_id(around.env)}, read))
         .value_or(IdSet());
   }
 

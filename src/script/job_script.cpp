@@ -125,13 +125,14 @@ void add_batch(const JobSpec& request, const LauncherLine& launcher, const std::
   const std::string batch = command_line({program, "batch"});
   const std::string start = launcher_line(request, launcher) + batch;
   if (!request.requeues) return lines.push_back(sformat("{} {}", start, command_line(arguments)));
-  append(lines,
-         {sformat("campaign=({})", command_line(arguments)),
-          sformat(R"(count() {{ {} --count "$1" "${{campaign[@]}}"; }})", batch),
-          R"(before=$(count "done") || exit)", start + R"( "${campaign[@]}")", "status=$?", "",
-          "# Go on in another job while tasks are left, unless this one got none done.",
-          R"sh(if [ "$(count left)" -gt 0 ] && [ "$(count "done")" -gt "$before" ]; then)sh",
-          sformat("  {}", scheduler::backend(request.scheduler).facts().requeue), "fi", R"(exit "$status")"});
+  const scheduler::Facts facts = scheduler::backend(request.scheduler).facts();
+  append(lines, {sformat("campaign=({})", command_line(arguments)),
+                 sformat(R"(count() {{ {} --count "$1" "${{campaign[@]}}"; }})", batch),
+                 R"(before=$(count "done") || exit)", start + R"( "${campaign[@]}")", "status=$?", "",
+                 "# Go on in another job while tasks are left, unless this one got none done.",
+                 R"sh(if [ "$(count left)" -gt 0 ] && [ "$(count "done")" -gt "$before" ]; then)sh",
+                 sformat("  {}", request.array > 0 ? facts.requeue_element : facts.requeue), "fi",
+                 R"(exit "$status")"});
 }
 
 }  // namespace

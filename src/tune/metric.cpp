@@ -1,6 +1,7 @@
 #include "tune/metric.h"
 
 #include <array>
+#include <cmath>
 #include <regex>
 
 #include "base/lists.h"
@@ -35,12 +36,27 @@ Strings cells(std::string line) {
   return split(line, ',');
 }
 
+/// Where a line has nan, inf or Fortran's row of stars, as positions and lengths.
+std::vector<std::pair<std::size_t, std::size_t>> non_numbers(const std::string& line) {
+  const std::string small = lower(line);
+  if (!contains(small, "nan") && !contains(small, "inf") && !contains(small, "***")) return {};
+  static const std::regex word(R"([-+]?\b(nan|inf|infinity)\b|\*{3,})");
+  std::vector<std::pair<std::size_t, std::size_t>> found;
+  for (std::sregex_iterator match(small.begin(), small.end(), word), end; match != end; ++match)
+    found.emplace_back(match->position(), match->length());
+  return found;
+}
+
+std::optional<double> number_in_cell(const std::string& cell) {
+  return non_numbers(cell).empty() ? to_double(cell) : NAN;
+}
+
 /// From a line with a label and then a figure for each title. GROMACS's titles depend on the run.
 std::optional<double> figure_under(std::string_view title, const std::string& titles,
                                    const std::string& line) {
   const int column = position(words(titles), std::string(title));
   const Strings figures = words(line);
-  return column >= 0 && column + 1 < length(figures) ? to_double(figures[column + 1]) : std::nullopt;
+  return column >= 0 && column + 1 < length(figures) ? number_in_cell(figures[column + 1]) : std::nullopt;
 }
 
 }  // namespace
@@ -49,12 +65,36 @@ struct Metric::Pattern {
   std::regex expression;
 
   /// The first group that took part, else the whole match.
-  [[nodiscard]] std::optional<double> figure(const std::string& line) const {
-    std::smatch match;
-    if (!std::regex_search(line, match, expression)) return std::nullopt;
+  static const std::ssub_match& number_in(const std::smatch& match) {
     const auto group =
         std::find_if(match.begin() + 1, match.end(), [](const auto& part) { return part.matched; });
-    return to_double(group == match.end() ? match.str() : group->str());
+    return group == match.end() ? match[0] : *group;
+  }
+
+  /// Whether it would take this part of the line for its figure, if a number stood there.
+  [[nodiscard]] bool would_take(const std::string& line, std::size_t start, std::size_t size) const {
+    for (const char* number : {"1", "1.0", "1.0e+00"}) {
+      const std::string mended = std::string(line).replace(start, size, number);
+      for (std::sregex_iterator match(mended.begin(), mended.end(), expression), end; match != end; ++match) {
+        if (number_in(*match).first == mended.begin() + start) return true;
+      }
+    }
+    return false;
+  }
+
+  /// NaN if the line has no number in the figure's place. A pattern such as [\d.]+ cannot match nan, so the
+  /// line would pass for one without a figure.
+  [[nodiscard]] std::optional<double> figure(const std::string& line) const {
+    std::optional<double> value;
+    for (std::sregex_iterator match(line.begin(), line.end(), expression), end; match != end; ++match) {
+      if (number_in(*match).length() == 0) continue;
+      const double number = to_double(number_in(*match).str()).value_or(NAN);
+      if (!value || !std::isfinite(number)) value = number;
+    }
+    for (const auto& [start, size] : non_numbers(line)) {
+      if (would_take(line, start, size)) return NAN;
+    }
+    return value;
   }
 };
 
@@ -78,7 +118,7 @@ Metric::Metric(const config::Setting& setting) : name_(setting.text()) {
   }
 }
 
-std::optional<double> Metric::find(std::string_view text) const {
+std::vector<double> Metric::figures_in(std::string_view text) const {
   std::vector<double> figures;
   int column = -1;
   std::string previous;
@@ -93,9 +133,21 @@ std::optional<double> Metric::find(std::string_view text) const {
     previous = trim(line);
     if (const Strings row = column >= 0 ? cells(line) : Strings();
         !figure && column >= 0 && column < length(row))
-      figure = to_double(row[column]);
-    if (figure && *figure > 0 && std::isfinite(*figure)) figures.push_back(*figure);
+      figure = number_in_cell(row[column]);
+    if (figure) figures.push_back(*figure);
   }
+  return figures;
+}
+
+bool Metric::ends_badly(std::string_view text) const {
+  const std::vector<double> figures = figures_in(text);
+  return !figures.empty() && !std::isfinite(figures.back());
+}
+
+std::optional<double> Metric::find(std::string_view text) const {
+  std::vector<double> figures = figures_in(text);
+  if (!figures.empty() && !std::isfinite(figures.back())) return std::nullopt;
+  std::erase_if(figures, [](double figure) { return figure <= 0 || !std::isfinite(figure); });
   if (figures.empty()) return std::nullopt;
   return median({figures.begin() + length(figures) / 2, figures.end()});
 }
@@ -104,8 +156,8 @@ std::optional<double> Metric::result(std::string_view text) const {
   if (is_preset_) return find(text);
   while (!text.empty()) {
     const std::size_t start = text.find_last_of("\r\n") + 1;
-    const auto figure = pattern_->figure(std::string(text.substr(start, kLongestLine)));
-    if (figure && std::isfinite(*figure)) return figure;
+    if (const auto figure = pattern_->figure(std::string(text.substr(start, kLongestLine))))
+      return std::isfinite(*figure) ? figure : std::nullopt;
     text.remove_suffix(text.size() - (start == 0 ? 0 : start - 1));
   }
   return std::nullopt;

@@ -16,11 +16,16 @@ class Metric {
   [[nodiscard]] std::optional<double> find(std::string_view text) const;
   /// A run's result: as find() for a preset, and else the last figure, whatever its sign.
   [[nodiscard]] std::optional<double> result(std::string_view text) const;
+  /// Whether the last figure is nan, infinite or no number. Those two then give nothing, not an earlier one.
+  [[nodiscard]] bool ends_badly(std::string_view text) const;
   [[nodiscard]] const std::string& unit() const { return unit_; }
   [[nodiscard]] const std::string& name() const { return name_; }
 
  private:
   struct Pattern;
+
+  /// In order, with NaN for one that is no number.
+  [[nodiscard]] std::vector<double> figures_in(std::string_view text) const;
 
   std::string name_;
   std::string unit_ = "figure";

@@ -22,6 +22,8 @@ constexpr auto kOptions = std::to_array<config::OptionSpec>({
      kFlagOnly},
     {"input", "PATH", "copy this file or directory into each copy's directory; may be repeated",
      kRepeatedFlag},
+    {"writable", "PATH", "let the copies write to this file or directory of yours; may be repeated",
+     kRepeatedFlag},
     {"workdir", "DIR", "make the copies' directories here, and keep them", kFlagOnly},
     {"budget", "TIME", "finish the search within this time (default 10m)", kFlagOnly},
     {"trials", "N", "start the copies at most this many times (default 10)", kFlagOnly},
@@ -63,6 +65,11 @@ TuneOptions read_tune_options(const config::Settings& settings) {
   for (const std::string& input : options.inputs) {
     if (!os::exists(input))
       throw Error(sformat("--input {} does not exist", quoted(input)), "check its path");
+  }
+  if (const config::Setting* writable = settings.find("writable")) options.writable = writable->values;
+  for (const std::string& path : options.writable) {
+    if (!os::exists(path))
+      throw Error(sformat("--writable {} does not exist", quoted(path)), "make it, or name its directory");
   }
   return options;
 }

@@ -15,6 +15,7 @@ struct TuneOptions {
   std::string check;
   std::string workdir;
   Strings inputs;
+  Strings writable;
 };
 
 config::OptionSpecs tune_options();

@@ -38,7 +38,11 @@ class TrialRunner::Trees {
                   "free some space, or name another place with --workdir");
     }
     program.output = output.get();
-    const exec::TreeId tree = runner_.supervisor_->start(program);
+    program.env.set("TMPDIR", runner_.workspace_.temporary());
+    // In a shell that the copy starts, `cd -` would lead back among the user's files.
+    program.env.apply({{"OLDPWD", std::nullopt}});
+    exec::TreeId tree = 0;
+    runner_.confinement_.apply_to([&] { tree = runner_.supervisor_->start(program); });
     running_[tree] = {length(trial_.runs), seat};
     pauser_.add(tree, launch::SeatPool::card_of(runner_.pool_.plan().seats[seat]), true, clock_.seconds());
     trial_.runs.push_back({program.directory, log, clock_.seconds()});
@@ -163,6 +167,7 @@ Trial TrialRunner::run_copies(const std::string& name, const Strings& command, d
 Trial TrialRunner::run_job(const std::string& name, const Strings& command, double most_seconds) {
   exec::Program program{command, pool_.launch().env, {}, workspace_.prepare(name + "/1")};
   program.env.set("PWD", program.directory);
+  rank::leave_launch(program.env);
   Trees trees(*this);
   trees.start(program, program.directory + ".log", 0);
   return trees.finish(most_seconds);
@@ -174,6 +179,7 @@ Trial TrialRunner::run_check(const std::string& command, const Run& checked, con
                         pool_.launch().env,
                         {},
                         checked.directory};
+  rank::leave_launch(program.env);
   program.env.apply({{"PWD", checked.directory},
                      {"GPUSEAT_LOG", checked.log},
                      {"GPUSEAT_REFERENCE_DIR", reference.directory},

@@ -2,6 +2,7 @@
 
 #include "exec/supervisor.h"
 #include "launch/seat_pool.h"
+#include "tune/confinement.h"
 #include "tune/sweep.h"
 #include "tune/workspace.h"
 
@@ -34,7 +35,8 @@ using Watcher = std::function<std::optional<int>(const Glance&)>;
 /// Runs the program in the seats of a pool, and times it.
 class TrialRunner {
  public:
-  TrialRunner(launch::SeatPool& pool, const Workspace& workspace) : pool_(pool), workspace_(workspace) {}
+  TrialRunner(launch::SeatPool& pool, const Workspace& workspace, const Confinement& confinement)
+      : pool_(pool), workspace_(workspace), confinement_(confinement) {}
 
   /// A copy in every seat. A seat that comes free in the first `refill_seconds` gets another.
   Trial run_copies(const std::string& name, const Strings& command, double refill_seconds,
@@ -49,6 +51,7 @@ class TrialRunner {
 
   launch::SeatPool& pool_;
   const Workspace& workspace_;
+  const Confinement& confinement_;
   std::unique_ptr<exec::Supervisor> supervisor_ =
       exec::make_supervisor(exec::Ground::kBackground, exec::stop_signals());
 };

@@ -256,13 +256,15 @@ class Tuner {
 
   [[nodiscard]] std::optional<double> figure_of(const Run& run) const {
     if (!request_.metric) return std::nullopt;
-    if (const auto figure = request_.metric->find(end_of(run.log))) return figure;
+    const std::string log = end_of(run.log);
+    if (const auto figure = request_.metric->find(log); figure || request_.metric->ends_badly(log))
+      return figure;
     Strings files = workspace_.written(run.directory);
     files.resize(std::min(files.size(), kMostFilesSearched));
     for (const std::string& file : files) {
       const std::string text = end_of(file);
-      if (const auto figure =
-              text.find('\0') == std::string::npos ? request_.metric->find(text) : std::nullopt)
+      if (text.find('\0') != std::string::npos) continue;
+      if (const auto figure = request_.metric->find(text); figure || request_.metric->ends_badly(text))
         return figure;
     }
     return std::nullopt;
@@ -278,7 +280,7 @@ class Tuner {
       const auto figure = figure_of(run);
       if (request_.metric && !figure) {
         return {0,
-                sformat("--metric {} finds no positive number in the program's output or files",
+                sformat("--metric {} finds no positive number at the end of the program's output or files",
                         quoted(request_.metric->name())),
                 run.log};
       }
@@ -323,8 +325,12 @@ class Tuner {
     workspace_.keep();
     throw Error(
         "with one process alone, " + verdict.rejection,
-        sformat("see {}; each copy runs in a new directory, so name the files that it needs with --input",
-                verdict.log));
+        sformat("see {}; each copy runs in a new directory, so name the files that it needs with --input{}",
+                verdict.log,
+                confinement_.is_enforced()
+                    ? ". It can write only there and in TMPDIR, so give its output a name "
+                      "without a directory, or allow another place with --writable"
+                    : ""));
   }
 
   void enter(Search& search, const Choice& choice, const Verdict& verdict) {
@@ -356,8 +362,9 @@ class Tuner {
   SoloWatch solo_;
   bool by_counters_ = false;
   double task_host_mib_ = 0;
-  Workspace workspace_{options_, words_that_may_name_files(request_)};
-  TrialRunner runner_{pool_, workspace_};
+  Workspace workspace_{options_, words_that_may_name_files(request_), pool_.launch().env};
+  Confinement confinement_{options_, command_, pool_.launch(), workspace_};
+  TrialRunner runner_{pool_, workspace_, confinement_};
   launch::FaultWatch faults_{pool_.launch()};
   Run reference_;
   std::optional<std::string> reference_says_;

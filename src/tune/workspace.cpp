@@ -20,9 +20,18 @@ bool is_below_here(const fs::path& path) {
   return path.is_relative() && !path.empty() && *path.lexically_normal().begin() != "..";
 }
 
+std::string new_directory(const std::string& parent, const std::string& remedy) {
+  std::string name = sformat("{}/{}XXXXXX", parent, kPrefix);
+  if (!os::make_directories(parent) || ::mkdtemp(name.data()) == nullptr) {
+    const std::string reason = errno_text(errno);
+    throw Error(sformat("cannot make a directory in {}: {}", quoted(parent), reason), remedy);
+  }
+  return os::real_path(name);
+}
+
 }  // namespace
 
-Workspace::Workspace(const TuneOptions& options, const Strings& words)
+Workspace::Workspace(const TuneOptions& options, const Strings& words, const Environment& env)
     : keeps_all_(!options.workdir.empty()) {
   try {
     for (const std::string& input : options.inputs) add_input(input);
@@ -37,17 +46,18 @@ Workspace::Workspace(const TuneOptions& options, const Strings& words)
         "leave it out of --input");
   }
   // Beside the user's files, since the file system is part of what is measured.
-  const std::string parent = keeps_all_ ? options.workdir : ".";
-  std::string name = sformat("{}/{}XXXXXX", parent, kPrefix);
-  if (!os::make_directories(parent) || ::mkdtemp(name.data()) == nullptr) {
-    const std::string reason = errno_text(errno);
-    throw Error(sformat("cannot make a directory in {}: {}", quoted(parent), reason),
-                "name another place with --workdir");
+  root_ = new_directory(keeps_all_ ? options.workdir : ".", "name another place with --workdir");
+  try {
+    temporary_ =
+        new_directory(env.get("TMPDIR").empty() ? "/tmp" : env.get("TMPDIR"), "set TMPDIR to another place");
+  } catch (const Error&) {
+    os::remove_tree(root_);
+    throw;
   }
-  root_ = os::real_path(name);
 }
 
 Workspace::~Workspace() {
+  os::remove_tree(temporary_);
   if (!kept_) os::remove_tree(root_);
 }
 

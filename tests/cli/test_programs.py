@@ -62,7 +62,7 @@ def test_tune_reads_the_speed_of_gromacs(water, env):
     flags = ["--metric", "gromacs", "--trials", 2, "--max-per-gpu", 1, "--svg", "none", "--json"]
     command = f"{MDRUN} -ntmpi 1 -ntomp 1 && grep -B1 ^Performance md.log >> {water.path}/speeds"
     tuned = json.loads(
-        water.succeed("tune", *flags, "--input", "topol.tpr", "--", "sh", "-c", command, env=env)
+        water.succeed("tune", *flags, "--input", "topol.tpr", "--writable", water.write("speeds", ""), "--", "sh", "-c", command, env=env)
     )
     lines = [line.split() for line in (water.path / "speeds").read_text().splitlines()]
     speeds = [
@@ -92,9 +92,8 @@ def test_a_program_is_found_through_the_scripts_that_start_it(box, save):
     box.write("job.sh", save("module load x\nexec python3 -m pkg.train\n"))
     box.write("pkg/train.py", save("import lightning\nlightning.Trainer().fit()\n"))
     rank = {"OMPI_COMM_WORLD_LOCAL_RANK": "1", "OMPI_COMM_WORLD_LOCAL_SIZE": "4"}
-    assert "Lightning chooses its GPU" in box.succeed(
-        "run", "--dry-run", "--explain", "--", "bash", "job.sh", env=rank
-    )
+    shown = box.succeed("run", "--dry-run", "--json", "--", "bash", "job.sh", env=rank)
+    assert "Lightning fails if it chooses" in json.loads(shown)["warnings"][0]
 
 
 def test_looking_for_scripts_reads_no_pipe(box):

@@ -1,5 +1,6 @@
 """`gpuseat tune` on a stand-in workload, and the profiles that it saves."""
 
+import ctypes
 import json
 import re
 import shutil
@@ -13,6 +14,9 @@ from tasks import PROGRAM, meeting, most_at_once, results, seated, write_tasks
 
 WORKLOAD = [*APP[:2], ROOT / "tests/fakes/workload.py"]
 SPEED = ["--metric", r"speed: ([\d.]+)"]
+
+
+needs_landlock = pytest.mark.skipif(ctypes.CDLL(None).syscall(444, 0, 0, 1) < 3, reason="needs Landlock")
 
 
 def tune(box, *arguments):
@@ -50,7 +54,7 @@ def test_one_process_is_a_fine_answer(box):
 def test_no_server_is_left_running_in_a_trial_without_mps(box):
     note = f"echo $GPUSEAT_SEAT_COUNT $CUDA_MPS_PIPE_DIRECTORY >> {box.path}/seen"
     probe = f"ls {box.runtime}/mps-*/control && {note}"
-    found = tune(box, *SPEED, "--", "sh", "-c", f"{probe}; echo speed: 1")
+    found = tune(box, *SPEED, "--writable", box.write("seen", ""), "--", "sh", "-c", f"{probe}; echo speed: 1")
     assert [entry["mps"] for entry in found["settings"]].count(False) == 2
     assert all("mps-" in line for line in (box.path / "seen").read_text().splitlines())
 
@@ -94,6 +98,50 @@ def test_copies_never_touch_the_users_files(box):
     assert [entry["value"] for entry in found["settings"]] == [5, 20]
     assert [(box.path / name).read_text() for name in ["named.txt", "data/deep/x"]] == ["mine"] * 2
     assert len(list(box.path.glob("kept/*/trial-2/*/md.log"))) == 4
+
+
+@needs_landlock
+@pytest.mark.parametrize(
+    "way",
+    [
+        'echo trial > "$HOME/results/mine"',
+        "echo trial >> ../../../results/mine",
+        'echo trial > "$(cat settings)"',
+        'cd "$(dirname "$0")" && echo trial > results/mine',
+        'ln -s "$OUT" link && echo trial > link',
+        'ln "$OUT" link && echo trial > link',
+        'echo trial > new && mv new "$OUT"',
+        'truncate -s 0 "$OUT"',
+        'rm -r "$HOME/results"',
+    ],
+)
+def test_nor_can_they_however_they_come_by_the_name(box, way):
+    box.write("settings", box.write("results/mine", "mine"))
+    box.write("app", f"#!/bin/sh\n{way}\n")
+    (box.path / "app").chmod(0o755)
+    result = box.gpuseat("tune", "--input=settings", "--", "./app", env={"OUT": f"{box.path}/results/mine"})
+    assert_refused(result, "--writable")
+    assert (box.path / "results/mine").read_text() == "mine"
+
+
+@needs_landlock
+@pytest.mark.parametrize("flags", [[], ["--mpi", "--launcher=mpirun.mpich"]])
+def test_they_read_anything_and_write_to_caches_temporary_files_and_what_is_allowed(box, flags):
+    data, allowed = box.write("data", "speed: 5"), box.write("out/log", "")
+    script = f'echo 1 > ~/.cache/kernel && mv "$(mktemp)" here && echo $TMPDIR > {allowed} && cat {data}'
+    tune(box, *SPEED, *flags, "--trials=2", "--writable=out", "--", "sh", "-c", f"{script} && ! rm {data}")
+    temporary = (box.path / "out/log").read_text().strip()
+    assert temporary and not (box.path / temporary).exists()
+
+
+@pytest.mark.parametrize("argument", ["{}/mine", "--out={}/mine", "{}", "{}/prefix", "x > $HOME/out/mine", "~/out"])
+def test_where_they_cannot_be_kept_from_it_a_path_of_the_users_is_refused(box, argument):
+    box.write("out/mine", "mine")
+    flags = [*SPEED, "--trials=2", "--program=container"]
+    command = ["--", "echo", "speed: 1", "/dev/null", argument.format(box.path / "out")]
+    assert_refused(box.gpuseat("tune", *flags, *command), f"{box.path}/out", "--writable")
+    assert not list(box.path.glob("gpuseat-tune-*"))
+    tune(box, *flags, "--writable=out", *command)
 
 
 def test_mpi_ranks(box):

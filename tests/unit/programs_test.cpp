@@ -3,6 +3,7 @@
 
 #include "placement/seat_environment.h"
 #include "placement/seat_variables.h"
+#include "programs/escapes.h"
 #include "programs/variables.h"
 #include "support/scene.h"
 
@@ -46,6 +47,15 @@ TEST(Threads, TheVariableNeverContradictsAProgramsFlags) {
            {"gmx mdrun -ntmpi $RANKS", "unset"},
            {"gmx mdrun $FLAGS", "unset"},
            {"gmx mdrun -pme cpu", "unset"},
+           {"gmx mdrun -deffnm em", "unset"},
+           {"$GMX mdrun -deffnm em", "unset"},
+           {"gmx mdrun -pme gpu", "4"},
+           {"gmx mdrun -deffnm em && gmx mdrun -pme gpu", "unset"},
+           {"gmx mdrun -deffnm em; gmx mdrun -ntmpi 1", "unset"},
+           {"python train.py --backend deepspeed", "4"},
+           {"conda run -n deepspeed python train.py", "4"},
+           {"./app mpirun > deepspeed", "4"},
+           {"timeout 1h conda run -n ml deepspeed train.py", "unset"},
            {"cd a && $GMX mdrun \\\r\n -ntomp 3 >log 2>&1", "unset"},
            {"torchrun --nproc-per-node 4 train.py", "unset"},
            {"python -m torch.distributed.run train.py", "unset"},
@@ -64,7 +74,8 @@ TEST(Threads, GromacsWithTheWholeNodeChoosesAsItWouldAlone) {
 
 TEST(Threads, WhatGromacsMayDoInAPartOfTheNodeIsSaidFirst) {
   EXPECT_THAT(shell_line_in_half("gmx mdrun").warnings(), HasSubstr("add -ntmpi 1"));
-  EXPECT_THAT(shell_line_in_half("gmx mdrun -pme cpu").warnings(), HasSubstr("add -nt 4"));
+  EXPECT_THAT((Scene{.env = under_mpirun(0, 2), .command = {"gmx", "mdrun"}}.warnings()),
+              HasSubstr("add -nt 4"));
   EXPECT_THAT(shell_line_in_half("gmx mdrun -ntmpi 1 -pin on").warnings(), HasSubstr("leave out -pin on"));
   for (const char* line : {"gmx mdrun -ntmpi 1", "gmx mdrun -pme gpu", "gmx mdrun -nt 4 -pin inherit"})
     EXPECT_EQ(shell_line_in_half(line).warnings(), "") << line;
@@ -102,19 +113,97 @@ TEST(Devices, JaxOpensItsSeatsGpuWhateverTheMaskShows) {
   }
 }
 
-TEST(Devices, AProgramThatOpensDeviceNumberLocalRankIsSeatedThere) {
+TEST(Devices, AScriptsWordsDrawAWarningAndNeverWidenAMask) {
   for (const char* script :
-       {"import lightning as L\nL.Trainer(devices=4)", "from pytorch_lightning import Trainer",
-        "import ignite.distributed as idist", "import os, deepspeed",
+       {"import lightning as L\nL.Trainer(devices=4)", "import lightning as L\nL.Trainer(devices=16)",
+        "from pytorch_lightning import Trainer", "import ignite.distributed as idist", "import os, deepspeed",
         "import torch\ntorch.cuda.set_device(int(os.environ['SLURM_LOCALID']))"}) {
-    Scene scene = python(script, 1, 4);
-    scene.node = make_node({.gpu_homes = {1, 1, 0, 0}});
-    EXPECT_EQ(scene.seats(), "1:6-7") << script;
-    EXPECT_EQ(found(scene, "CUDA_VISIBLE_DEVICES"), "unset") << script;
+    EXPECT_EQ(python(script, 1, 4).mask(), "1") << script;
+    EXPECT_THAT(python(script, 1, 4).warnings(), HasSubstr("--visible keep")) << script;
   }
   for (const char* script :
-       {"import torch", "import lightning as L\nL.Trainer(devices=1)", "# import deepspeed"})
+       {"import torch", "import lightning as L\nL.Trainer(\n  devices=1\n)", "# import deepspeed",
+        "\"\"\"\nimport deepspeed\n\"\"\"", "import torch\ntorch.cuda.set_device(0)  # not SLURM_LOCALID",
+        "import torch\ntorch.manual_seed(int(os.environ['SLURM_LOCALID']))"}) {
     EXPECT_EQ(python(script, 1, 4).mask(), "1") << script;
+    EXPECT_EQ(python(script, 1, 4).warnings(), "") << script;
+  }
+}
+
+TEST(Devices, OnlyAnExecutableAndItsOwnFlagsWidenAMask) {
+  const auto mask = [](const char* line) {
+    return found({.env = under_mpirun(1, 4), .command = {"bash", "-lc", line}}, "CUDA_VISIBLE_DEVICES");
+  };
+  for (const char* line :
+       {"./app --like pmemd.cuda.MPI", "lmp -var g 4 -k on g 1", "lmp -k on g $N",
+        "echo 'then; lmp -k on g 4'", "./app # gmx_mpi mdrun -gpu_id 01", "./app lmp -k on g 4"})
+    EXPECT_EQ(mask(line), "1") << line;
+  for (const char* line : {"cd a && A=1 nice -n 5 pmemd.cuda.MPI", "lmp -k on t 2 g 4 2>&1", "lmp -pk gpu 4",
+                           "apptainer exec -B /data lmp.sif lmp -k on g 4", "gmx_mpi mdrun -gpu_id 01"})
+    EXPECT_EQ(mask(line), "unset") << line;
+}
+
+TEST(Devices, RelionsWorkersSitAtTheCardsThatTheyNumber) {
+  for (int rank = 0; rank < 5; ++rank) {
+    const Scene scene{.env = under_mpirun(rank, 5) + "OMPI_COMM_WORLD_SIZE=5",
+                      .command = {"relion_refine_mpi", "--gpu", ""}};
+    EXPECT_EQ(found(scene, "CUDA_VISIBLE_DEVICES"), "unset");
+    EXPECT_EQ(scene.plan().seats[rank].gpus, rank == 0 ? Ints() : Ints{rank - 1});
+  }
+}
+
+TEST(Devices, DeepSpeedGetsNumbersUnderMps) {
+  EXPECT_EQ((Scene{.flags = "gpus=2,3 mps=on", .command = words("deepspeed train.py")}.mask()), "0,1");
+}
+
+TEST(Threads, GromacsGetsNoMoreThanItIsBuiltFor) {
+  const Scene scene{.node = make_node({.cores_per_numa = 72}), .command = words("gmx_mpi mdrun")};
+  EXPECT_EQ(found(scene, "OMP_NUM_THREADS"), "64");
+}
+
+bool is_refused_for_any_seat(const Strings& command) {
+  const std::vector<std::string_view> views(command.begin(), command.end());
+  return programs::leaves_seat(views).has_value();
+}
+
+TEST(Escapes, WhatWouldLeaveItsSeatIsRefused) {
+  for (const char* line :
+       {"deepspeed --num_gpus 2 train.py", "deepspeed --num_g=2 train.py", "ds -i localhost:0,1 train.py",
+        "timeout 9 python -m deepspeed.launcher.runner --exclude localhost:3 train.py",
+        "accelerate launch --gpu_ids 0,1 train.py", "env CUDA_VISIBLE_DEVICES=1 ./app",
+        "env -u CUDA_VISIBLE_DEVICES ./app", "env -i ./app", "mpirun -x CUDA_VISIBLE_DEVICES=0 ./app",
+        "apptainer exec --env=CUDA_VISIBLE_DEVICES=0 a.sif ./app", "docker run --gpus all image"}) {
+    for (const Strings& command : {words(line), Strings{"sh", "-c", sformat("cd a && {} > log", line)}}) {
+      EXPECT_THAT((Scene{.flags = "gpus=2,3", .command = command}.error()), HasSubstr("seat on GPU 2,3"))
+          << line;
+      EXPECT_EQ(Scene{.command = command}.error(), "no error") << "its seat is the node: " << line;
+      EXPECT_TRUE(is_refused_for_any_seat(command)) << line;
+    }
+  }
+  EXPECT_TRUE(is_refused_for_any_seat({"bash", "-c", "'export CUDA_VISIBLE_DEVICES=\"0\"; ./app'"}));
+  EXPECT_THAT((Scene{.flags = "ranks=4 env=CUDA_VISIBLE_DEVICES=0"}.error()), HasSubstr("leave its seat"));
+}
+
+TEST(Escapes, WhatStaysInItsSeatIsNot) {
+  for (const char* line :
+       {"deepspeed train.py --num_gpus 2 -i input", "deepspeed --no_local_rank train.py -e 3",
+        "deepspeed --include localhost:$CUDA_VISIBLE_DEVICES train.py",
+        "accelerate launch --gpu_ids all train.py", "env CUDA_VISIBLE_DEVICES= ./app",
+        "echo CUDA_VISIBLE_DEVICES=0", "printenv CUDA_VISIBLE_DEVICES", "env HIP_VISIBLE_DEVICES=0 ./app",
+        "docker run --gpus device=$GPUSEAT_SEAT_UUIDS image"}) {
+    EXPECT_EQ((Scene{.flags = "gpus=2,3", .command = words(line)}.error()), "no error") << line;
+    EXPECT_FALSE(is_refused_for_any_seat(words(line))) << line;
+  }
+  EXPECT_EQ((Scene{.flags = "gpus=0,1", .command = words("deepspeed --num_gpus 2 a.py")}.error()),
+            "no error");
+  const Strings third = words("env CUDA_VISIBLE_DEVICES=2 ./app");
+  EXPECT_EQ((Scene{.flags = "gpus=2", .command = third}.error()), "no error");
+  EXPECT_THAT((Scene{.flags = "gpus=2 mps=on", .command = third}.error()), HasSubstr("leave its seat"));
+}
+
+TEST(Devices, AProgramThatIsNamedAsOpeningDeviceNumberLocalRankIsSeatedThere) {
+  const Scene scene{make_node({.gpu_homes = {1, 1, 0, 0}}), under_mpirun(1, 4), "program=pytorch"};
+  EXPECT_EQ(scene.seats(), "1:6-7");
   EXPECT_EQ((Scene{.env = under_mpirun(1, 4), .flags = "program=Lightning"}.mask()), "");
   EXPECT_EQ((Scene{.env = under_mpirun(1, 4), .flags = "program=lightning map-gpu=3,2,1,0"}.mask()),
             "3,2,1,0");

@@ -108,7 +108,7 @@ TEST(Slurm, WithGpusPerTaskOnlyTheListedGpuIsSureToBeTheJobs) {
 
 TEST(Slurm, WhereTheVariablesAreSilentItsRecordDecides) {
   Scene unbound{.env = srun(1, 2, "SLURM_GPUS_ON_NODE=2 SLURMD_TRES_BIND=gpu:none"), .devices = "yyyy"};
-  EXPECT_THAT(unbound.warnings(), HasSubstr("does not say which"));
+  EXPECT_THAT(unbound.error(), HasSubstr("does not say which"));
   unbound.answers = {{"scontrol", "Nodes=n1 GRES=gpu:2(IDX:1-2)"}};
   EXPECT_EQ(unbound.mask(), "2");
   const Scene copied{.env = hydra_on_second_node("SLURM_STEP_GPUS=0 SLURM_GPUS_PER_TASK=1"),
@@ -116,6 +116,34 @@ TEST(Slurm, WhereTheVariablesAreSilentItsRecordDecides) {
                      .answers = {{"scontrol", "Nodes=n1 GRES=gpu:2(IDX:0,3)"}}};
   EXPECT_EQ(copied.plan().allocation.gpus.positions(), (Ints{0, 3}));
   EXPECT_EQ(copied.warnings(), "");
+}
+
+TEST(Slurm, AJobNeverUsesMoreGpusThanItWasGranted) {
+  for (const char* mask : {"", "CUDA_VISIBLE_DEVICES=0,1,2,3"}) {
+    Scene scene{.env = sformat("SLURM_JOB_ID=7 SLURM_GPUS_ON_NODE=1 {}", mask), .devices = "yyyy"};
+    EXPECT_THAT(scene.error(), HasSubstr("granted 1 of the 4 GPUs")) << mask;
+    scene.flags = "gpus=1,2";
+    EXPECT_THAT(scene.error(), HasSubstr("--gpus")) << mask;
+    scene.flags = "gpus=2";
+    EXPECT_EQ(scene.mask(), "2");
+    scene.flags = "gpus-per-rank=0";
+    EXPECT_EQ(scene.error(), "no error");
+  }
+}
+
+TEST(Slurm, TheLastJobOfAnArrayAsksForItsOwnRecord) {
+  const Scene scene{.env = "SLURM_JOB_ID=7 SLURM_ARRAY_JOB_ID=7 SLURM_ARRAY_TASK_ID=3 SLURM_GPUS_ON_NODE=1",
+                    .answers = {{"7_3", "Nodes=n1 GRES=gpu:1(IDX:2)"}}};
+  EXPECT_EQ(scene.mask(), "2");
+}
+
+TEST(Pbs, AJobWithoutTheHookNeverUsesMoreGpusThanItAskedFor) {
+  Scene scene{.env = "PBS_JOBID=9 PBS_NODEFILE=/nodes",
+              .files = {{"/nodes", "n1\nn1\n"}},
+              .answers = {{"qstat", "Job Id: 9\n    Resource_List.ngpus = 1\n"}}};
+  EXPECT_THAT(scene.error(), HasSubstr("granted 1 of the 4 GPUs"));
+  scene.answers = {{"qstat", "Job Id: 9\n    Resource_List.ngpus = 4\n"}};
+  EXPECT_EQ(scene.seats(), "0,1,2,3:0-7");
 }
 
 TEST(Slurm, ItsRecordIsReadForThisNode) {

@@ -96,6 +96,21 @@ TEST(Metric, LeavesTheWarmUpOut) {
   EXPECT_EQ(figure(R"(v=(\w+))", "v=nan\nv=0\nv=x\n"), std::nullopt);
 }
 
+TEST(Metric, ALastFigureThatIsNoNumberHidesTheEarlierOnes) {
+  for (const char* pattern : {R"(loss: (\S+))", R"(loss: ([\d.]+))", R"(loss: (\d+\.\d+) at)"}) {
+    const tune::Metric metric(config::Setting{{pattern}, "--metric"});
+    for (const char* last : {"nan", "-nan", "NaN", "inf", "-Infinity", "******"}) {
+      const std::string text = sformat("loss: 0.5 at 1\nloss: {} at 2\ninfo: done\n", last);
+      EXPECT_EQ(metric.result(text), std::nullopt) << pattern << last;
+      EXPECT_EQ(metric.find(text), std::nullopt) << pattern << last;
+      EXPECT_EQ(metric.result(text + "loss: 0.25 at 3, best nan\n"), 0.25) << pattern << last;
+    }
+  }
+  EXPECT_EQ(figure(R"(v=(\S+))", "v=1\nv=error\n"), std::nullopt);
+  EXPECT_EQ(figure("amber", "ns/day = 5.5\nns/day = NaN\n"), std::nullopt);
+  EXPECT_EQ(figure("openmm", "#\"Step\",\"Speed (ns/day)\"\n100,150\n200,nan\n"), std::nullopt);
+}
+
 TEST(Metric, SurvivesAVeryLongLine) {
   EXPECT_EQ(figure(R"(.*v=(\d+))", std::string(1000000, 'a') + "\nv=3"), 3);
 }
