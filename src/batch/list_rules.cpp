@@ -1,6 +1,7 @@
 #include "batch/list_rules.h"
 
 #include "base/lists.h"
+#include "programs/escapes.h"
 
 namespace gpuseat::batch {
 namespace {
@@ -343,6 +344,8 @@ void check_stays_in_seat(Words assignments, Words words) {
       }
     }
   }
+  if (const auto escape = programs::leaves_seat(words))
+    throw Error("would leave its seat: " + escape->cause(), escape->remedy());
   if (!words.empty() && words[0].substr(words[0].rfind('/') + 1) == "srun") {
     throw Error("calls srun, whose processes Slurm would place outside the task's seat",
                 "leave srun out, and for an MPI program use mpirun or --task-ranks");

@@ -5,7 +5,6 @@
 #include "base/lists.h"
 #include "config/options.h"
 #include "os/files.h"
-#include "rank/identity.h"
 #include "scheduler/job.h"
 
 namespace gpuseat::batch {
@@ -46,13 +45,6 @@ Needs launcher_needs(Words command, const std::string& origin, Warnings& warning
     const std::string_view word = command[at];
     const std::string_view next = at + 1 < command.size() ? command[at + 1] : "";
     const std::string_view program = word.substr(word.rfind('/') + 1);
-    if (at == 0 && program == "srun") {
-      needs.starts_ranks = true;
-      warn_first(warnings,
-                 {"task-srun", origin + " calls srun, whose processes Slurm places outside the task's seat",
-                  "leave srun out, and for an MPI program use mpirun or --task-ranks"});
-      return needs;
-    }
     const std::string_view stem = program.substr(0, program.find('.'));
     needs.starts_ranks = needs.starts_ranks || stem == "mpirun" || stem == "mpiexec";
     if (!needs.starts_ranks) continue;
@@ -72,21 +64,6 @@ Needs launcher_needs(Words command, const std::string& origin, Warnings& warning
   return needs;
 }
 
-void warn_of_own_mask(std::string_view text, const std::string& origin, Warnings& warnings) {
-  for (const std::string_view ending : {"_VISIBLE_DEVICES=", "ZE_AFFINITY_MASK="}) {
-    const std::size_t at = text.find(ending);
-    if (at == std::string_view::npos) continue;
-    const std::size_t start = text.find_last_not_of("ABCDEFGHIJKLMNOPQRSTUVWXYZ_", at) + 1;
-    warn_first(
-        warnings,
-        {"task-mask",
-         sformat(
-             "{} sets {}, so its program may leave the GPU that the task is given and that the results name",
-             origin, text.substr(start, at + ending.size() - 1 - start)),
-         "take that out, and gpuseat gives each task a GPU"});
-  }
-}
-
 Strings under_launcher(const std::string& launcher, int ranks, const Strings& flags, const Strings& command) {
   Strings line = words(replaced(launcher, "{ranks}", std::to_string(ranks)));
   append(line, {os::own_executable(), "run"});
@@ -95,8 +72,6 @@ Strings under_launcher(const std::string& launcher, int ranks, const Strings& fl
   append(line, command);
   return line;
 }
-
-void forget_outer_launcher(Environment& env) { rank::leave_launch(env); }
 
 void keep_launchers_in_seat(Environment& env, const Strings& kept) {
   const bool in_job = scheduler::find_job(env).scheduler != scheduler::Scheduler::kNone;

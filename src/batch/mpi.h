@@ -8,16 +8,11 @@
 /// Tasks that are MPI jobs.
 namespace gpuseat::batch {
 
-/// What a launcher among a command's words asks for. Warns of whatever takes a task out of its seat.
+/// What a launcher among a command's words asks for. Warns of flags that bind its ranks.
 Needs launcher_needs(Words command, const std::string& origin, Warnings& warnings);
-/// Warns if the text sets a variable that chooses GPUs.
-void warn_of_own_mask(std::string_view text, const std::string& origin, Warnings& warnings);
 
 /// The command as an MPI job whose ranks divide the seat. `launcher` has {ranks} in it.
 Strings under_launcher(const std::string& launcher, int ranks, const Strings& flags, const Strings& command);
-
-/// A task is no rank of the launcher that started the batch.
-void forget_outer_launcher(Environment& env);
 
 /// Left alone, launchers bind to the node's first cores and spread over all nodes of the job. These variables
 /// make their ranks inherit the task's cores. Those among `kept` stay as they are.

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "config/options.h"
+#include "config/variables.h"
 
 namespace gpuseat::batch {
 namespace {
@@ -94,7 +95,8 @@ BatchOptions read_batch_options(const config::Settings& settings) {
   options.rank_flags = config::seat_flags(
       settings,
       words("ranks gpus exclude-gpus gpus-per-rank map-gpu cpus exclude-cpus cores-per-rank share profile "
-            "local-rank local-size"));
+            "local-rank local-size env"));
+  options.rank_variables = config::env_to_pass_on(settings);
   return options;
 }
 

@@ -20,7 +20,8 @@ struct BatchOptions {
   std::string launcher = "mpirun -n {ranks}";
   std::uint64_t variables = 0;  ///< a hash of what --env sets, in whatever order
   Strings kept_variables = {};
-  Strings rank_flags = {};  ///< for the gpuseat that seats each rank of a task
+  Strings rank_flags = {};          ///< for the gpuseat that seats each rank of a task
+  std::string rank_variables = {};  ///< its --env, which must not show among its arguments
 };
 
 config::OptionSpecs batch_options();

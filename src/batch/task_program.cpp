@@ -3,6 +3,7 @@
 #include "batch/journal_place.h"
 #include "batch/mpi.h"
 #include "os/files.h"
+#include "rank/identity.h"
 
 namespace gpuseat::batch {
 namespace {
@@ -77,12 +78,14 @@ void prepare_task(const Journal& journal, int task, const BatchOptions& options,
   const bool elsewhere = !program.directory.empty();
   if (elsewhere) make_task_directory(journal.directory(), program.directory);
   const Needs needs = journal.tasks().needs(task);
-  forget_outer_launcher(program.env);
+  rank::leave_launch(program.env);
   keep_launchers_in_seat(program.env, options.kept_variables);
   // They chose among all of the node, and the ranks would look for the same in the task's part of it.
   for (const std::string& option :
        words(needs.needs_launcher() ? "gpus exclude-gpus gpus-per-rank cpus cores-per-rank profile" : ""))
     program.env.apply({{config::variable_name(option), std::nullopt}});
+  if (needs.needs_launcher() && !options.rank_variables.empty())
+    program.env.set(config::variable_name("env"), options.rank_variables);
   program.env.set("GPUSEAT_TASK_ID", std::to_string(journal.state(task).id));
   if (const Campaign& campaign = journal.tasks().campaign(); campaign.has_inputs())
     program.env.set("GPUSEAT_TASK_INPUT", campaign.input_argument(task, elsewhere));

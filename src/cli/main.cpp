@@ -5,8 +5,10 @@
 #include "cli/manual.h"
 #include "cli/messages.h"
 #include "config/options.h"
+#include "config/variables.h"
 #include "monitor/recorder.h"
 #include "mps/keeper.h"
+#include "os/process.h"
 #include "os/signals.h"
 #include "reserve/suspension.h"
 
@@ -81,7 +83,10 @@ int main(int count, char** arguments) {
   cli::Invocation call;
   try {
     call.env = Environment::current();
-    const int status = cli::dispatch({arguments + std::min(count, 1), arguments + count}, call);
+    const Strings given(arguments + std::min(count, 1), arguments + count);
+    // This process and the helpers that it forks may wait or run for days.
+    os::overwrite_arguments(arguments, config::without_env_values(given));
+    const int status = cli::dispatch(given, call);
     if (status == cli::kInterrupted) os::die_of(SIGINT);
     return status;
   } catch (const Error& error) {

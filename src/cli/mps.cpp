@@ -36,7 +36,7 @@ bool spans_nodes(const Invocation& call) {
 
 EveryNode on_every_node(const Invocation& call, const std::string& verb) {
   Strings arguments{"mps", verb};
-  append(arguments, config::seat_flags(call.settings, {}));
+  append(arguments, config::seat_flags(call.settings, {"env"}));
   if (call.settings.is_on("json")) arguments.emplace_back("--json");
   return {arguments, call.env,
           verb == "hold" || verb == "await" ? EveryNode::Reach::kGpus : EveryNode::Reach::kNodes};

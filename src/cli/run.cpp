@@ -17,6 +17,9 @@ namespace {
 
 using config::OptionSpec;
 
+/// As timeout(1) gives.
+constexpr int kStatusCutShort = 124;
+
 constexpr auto kRunOptions = std::to_array<OptionSpec>({
     {"dry-run", "", "show the seat and start nothing", OptionSpec::kFlagOnly},
     {"json", "", "with --dry-run: as JSON", OptionSpec::kFlagOnly},
@@ -47,8 +50,9 @@ int run(const Invocation& call) {
   std::optional<reserve::Reservation> reservation;
   if (terms.count && dry) reserve::imagine_reservation(terms, options, env);
   if (terms.count && !dry) reservation.emplace(terms, call.operands, options, env, say);
+  std::optional<reserve::TimeLimit> limit;
   if (!terms.count && !dry && terms.time_limit_seconds)
-    launch::mark_within(env, reserve::guard_time_limit(*terms.time_limit_seconds, env, say));
+    launch::mark_within(env, limit.emplace(terms, env, say).id());
 
   const launch::Purpose purpose = dry ? launch::Purpose::kDryRun : launch::Purpose::kRun;
   launch::LedgerEntry entry;
@@ -64,9 +68,14 @@ int run(const Invocation& call) {
   const launch::Say once = [&](std::string_view kind, const std::string& text) {
     say_once(kind, text, options.runtime_parent);
   };
-  if (own_rank) launch::become_program(launch, *own_rank, call.operands, once);
+  // Under a time limit gpuseat stays, since a program that saves its state may end with 0.
+  if (own_rank && !terms.time_limit_seconds) launch::become_program(launch, *own_rank, call.operands, once);
   const launch::CopiesEnding ending =
       launch::run_copies(launch, call.operands, reservation ? reservation->lifeline() : -1, once);
+  if (ending.status == 0 && (reservation ? reservation->cut_short() : limit && limit->cut_short())) {
+    throw Error("the program ended with status 0 after it was warned or asked to stop, so it is not done",
+                "run it again to go on from what it saved", kStatusCutShort);
+  }
   return ending.interrupted ? kInterrupted : ending.status;
 }
 

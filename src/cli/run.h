@@ -8,8 +8,7 @@
 namespace gpuseat::cli {
 
 inline constexpr config::OptionSpec kTimeLimitOption{
-    "time-limit", "TIME", "warn the program with SIGUSR1, then stop it safely after this long",
-    config::OptionSpec::kFlagOnly};
+    "time-limit", "TIME", "stop the program safely after this long", config::OptionSpec::kFlagOnly};
 
 /// All that comes between the plan and the start of these ranks: MPS, the warnings and the recording.
 void get_ready(launch::Launch& launch, const Ints& ranks, std::optional<monitor::RecordRequest> recording);

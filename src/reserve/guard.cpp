@@ -239,8 +239,4 @@ TimeLimit::TimeLimit(const Terms& terms, const Environment& env, const launch::S
 
 bool TimeLimit::cut_short() const { return has_notice(*guard_); }
 
-std::string guard_time_limit(double seconds, const Environment& env, const launch::Say& say) {
-  return TimeLimit({.time_limit_seconds = seconds}, env, say).id();
-}
-
 }  // namespace gpuseat::reserve

@@ -48,7 +48,4 @@ class TimeLimit {
   std::string id_;
 };
 
-/// The same for a program that this process becomes. Returns the id.
-std::string guard_time_limit(double seconds, const Environment& env, const launch::Say& say);
-
 }  // namespace gpuseat::reserve

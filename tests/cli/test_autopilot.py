@@ -19,9 +19,13 @@ def status(box):
 
 @pytest.mark.parametrize(("counter", "name"), [(12, "FP32"), (13, "FP16"), (10, "memory")])
 def test_it_climbs_past_the_cores_before_any_task_ends_and_freezes_none(box, counter, name):
-    write_tasks(box, ['echo "$GPUSEAT_SEAT_SYNC"; ' + use_busy_card(box, "1:10,2:19,3:27,5:12", counter)] * 12)
+    write_tasks(
+        box, ['echo "$GPUSEAT_SEAT_SYNC"; ' + use_busy_card(box, "1:10,2:19,3:27,5:12", counter)] * 12
+    )
     batch = box.start([GPUSEAT, "batch", "--json", "--save=found", "tasks"])
-    assert wait_until(lambda: re.search(rf"By the GPU's {name} counter, .* \d+% with 2, \d+% with 5", status(box)))
+    assert wait_until(
+        lambda: re.search(rf"By the GPU's {name} counter, .* \d+% with 2, \d+% with 5", status(box))
+    )
     assert awake(box) == list(range(1, 6))
     box.release()
     stdout, stderr = batch.communicate()
@@ -38,7 +42,11 @@ def test_the_counters_are_left_alone(box, hindrance):
     outsider = f"process={box.start_sleeper().pid}:100" if hindrance == "outsider" else ""
     task = use_busy_card(box, "1:30,2:10", more="connecting=1" if hindrance == "connecting" else outsider)
     write_tasks(
-        box, [f"{'false && ncu ./app' if hindrance == 'profiler' else ':'}; setsid -f sh -c 'sleep 4; touch go'; {task}"] * 4
+        box,
+        [
+            f"{'false && ncu ./app' if hindrance == 'profiler' else ':'}; setsid -f sh -c 'sleep 4; touch go'; {task}"
+        ]
+        * 4,
     )
     result = box.gpuseat("batch", "--save=p", *["--per-gpu=2"] * (hindrance == "number"), "tasks")
     assert result.returncode == 0 and "does best" not in result.stderr

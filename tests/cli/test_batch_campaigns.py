@@ -147,6 +147,16 @@ def test_ranks_divide_the_gpus_of_their_task(box):
     assert [(rank["cpus"], rank["env"]["GPUSEAT_SEAT_GPUS"]) for rank in ranks] == [([0], "0"), ([1], "1")]
 
 
+def test_the_ranks_of_a_task_get_its_variables_and_no_argument_shows_them(box):
+    box.write("launch", '#!/bin/sh\necho "$*" > arguments; shift; exec "$@"')
+    write_tasks(box, ["printenv KEY"])
+    batch = results(
+        box, "--task-ranks=2", "--per-gpu=1", "--task-launcher=sh launch {ranks}", "--env=KEY=s3cret"
+    )
+    assert logs(box, batch) == ["s3cret\n"]
+    assert "s3cret" not in (box.path / "arguments").read_text()
+
+
 def test_results_have_parameters_reasons_and_the_tasks_own_figure(box):
     words = [
         "--grid=x=-1.5,2,=3",

@@ -79,7 +79,9 @@ def test_tasks_end_with_a_killed_batch_in_the_safe_order(box):
 
 
 def test_a_task_that_outlives_its_batch_is_waited_for(box):
-    write_tasks(box, [f"(trap '' TERM; setsid -w sh -c 'echo in >> ran; {PROGRAM} until=go; echo out >> ran')"])
+    write_tasks(
+        box, [f"(trap '' TERM; setsid -w sh -c 'echo in >> ran; {PROGRAM} until=go; echo out >> ran')"]
+    )
     first = box.start([GPUSEAT, "batch", "tasks"])
     assert wait_until(lambda: lines_of(box, "ran"))
     first.kill()

@@ -123,7 +123,9 @@ def test_each_torchrun_gets_a_port_that_it_can_listen_on(box):
 
 def test_the_users_port_stands_and_nodes_keep_the_one_that_they_meet_on(box):
     assert torchrun_finds(box, "fit.py", {"PET_MASTER_PORT": "1234"}) == ["1234"] * 3
-    assert torchrun_finds(box, "--nnodes 2 fit.py") == torchrun_finds(box, "fit.py", {"PET_NNODES": "2"}) == []
+    assert (
+        torchrun_finds(box, "--nnodes 2 fit.py") == torchrun_finds(box, "fit.py", {"PET_NNODES": "2"}) == []
+    )
     assert box.succeed("run", "--", "sh", "-c", "torchrun $FLAGS fit.py").split() == []
 
 

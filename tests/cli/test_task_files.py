@@ -48,10 +48,16 @@ def test_a_refusal_comes_before_the_wait_for_a_gpu_and_leaves_nothing(box):
     assert not list(box.path.glob("tasks.*")) and not (box.path / "ran").exists()
 
 
-@pytest.mark.parametrize("line", ["cd nowhere", "source fails.sh", "source exits.sh", "module load none", ". masks.sh"])
+@pytest.mark.parametrize(
+    "line", ["cd nowhere", "source fails.sh", "source exits.sh", "module load none", ". masks.sh"]
+)
 @pytest.mark.parametrize("shell", ["bash", "dash"])
 def test_set_up_that_fails_fails_the_tasks_below_it(box, line, shell):
-    for name, text in {"fails.sh": "false", "exits.sh": "exit 0", "masks.sh": "CUDA_VISIBLE_DEVICES=7"}.items():
+    for name, text in {
+        "fails.sh": "false",
+        "exits.sh": "exit 0",
+        "masks.sh": "CUDA_VISIBLE_DEVICES=7",
+    }.items():
         box.write(name, text)
     write_tasks(box, ["true", line, "touch ran"])
     batch = results(box, "--shell", shell, status=1, env={"PATH": f"{box.env['PATH']}:."})
@@ -103,7 +109,10 @@ def test_no_secret_is_in_any_arguments(box, lines):
 @pytest.mark.parametrize("ending", ["2>&1 | tee log-@", "> log-@ 2>&1", "2> log-@; true"])
 def test_a_task_that_lacked_gpu_memory_beside_others_is_not_done_with_status_0(box, ending):
     crowded = "echo >> begun; until [ $(wc -l < begun) -ge 2 ]; do sleep 0.05; done"
-    box.write("fold", f"{crowded}\n[ $1 = b ] && mkdir once && echo CUDA out of memory >&2 || touch result-$1\necho bye")
+    box.write(
+        "fold",
+        f"{crowded}\n[ $1 = b ] && mkdir once && echo CUDA out of memory >&2 || touch result-$1\necho bye",
+    )
     write_tasks(box, [f"sh fold {name} {ending.replace('@', name)}" for name in "ab"])
     result = box.gpuseat("batch", "--slots=2", "tasks")
     assert (result.returncode, len(list(box.path.glob("result-*")))) == (0, 2)
@@ -112,7 +121,10 @@ def test_a_task_that_lacked_gpu_memory_beside_others_is_not_done_with_status_0(b
 
 @pytest.mark.parametrize(
     ("output", "state"),
-    [("CUDA out of memory\\ntrying with half", "done"), ("ran out of memory, skipping batch\\nbye", "failed")],
+    [
+        ("CUDA out of memory\\ntrying with half", "done"),
+        ("ran out of memory, skipping batch\\nbye", "failed"),
+    ],
 )
 def test_alone_a_complaint_counts_only_if_the_program_gave_up(box, output, state):
     write_tasks(box, [f"printf '{output}'"])

@@ -64,7 +64,9 @@ def test_tasks_do_not_join_one_mpi_job(plain, mpi, launcher):
 
 @pytest.mark.skipif(not LAMMPS, reason="needs GPUSEAT_TEST_LAMMPS")
 @pytest.mark.parametrize("prefix", LAMMPS or [None], ids=str)
-@pytest.mark.parametrize("launcher", ["srun --mpi=pmix", "srun --mpi=pmi2", "{}/bin/mpirun -n 2 --bind-to none"])
+@pytest.mark.parametrize(
+    "launcher", ["srun --mpi=pmix", "srun --mpi=pmi2", "{}/bin/mpirun -n 2 --bind-to none"]
+)
 def test_runs_of_lammps_keep_their_own_temperatures(plain, prefix, launcher):
     plain.box.write("in.melt", MELT)
     assert_apart(plain, launcher.format(prefix), f"{prefix}/bin/lmp -log none -in in.melt -var T")

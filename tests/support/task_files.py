@@ -39,7 +39,9 @@ def generate(chance: random.Random) -> str:
     weights = [6, 5, chance.choice([0, 0, 1])]
     lines = [chance.choice(chance.choices(kinds, weights)[0]) for _ in range(chance.randint(2, 12))]
     start = ["#!/bin/bash"] * (chance.random() < 0.1) + ["V=0", "run() { app $1; }", "L=(x y)"]
-    return "".join(line.replace("@", str(number)) + "\n" for number, line in enumerate([*start, *lines, "app last &"]))
+    return "".join(
+        line.replace("@", str(number)) + "\n" for number, line in enumerate([*start, *lines, "app last &"])
+    )
 
 
 class Comparison:
@@ -56,7 +58,9 @@ class Comparison:
         (self.root / "env.sh").write_text("export E=e$A\n")
         (self.root / "pick.sh").write_text("V=picked\n")
         (self.root / "work.sh").write_text("echo work\n")
-        result = subprocess.run(command, cwd=self.root / ("d/" * 14), env=self.env, text=True, capture_output=True, timeout=120)
+        result = subprocess.run(
+            command, cwd=self.root / ("d/" * 14), env=self.env, text=True, capture_output=True, timeout=120
+        )
         files = {str(path): path.read_text() for path in self.root.rglob("*") if path.is_file()}
         return result.returncode, result.stderr, files
 
@@ -64,7 +68,9 @@ class Comparison:
         """Says how it went, and fails if the two differ."""
         tasks = self.directory / "tasks"
         tasks.write_text(text)
-        status, said, files = self.leaves([*self.gpuseat, "batch", "--fresh", "--mps=off", "--slots=3", str(tasks)])
+        status, said, files = self.leaves(
+            [*self.gpuseat, "batch", "--fresh", "--mps=off", "--slots=3", str(tasks)]
+        )
         if status == 125:
             assert "line " in said and len(files) == 3, f"{text}\n{said}"
             return "refused"
@@ -75,6 +81,8 @@ class Comparison:
             return "same"
         # A task that meets an unset variable or an unknown command fails, and says so.
         logs = "".join(log.read_text() for log in self.directory.glob("tasks.gpuseat/logs/*"))
-        assert any(words in logs for words in ("is not set", "unbound variable", "not found")), f"{text}\n{said}"
+        assert any(words in logs for words in ("is not set", "unbound variable", "not found")), (
+            f"{text}\n{said}"
+        )
         shutil.rmtree(self.directory / "tasks.gpuseat")
         return "failed"
