@@ -1,6 +1,5 @@
 #include "placement/seat_escapes.h"
 
-#include "base/error.h"
 #include "programs/escapes.h"
 #include "rank/gpu_mask.h"
 
@@ -37,19 +36,24 @@ const Seat* seat_left(const Plan& plan, const programs::Escape& escape) {
 
 }  // namespace
 
+std::optional<Error> escape_error(const Plan& plan, const std::vector<programs::Escape>& escapes) {
+  for (const programs::Escape& escape : escapes) {
+    const Seat* seat = escape.certain ? seat_left(plan, escape) : nullptr;
+    if (seat == nullptr) continue;
+    return Error(sformat("{}, so the program would leave its seat{}", escape.cause,
+                         seat->gpus.empty() ? "" : " on GPU " + plan.node.gpu_labels(seat->gpus)),
+                 escape.remedy);
+  }
+  return std::nullopt;
+}
+
 void refuse_escapes(const Plan& plan, const Environment& env) {
   std::vector<programs::Escape> escapes = plan.allocation.program.escapes;
   for (const AddedVariable& added : plan.options.added_variables) {
     if (contains(added.value, "{") || (!added.overrides && env.has(added.name))) continue;
     if (const auto escape = programs::mask_escape(added.name, added.value)) escapes.push_back(*escape);
   }
-  for (const programs::Escape& escape : escapes) {
-    const Seat* seat = escape.certain ? seat_left(plan, escape) : nullptr;
-    if (seat == nullptr) continue;
-    throw Error(sformat("{}, so the program would leave its seat{}", escape.cause,
-                        seat->gpus.empty() ? "" : " on GPU " + plan.node.gpu_labels(seat->gpus)),
-                escape.remedy);
-  }
+  if (const auto error = escape_error(plan, escapes)) throw Error(*error);
 }
 
 Warnings escape_warnings(const Plan& plan, const programs::Needs& program) {

@@ -14,6 +14,7 @@ namespace gpuseat::programs {
 namespace {
 
 constexpr int kMostScripts = 8;
+constexpr int kMostPathsTried = 64;
 constexpr std::size_t kLargestScript = os::kMebibyte;
 constexpr unsigned kWidensMask = kPicksByRank | kPicksInTurn | kIdleLeader;
 
@@ -117,7 +118,9 @@ class Recogniser {
   }
 
   void add(Escape escape, const Text& within, Evidence evidence) {
-    escape.certain = escape.certain && evidence != Evidence::kGuess;
+    // A script may have worked the value out from the seat's mask.
+    const bool is_computed = !within.file.empty() && contains(join(escape.devices, ","), "$");
+    escape.certain = escape.certain && evidence != Evidence::kGuess && !is_computed;
     if (!within.file.empty()) escape.cause = sformat("in {}, {}", quoted(within.file), escape.cause);
     needs_.escapes.push_back(std::move(escape));
   }
@@ -261,10 +264,12 @@ class Recogniser {
 
   void follow(const std::string& path, bool by_name, const Text& within, Evidence evidence,
               bool is_python = false) {
-    if (path.empty() || length(paths_) >= kMostScripts || holds(paths_, path)) return;
+    if (path.empty() || scripts_ >= kMostScripts || length(paths_) >= kMostPathsTried || holds(paths_, path))
+      return;
     paths_.push_back(path);
     std::string content = script_at(path, by_name);
     if (content.empty()) return;
+    ++scripts_;
     const std::string_view first_line = std::string_view(content).substr(0, content.find('\n'));
     is_python = is_python || path.ends_with(".py") ||
                 (first_line.starts_with("#!") && contains(first_line, "python"));
@@ -276,6 +281,7 @@ class Recogniser {
   Needs needs_;
   std::deque<Text> texts_;
   Strings paths_;
+  int scripts_ = 0;
 };
 
 }  // namespace

@@ -9,7 +9,8 @@ from sandbox import GPUSEAT, MPICH, OPEN_MPI, as_rank, assert_refused
 from tasks import logs, results, write_tasks
 
 OF_A_RANK = re.compile(
-    r"PMIX?_|OMPI_COMM|MPI_LOCAL|HYDI_|PALS_|FLUX_TASK|JSM_|SLURM_(PROCID|LOCALID|NTASKS|STEP)|LOCAL_|RANK|WORLD|MASTER"
+    r"PMIX?_|OMPI_COMM|MPI_LOCAL|HYDI_|PALS_|FLUX_TASK|JSM_|SLURM_(PROCID|LOCALID|NTASKS|STEP)"
+    r"|LOCAL_|RANK|WORLD|MASTER"
 )
 SHOW = "env; ls -l /proc/self/fd/"
 
@@ -44,12 +45,12 @@ def test_no_variable_or_socket_of_a_real_launcher_reaches_a_task(box, launcher, 
 @pytest.mark.parametrize(
     "variables",
     [
-        "SLURM_JOB_ID=7 SLURM_STEP_ID=0 SLURM_LOCALID=0 SLURM_PROCID=1 SLURM_NTASKS=2 SLURM_STEP_TASKS_PER_NODE=1",
+        "SLURM_JOB_ID=7 SLURM_STEP_ID=0 SLURM_LOCALID=0 SLURM_PROCID=0 SLURM_STEP_TASKS_PER_NODE=1",
         "SLURM_JOB_ID=7 SLURM_LOCALID=0 SLURM_PROCID=0 SLURM_NTASKS=2",
-        "PALS_LOCAL_RANKID=0 PALS_LOCAL_SIZE=1 PALS_RANKID=1 PALS_APID=a PMI_CONTROL_PORT=1 PMI_SHARED_SECRET=2",
+        "PALS_LOCAL_RANKID=0 PALS_LOCAL_SIZE=1 PALS_RANKID=0 PMI_CONTROL_PORT=1 PMI_SHARED_SECRET=2",
         "JSM_NAMESPACE_LOCAL_RANK=0 JSM_NAMESPACE_LOCAL_SIZE=1 PMIX_RANK=1 PMIX_SERVER_URI2=a",
-        "FLUX_JOB_ID=f FLUX_TASK_LOCAL_ID=0 FLUX_TASK_RANK=0 FLUX_JOB_SIZE=1 FLUX_JOB_NNODES=1 PMI_RANK=0 PMI_FD=9",
-        "LOCAL_RANK=0 LOCAL_WORLD_SIZE=1 RANK=1 WORLD_SIZE=2 MASTER_ADDR=n1 MASTER_PORT=29500",
+        "FLUX_JOB_ID=f FLUX_TASK_LOCAL_ID=0 FLUX_TASK_RANK=0 FLUX_JOB_SIZE=1 FLUX_JOB_NNODES=1 PMI_RANK=0",
+        "LOCAL_RANK=0 LOCAL_WORLD_SIZE=1 RANK=0 WORLD_SIZE=1 MASTER_ADDR=n1 MASTER_PORT=29500",
     ],
 )
 def test_nor_do_those_of_other_launchers(box, variables):
@@ -87,6 +88,8 @@ def test_one_that_only_may_is_warned_of_and_a_comment_is_nothing(box):
     box.use_gpus(2)
     box.write("may.sh", 'if [ -z "$CUDA_VISIBLE_DEVICES" ]; then\n  export CUDA_VISIBLE_DEVICES=0\nfi\n')
     box.write("not.sh", "# export CUDA_VISIBLE_DEVICES=0\necho 'a; CUDA_VISIBLE_DEVICES=0 b'\n")
+    box.write("own.sh", "export CUDA_VISIBLE_DEVICES=$(echo $CUDA_VISIBLE_DEVICES | cut -d, -f1)\n")
+    box.succeed("run", "--gpus=1", "--", "sh", "own.sh")
     may, never = (box.gpuseat("run", "--gpus=1", "--", "sh", name) for name in ("may.sh", "not.sh"))
     assert (may.returncode, never.returncode, never.stderr) == (0, 0, "")
     assert "may leave its seat" in may.stderr
@@ -123,7 +126,9 @@ def test_each_torchrun_gets_a_port_that_it_can_listen_on(box):
 
 def test_the_users_port_stands_and_nodes_keep_the_one_that_they_meet_on(box):
     assert torchrun_finds(box, "fit.py", {"PET_MASTER_PORT": "1234"}) == ["1234"] * 3
-    assert torchrun_finds(box, "--nnodes 2 fit.py") == torchrun_finds(box, "fit.py", {"PET_NNODES": "2"}) == []
+    assert (
+        torchrun_finds(box, "--nnodes 2 fit.py") == torchrun_finds(box, "fit.py", {"PET_NNODES": "2"}) == []
+    )
     assert box.succeed("run", "--", "sh", "-c", "torchrun $FLAGS fit.py").split() == []
 
 

@@ -62,7 +62,19 @@ def test_tune_reads_the_speed_of_gromacs(water, env):
     flags = ["--metric", "gromacs", "--trials", 2, "--max-per-gpu", 1, "--svg", "none", "--json"]
     command = f"{MDRUN} -ntmpi 1 -ntomp 1 && grep -B1 ^Performance md.log >> {water.path}/speeds"
     tuned = json.loads(
-        water.succeed("tune", *flags, "--input", "topol.tpr", "--writable", water.write("speeds", ""), "--", "sh", "-c", command, env=env)
+        water.succeed(
+            "tune",
+            *flags,
+            "--input",
+            "topol.tpr",
+            "--writable",
+            water.write("speeds", ""),
+            "--",
+            "sh",
+            "-c",
+            command,
+            env=env,
+        )
     )
     lines = [line.split() for line in (water.path / "speeds").read_text().splitlines()]
     speeds = [

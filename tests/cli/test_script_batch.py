@@ -54,7 +54,9 @@ def test_a_job_continues_itself_only_while_it_gets_work_done(box, scheduler, aga
 @pytest.mark.parametrize(("flags", "requeued"), [("--array=3", "70_3"), ("", "71")])
 def test_a_slurm_job_requeues_only_itself(box, flags, requeued):
     """A job that an array's job has submitted inherits the array's variables."""
-    line = next(line for line in job(box, f"--scheduler=slurm --requeue {flags}").splitlines() if "scontrol" in line)
+    line = next(
+        line for line in job(box, f"--scheduler=slurm --requeue {flags}").splitlines() if "scontrol" in line
+    )
     env = {"SLURM_JOB_ID": "70" if flags else "71", "SLURM_ARRAY_JOB_ID": "70", "SLURM_ARRAY_TASK_ID": "3"}
     assert box.call(["bash", "-c", f"echo {line}"], env).stdout == f"scontrol requeue {requeued}\n"
 

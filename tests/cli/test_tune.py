@@ -54,7 +54,9 @@ def test_one_process_is_a_fine_answer(box):
 def test_no_server_is_left_running_in_a_trial_without_mps(box):
     note = f"echo $GPUSEAT_SEAT_COUNT $CUDA_MPS_PIPE_DIRECTORY >> {box.path}/seen"
     probe = f"ls {box.runtime}/mps-*/control && {note}"
-    found = tune(box, *SPEED, "--writable", box.write("seen", ""), "--", "sh", "-c", f"{probe}; echo speed: 1")
+    found = tune(
+        box, *SPEED, "--writable", box.write("seen", ""), "--", "sh", "-c", f"{probe}; echo speed: 1"
+    )
     assert [entry["mps"] for entry in found["settings"]].count(False) == 2
     assert all("mps-" in line for line in (box.path / "seen").read_text().splitlines())
 
@@ -134,7 +136,9 @@ def test_they_read_anything_and_write_to_caches_temporary_files_and_what_is_allo
     assert temporary and not (box.path / temporary).exists()
 
 
-@pytest.mark.parametrize("argument", ["{}/mine", "--out={}/mine", "{}", "{}/prefix", "x > $HOME/out/mine", "~/out"])
+@pytest.mark.parametrize(
+    "argument", ["{}/mine", "--out={}/mine", "{}", "{}/prefix", "x > $HOME/out/mine", "~/out"]
+)
 def test_where_they_cannot_be_kept_from_it_a_path_of_the_users_is_refused(box, argument):
     box.write("out/mine", "mine")
     flags = [*SPEED, "--trials=2", "--program=container"]

@@ -32,7 +32,7 @@ def assert_apart(login, launcher, program):
     line = f"{launcher} {GPUSEAT} batch --slots=1 --mps=off --timeout=40s tasks"
     output = login.wait(login.submit("--nodes=2 --ntasks-per-node=1 --gpus-per-node=1", line))
     batch = results(box, "--status")
-    assert batch["done"] == 2, (output, logs(box, batch))
+    assert batch["done"] == 2, output
     assert {task["host"] for task in batch["tasks"]} == {"n1", "n2"}
     found = [re.findall(r"^result .*", log, re.MULTILINE) for log in logs(box, batch)]
     assert found == [["result 1 on 1"], ["result 2 on 1"]]
@@ -64,7 +64,9 @@ def test_tasks_do_not_join_one_mpi_job(plain, mpi, launcher):
 
 @pytest.mark.skipif(not LAMMPS, reason="needs GPUSEAT_TEST_LAMMPS")
 @pytest.mark.parametrize("prefix", LAMMPS or [None], ids=str)
-@pytest.mark.parametrize("launcher", ["srun --mpi=pmix", "srun --mpi=pmi2", "{}/bin/mpirun -n 2 --bind-to none"])
+@pytest.mark.parametrize(
+    "launcher", ["srun --mpi=pmix", "srun --mpi=pmi2", "{}/bin/mpirun -n 2 --bind-to none"]
+)
 def test_runs_of_lammps_keep_their_own_temperatures(plain, prefix, launcher):
     plain.box.write("in.melt", MELT)
     assert_apart(plain, launcher.format(prefix), f"{prefix}/bin/lmp -log none -in in.melt -var T")

@@ -50,6 +50,7 @@ class Slurm:
             "AuthInfo": "cred_expire=5",  # a requeued job waits for this long
             "StateSaveLocation": home,
             "SlurmdSpoolDir": home / "%n",
+            "TmpFS": home / "%n",  # PMIx makes a directory of the same name on each node
             "SlurmctldPidFile": home / "head.pid",
             "SlurmdPidFile": home / "%n.pid",
             "MailProg": "/bin/true",
