@@ -32,7 +32,7 @@ def assert_apart(login, launcher, program):
     line = f"{launcher} {GPUSEAT} batch --slots=1 --mps=off --timeout=40s tasks"
     output = login.wait(login.submit("--nodes=2 --ntasks-per-node=1 --gpus-per-node=1", line))
     batch = results(box, "--status")
-    assert batch["done"] == 2, (output, logs(box, batch))
+    assert batch["done"] == 2, output
     assert {task["host"] for task in batch["tasks"]} == {"n1", "n2"}
     found = [re.findall(r"^result .*", log, re.MULTILINE) for log in logs(box, batch)]
     assert found == [["result 1 on 1"], ["result 2 on 1"]]
