@@ -8,6 +8,6 @@ scripts/install-packages.sh libgmock-dev libgtest-dev librapidcheck-dev python3-
   prometheus prometheus-node-exporter parallel snakemake gromacs
 scripts/build.sh build -DGPUSEAT_TESTS=ON -DGPUSEAT_WERROR=ON
 [ "${1:-}" != --build-only ] || exit 0
-ctest --test-dir build --parallel "$(nproc)" --output-on-failure --progress
+ctest --test-dir build --parallel "$(nproc)" --output-on-failure --progress --output-junit test-results/unit.xml
 # Debian's packages serve Debian's Python, whichever is first on PATH.
-/usr/bin/python3 -m pytest --quiet --numprocesses 4 --dist loadgroup "$@"
+/usr/bin/python3 -m pytest --quiet --numprocesses 4 --dist loadgroup --junitxml=build/test-results/cli.xml "$@"

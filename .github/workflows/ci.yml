@@ -18,3 +18,8 @@ jobs:
           micromamba-binary-path: /usr/local/bin/micromamba
           init-shell: none
       - run: git config --global --add safe.directory "$PWD" && .ci/run
+      - uses: actions/upload-artifact@v4
+        if: always()
+        with:
+          name: test-results
+          path: build/test-results

@@ -3,7 +3,6 @@
 #include "batch/journal_place.h"
 #include "batch/mpi.h"
 #include "os/files.h"
-#include "rank/identity.h"
 
 namespace gpuseat::batch {
 namespace {
@@ -78,7 +77,6 @@ void prepare_task(const Journal& journal, int task, const BatchOptions& options,
   const bool elsewhere = !program.directory.empty();
   if (elsewhere) make_task_directory(journal.directory(), program.directory);
   const Needs needs = journal.tasks().needs(task);
-  rank::leave_launch(program.env);
   keep_launchers_in_seat(program.env, options.kept_variables);
   // They chose among all of the node, and the ranks would look for the same in the task's part of it.
   for (const std::string& option :

@@ -1,6 +1,7 @@
 #include "cli/batch_tasks.h"
 
 #include "os/files.h"
+#include "rank/identity.h"
 
 namespace gpuseat::cli {
 namespace {
@@ -25,6 +26,7 @@ batch::TaskStyle style_of(const Invocation& call, const batch::BatchOptions& opt
   batch::TaskStyle style{
       options.workdir, options.needs,         "", os::find_program("bash", path).value_or("/bin/sh"),
       call.env,        options.shared_workdir};
+  rank::leave_launch(style.env);
   for (const AddedVariable& added : config::read_options(call.settings).added_variables)
     style.env.set(added.name, added.value);
   if (const config::Setting* shell = call.settings.find("shell")) {

@@ -53,6 +53,7 @@ class SubmittedJob {
       // At once, or it would look interrupted.
       if (is_new_job(call_)) store_.note_queued(job_.id);
       Environment env = call_.env;
+      rank::leave_launch(env);
       const reserve::Reservation reservation(terms, call_.operands, options, env, say);
       run_program(options, env, reservation);
     } catch (const Error& error) {

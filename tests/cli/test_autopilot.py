@@ -41,13 +41,8 @@ def test_it_climbs_past_the_cores_before_any_task_ends_and_freezes_none(box, cou
 def test_the_counters_are_left_alone(box, hindrance):
     outsider = f"process={box.start_sleeper().pid}:100" if hindrance == "outsider" else ""
     task = use_busy_card(box, "1:30,2:10", more="connecting=1" if hindrance == "connecting" else outsider)
-    write_tasks(
-        box,
-        [
-            f"{'false && ncu ./app' if hindrance == 'profiler' else ':'}; setsid -f sh -c 'sleep 4; touch go'; {task}"
-        ]
-        * 4,
-    )
+    profiler = "false && ncu ./app; " * (hindrance == "profiler")
+    write_tasks(box, [f"{profiler}setsid -f sh -c 'sleep 4; touch go'; {task}"] * 4)
     result = box.gpuseat("batch", "--save=p", *["--per-gpu=2"] * (hindrance == "number"), "tasks")
     assert result.returncode == 0 and "does best" not in result.stderr
     assert "no profile is saved" in result.stderr
@@ -111,7 +106,9 @@ def test_one_core_starts_with_mps_so_that_more_tasks_can_follow(box):
 
 def test_tune_sweeps_a_run_that_never_ends_and_stops_it(box):
     task = use_busy_card(box, PEAK_AT_3, more="curve25=1:5,2:10,4:20,6:30,8:24 curve13=1:1")
-    found = json.loads(box.succeed("tune", "--json", "--max-per-gpu=8", "--", "bash", "-c", task))
+    found = json.loads(
+        box.succeed("tune", "--json", "--max-per-gpu=8", "--writable=busy", "--", "bash", "-c", task)
+    )
     assert (found["unit"], found["best"]["gain"]) == ("FP32 %", pytest.approx(3, rel=0.1))
     assert re.fullmatch("gpuseat batch --per-gpu 6 .*--share 25 --sync spin TASKS", found["use"])
     tried = {(one["per_gpu"], one["share"]) for one in found["settings"]}

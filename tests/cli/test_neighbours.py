@@ -43,7 +43,13 @@ def test_reserved_cards_are_left_out_while_any_other_remains(box):
     write_tasks(box, ["true"] * 8)
     assert {task["gpus"] for task in results(box)["tasks"]} == {"2"}
     box.succeed(
-        "tune", "--budget=5s", "--", "sh", "-c", f"sleep 0.05; echo $GPUSEAT_SEAT_GPUS >> {box.path}/seen"
+        "tune",
+        "--budget=5s",
+        "--writable=.",
+        "--",
+        "sh",
+        "-c",
+        f"sleep 0.05; echo $GPUSEAT_SEAT_GPUS >> {box.path}/seen",
     )
     assert set((box.path / "seen").read_text().split()) == {"2"}
 

@@ -14,23 +14,27 @@ echo "${PWD#"$ROOT"} [$*] $A/$B/$P $(umask)" > "$name"
 """
 SET_UP = [
     "export A=@", "A=@", "B=$A@", "export B", "export P=$P:@", "unset A", "V=@", "V+=@", "export A=@ B=$V",
-    "cd d", "cd ..", "cd ../d", "cd -", "cd $ROOT/d/d", "cd d || exit 1", "cd d && export A=@", "export B=${PWD#$ROOT}",
-    "W=d", "cd $W", "source $ROOT/env.sh", ". $ROOT/pick.sh", "umask 027", "set -u", "set -o pipefail", "L[1]=@",
-    "run() { app $1 @ $V; }", "function run { local V=@; app $1 $V; }", "wait", "# a comment", "",
+    "cd d", "cd ..", "cd ../d", "cd -", "cd $ROOT/d/d", "cd d || exit 1", "cd d && export A=@",
+    "export B=${PWD#$ROOT}", "W=d", "cd $W", "source $ROOT/env.sh", ". $ROOT/pick.sh", "umask 027", "set -u",
+    "set -o pipefail", "L[1]=@", "run() { app $1 @ $V; }", "function run { local V=@; app $1 $V; }", "wait",
+    "# a comment", "",
 ]  # fmt: skip
 TASKS = [
-    "app o@", "app o@ $V", "app o@ ${U:-none} '$1'", "app o@ &", "A=@ app o@", "(cd d && app o@)", "cd d && app o@ &",
-    "cd d && app o@ && cd ..", "run o@", "run o@ &", "app o@ $E", "app o@ ${L[1]}", "echo $A@ > o@", "V=@; app o@ $V",
-    "for i in 1 2; do app o@$i; done", "if test -d d; then\n  app o@ yes\nfi", "cat > o@ <<E\n$V\nE", "app o@ \\\n  $(echo $B)",
+    "app o@", "app o@ $V", "app o@ ${U:-none} '$1'", "app o@ &", "A=@ app o@", "(cd d && app o@)",
+    "cd d && app o@ &", "cd d && app o@ && cd ..", "run o@", "run o@ &", "app o@ $E", "app o@ ${L[1]}",
+    "echo $A@ > o@", "V=@; app o@ $V", "for i in 1 2; do app o@$i; done",
+    "if test -d d; then\n  app o@ yes\nfi", "cat > o@ <<E\n$V\nE", "app o@ \\\n  $(echo $B)",
     "echo @ | cat > o@", "(trap 'app t@' EXIT; app o@)", "(export A=@; exit 0)", "app o@; echo $? > s@",
 ]  # fmt: skip
 HABITS = [
-    "trap 'app t@' EXIT", "exit 0", "exit", "test -d d && exit 0", "if true; then exit 0; fi", "let V=V+1", "((V++))",
-    "V=$((V + 1))", "app o@ $((V++))", "read V <<< @", "printf -v V @", "declare -x A=@", "typeset V=@", "mapfile -t V <<< @",
-    "V=$(app o@; echo @)", "export A=`app o@`", "app o@ $1", "app o@ $U", "app o@ $i", "echo $? > s@", "mkdir -p n && cd n",
-    "{ cd d; }", "if true; then export A=@; fi", "test -d d && cd d", "true || cd d", "cd d; echo there", "pushd d", "eval V=@",
-    "app o@ & app p@", "wait; app o@", "pick() { V=$1; }", "pick @", "for V in 1 2; do :; done", "exec app o@", ": ${V:=@}",
-    "app o@; export B=@", "alias app=true", "set -- @", "shift", "set -a", "export A=@ > o@", "source $ROOT/work.sh > o@",
+    "trap 'app t@' EXIT", "exit 0", "exit", "test -d d && exit 0", "if true; then exit 0; fi", "let V=V+1",
+    "((V++))", "V=$((V + 1))", "app o@ $((V++))", "read V <<< @", "printf -v V @", "declare -x A=@",
+    "typeset V=@", "mapfile -t V <<< @", "V=$(app o@; echo @)", "export A=`app o@`", "app o@ $1",
+    "app o@ $U", "app o@ $i", "echo $? > s@", "mkdir -p n && cd n", "{ cd d; }",
+    "if true; then export A=@; fi", "test -d d && cd d", "true || cd d", "cd d; echo there", "pushd d",
+    "eval V=@", "app o@ & app p@", "wait; app o@", "pick() { V=$1; }", "pick @", "for V in 1 2; do :; done",
+    "exec app o@", ": ${V:=@}", "app o@; export B=@", "alias app=true", "set -- @", "shift", "set -a",
+    "export A=@ > o@", "source $ROOT/work.sh > o@",
 ]  # fmt: skip
 
 

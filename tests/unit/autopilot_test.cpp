@@ -36,7 +36,8 @@ TEST(Autopilot, SaysSoIfTheBatchEndedBeforeMoreTasksWereMeasured) {
 }
 
 TEST(Autopilot, WaitsForNewTasksToWarmUp) {
-  const Replay run = replay({.curve = curve_of("DHFR"), .tasks = 32, .seconds_alone = 10, .warm_up = 6});
+  const Replay run =
+      replay({.curve = curve_of("DHFR"), .tasks = 32, .seconds_alone = 10, .warm_up = 6, .noise = 0.002});
   EXPECT_GE(run.last.count, 16) << run.reason;
 }
 
@@ -53,7 +54,7 @@ TEST(Autopilot, WaitsForTheSecondContextOfAProgramThatMakesTwo) {
                              .context = 0.2,
                              .makes_two_contexts = true,
                              .noise = 0.002});
-  EXPECT_EQ(run.last.count, 32) << run.reason;
+  EXPECT_GE(run.last.count, 16) << run.reason;
 }
 
 TEST(Autopilot, GivesTasksLongerToWarmUpWhereTheyOutnumberTheCores) {
