@@ -27,7 +27,7 @@ void Dispatcher::name_misfits(const Room& room, const launch::Say& say) const {
       if (const std::string why = added ? why_it_never_fits(room, known->first) : ""; !why.empty())
         known->second = sformat(
             "cannot run here: it needs {}, and {}; lower that, or run the same command on a larger node",
-            needs_text(known->first), why);
+            sources::needs_text(known->first), why);
       what = known->second;
     }
     if (what.empty() && outlasts_a_run(task))

@@ -7,12 +7,14 @@
 
 #include "base/statistics.h"
 #include "batch/input_mark.h"
-#include "batch/task_list.h"
 #include "os/range_lock.h"
+#include "sources/task_list.h"
 
 /// A batch's memory: a directory with the file `journal`, the file `locks` and the tasks' logs.
 /// The journal is a line of heading and then a line for each event; docs/formats.md has the format.
 namespace gpuseat::batch {
+
+using sources::TaskList;
 
 enum class Outcome : std::uint8_t {
   kPending,

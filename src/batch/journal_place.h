@@ -1,9 +1,11 @@
 #pragma once
 
-#include "batch/task_list.h"
+#include "sources/task_list.h"
 
 /// Which journal a batch goes on with, and which files are gpuseat's own.
 namespace gpuseat::batch {
+
+using sources::TaskList;
 
 /// A task is done only where it ran: in one current directory, with one --workdir. A journal's directory
 /// serves the first such origin, and has a directory inside for each other.

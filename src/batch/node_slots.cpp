@@ -11,7 +11,7 @@
 namespace gpuseat::batch {
 namespace {
 
-using launch::SeatPool;
+using engine::SeatPool;
 
 /// Where tasks state their sizes, unless their ranks or parts need more.
 constexpr int kMostSeatsPerCard = 16;
@@ -280,7 +280,7 @@ void NodeSlots::vacate(const Slot& slot, bool succeeded) {
   --running_;
 }
 
-std::map<pid_t, launch::GpuUse> NodeSlots::read_cards(const std::vector<pid_t>& firsts) {
+std::map<pid_t, engine::GpuUse> NodeSlots::read_cards(const std::vector<pid_t>& firsts) {
   if (!pool_.has_gpus() || firsts.empty()) return {};
   if (!watch_) watch_.emplace(pool_.plan().node, pool_.all_gpus(), steering_ && !has_profiler_);
   return watch_->read(firsts);

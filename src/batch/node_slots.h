@@ -6,8 +6,8 @@
 #include "batch/memory_caps.h"
 #include "batch/options.h"
 #include "batch/slots.h"
+#include "engine/seat_pool.h"
 #include "launch/say.h"
-#include "launch/seat_pool.h"
 
 namespace gpuseat::batch {
 
@@ -32,7 +32,7 @@ Demand demand_of(const Journal& journal);
 /// best.
 class NodeSlots : public Slots {
  public:
-  NodeSlots(launch::SeatPool& pool, Options seating, const BatchOptions& options, Reserved reserved,
+  NodeSlots(engine::SeatPool& pool, Options seating, const BatchOptions& options, Reserved reserved,
             const Demand& demand, launch::Say say);
 
   [[nodiscard]] int size() const override;
@@ -43,7 +43,7 @@ class NodeSlots : public Slots {
   void task_ended(const Slot& slot, autopilot::Pauser::Times times, const Progress& progress) override;
   void steer(const Progress& progress) override;
   void review(bool none_waits, int unfinished) override;
-  std::map<pid_t, launch::GpuUse> read_cards(const std::vector<pid_t>& firsts) override;
+  std::map<pid_t, engine::GpuUse> read_cards(const std::vector<pid_t>& firsts) override;
   [[nodiscard]] bool is_measuring() const override { return steering_ && steering_->is_reading_counters(); }
   [[nodiscard]] std::vector<Sharing> choices() const override {
     return steering_ ? steering_->choices() : std::vector<Sharing>();
@@ -57,7 +57,7 @@ class NodeSlots : public Slots {
   [[nodiscard]] bool daemon_is_there(const std::string& daemon) const override {
     return faults_.is_there(daemons_.at(daemon));
   }
-  launch::DaemonHealth examine(const std::string& daemon) override {
+  engine::DaemonHealth examine(const std::string& daemon) override {
     return faults_.look(daemons_.at(daemon));
   }
   bool renew(const std::string& daemon) override;
@@ -83,7 +83,7 @@ class NodeSlots : public Slots {
   [[nodiscard]] bool is_safe(const Seat& seat, int share) const;
   [[nodiscard]] EnvironmentChanges sharing_for(const Seat& seat, int waiting, double beside) const;
 
-  launch::SeatPool& pool_;
+  engine::SeatPool& pool_;
   Options seating_;
   const BatchOptions& options_;
   Reserved reserved_;
@@ -95,7 +95,7 @@ class NodeSlots : public Slots {
   int most_tasks_ = kMostRanks;
   int running_ = 0;
   MemoryCaps caps_;
-  std::optional<launch::CardWatch> watch_;
+  std::optional<engine::CardWatch> watch_;
   bool has_profiler_ = false;
   int least_cap_ = kMostRanks;
   bool said_memory_ = false;
@@ -105,7 +105,7 @@ class NodeSlots : public Slots {
   bool cards_changed_ = false;
   std::int64_t largest_task_mib_ = 0;
   std::map<std::string, Daemon> daemons_;  ///< every one that a task has had
-  launch::FaultWatch faults_{pool_.launch()};
+  engine::FaultWatch faults_{pool_.launch()};
   Strings warned_;
 };
 

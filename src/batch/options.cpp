@@ -78,7 +78,8 @@ BatchOptions read_batch_options(const config::Settings& settings) {
   options.workdir = settings.text("workdir");
   options.shared_workdir = settings.is_on("shared-workdir");
   for (const std::string need : {"gpus", "cores", "ranks"}) {
-    if (const config::Setting* value = settings.find("task-" + need)) set_need(options.needs, need, *value);
+    if (const config::Setting* value = settings.find("task-" + need))
+      sources::set_need(options.needs, need, *value);
   }
   if (const config::Setting* launcher = settings.find("task-launcher")) {
     if (!contains(launcher->text(), "{ranks}"))

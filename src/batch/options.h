@@ -1,8 +1,10 @@
 #pragma once
 
-#include "batch/needs.h"
+#include "sources/needs.h"
 
 namespace gpuseat::batch {
+
+using sources::Needs;
 
 struct BatchOptions {
   std::optional<int> slots;

@@ -4,13 +4,15 @@
 
 #include "base/id_set.h"
 #include "base/lists.h"
-#include "batch/needs.h"
+#include "sources/needs.h"
 
 /// Where a task fits among those that run, with no I/O and no clock.
 ///
 /// A node is divided into seats, each with a card and some cores. A usual task takes one. A larger one takes
 /// as many as give it its ranks, its cores and its part of the card.
 namespace gpuseat::batch {
+
+using sources::Needs;
 
 struct Room {
   struct Card {

@@ -47,17 +47,17 @@ void Recovery::try_a_suspect(const std::string& daemon, const Start& start) {
 
 void Recovery::check(const std::string& daemon) {
   if (daemon.empty() || quarantine_.awaits_server(daemon) || quarantine_.is_lost(daemon)) return;
-  if (const launch::DaemonHealth health = slots_.examine(daemon);
-      health.state != launch::DaemonHealth::kSound)
+  if (const engine::DaemonHealth health = slots_.examine(daemon);
+      health.state != engine::DaemonHealth::kSound)
     isolate(daemon, health);
 }
 
-void Recovery::isolate(const std::string& daemon, const launch::DaemonHealth& health) {
+void Recovery::isolate(const std::string& daemon, const engine::DaemonHealth& health) {
   const Ints victims =
       running_.where([&](const Running& task) { return task.slot.daemon == daemon && !task.verdict; });
   if (!victims.empty() && slots_.drop_if_lost(running_.at(victims.front()).slot))
     return running_.stop(victims, Outcome::kStopped, exec::Step::kAsk);
-  if (health.state == launch::DaemonHealth::kGone) {
+  if (health.state == engine::DaemonHealth::kGone) {
     // Its server may still serve them, and without the daemon they cannot be stopped safely.
     for (const exec::TreeId tree : victims) running_.at(tree).lost_its_daemon = true;
     say_("warning", sformat("the MPS daemon at {} has died; its GPU gets a new one when its tasks "
@@ -86,7 +86,7 @@ void Recovery::isolate(const std::string& daemon, const launch::DaemonHealth& he
 bool Recovery::admits(const Slot& slot) {
   // Without its daemon, a task would run without MPS and without a word.
   if (slot.daemon.empty() || slots_.daemon_is_there(slot.daemon)) return true;
-  isolate(slot.daemon, {launch::DaemonHealth::kGone});
+  isolate(slot.daemon, {engine::DaemonHealth::kGone});
   return false;
 }
 

@@ -31,7 +31,7 @@ class Recovery {
   [[nodiscard]] Ints closed_cards() const;
 
  private:
-  void isolate(const std::string& daemon, const launch::DaemonHealth& health);
+  void isolate(const std::string& daemon, const engine::DaemonHealth& health);
   void try_a_suspect(const std::string& daemon, const Start& start);
   [[nodiscard]] Ints cards_where(const std::function<bool(const std::string& daemon)>& wanted) const;
 

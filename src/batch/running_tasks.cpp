@@ -30,7 +30,7 @@ void RunningTasks::read_cards() {
   std::vector<pid_t> firsts;
   firsts.reserve(tasks_.size());
   for (const auto& [tree, task] : tasks_) firsts.push_back(task.pid);
-  std::map<pid_t, launch::GpuUse> uses = machine_.slots.read_cards(firsts);
+  std::map<pid_t, engine::GpuUse> uses = machine_.slots.read_cards(firsts);
   for (auto& [tree, task] : tasks_) {
     task.peak_mib = std::max(task.peak_mib, uses[task.pid].mib);
     pauser_.saw(tree, uses[task.pid].pids, uses[task.pid].mib, machine_.clock());

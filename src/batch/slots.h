@@ -5,8 +5,8 @@
 #include "batch/packing.h"
 #include "batch/steering.h"
 #include "batch/task_log.h"
+#include "engine/fault_watch.h"
 #include "exec/program.h"
-#include "launch/fault_watch.h"
 
 namespace gpuseat::batch {
 
@@ -45,7 +45,7 @@ class Slots {
   virtual void review(bool none_waits, int unfinished) = 0;
 
   /// What the processes below each of these have on the cards now, where the driver says.
-  virtual std::map<pid_t, launch::GpuUse> read_cards(const std::vector<pid_t>& firsts) = 0;
+  virtual std::map<pid_t, engine::GpuUse> read_cards(const std::vector<pid_t>& firsts) = 0;
   /// Whether the next reading should come soon.
   [[nodiscard]] virtual bool is_measuring() const = 0;
   [[nodiscard]] virtual std::vector<Sharing> choices() const = 0;
@@ -58,9 +58,9 @@ class Slots {
   [[nodiscard]] virtual Strings daemons() const = 0;
   /// Whether another launch may have clients on the slot's daemon.
   [[nodiscard]] virtual bool shares_daemon(const Slot& slot) const = 0;
-  /// As launch::FaultWatch has them.
+  /// As engine::FaultWatch has them.
   [[nodiscard]] virtual bool daemon_is_there(const std::string& daemon) const = 0;
-  virtual launch::DaemonHealth examine(const std::string& daemon) = 0;
+  virtual engine::DaemonHealth examine(const std::string& daemon) = 0;
   virtual bool renew(const std::string& daemon) = 0;
 };
 

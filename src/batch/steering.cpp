@@ -27,7 +27,7 @@ std::string sharing_text(const std::vector<Sharing>& choices) {
   return join(sentences, " ");
 }
 
-Steering::Steering(const launch::SeatPool& pool, const Options& seating, int tasks, const Ints& shares,
+Steering::Steering(const engine::SeatPool& pool, const Options& seating, int tasks, const Ints& shares,
                    std::function<int(int card)> most_on)
     : pool_(pool),
       seating_(seating),
@@ -87,7 +87,7 @@ void Steering::note_host_memory(const Progress& progress) {
   most_by_host_memory_ = std::max((started + static_cast<int>(more)) / pool_.card_count(), first_);
 }
 
-void Steering::see(const Progress& progress, const launch::CardWatch& watch) {
+void Steering::see(const Progress& progress, const engine::CardWatch& watch) {
   note_host_memory(progress);
   for (auto& [card, pilot] : pilots_) {
     const gpu::Reading* reading = watch.own_reading(card);

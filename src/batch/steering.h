@@ -1,8 +1,8 @@
 #pragma once
 
 #include "autopilot/autopilot.h"
-#include "launch/card_watch.h"
-#include "launch/seat_pool.h"
+#include "engine/card_watch.h"
+#include "engine/seat_pool.h"
 
 namespace gpuseat::batch {
 
@@ -34,7 +34,7 @@ std::string sharing_text(const std::vector<Sharing>& choices);
 class Steering {
  public:
   /// `most_on` is what a card's memory and MPS allow now. Those that `shares` lists are chosen among.
-  Steering(const launch::SeatPool& pool, const Options& seating, int tasks, const Ints& shares,
+  Steering(const engine::SeatPool& pool, const Options& seating, int tasks, const Ints& shares,
            std::function<int(int card)> most_on);
 
   /// Whether tasks may come to outnumber the cores.
@@ -44,7 +44,7 @@ class Steering {
   /// The most that a card of the pool is to have started.
   [[nodiscard]] int most_started() const;
 
-  void see(const Progress& progress, const launch::CardWatch& watch);
+  void see(const Progress& progress, const engine::CardWatch& watch);
   long task_started(int card, double now) { return pilots_.at(card).task_started(now); }
   void task_ended(const Progress& progress, int card, long mark, autopilot::Pauser::Times times);
 
@@ -62,7 +62,7 @@ class Steering {
   [[nodiscard]] autopilot::Outlook outlook_of(const Progress& progress, int card);
   void note_host_memory(const Progress& progress);
 
-  const launch::SeatPool& pool_;
+  const engine::SeatPool& pool_;
   const Options& seating_;
   bool passes_cores_;
   std::function<int(int)> most_on_;

@@ -1,14 +1,14 @@
 #include "batch/task_program.h"
 
 #include "batch/journal_place.h"
-#include "batch/mpi.h"
 #include "os/files.h"
+#include "sources/mpi.h"
 
 namespace gpuseat::batch {
 namespace {
 
 void check_directories(const Journal& journal) {
-  const Campaign& campaign = journal.tasks().campaign();
+  const sources::Campaign& campaign = journal.tasks().campaign();
   const std::string remedy = sformat("add {{id}} {}to --workdir, or pass --shared-workdir if that is meant",
                                      campaign.has_inputs() ? "or {base} " : "or another placeholder ");
   std::vector<std::pair<std::uint64_t, int>> owners;
@@ -36,14 +36,15 @@ void check_directories(const Journal& journal) {
 }
 
 Strings with_launcher(const Needs& needs, const BatchOptions& options, const Strings& command) {
-  return needs.needs_launcher() ? under_launcher(options.launcher, *needs.ranks, options.rank_flags, command)
-                                : command;
+  return needs.needs_launcher()
+             ? sources::under_launcher(options.launcher, *needs.ranks, options.rank_flags, command)
+             : command;
 }
 
 }  // namespace
 
 void check_lines(const Journal& journal) {
-  const TaskFile& file = journal.tasks().file();
+  const sources::TaskFile& file = journal.tasks().file();
   if (file.refusal) throw Error(*file.refusal);
   for (const auto& [task, refusal] : file.exits) {
     if (journal.state(task).attempts == 0) throw Error(refusal);
@@ -77,7 +78,7 @@ void prepare_task(const Journal& journal, int task, const BatchOptions& options,
   const bool elsewhere = !program.directory.empty();
   if (elsewhere) make_task_directory(journal.directory(), program.directory);
   const Needs needs = journal.tasks().needs(task);
-  keep_launchers_in_seat(program.env, options.kept_variables);
+  sources::keep_launchers_in_seat(program.env, options.kept_variables);
   // They chose among all of the node, and the ranks would look for the same in the task's part of it.
   for (const std::string& option :
        words(needs.needs_launcher() ? "gpus exclude-gpus gpus-per-rank cpus cores-per-rank profile" : ""))
@@ -85,7 +86,7 @@ void prepare_task(const Journal& journal, int task, const BatchOptions& options,
   if (needs.needs_launcher() && !options.rank_variables.empty())
     program.env.set(config::variable_name("env"), options.rank_variables);
   program.env.set("GPUSEAT_TASK_ID", std::to_string(journal.state(task).id));
-  if (const Campaign& campaign = journal.tasks().campaign(); campaign.has_inputs())
+  if (const sources::Campaign& campaign = journal.tasks().campaign(); campaign.has_inputs())
     program.env.set("GPUSEAT_TASK_INPUT", campaign.input_argument(task, elsewhere));
   program.command = with_launcher(needs, options,
                                   journal.tasks().private_command(task, journal.state(task).id, program.env));

@@ -8,7 +8,7 @@ constexpr std::size_t kFrontSize = 512;
 }  // namespace
 
 bool TaskQueue::is_at_closed_barrier() {
-  const std::vector<Barrier>& barriers = journal_.tasks().barriers();
+  const std::vector<sources::Barrier>& barriers = journal_.tasks().barriers();
   for (; next_barrier_ < barriers.size() && barriers[next_barrier_].before == cursor_; ++next_barrier_) {
     for (; ended_ < cursor_ && is_final(journal_.state(ended_).outcome); ++ended_)
       one_failed_ = one_failed_ || is_failure(journal_.state(ended_).outcome);

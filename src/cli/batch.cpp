@@ -40,7 +40,7 @@ void check_outputs(const config::Settings& settings) {
     throw Error("--metric adds a figure to the results, and none are asked for", "add --csv or --json");
 }
 
-void say_remarks(const batch::TaskList& tasks) {
+void say_remarks(const sources::TaskList& tasks) {
   for (const Warning& warning : tasks.warnings()) say("warning", warning.text());
 }
 
@@ -88,14 +88,14 @@ void require_shared_tasks(const GivenTasks& given, batch::Company company) {
               "put the journal where locks reach all nodes, with --journal");
 }
 
-void record(launch::SeatPool& pool, const monitor::RecordRequest& request) {
+void record(engine::SeatPool& pool, const monitor::RecordRequest& request) {
   pool.after_arranging([&pool, path = monitor::join_recording(pool.launch(), request)] {
     monitor::add_to_recording(
         path, monitor::reseat_line() + monitor::seat_lines(pool.plan(), first_numbers(pool.size())));
   });
 }
 
-batch::Ending run_on_node(Journal& journal, launch::SeatPool& pool, const Options& seating,
+batch::Ending run_on_node(Journal& journal, engine::SeatPool& pool, const Options& seating,
                           const batch::BatchOptions& options,
                           const std::optional<reserve::Reservation>& reservation, batch::Company company,
                           const batch::Console& console) {
@@ -188,7 +188,7 @@ int run_batch(const Invocation& call) {
     reservation.emplace(terms, command, seating, env, say);
     options.time_limit_seconds.reset();  // it is the reservation's now, which may be extended
   }
-  launch::SeatPool pool(seating, env, ledger::Kind::kBatch, command);
+  engine::SeatPool pool(seating, env, ledger::Kind::kBatch, command);
   const rank::World world = rank::find_world(pool.launch().who, call.env);
   const batch::Company company = world.size != 1          ? batch::Company::kPeers
                                  : settings.is_on("join") ? batch::Company::kOtherJobs

@@ -6,7 +6,7 @@
 namespace gpuseat::cli {
 namespace {
 
-using batch::TaskList;
+using sources::TaskList;
 
 constexpr std::array kAxisOptions{"each", "table", "grid"};
 
@@ -21,9 +21,9 @@ const char* first_axis_option(const Invocation& call) {
   return found == kAxisOptions.end() ? nullptr : *found;
 }
 
-batch::TaskStyle style_of(const Invocation& call, const batch::BatchOptions& options) {
+sources::TaskStyle style_of(const Invocation& call, const batch::BatchOptions& options) {
   const std::string path = call.env.get("PATH") + ":/bin";
-  batch::TaskStyle style{
+  sources::TaskStyle style{
       options.workdir, options.needs,         "", os::find_program("bash", path).value_or("/bin/sh"),
       call.env,        options.shared_workdir};
   rank::leave_launch(style.env);
@@ -38,7 +38,7 @@ batch::TaskStyle style_of(const Invocation& call, const batch::BatchOptions& opt
   return style;
 }
 
-GivenTasks read_campaign(const Invocation& call, const batch::TaskStyle& style) {
+GivenTasks read_campaign(const Invocation& call, const sources::TaskStyle& style) {
   const Strings patterns = values_of(call, "each");
   if (call.operands.empty() || (patterns.empty() && !call.files.empty())) {
     throw Error(
@@ -50,11 +50,11 @@ GivenTasks read_campaign(const Invocation& call, const batch::TaskStyle& style) 
     throw Error("--shell is for a task file, and no shell runs this command", "leave it out");
   Strings texts = call.operands;
   texts.push_back(style.workdir);
-  std::vector<batch::Axis> axes;
-  if (!patterns.empty()) axes.push_back({batch::Axis::kInputs, {""}});
+  std::vector<sources::Axis> axes;
+  if (!patterns.empty()) axes.push_back({sources::Axis::kInputs, {""}});
   for (const std::string& path : values_of(call, "table"))
-    axes.push_back(batch::read_table(path, batch::names_in_braces(texts)));
-  for (const std::string& grid : values_of(call, "grid")) axes.push_back(batch::parse_grid(grid));
+    axes.push_back(sources::read_table(path, names_in_braces(texts)));
+  for (const std::string& grid : values_of(call, "grid")) axes.push_back(sources::parse_grid(grid));
 
   // The journal goes by the command alone, so that new inputs and values join the same batch.
   const auto journal_of = [&](const TaskList& tasks) {
@@ -62,7 +62,7 @@ GivenTasks read_campaign(const Invocation& call, const batch::TaskStyle& style) 
   };
   if (!patterns.empty()) {
     // Where the shell has expanded the pattern, the other files follow it.
-    Strings inputs = batch::matching_files(patterns);
+    Strings inputs = sources::matching_files(patterns);
     append(inputs, call.files);
     const std::string journal = journal_of(TaskList::from_template(call.operands, axes, style));
     const Strings others = filtered(Strings{call.settings.text("report"), call.settings.text("mps-log-dir")},
@@ -78,7 +78,7 @@ GivenTasks read_campaign(const Invocation& call, const batch::TaskStyle& style) 
   return given;
 }
 
-GivenTasks read_task_file(const Invocation& call, const batch::TaskStyle& style) {
+GivenTasks read_task_file(const Invocation& call, const sources::TaskStyle& style) {
   if (call.files.size() + call.operands.size() != 1) {
     throw Error("`gpuseat batch` takes one task file",
                 "name it, or - for standard input; a program after -- needs --each, --grid or --table");
@@ -97,7 +97,7 @@ GivenTasks read_task_file(const Invocation& call, const batch::TaskStyle& style)
 }  // namespace
 
 GivenTasks read_tasks(const Invocation& call, const batch::BatchOptions& options) {
-  const batch::TaskStyle style = style_of(call, options);
+  const sources::TaskStyle style = style_of(call, options);
   GivenTasks given =
       first_axis_option(call) != nullptr ? read_campaign(call, style) : read_task_file(call, style);
   given.place = batch::place_in(given.directory, options.workdir);

@@ -8,7 +8,7 @@ namespace gpuseat::cli {
 
 /// The tasks that a call of `gpuseat batch` names, and their journal.
 struct GivenTasks {
-  batch::TaskList tasks;
+  sources::TaskList tasks;
   std::string directory = {};  ///< as the user knows it
   batch::JournalPlace place = {};
   bool is_stream = false;

@@ -5,8 +5,8 @@
 #include "cli/messages.h"
 #include "cli/recording.h"
 #include "cli/show_plan.h"
+#include "engine/copies.h"
 #include "launch/attachment.h"
-#include "launch/copies.h"
 #include "launch/neighbours.h"
 #include "monitor/recording.h"
 #include "programs/escapes.h"
@@ -70,8 +70,8 @@ int run(const Invocation& call) {
   };
   // Under a time limit gpuseat stays, since a program that saves its state may end with 0.
   if (own_rank && !terms.time_limit_seconds) launch::become_program(launch, *own_rank, call.operands, once);
-  const launch::CopiesEnding ending =
-      launch::run_copies(launch, call.operands, reservation ? reservation->lifeline() : -1, once);
+  const engine::CopiesEnding ending =
+      engine::run_copies(launch, call.operands, reservation ? reservation->lifeline() : -1, once);
   if (ending.status == 0 && (reservation ? reservation->cut_short() : limit && limit->cut_short())) {
     throw Error("the program ended with status 0 after it was warned or asked to stop, so it is not done",
                 "run it again to go on from what it saved", kStatusCutShort);

@@ -8,7 +8,7 @@
 #include "cli/recording.h"
 #include "cli/run.h"
 #include "config/variables.h"
-#include "launch/copies.h"
+#include "engine/copies.h"
 #include "os/files.h"
 #include "os/spawn.h"
 #include "reserve/jobs.h"
@@ -74,8 +74,8 @@ class SubmittedJob {
     store_.note_started(job_.id, granted.labels_of(granted.taken));
     get_ready(launch, first_numbers(length(launch.plan.seats)),
               record_request(call_, run_command(), call_.operands));
-    const launch::CopiesEnding ending =
-        launch::run_copies(launch, call_.operands, reservation.lifeline(), say);
+    const engine::CopiesEnding ending =
+        engine::run_copies(launch, call_.operands, reservation.lifeline(), say);
     const ledger::Entry request = ledger.find(job_.id).value_or(ledger::Entry());
     JobState state = ending.status == 0 ? JobState::kDone : JobState::kFailed;
     // As at a shutdown. A program that saves its state and ends with 0 has not finished either.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "launch/seat_pool.h"
+#include "engine/seat_pool.h"
 
 namespace gpuseat::measure {
 
@@ -33,7 +33,7 @@ class Bench {
  private:
   const BenchOptions& request_;
   Options options_;
-  launch::SeatPool pool_;
+  engine::SeatPool pool_;
   Ints gpus_;
 };
 

@@ -48,7 +48,7 @@ std::string repeated_tasks(const Journal& journal) {
 
 /// In the order of kResultColumns.
 Json task_json(const Journal& journal, int task, const Metrics& metrics) {
-  const batch::Campaign& campaign = journal.tasks().campaign();
+  const sources::Campaign& campaign = journal.tasks().campaign();
   const batch::TaskState& state = journal.state(task);
   const bool began = state.place >= 0;
   const bool ended = batch::is_final(state.outcome);
@@ -210,7 +210,7 @@ void batch_commands(const Journal& journal, const Writer& write) {
     const Strings remarks{
         sformat("task {}", state.id),
         state.outcome == Outcome::kPending ? "" : std::string(batch::outcome_name(state.outcome)),
-        batch::needs_text(journal.tasks().needs(task)),
+        sources::needs_text(journal.tasks().needs(task)),
         directory.empty() ? "" : "in " + printable(directory)};
     return sformat("{}  # {}\n", journal.shown(task),
                    join(filtered(remarks, [](const std::string& remark) { return !remark.empty(); }), ", "));

@@ -2,7 +2,7 @@
 
 #include <fcntl.h>
 
-#include "launch/card_watch.h"
+#include "engine/card_watch.h"
 #include "launch/seat.h"
 #include "os/files.h"
 #include "os/memory.h"
@@ -44,7 +44,7 @@ class TrialRunner::Trees {
     exec::TreeId tree = 0;
     runner_.confinement_.apply_to([&] { tree = runner_.supervisor_->start(program); });
     running_[tree] = {length(trial_.runs), seat};
-    pauser_.add(tree, launch::SeatPool::card_of(runner_.pool_.plan().seats[seat]), true, clock_.seconds());
+    pauser_.add(tree, engine::SeatPool::card_of(runner_.pool_.plan().seats[seat]), true, clock_.seconds());
     trial_.runs.push_back({program.directory, log, clock_.seconds()});
   }
 
@@ -108,7 +108,7 @@ class TrialRunner::Trees {
       runner_.supervisor_->set_paused(tree, paused);
   }
 
-  [[nodiscard]] Glance glance(const launch::CardWatch& watch, double now) const {
+  [[nodiscard]] Glance glance(const engine::CardWatch& watch, double now) const {
     const Ints& cards = runner_.pool_.cards();
     Glance all{now, pauser_.census(cards.front(), now)};
     autopilot::Activity mean{};
@@ -131,7 +131,7 @@ class TrialRunner::Trees {
   double host_mib_at_start_ = os::available_memory_mib();
   std::map<exec::TreeId, Copy> running_;
   autopilot::Pauser pauser_;
-  std::optional<launch::CardWatch> watch_;
+  std::optional<engine::CardWatch> watch_;
   double next_reading_ = 0;
   Trial trial_;
   bool stopped_ = false;

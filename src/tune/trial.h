@@ -1,7 +1,7 @@
 #pragma once
 
+#include "engine/seat_pool.h"
 #include "exec/supervisor.h"
-#include "launch/seat_pool.h"
 #include "tune/confinement.h"
 #include "tune/sweep.h"
 #include "tune/workspace.h"
@@ -35,7 +35,7 @@ using Watcher = std::function<std::optional<int>(const Glance&)>;
 /// Runs the program in the seats of a pool, and times it.
 class TrialRunner {
  public:
-  TrialRunner(launch::SeatPool& pool, const Workspace& workspace, const Confinement& confinement)
+  TrialRunner(engine::SeatPool& pool, const Workspace& workspace, const Confinement& confinement)
       : pool_(pool), workspace_(workspace), confinement_(confinement) {}
 
   /// A copy in every seat. A seat that comes free in the first `refill_seconds` gets another.
@@ -49,7 +49,7 @@ class TrialRunner {
  private:
   class Trees;
 
-  launch::SeatPool& pool_;
+  engine::SeatPool& pool_;
   const Workspace& workspace_;
   const Confinement& confinement_;
   std::unique_ptr<exec::Supervisor> supervisor_ =

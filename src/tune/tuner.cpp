@@ -1,8 +1,8 @@
 #include "tune/tuner.h"
 
 #include "autopilot/task_gauge.h"
+#include "engine/fault_watch.h"
 #include "launch/environment.h"
-#include "launch/fault_watch.h"
 #include "os/files.h"
 #include "os/memory.h"
 #include "placement/seat_environment.h"
@@ -236,7 +236,7 @@ class Tuner {
     Verdict verdict = judge(trial);
     if (verdict.rejection.empty() && !warm_up) workspace_.discard(name);
     for (const Daemon& daemon : verdict.rejection.empty() ? std::vector<Daemon>() : pool_.plan().daemons) {
-      if (faults_.look(daemon).state != launch::DaemonHealth::kSound) faults_.renew(daemon);
+      if (faults_.look(daemon).state != engine::DaemonHealth::kSound) faults_.renew(daemon);
     }
     return verdict;
   }
@@ -357,7 +357,7 @@ class Tuner {
   os::Stopwatch clock_;
   double budget_ = options_.budget_seconds;
   Strings command_ = request_.command;
-  launch::SeatPool pool_;
+  engine::SeatPool pool_;
   programs::Needs needs_ = launch::needs_of(pool_.launch(), command_);
   SoloWatch solo_;
   bool by_counters_ = false;
@@ -365,7 +365,7 @@ class Tuner {
   Workspace workspace_{options_, words_that_may_name_files(request_), pool_.launch().env};
   Confinement confinement_{options_, command_, pool_.launch(), workspace_};
   TrialRunner runner_{pool_, workspace_, confinement_};
-  launch::FaultWatch faults_{pool_.launch()};
+  engine::FaultWatch faults_{pool_.launch()};
   Run reference_;
   std::optional<std::string> reference_says_;
   double alone_seconds_ = 0;

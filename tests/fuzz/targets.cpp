@@ -77,13 +77,13 @@ void launchers(std::string_view bytes) {
 }
 
 void tasks(std::string_view bytes) {
-  const batch::TaskList list = batch::TaskList::from_text(bytes, "tasks");
+  const sources::TaskList list = sources::TaskList::from_text(bytes, "tasks");
   for (int task = 0; task < list.size(); ++task)
     expect(list.find(list.key(task)) == task && list.command(task, 1).back().ends_with(list.shown(task, 1)));
 }
 
 void tables(std::string_view bytes) {
-  const batch::Axis table = batch::parse_table(bytes, "table", {"T"});
+  const sources::Axis table = sources::parse_table(bytes, "table", {"T"});
   expect(table.rows() == length(table.row_numbers) &&
          table.rows() * table.names.size() == table.cells.size());
 }
@@ -94,8 +94,8 @@ const std::string& scratch_directory() {
 }
 
 void journals(std::string_view bytes) {
-  static const batch::TaskList list =
-      batch::TaskList::from_file(GPUSEAT_SOURCE_DIR "/tests/samples/journal-v1/tasks");
+  static const sources::TaskList list =
+      sources::TaskList::from_file(GPUSEAT_SOURCE_DIR "/tests/samples/journal-v1/tasks");
   os::write_user_file(scratch_directory() + "/journal", bytes);
   const batch::Journal journal(scratch_directory(), list, {});
   expect(journal.count(batch::Outcome::kDone) + journal.failures() <= list.size());

@@ -26,7 +26,7 @@ void ImaginedNode::signal_at(double time, int signal) {
 
 void ImaginedNode::kill_daemon_at(double time, int card) {
   mishaps_.emplace(
-      time, [this, card](exec::Events&) { health_[std::to_string(card)] = {launch::DaemonHealth::kGone}; });
+      time, [this, card](exec::Events&) { health_[std::to_string(card)] = {engine::DaemonHealth::kGone}; });
 }
 
 void ImaginedNode::lose_card_at(double time, int card) {
@@ -77,8 +77,8 @@ void ImaginedNode::set_paused(exec::TreeId /*tree*/, bool /*paused*/) {
   throw std::logic_error("a batch pauses no task");
 }
 
-std::map<pid_t, launch::GpuUse> ImaginedNode::read_cards(const std::vector<pid_t>& firsts) {
-  std::map<pid_t, launch::GpuUse> uses;
+std::map<pid_t, engine::GpuUse> ImaginedNode::read_cards(const std::vector<pid_t>& firsts) {
+  std::map<pid_t, engine::GpuUse> uses;
   for (const pid_t first : filtered(firsts, [](pid_t pid) { return pid != 0; })) uses[first] = {518, {first}};
   return uses;
 }
@@ -107,7 +107,7 @@ exec::Events ImaginedNode::wait(double seconds) {
     if (!attempt.running || attempt.ended > now_) continue;
     attempt.running = false;
     if (attempt.steps.empty() && holds<std::string>(attempt.traits, "faults"))
-      health_[std::to_string(attempt.card)] = {launch::DaemonHealth::kFaulted};
+      health_[std::to_string(attempt.card)] = {engine::DaemonHealth::kFaulted};
     events.trees.push_back({.tree = i + 1,
                             .pid = 100 + i,
                             .status = attempt.status,
@@ -148,10 +148,10 @@ Strings ImaginedNode::daemons() const {
 }
 
 bool ImaginedNode::daemon_is_there(const std::string& daemon) const {
-  return !health_.contains(daemon) || health_.at(daemon).state != launch::DaemonHealth::kGone;
+  return !health_.contains(daemon) || health_.at(daemon).state != engine::DaemonHealth::kGone;
 }
 
-launch::DaemonHealth ImaginedNode::examine(const std::string& daemon) { return health_[daemon]; }
+engine::DaemonHealth ImaginedNode::examine(const std::string& daemon) { return health_[daemon]; }
 
 bool ImaginedNode::renew(const std::string& daemon) {
   if (renews_) health_.erase(daemon);

@@ -67,7 +67,7 @@ class ImaginedNode : public batch::Slots, public exec::Supervisor {
                   const batch::Progress& /*progress*/) override {}
   void steer(const batch::Progress& progress) override;
   void review(bool none_waits, int unfinished) override;
-  std::map<pid_t, launch::GpuUse> read_cards(const std::vector<pid_t>& firsts) override;
+  std::map<pid_t, engine::GpuUse> read_cards(const std::vector<pid_t>& firsts) override;
   [[nodiscard]] bool is_measuring() const override { return false; }
   [[nodiscard]] std::vector<batch::Sharing> choices() const override { return {}; }
   bool make_room(const batch::Slot& /*slot*/, batch::Shortage /*shortage*/, int /*task*/,
@@ -78,7 +78,7 @@ class ImaginedNode : public batch::Slots, public exec::Supervisor {
   [[nodiscard]] Strings daemons() const override;
   [[nodiscard]] bool shares_daemon(const batch::Slot& /*slot*/) const override { return false; }
   [[nodiscard]] bool daemon_is_there(const std::string& daemon) const override;
-  launch::DaemonHealth examine(const std::string& daemon) override;
+  engine::DaemonHealth examine(const std::string& daemon) override;
   bool renew(const std::string& daemon) override;
 
  private:
@@ -91,7 +91,7 @@ class ImaginedNode : public batch::Slots, public exec::Supervisor {
   std::vector<Attempt> attempts_;
   std::multimap<double, std::function<void(exec::Events&)>> mishaps_;
   std::map<int, int> loads_;
-  std::map<std::string, launch::DaemonHealth> health_;
+  std::map<std::string, engine::DaemonHealth> health_;
   std::set<int> lost_;
   std::optional<double> told_none_waits_;
   std::optional<double> told_short_of_time_;

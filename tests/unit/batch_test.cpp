@@ -12,7 +12,7 @@ namespace {
 
 using batch::Journal;
 using batch::Outcome;
-using batch::TaskList;
+using sources::TaskList;
 
 TEST(TaskList, KeysFollowTheTextAndNotThePlace) {
   const TaskList before = TaskList::from_text("a\nb\nb\n", "");

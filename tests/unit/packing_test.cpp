@@ -11,8 +11,8 @@ namespace gpuseat::test {
 namespace {
 
 using batch::Holding;
-using batch::Needs;
 using batch::Room;
+using sources::Needs;
 
 /// A room that fills up.
 struct Filling {

@@ -23,7 +23,7 @@ struct BatchRun {
 /// `lines` has semicolons between the tasks.
 BatchRun run_batch_on(ImaginedNode& node, const std::string& lines, const batch::BatchOptions& options = {},
                       std::optional<double> job_seconds_left = {}, const Scratch& scratch = Scratch()) {
-  const auto tasks = batch::TaskList::from_text(replaced(lines, ";", "\n"), "");
+  const auto tasks = sources::TaskList::from_text(replaced(lines, ";", "\n"), "");
   batch::Journal journal(scratch.path(), tasks, {batch::Journal::Access::kAlone});
   BatchRun run;
   const batch::Console console{[&](std::string_view, const std::string& text) { run.said += text + "\n"; },
@@ -131,7 +131,7 @@ TEST(Runner, NoTaskPassesABarrier) {
 
 TEST(Runner, FollowsAReservationThatIsExtended) {
   const Scratch scratch;
-  const auto tasks = batch::TaskList::from_text("15\n100\n", "");
+  const auto tasks = sources::TaskList::from_text("15\n100\n", "");
   batch::Journal journal(scratch.path(), tasks, {batch::Journal::Access::kAlone});
   ImaginedNode node(1, 2);
   const batch::Machine machine{node, node, [&] { return node.now(); },

@@ -2,13 +2,13 @@
 #include <gmock/gmock.h>
 
 #include "batch/shortage.h"
-#include "batch/task_list.h"
+#include "sources/task_list.h"
 #include "support/refusal.h"
 
 namespace gpuseat::test {
 namespace {
 
-using batch::TaskList;
+using sources::TaskList;
 using testing::ElementsAre;
 using testing::HasSubstr;
 

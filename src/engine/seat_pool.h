@@ -1,0 +1,100 @@
+#pragma once
+
+#include "gpu/nvidia.h"
+#include "launch/neighbours.h"
+
+namespace gpuseat::engine {
+
+using launch::Launch;
+
+/// The seats of a node, whose number and cards can change while tasks sit in them. A "card" here is a GPU, or
+/// with --gpus-per-rank a set of them, and goes by its first GPU; a node without GPUs has the one card 0.
+class SeatPool {
+ public:
+  /// Plans for one seat on each card that nobody has reserved, and starts nothing. A pool of kind kBatch also
+  /// leaves other batches their part.
+  SeatPool(Options options, const Environment& env, ledger::Kind kind, const Strings& command);
+
+  [[nodiscard]] const Launch& launch() const { return launch_; }
+  [[nodiscard]] const Plan& plan() const { return launch_.plan; }
+  [[nodiscard]] bool has_gpus() const { return !whole_.plan.seats.front().gpus.empty(); }
+  /// Those that it uses now.
+  [[nodiscard]] const Ints& cards() const { return cards_; }
+  [[nodiscard]] int card_count() const { return length(cards_); }
+  [[nodiscard]] bool leaves_cards_out() const { return cards_.size() < all_units_.size(); }
+  [[nodiscard]] int cores() const;
+  /// How many processes on each card get cores of their own.
+  [[nodiscard]] int seats_by_cores(const Options& options) const;
+  /// How many on each card MPS takes; no limit where it is not used.
+  [[nodiscard]] int client_limit() const;
+  /// MPS counts contexts, so that limit falls where each process has several. It never rises again.
+  void expect_contexts(int each) { contexts_each_ = std::max(contexts_each_, each); }
+  /// After MPS turned a process away when this many were on its card.
+  void lower_client_limit(int processes) { expect_contexts(client_limit() * contexts_each_ / processes + 1); }
+  /// Whether more processes than cores can pay, since they will be MPS clients that yield while they wait.
+  [[nodiscard]] bool can_pass_cores(const Options& options) const;
+  /// The most processes on a card that its cores are worth trying with.
+  [[nodiscard]] int most_by_cores(const Options& options) const;
+  /// The shares that are safe on all its cards, largest first.
+  [[nodiscard]] Ints safe_shares() const;
+  /// The GPUs of all cards that it began with.
+  [[nodiscard]] Ints all_gpus() const { return whole_.plan.allocation.gpus.positions(); }
+  /// At the start, if that is known.
+  [[nodiscard]] std::optional<std::int64_t> free_mib(int card) const;
+  /// How many tasks of this size fit on the card beside what was there at the start, if that is known.
+  [[nodiscard]] std::optional<int> fitting(int card, std::int64_t task_mib) const;
+  /// The memory that a task takes now, on the card where that is most. An empty card counts as having one.
+  [[nodiscard]] std::int64_t memory_per_task() const;
+  [[nodiscard]] bool is_lost(int card) const;
+  /// Whether the ledger has another of this user's launches on the card that may use the same MPS daemon.
+  [[nodiscard]] bool has_mps_neighbours(int card) const;
+
+  /// Reads the ledger again. True if the cards or cores have changed, which takes effect at the next
+  /// arrange().
+  bool look_at_ledger();
+  /// Leaves a card out from the next arrange() on, and gives it no task till then. False for the last one.
+  bool drop(int card);
+  /// Those that it has not dropped, with the ledger's names of their GPUs.
+  [[nodiscard]] std::vector<std::pair<int, Strings>> cards_not_dropped() const;
+
+  /// Returns once the daemons of this many seats are ready, with the warnings that are new.
+  Warnings arrange(int seats, const Options& options);
+  void after_arranging(std::function<void()> action) { after_arranging_ = std::move(action); }
+  [[nodiscard]] int size() const { return length(plan().seats); }
+  /// Lets go of the daemons of cards that it no longer uses and that have no task, or of all. Returns when
+  /// those that nobody else needs have stopped, with their directories.
+  Strings leave_daemons(bool all);
+
+  /// One seat with the cores of all these, and the GPUs of these cards, each of which has a seat among them.
+  [[nodiscard]] Seat joined_seat(const Ints& seats, const Ints& cards) const;
+  /// With that in place of the first of them.
+  [[nodiscard]] Launch with_joined_seat(const Ints& seats, const Ints& cards) const;
+
+  void task_came(int card) { ++loads_[card]; }
+  void task_left(int card) { --loads_[card]; }
+  [[nodiscard]] int tasks_on(int card) const { return loads_[card]; }
+  [[nodiscard]] static int card_of(const Seat& seat) { return seat.gpus.empty() ? 0 : seat.gpus.front(); }
+
+ private:
+  [[nodiscard]] ledger::Entry entry_with(ledger::Entry entry) const;
+  [[nodiscard]] Launch plan_seats(int seats, Options options) const;
+
+  ledger::Kind kind_;
+  Launch whole_;  ///< one seat for each card, as if alone
+  Launch launch_;
+  launch::LedgerEntry entry_;
+  ledger::Entries others_;
+  std::vector<ledger::Unit> all_units_;  ///< for the seats of `whole_`
+  std::vector<ledger::Unit> units_;
+  Ints cards_;
+  Ints dropped_;
+  std::map<std::string, Ints> daemons_;  ///< that it has joined, with their GPUs
+  Ints loads_;
+  int contexts_each_ = 1;
+  Warnings said_;
+  std::function<void()> after_arranging_ = [] {};
+  gpu::MemoryGauge gauge_;
+  std::vector<std::optional<gpu::Memory>> at_start_;
+};
+
+}  // namespace gpuseat::engine
