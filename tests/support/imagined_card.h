@@ -3,7 +3,7 @@
 #include <functional>
 #include <string>
 
-#include "autopilot/autopilot.h"
+#include "search/autopilot.h"
 
 namespace gpuseat::test {
 
@@ -20,45 +20,34 @@ double peak_of(const Curve& curve, int share = 100);
 /// Those that were measured on an H100 or an H200 with 16 cores, by program.
 const std::vector<std::pair<std::string, Curve>>& recorded_curves();
 
-/// A batch of like tasks on one card.
+/// A batch on one card.
 struct ImaginedBatch {
   Curve curve;
   int tasks = 64;
-  double seconds_alone = 8;    ///< of GPU work
-  double spread = 0;           ///< of that among tasks, as a part of it
-  int empty_tasks = 0;         ///< the first ones, which have no work
-  double start_up = 0.2;       ///< before a task asks for its context
-  double context = 0.1;        ///< if it is the only one being made
-  double quick_context = 0.1;  ///< with one connection
-  double one_connection_speed = 0.8;
-  bool makes_two_contexts = false;
-  double compiling = 0;  ///< of the tasks that start before any has worked, whose memory rises meanwhile
-  double warm_up = 0;    ///< with a context, and no work for the GPU
-  double ending = 0;     ///< in the driver, after its work
-  double noise = 0.02;   ///< of a reading of the counter
-  /// What the counter shows; by default the throughput.
-  Curve counter = {};
-  bool has_counters = true;
+  double seconds_alone = 8;  ///< of GPU work
+  double spread = 0;         ///< of that among tasks, as a part of it
+  double start_up = 0.5;     ///< before a task's first launch
+  double noise = 0.1;        ///< of a task's launches in one step
+  bool are_unlike = false;   ///< in how many launches the same work takes
+  bool load_library = true;
+  bool is_container = false;  ///< so that it is known beforehand that they do not
   Curve later_curve = {};
   double change_at = 0;
   int most = 32;
-  int cores = 16;
-  Ints shares = {};
   unsigned seed = 1;
 };
 
 struct Replay {
   double seconds = 0;
-  autopilot::Setting last;  ///< while tasks still waited
+  std::optional<search::Autopilot::Finding> finding;
   int most_started = 0;
-  int with_one_connection = 0;
-  std::string reason;
-  double found_at = 0;  ///< when it first had the last choice
+  double longest_wait = 0;
+  std::vector<double> work;  ///< that each task got done
 };
 
-/// Under the autopilot, or with one setting throughout.
-Replay replay(const ImaginedBatch& batch, std::optional<autopilot::Setting> by_hand = {});
-/// The seconds of the best of all fixed numbers, with each of the batch's shares.
+/// Under the autopilot, or with one number throughout. It ends early after `most_seconds`.
+Replay replay(const ImaginedBatch& batch, std::optional<int> by_hand = {}, double most_seconds = 1e5);
+/// The seconds of the best of the usual fixed numbers.
 double best_by_hand(const ImaginedBatch& batch);
 
 }  // namespace gpuseat::test

@@ -1,21 +1,21 @@
-#include "autopilot/task_gauge.h"
+#include "search/task_gauge.h"
 
 #include "base/lists.h"
 
-namespace gpuseat::autopilot {
+namespace gpuseat::search {
 namespace {
 
 constexpr int kLeastTasks = 4;
 constexpr double kLeastSeconds = 1;
+constexpr double kShortSeconds = 3;
 constexpr double kWantedTaskError = 0.03;
 /// A straggler must not hold a trial up for ever, so after this many waves it counts with its time so far.
 constexpr int kMostWaves = 4;
 
 }  // namespace
 
-void TaskGauge::restart(int at_once, bool differs) {
+void TaskGauge::restart(int at_once) {
   at_once_ = at_once;
-  differs_ = differs;
   first_mark_ = next_mark();
   timed_.clear();
   counted_ = 0;
@@ -27,7 +27,7 @@ long TaskGauge::task_started(double now) {
   return next_mark() - 1;
 }
 
-std::optional<Score> TaskGauge::task_ended(long mark, double now) {
+std::optional<Gain> TaskGauge::task_ended(long mark, double now) {
   if (mark < first_mark_) return std::nullopt;
   Timed& ended = timed_.at(mark - first_mark_);
   ended.seconds = std::max(now - ended.started, 1e-6);
@@ -36,8 +36,8 @@ std::optional<Score> TaskGauge::task_ended(long mark, double now) {
        timed_.pop_front(), ++first_mark_) {
     const Timed& task = timed_.front();
     const double seconds = task.seconds.value_or(now - task.started);
-    // The first wave meets cold caches, or tasks of the former kind.
-    if (++counted_ <= at_once_ && (differs_ || seconds < kShortTaskSeconds)) continue;
+    // The first wave meets cold caches, which weigh on short tasks.
+    if (++counted_ <= at_once_ && seconds < kShortSeconds) continue;
     if (seconds_.count() == 0) began_ = task.started;
     seconds_.add(seconds);
   }
@@ -48,8 +48,7 @@ std::optional<Score> TaskGauge::task_ended(long mark, double now) {
   const double error = std::max(spread, last_spread_) / std::sqrt(count);
   if (error > kWantedTaskError && count < 2 * at_once_ + kLeastTasks) return std::nullopt;
   last_spread_ = spread;
-  mean_seconds_ = std::exchange(seconds_, {}).mean();
-  return Score{at_once_ / mean_seconds_, 2 * error};
+  return Gain{std::log(at_once_ / std::exchange(seconds_, {}).mean()), error};
 }
 
-}  // namespace gpuseat::autopilot
+}  // namespace gpuseat::search

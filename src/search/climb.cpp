@@ -1,0 +1,82 @@
+#include "search/climb.h"
+
+#include <tuple>
+#include <utility>
+
+namespace gpuseat::search {
+namespace {
+
+constexpr double kLongStep = 1.5;
+constexpr double kShortStep = 1.2;
+/// Holding tasks must pay, so of two numbers that do as well the larger stays.
+constexpr double kLeastGainOfFewer = 0.015;
+/// For a loss of this much with the next number down, the curve is taken to be rising still.
+constexpr double kClearLoss = 0.03;
+constexpr int kMostRepeats = 3;
+constexpr double kFirstRestSeconds = 4;
+constexpr double kLongestRestSeconds = 60;
+
+}  // namespace
+
+int Climb::step(bool up) const {
+  const double factor = (up ? more_ : fewer_).takes_long_step ? kLongStep : kShortStep;
+  const auto count = static_cast<int>(std::lround(up ? best_ * factor : best_ / factor));
+  return up ? std::max(count, best_ + 1) : std::min(count, best_ - 1);
+}
+
+std::optional<int> Climb::next(int fewest, int most, double now) const {
+  const bool may_rise = most > best_ && now >= more_.due;
+  const bool may_fall = fewest < best_ && now >= fewer_.due;
+  if (may_rise && (!may_fall || more_.due < fewer_.due)) return std::min(step(true), most);
+  return may_fall ? std::optional(std::max(step(false), fewest)) : std::nullopt;
+}
+
+void Climb::record(int count, Gain gain, double now) {
+  const bool up = count > best_;
+  Side& side = up ? more_ : fewer_;
+  if (std::exchange(side.count, count) != count) std::tie(side.gains, side.variance) = std::pair(Sample(), 0.0);
+  side.gains.add(gain.value);
+  side.variance += gain.error * gain.error;
+  const double lead = side.gains.mean() - (up ? 0 : kLeastGainOfFewer);
+  if (std::abs(lead) < 2 * std::sqrt(side.variance) / side.gains.count() && side.gains.count() < kMostRepeats) return;
+  curve_[count] = curve_[best_] + side.gains.mean();
+  if (lead > 0) return move(up, now);
+  // A peak may lie within a long step, and beyond a plateau that a short one does not cross.
+  const bool was_long = side.takes_long_step;
+  side = {!was_long, side.losses + 1};
+  const bool has_nearer = was_long && side.losses == 1 && step(up) != count && (step(up) < count) == up;
+  side.due = has_nearer ? now : now + std::min(std::ldexp(kFirstRestSeconds, side.losses - 1), kLongestRestSeconds);
+  if (!has_nearer) side.losses = std::max(side.losses, 2);
+}
+
+void Climb::move(bool up, double now) {
+  Side& ahead = up ? more_ : fewer_;
+  best_ = ahead.count;
+  ahead = {ahead.takes_long_step, 0, -1};
+  (up ? fewer_ : more_) = {false, 1, now};
+}
+
+std::optional<int> Climb::more_may_pay(double now) const {
+  const auto below = curve_.lower_bound(best_);
+  const bool rises = best_ == 1 || std::any_of(curve_.begin(), below, [&](const auto& point) {
+                       return point.first >= static_cast<int>(best_ / kLongStep) && point.second < below->second - kClearLoss;
+                     });
+  const bool has_lost = more_.losses > 1 && now < more_.due;
+  if (!rises || has_lost) return std::nullopt;
+  return curve_.upper_bound(best_) == curve_.end() ? std::max(static_cast<int>(best_ * kLongStep), best_ + 1) : step(true);
+}
+
+bool Climb::is_settled(int fewest, int most) const {
+  return (fewest >= best_ || fewer_.losses > 1) && (most <= best_ || more_.losses > 1);
+}
+
+std::map<int, double> Climb::curve() const {
+  std::map<int, double> curve;
+  for (const auto& [count, value] : curve_) {
+    // One that seems clearly better was measured under another load.
+    if (const double gain = value - curve_.at(best_); gain < kClearLoss) curve[count] = std::exp(gain);
+  }
+  return curve;
+}
+
+}  // namespace gpuseat::search

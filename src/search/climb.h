@@ -1,0 +1,49 @@
+#pragma once
+
+#include <map>
+
+#include "base/statistics.h"
+#include "search/reading.h"
+
+namespace gpuseat::search {
+
+/// Climbs to the number of tasks that gets the most done, by comparing the best so far with fewer and with
+/// more. It measures nothing itself, and never ends: a side that has lost is tried again ever more rarely.
+class Climb {
+ public:
+  explicit Climb(int first) : best_(first), curve_{{first, 0}} {}
+
+  [[nodiscard]] int best() const { return best_; }
+  /// The number to compare with the best now, if one in this range is due.
+  [[nodiscard]] std::optional<int> next(int fewest, int most, double now) const;
+  void record(int count, Gain gain, double now);
+
+  /// A number above the best that is due, since fewer have done clearly less.
+  [[nodiscard]] std::optional<int> more_may_pay(double now) const;
+  /// Whether both its neighbours in this range have lost.
+  [[nodiscard]] bool is_settled(int fewest, int most) const;
+  /// How often the comparison at hand has been too noisy to decide.
+  [[nodiscard]] int undecided() const { return std::max(fewer_.gains.count(), more_.gains.count()); }
+  /// The throughput with each number that was measured, over that with the best.
+  [[nodiscard]] std::map<int, double> curve() const;
+
+ private:
+  struct Side {
+    bool takes_long_step = true;
+    int losses = 0;
+    double due = 0;
+    int count = 0;  ///< that `gains` are of
+    Sample gains = {};
+    double variance = 0;  ///< the sum of theirs
+  };
+
+  [[nodiscard]] int step(bool up) const;
+  void move(bool up, double now);
+
+  int best_;
+  Side fewer_;
+  Side more_;
+  std::map<int, double> curve_;  ///< logarithms
+};
+
+}  // namespace gpuseat::search
