@@ -8,7 +8,7 @@ configure_file(packaging/gpuseat.pc.in ${generated}/gpuseat.pc @ONLY)
 write_basic_package_version_file(${generated}/gpuseat-config-version.cmake COMPATIBILITY AnyNewerVersion)
 
 install(TARGETS gpuseat DESTINATION bin)
-install(TARGETS gpuseat-sync DESTINATION libexec/gpuseat)
+install(TARGETS gpuseat-driver DESTINATION libexec/gpuseat)
 install(TARGETS libgpuseat EXPORT gpuseat DESTINATION lib)
 install(EXPORT gpuseat NAMESPACE gpuseat:: FILE gpuseat-config.cmake DESTINATION lib/cmake/gpuseat)
 install(FILES ${generated}/gpuseat-config-version.cmake DESTINATION lib/cmake/gpuseat)
@@ -36,7 +36,7 @@ if(SKBUILD)
   install(RUNTIME_DEPENDENCY_SET needed DESTINATION ${SKBUILD_DATA_DIR}/libexec/gpuseat COMPONENT wheel
     PRE_INCLUDE_REGEXES "^libhwloc" PRE_EXCLUDE_REGEXES ".*")
   set_target_properties(gpuseat PROPERTIES INSTALL_RPATH "$ORIGIN/../libexec/gpuseat")
-  install(TARGETS gpuseat-sync DESTINATION ${SKBUILD_DATA_DIR}/libexec/gpuseat COMPONENT wheel)
+  install(TARGETS gpuseat-driver DESTINATION ${SKBUILD_DATA_DIR}/libexec/gpuseat COMPONENT wheel)
   # Not in lib, which `pip install --target` drops.
   install(TARGETS libgpuseat LIBRARY DESTINATION ${SKBUILD_DATA_DIR}/libexec COMPONENT wheel NAMELINK_SKIP)
   install(DIRECTORY ${generated}/share DESTINATION ${SKBUILD_DATA_DIR} COMPONENT wheel PATTERN modulefiles EXCLUDE)

@@ -25,6 +25,20 @@ target_link_libraries(common_headers PRIVATE gpuseat_flags fmt_headers)
 target_precompile_headers(common_headers PRIVATE <algorithm> <array> <chrono> <cmath> <deque> <functional> <map>
   <memory> <numeric> <optional> <span> <stdexcept> <string> <vector> <fmt/core.h>)
 
+function(gpuseat_link_headers name result)
+  set(headers ${PROJECT_BINARY_DIR}/modules/${name})
+  file(MAKE_DIRECTORY ${headers})
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/src/${name} ${headers}/${name} SYMBOLIC)
+  set(${result} ${headers} PARENT_SCOPE)
+endfunction()
+
+# A module of which others use only the headers.
+function(gpuseat_headers name)
+  gpuseat_link_headers(${name} headers)
+  add_library(gpuseat_${name} INTERFACE)
+  target_include_directories(gpuseat_${name} INTERFACE ${headers})
+endfunction()
+
 # gpuseat_module(NAME [SHARED_TOO] USES module... LIBRARIES target...) builds src/NAME. SHARED_TOO is for what
 # libgpuseat contains.
 # A module finds only its own headers and those of the modules that it uses, which enforces their direction.
@@ -32,9 +46,7 @@ function(gpuseat_module name)
   cmake_parse_arguments(ARG "SHARED_TOO" "" "USES;LIBRARIES" ${ARGN})
   file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${name}/*.cpp)
   list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
-  set(headers ${PROJECT_BINARY_DIR}/modules/${name})
-  file(MAKE_DIRECTORY ${headers})
-  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/src/${name} ${headers}/${name} SYMBOLIC)
+  gpuseat_link_headers(${name} headers)
   list(TRANSFORM ARG_USES PREPEND gpuseat_)
   add_library(gpuseat_${name} STATIC ${sources})
   target_include_directories(gpuseat_${name} PUBLIC ${headers})

@@ -71,7 +71,7 @@ CCACHE_DEPEND=1 CCACHE_SLOPPINESS=pch_defines,time_macros \
   "$work/python/bin/pip" wheel --quiet --no-build-isolation --no-index --wheel-dir "$work/plain" \
   --config-settings=build-dir="$work/wheel" "${options[@]/#-D/--config-settings=cmake.define.}" .
 PATH=$work/python/bin:$PATH auditwheel repair --plat "manylinux_2_28_$(uname -m)" --only-plat --wheel-dir "$work" \
-  "$work"/plain/*.whl
+  --exclude libgpuseat-nvidia.so "$work"/plain/*.whl
 [ "${1-}" != wheel ] || exit 0
 
 CUDAHOSTCXX=$CXX scripts/build.sh "$work/gpuseat" -DGPUSEAT_EXAMPLES=OFF "${options[@]}"

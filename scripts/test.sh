@@ -5,7 +5,8 @@ cd "$(dirname "$0")/.."
 scripts/install-packages.sh libgmock-dev libgtest-dev librapidcheck-dev python3-pytest python3-pytest-xdist \
   python3-pytest-timeout hwloc-nox openmpi-bin libopenmpi-dev mpich libmpich-dev slurm-wlm iproute2 shellcheck hyperfine time tmux \
   gfortran zsh fish man-db groff-base environment-modules dpkg-dev file ccache \
-  prometheus prometheus-node-exporter parallel snakemake gromacs
+  prometheus prometheus-node-exporter parallel snakemake gromacs qemu-user
+[ "$(uname -m)" = aarch64 ] || scripts/install-packages.sh g++-aarch64-linux-gnu
 scripts/build.sh build -DGPUSEAT_TESTS=ON -DGPUSEAT_WERROR=ON
 [ "${1:-}" != --build-only ] || exit 0
 ctest --test-dir build --parallel "$(nproc)" --output-on-failure --progress

@@ -41,6 +41,7 @@ constexpr auto kSeatOptions = std::to_array<OptionSpec>({
     {"connections", "N", "work queues for each process (CUDA_DEVICE_MAX_CONNECTIONS)"},
     {"sync", kSyncModes,
      "how a process waits for its GPU; auto yields the core where clients outnumber cores"},
+    {"interpose", "on|off", "off keeps gpuseat's library from between the program and NVIDIA's driver"},
     {"profile", "NAME", "the way to share that `gpuseat tune --save NAME` found", kNotInFiles},
     {"mps-log-dir", "DIR", "keep MPS's logs here"},
     {"mps-timeout", "TIME", "how long MPS may take to start (default 20s)"},
@@ -251,6 +252,7 @@ Options read_options(const Settings& settings) {
   if (const Setting* limit = settings.find("mem-limit")) options.memory_limit_mib = limit->as_mebibytes();
   options.connections = settings.integer("connections", 1, 32);
   options.sync = static_cast<SyncMode>(chosen(settings, "sync"));
+  options.interpose = chosen(settings, "interpose") == 0;
   options.mps_log_directory = settings.text("mps-log-dir");
   if (const Setting* timeout = settings.find("mps-timeout"))
     options.mps_timeout_seconds = timeout->as_seconds();

@@ -96,6 +96,13 @@ struct SharingOptions {
   std::optional<int> connections;
   SyncMode sync = SyncMode::kAuto;
   bool may_outnumber_cores = false;  ///< later, when a batch has started more tasks
+  bool interpose = true;
+  /// The part of a card that this launch has reserved.
+  struct Part {
+    std::int64_t memory_mib = 0;  ///< of all its processes together; 0 if unknown
+    bool is_fraction = false;     ///< else it was asked for by its memory alone
+  };
+  std::optional<Part> part;
   std::optional<Profile> profile;
 };
 

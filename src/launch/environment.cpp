@@ -1,8 +1,10 @@
 #include "launch/environment.h"
 
+#include "gpu/interposer.h"
 #include "launch/containers.h"
 #include "os/free_port.h"
 #include "placement/seat_environment.h"
+#include "placement/seat_sync.h"
 
 namespace gpuseat::launch {
 namespace {
@@ -31,6 +33,12 @@ void give_port(const Launch& launch, const programs::Needs& needs, Environment& 
   }
 }
 
+/// Where this seat or one around it has a job for the library.
+void settle_interposer(const Plan& plan, const programs::Needs& needs, Environment& env) {
+  const bool wanted = gpu::has_interposer_job(env) && placement::sync_obstacle(plan, needs, env).empty();
+  env.apply(wanted ? gpu::interpose(env, plan.options.runtime_parent) : gpu::without_interposer(env));
+}
+
 }  // namespace
 
 programs::Needs needs_of(const Launch& launch, const Strings& command) {
@@ -47,6 +55,7 @@ Environment program_environment(const Launch& launch, int rank, const Strings& c
   env.set(rank::kSeatLaunchVariable, launch.who.mark);
   if (launch.starts_tasks && !command.empty()) rank::leave_launch(env);
   env.apply(seat);
+  settle_interposer(launch.plan, needs, env);
   give_port(launch, needs, env);
   if (env.has("GPUSEAT_SEAT_PORT")) seat["PET_MASTER_PORT"] = env.find("PET_MASTER_PORT");
   if (!command.empty()) carry_into_container(needs, seat, launch.env, env);

@@ -1,12 +1,12 @@
 #include "launch/launch.h"
 
 #include "base/error.h"
+#include "gpu/interposer.h"
 #include "launch/attachment.h"
 #include "launch/neighbours.h"
 #include "launch/share_records.h"
 #include "mps/control.h"
 #include "mps/survey.h"
-#include "os/files.h"
 #include "os/spawn.h"
 #include "placement/gpu_selection.h"
 #include "placement/seating.h"
@@ -32,8 +32,7 @@ MpsFacts find_mps(const Launch& launch, const Node& node, const Options& options
   const bool is_described = purpose == Purpose::kShow && !options.topology.empty();
   MpsFacts facts =
       is_described ? MpsFacts{.control_program = mps::kControlProgram} : mps::survey(launch.env, remarks);
-  if (const std::string path = os::own_prefix() + "/libexec/gpuseat/libgpuseat-sync.so"; os::exists(path))
-    facts.sync_library = path;
+  facts.has_interposer = gpu::has_interposer();
   if (is_described) return facts;
   if (facts.foreign && !facts.foreign->mask)
     facts.foreign->mask = scheduler::backend(launch.job.scheduler).mps_mask(launch.env);

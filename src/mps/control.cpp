@@ -1,5 +1,6 @@
 #include "mps/control.h"
 
+#include "gpu/interposer.h"
 #include "os/files.h"
 #include "os/spawn.h"
 
@@ -24,6 +25,7 @@ std::optional<double> share_in(const std::string& reply) { return to_double(trim
 
 Control::Control(std::string program, const std::string& directory, Environment env)
     : program_(std::move(program)), env_(std::move(env)) {
+  env_.apply(gpu::without_interposer(env_));
   env_.set(kPipeVariable, directory);
 }
 

@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "base/error.h"
+#include "gpu/interposer.h"
 #include "mps/control.h"
 #include "mps/keeper.h"
 #include "os/binding.h"
@@ -98,6 +99,7 @@ std::vector<KeeperStatus> Keepers::all() const {
 void Keepers::spawn(const DaemonSpec& daemon) const {
   Environment env = setup_.env;
   // What is meant for one client would become every client's limit.
+  env.apply(gpu::without_interposer(env));
   env.remove_starting_with("CUDA_MPS_");
   env.remove_starting_with("CUDA_DEVICE_MAX_");
   // A daemon may serve other launches too, so it belongs to the tree of none.

@@ -29,7 +29,7 @@ struct ForeignDaemon {
 
 struct MpsFacts {
   std::optional<std::string> control_program;
-  std::optional<std::string> sync_library;  ///< which makes clients yield
+  bool has_interposer = false;  ///< whether the library for CUDA programs is installed
   std::optional<ForeignDaemon> foreign;
   Strings held;  ///< the keys of the daemons that `gpuseat mps start` keeps for this job
   /// Whether a daemon that must not be used may be listening where CUDA looks by default.

@@ -1,10 +1,12 @@
 #include "placement/seat_sync.h"
 
+#include "driver/variables.h"
+#include "gpu/interposer.h"
+
 namespace gpuseat::placement {
 namespace {
 
-constexpr const char* kInjectionVariable = "CUDA_INJECTION64_PATH";
-constexpr const char* kSyncVariable = "GPUSEAT_SEAT_SYNC";
+using driver::kSyncVariable;
 
 bool clients_outnumber_cores(const Plan& plan, const Seat& seat) {
   if (seat.daemon < 0 || seat.cores == 0) return false;
@@ -21,13 +23,14 @@ bool has_nvidia_gpu(const Plan& plan, const Seat& seat) {
 }  // namespace
 
 std::string sync_obstacle(const Plan& plan, const programs::Needs& program, const Environment& env) {
-  if (!plan.mps.sync_library) return "libexec/gpuseat/libgpuseat-sync.so is missing from this installation";
+  if (!plan.options.interpose) return "--interpose off is given";
+  if (!plan.mps.has_interposer) return sformat("{} is missing from this installation", gpu::kInterposerFile);
   if (program.has(programs::kContainer)) return "the program runs in a container";
   if (program.has(programs::kProfiles)) return "the program runs under a profiler";
-  const std::string injected = env.get(kInjectionVariable);
-  if ((!injected.empty() && !injected.ends_with("/libgpuseat-sync.so")) ||
-      holds<std::string>(plan.options.kept_variables, kInjectionVariable))
-    return sformat("{} is yours", kInjectionVariable);
+  if (gpu::has_foreign_injection(env)) return sformat("{} is yours", gpu::kInjectionVariable);
+  for (const char* name : {gpu::kInjectionVariable, "LD_LIBRARY_PATH"}) {
+    if (holds<std::string>(plan.options.kept_variables, name)) return sformat("{} is yours", name);
+  }
   return "";
 }
 
@@ -40,14 +43,7 @@ void add_sync(const Plan& plan, const Seat& seat, const programs::Needs& program
       (mode == SyncMode::kAuto && !clients_outnumber_cores(plan, seat)) ||
       !sync_obstacle(plan, program, env).empty())
     return;
-  const std::string library = plan.mps.sync_library.value_or("");
-  changes[kInjectionVariable] = library;
   if (mode != SyncMode::kAuto || !env.has(kSyncVariable)) changes[kSyncVariable] = sync_name(mode);
-  // The loader splits its list at spaces and colons, and knows no quotes.
-  const std::string preloaded = env.get("LD_PRELOAD");
-  if (program.has(programs::kOwnContext) && library.find_first_of(" :") == std::string::npos &&
-      !contains(preloaded, library))
-    changes["LD_PRELOAD"] = preloaded.empty() ? library : sformat("{}:{}", preloaded, library);
 }
 
 Warnings sync_warnings(const Plan& plan, const Seat& seat, const programs::Needs& program,

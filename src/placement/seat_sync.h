@@ -6,7 +6,7 @@
 /// How a seat's program waits for its GPU. CUDA spins, which starves any other process on the same core.
 namespace gpuseat::placement {
 
-/// Why the way of waiting cannot be chosen for this program; empty if it can.
+/// Why gpuseat's library, which sets the way of waiting, is kept out of this program; empty if it is not.
 std::string sync_obstacle(const Plan& plan, const programs::Needs& program, const Environment& env);
 
 void add_sync(const Plan& plan, const Seat& seat, const programs::Needs& program, const Environment& env,

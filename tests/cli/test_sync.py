@@ -4,10 +4,9 @@ import shutil
 import subprocess
 
 import pytest
-from sandbox import BUILD, CPUS, GPUSEAT, ROOT, unless_sanitized
+from sandbox import CPUS, FAKES, GPUSEAT, ROOT, unless_sanitized
 
 WAITER = ["/usr/bin/python3", "-SI", str(ROOT / "tests/fakes/waiter.py")]
-LIBRARY = BUILD / "libexec/gpuseat/libgpuseat-sync.so"
 ONE_CORE = f"--cpus={CPUS[0]}"
 
 
@@ -36,25 +35,34 @@ def test_clients_yield_where_they_outnumber_cores(box, flags, expected):
 def test_a_programs_own_choice_stands(box):
     assert waits(box, "--sync=yield", program=["primary=4"]) == {"block"}
     assert waits(box, "--sync=yield", program=["own=1"]) == {"spin"}
-    assert waits(box, "--sync=yield", "--program=openmm", program=["own=12"]) == {"block"}
+    assert waits(box, "--sync=yield", program=["own=0"]) == {"yield"}
+
+
+def with_library(box, name):
+    subprocess.run(["cc", "-shared", "-xc", "/dev/null", "-o", box.path / name], check=True)
+    return ["env", f"LD_PRELOAD=./{name}", *WAITER]
 
 
 @unless_sanitized
-def test_openmm_is_known_by_its_script_and_its_spinning_is_only_a_default(box):
+def test_openmms_spinning_is_only_a_default(box):
     box.use_driver(1)
-    box.write("md.py", f"if False:\n    import openmm\nexec(open({WAITER[-1]!r}).read())\n")
-    assert box.succeed("run", "--sync=yield", "--", *WAITER[:2], "md.py", "own=9") == "yield\n"
+    program = with_library(box, "libOpenMM.so.8")
+    assert box.succeed("run", "--sync=yield", "--", *program, "own=9") == "yield\n"
+    assert box.succeed("run", "--sync=yield", "--", *program, "own=12") == "block\n"
 
 
 @unless_sanitized
 def test_auto_leaves_programs_that_are_bound_by_their_cores(box):
     box.use_driver(1)
-    subprocess.run(
-        ["cc", "-shared", "-Wl,-soname,libtorch_cuda.so", "-xc", "/dev/null", "-o", box.path / "torch.so"],
-        check=True,
-    )
-    program = ["env", "LD_PRELOAD=./torch.so", *WAITER]
+    program = with_library(box, "libtorch_cuda.so")
     assert set(box.succeed("run", ONE_CORE, "-n2", "--", *program).split()) == {"unchosen"}
+    assert box.succeed("run", "--sync=yield", "--", *program) == "yield\n"
+
+
+@unless_sanitized
+def test_a_script_that_sets_the_loaders_path_anew_still_yields(box):
+    box.use_driver(1)
+    program = ["env", f"LD_LIBRARY_PATH={FAKES}", *WAITER]
     assert box.succeed("run", "--sync=yield", "--", *program) == "yield\n"
 
 
@@ -74,9 +82,9 @@ def test_an_inner_seat_can_go_back_to_spinning(box):
     ],
 )
 def test_profilers_and_containers_are_left_alone(box, starter, env, cause):
-    box.write(starter, '#!/bin/sh\necho "$CUDA_INJECTION64_PATH$LD_PRELOAD"\n')
+    box.write(starter, '#!/bin/sh\necho "$CUDA_INJECTION64_PATH$LD_LIBRARY_PATH"\n')
     (box.path / starter).chmod(0o755)
-    own = env.get("CUDA_INJECTION64_PATH", "") + "\n"
+    own = env.get("CUDA_INJECTION64_PATH", "") + f"{FAKES}\n"
     quiet = box.gpuseat("run", ONE_CORE, "-n2", "--", f"./{starter}", env=env)
     assert quiet.stdout == own * 2 and "sync" not in quiet.stderr
     asked = box.gpuseat("run", "--sync=yield", "--", f"./{starter}", env=env)
@@ -86,18 +94,4 @@ def test_profilers_and_containers_are_left_alone(box, starter, env, cause):
 def test_an_installation_without_the_library_says_so_when_asked(box):
     (box.path / "bin").mkdir()
     result = box.call([shutil.copy(GPUSEAT, box.path / "bin"), "run", "--sync=block", "--", "true"])
-    assert result.returncode == 0 and "libgpuseat-sync.so is missing" in result.stderr
-
-
-def test_the_library_brings_nothing_into_a_program_but_its_hooks():
-    def read(*flags):
-        return subprocess.run([*flags, LIBRARY], capture_output=True, text=True, check=True).stdout
-
-    assert read("nm", "-Dj", "--defined-only").split() == [
-        "InitializeInjection",
-        "cuCtxCreate_v2",
-        "cuCtxCreate_v4",
-    ]
-    assert not {"libstdc++", "libcuda", "libasan"} & {
-        line.split(".")[0].strip() for line in read("ldd").split("\n")
-    }
+    assert result.returncode == 0 and "libgpuseat-driver.so is missing" in result.stderr

@@ -1,4 +1,5 @@
-// A stand-in for libcuda.so.1, with those cards of FAKE_NVML that the mask leaves when it starts.
+// A stand-in for libcuda.so.1, with those cards of FAKE_NVML that the mask leaves when it starts. Under a
+// running MPS daemon, the mask counts that daemon's cards. cuda_work.cpp has contexts, memory and launches.
 //
 // For the checkpoint calls, a process uses CUDA if the directory FAKE_CUDA_PROCESSES has a file named by its
 // pid. That holds its state, and perhaps a state that it cannot reach with the error that says so.
@@ -14,33 +15,15 @@
 #include <string>
 #include <vector>
 
+#include "cuda_state.h"
 #include "nvml_state.h"
 
 namespace {
 
 constexpr int kNotInitialised = 3;
 constexpr int kNoDevice = 100;
-constexpr int kNoContext = 201;
 
-struct Card {
-  unsigned bus = 0;
-  std::string uuid;
-  unsigned flags = 0;  ///< of its primary context, or as a context, its own
-};
-
-std::mutex guard;
-std::vector<Card> cards;
-thread_local Card* current = nullptr;
-
-std::vector<Card> visible_cards() {
-  const char* list = std::getenv("FAKE_NVML");             // NOLINT(concurrency-mt-unsafe)
-  const char* mask = std::getenv("CUDA_VISIBLE_DEVICES");  // NOLINT(concurrency-mt-unsafe)
-  std::vector<Card> all;
-  std::istringstream lines(list == nullptr ? "" : list);
-  for (std::string line; std::getline(lines, line, ';');) {
-    Card& card = all.emplace_back();
-    std::istringstream(line) >> std::hex >> card.bus >> card.uuid;
-  }
+std::vector<Card> masked(const std::vector<Card>& all, const char* mask) {
   if (mask == nullptr) return all;
   std::vector<Card> visible;
   std::istringstream entries(mask);
@@ -50,6 +33,28 @@ std::vector<Card> visible_cards() {
     }
   }
   return visible;
+}
+
+std::vector<Card> served(const std::vector<Card>& all) {
+  const char* directory = std::getenv("CUDA_MPS_PIPE_DIRECTORY");  // NOLINT(concurrency-mt-unsafe)
+  std::string pid = "none";
+  if (directory != nullptr) std::ifstream(directory + std::string("/nvidia-cuda-mps-control.pid")) >> pid;
+  std::ifstream variables("/proc/" + pid + "/environ");
+  for (std::string entry; std::getline(variables, entry, '\0');) {
+    if (entry.starts_with("CUDA_VISIBLE_DEVICES=")) return masked(all, &entry[entry.find('=') + 1]);
+  }
+  return all;
+}
+
+std::vector<Card> visible_cards() {
+  const char* list = std::getenv("FAKE_NVML");  // NOLINT(concurrency-mt-unsafe)
+  std::vector<Card> all;
+  std::istringstream lines(list == nullptr ? "" : list);
+  for (std::string line; std::getline(lines, line, ';');) {
+    Card& card = all.emplace_back();
+    std::istringstream(line) >> std::hex >> card.bus >> card.uuid;
+  }
+  return masked(served(all), std::getenv("CUDA_VISIBLE_DEVICES"));  // NOLINT(concurrency-mt-unsafe)
 }
 
 void inject() {
@@ -86,7 +91,6 @@ void note_memory(int pid) {
 }
 
 int restore(int pid) {
-  constexpr int kOutOfMemory = 2;
   constexpr int kOperatingSystem = 304;
   constexpr int kFailed = 3;
   constexpr double kCardMib = 16384;
@@ -137,28 +141,16 @@ int cuDeviceGetPCIBusId(char* text, int size, int device) {
   return std::snprintf(text, size, "0000:%02X:00.0", cards.at(device).bus) > 0 ? 0 : 1;
 }
 
-int cuDevicePrimaryCtxRetain(void** context, int device) {
-  *context = &cards.at(device);
-  return 0;
-}
-
 int cuDevicePrimaryCtxGetState(int device, unsigned* flags, int* active) {
   const std::lock_guard lock(guard);
   *flags = cards.at(device).flags;
-  *active = 0;
+  *active = cards.at(device).active ? 1 : 0;
   return 0;
 }
 
 int cuDevicePrimaryCtxSetFlags_v2(int device, unsigned flags) {
   const std::lock_guard lock(guard);
   cards.at(device).flags = flags;
-  return 0;
-}
-
-int cuCtxCreate_v4(void** context, void* /*parameters*/, unsigned flags, int /*device*/) {
-  static Card own;
-  own.flags = flags;
-  *context = current = &own;
   return 0;
 }
 

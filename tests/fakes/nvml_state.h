@@ -7,6 +7,8 @@
 #include <sstream>
 #include <string>
 
+#include "shared_card.h"
+
 using State = std::multimap<std::string, std::string>;
 
 inline State state_of(const std::string& uuid) {
@@ -26,4 +28,11 @@ inline double number(const std::string& uuid, const std::string& key) {
   const State state = state_of(uuid);
   const auto found = state.find(key);
   return found == state.end() ? 0 : std::stod(found->second);
+}
+
+/// In MiB: what the file says, and what programs have allocated from the stand-in driver.
+inline double memory_in_use(const std::string& uuid) {
+  const bool is_shared = std::getenv("FAKE_CUDA_CARDS") != nullptr;  // NOLINT(concurrency-mt-unsafe)
+  return number(uuid, "memory") +
+         static_cast<double>(is_shared ? SharedCard(uuid).total(&SharedCard::Place::bytes) >> 20 : 0);
 }

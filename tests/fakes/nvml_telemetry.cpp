@@ -99,9 +99,9 @@ extern "C" {
 
 nvml::Return nvmlDeviceGetMemoryInfo_v2(nvml::Device device, nvml::MemoryInfo2* memory) {
   if (number(device->uuid, "lost") != 0) return nvml::kGpuIsLost;
-  return give(memory, nvml::MemoryInfo2{
-                          .total = 16ULL << 30U,
-                          .used = static_cast<unsigned long long>(number(device->uuid, "memory")) << 20U});
+  return give(memory,
+              nvml::MemoryInfo2{.total = 16ULL << 30U,
+                                .used = static_cast<unsigned long long>(memory_in_use(device->uuid)) << 20U});
 }
 nvml::Return nvmlDeviceGetUtilizationRates(nvml::Device device, nvml::Utilisation* load) {
   return device->uuid.starts_with("MIG") ? nvml::kNotSupported

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""--sync and the autopilot on a real Hopper GPU: `python3 tests/gpu/check_autopilot.py`."""
+"""The autopilot on a real Hopper GPU: `python3 tests/gpu/check_autopilot.py`."""
 
 import json
 import os
@@ -9,10 +9,9 @@ import tempfile
 import unittest
 from pathlib import Path
 
-from check import GPUSEAT, NBODY, ROOT, OnRealGpu, fields, output, wait_until
+from check import GPUSEAT, OnRealGpu, fields, wait_until
 from common import LOADS
 
-WAITER = [sys.executable, ROOT / "tests/fakes/waiter.py"]
 THREE_CONTEXTS = """
 import ctypes, sys, time
 cuda, name = ctypes.CDLL("libcuda.so.1"), ctypes.c_char_p()
@@ -22,21 +21,6 @@ for _ in range(3):
         sys.exit(name.value.decode())
 time.sleep(2)
 """
-
-
-class Sync(OnRealGpu):
-    def test_contexts_wait_as_asked_unless_the_program_chooses(self):
-        for flags, arguments, expected in [
-            ("--sync=yield", [], "yield"),
-            ("--sync=block", [], "block"),
-            ("--sync=yield", ["primary=4"], "block"),
-            ("--sync=yield --program=openmm", ["own=9"], "yield"),
-            ("--sync=yield --program=openmm", ["own=12"], "block"),
-        ]:
-            self.assertEqual(self.gpuseat("run", *flags.split(), "--", *WAITER, *arguments), f"{expected}\n")
-
-    def test_a_library_that_a_container_lacks_does_no_harm(self):
-        self.assertIn("check=ok", output([NBODY], {"CUDA_INJECTION64_PATH": "/nowhere/libgpuseat-sync.so"}))
 
 
 class Autopilot(OnRealGpu):

@@ -34,7 +34,7 @@ def check_both(box, prefix):
 def test_the_wheel(box, wheel):
     prefix = install(box, wheel)
     check_both(box, prefix)
-    for file in ("bin/gpuseat", "libexec/libgpuseat.so.1", "libexec/gpuseat/libgpuseat-sync.so"):
+    for file in ("bin/gpuseat", "libexec/libgpuseat.so.1", "libexec/gpuseat/libgpuseat-driver.so"):
         assert not re.search(r"hwloc|stdc\+\+|curses|tinfo", succeed(box, "ldd", prefix / file))
     box.write("typed.py", "import gpuseat\nreveal_type(gpuseat.plan().seats[0].cpus)")
     typed = ["--python-executable", prefix / "bin/python", "--strict", "typed.py"]

@@ -20,6 +20,7 @@ GPUSEAT = str(BUILD / "bin/gpuseat")
 FAKES = BUILD / "tests/fakes"
 CONTROL = str(FAKES / "nvidia-cuda-mps-control")
 APP = ["/usr/bin/python3", "-SI", str(ROOT / "tests/fakes/app.py")]
+CUDA_APP = str(FAKES / "cuda-app")
 CPUS = sorted(os.sched_getaffinity(0))
 OPEN_MPI = ["mpirun.openmpi", "--oversubscribe"]
 WRAPPERS = ROOT / "tests/support/bin"

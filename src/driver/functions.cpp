@@ -1,0 +1,103 @@
+// Finds NVIDIA's functions, and hands out ours in their place.
+#include "driver/functions.h"
+
+#include <dlfcn.h>
+#include <link.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "driver/stubs.h"
+#include "driver/variables.h"
+
+namespace gpuseat::driver {
+namespace {
+
+struct Entry {
+  const char* name;
+  void* real = nullptr;
+  void* own = nullptr;  ///< the same, for one that is only called
+};
+
+#define GPUSEAT_ENTRY(name, ...) Entry{#name},
+constinit std::array functions{GPUSEAT_HOOKS(GPUSEAT_ENTRY) GPUSEAT_CALLS(GPUSEAT_ENTRY)};
+constinit std::array launches{GPUSEAT_LAUNCHES(GPUSEAT_ENTRY)};
+#undef GPUSEAT_ENTRY
+
+#ifdef __x86_64__
+constexpr const char* kFirstLibcVersion = "GLIBC_2.2.5";
+#else
+constexpr const char* kFirstLibcVersion = "GLIBC_2.17";
+#endif
+
+/// Programs ask dlsym what the driver can do, so what an older one lacks must be missing here too. The loader
+/// passes over a symbol without a value.
+void withdraw(void* own) {
+  Dl_info found{};
+  void* entry = nullptr;
+  if (::dladdr1(own, &found, &entry, RTLD_DL_SYMENT) == 0 || entry == nullptr) return;
+  auto& value = static_cast<ElfW(Sym)*>(entry)->st_value;
+  char* page = reinterpret_cast<char*>(&value) - reinterpret_cast<std::uintptr_t>(&value) % ::getpagesize();
+  if (::mprotect(page, 1, PROT_READ | PROT_WRITE) != 0) return;
+  value = 0;
+  ::mprotect(page, 1, PROT_READ);
+}
+
+[[gnu::constructor]] void find_functions() {
+  // Profilers and HAMi replace dlsym, and would answer with hooks that lead back here.
+  auto* lookup =
+      reinterpret_cast<void* (*)(void*, const char*)>(::dlvsym(RTLD_DEFAULT, "dlsym", kFirstLibcVersion));
+  Dl_info self{};
+  ::dladdr(&functions, &self);
+  void* ours = ::dlopen(self.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
+  void* nvidias = ::dlopen(kRealDriver, RTLD_LAZY | RTLD_NOLOAD);
+  for (const std::span<Entry> entries : {std::span<Entry>(functions), std::span<Entry>(launches)}) {
+    for (Entry& entry : entries) {
+      entry.real = lookup(nvidias, entry.name);
+      entry.own = lookup(ours, entry.name);
+      if (entry.real == nullptr && entry.own != nullptr) withdraw(entry.own);
+    }
+  }
+  for (std::size_t i = 0; i < launches.size(); ++i) aim_stub(i, launches[i].real);
+  ::dlerror();  // NOLINT(concurrency-mt-unsafe): it is per thread, and the program must not find ours
+}
+
+/// The name does not say which version of a function the driver chose, but its address does. So a version
+/// that is newer than this library is never taken for one that it knows.
+void* in_place_of(void* function, std::string_view name) {
+  for (const Entry& entry : functions) {
+    if (entry.real == function) return entry.own;
+  }
+  for (const Entry& entry : launches) {
+    if (entry.real == function) return entry.own;
+  }
+  if (name.starts_with("cuGraphLaunch")) return spare_stub(function, true);
+  const bool launches_kernel = name.starts_with("cuLaunch") && !name.starts_with("cuLaunchHostFunc");
+  return launches_kernel ? spare_stub(function, false) : function;
+}
+
+int hand_out(int status, const char* name, void** function) {
+  if (status == 0 && *function != nullptr) *function = in_place_of(*function, name);
+  return status;
+}
+
+}  // namespace
+
+void* real(Function function) { return functions[static_cast<std::size_t>(function)].real; }
+
+// NOLINTBEGIN(readability-identifier-naming)
+GPUSEAT_EXPORT int cuGetProcAddress(const char* name, void** function, int version, std::uint64_t flags) {
+  return hand_out(call(Function::cuGetProcAddress, name, function, version, flags), name, function);
+}
+
+GPUSEAT_EXPORT int cuGetProcAddress_v2(const char* name, void** function, int version, std::uint64_t flags,
+                                       void* result) {
+  return hand_out(call(Function::cuGetProcAddress_v2, name, function, version, flags, result), name,
+                  function);
+}
+// NOLINTEND(readability-identifier-naming)
+
+}  // namespace gpuseat::driver

@@ -1,0 +1,147 @@
+#include "driver/holdings.h"
+
+#include <pthread.h>
+#include <search.h>
+
+#include <cstdlib>
+#include <tuple>
+
+namespace gpuseat::driver {
+namespace {
+
+struct Record : Holding {
+  int users = 1;               ///< the program's references to it, and its mappings
+  Record* physical = nullptr;  ///< of a mapping
+  Record* previous = nullptr;
+  Record* next = nullptr;
+};
+
+struct Records {
+  pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+  void* tree = nullptr;
+  Record* first = nullptr;
+  std::uint64_t bytes = 0;
+};
+constinit Records records;
+
+class Lock {
+ public:
+  Lock() { ::pthread_mutex_lock(&records.mutex); }
+  Lock(const Lock&) = delete;
+  Lock& operator=(const Lock&) = delete;
+  ~Lock() { ::pthread_mutex_unlock(&records.mutex); }
+};
+
+/// A child holds nothing of its parent's, and lacks the thread that may have had the mutex.
+[[gnu::constructor]] void start_children_afresh() {
+  ::pthread_atfork(nullptr, nullptr, [] { records = {}; });
+}
+
+int compare(const void* one, const void* other) {
+  const auto key = [](const void* record) {
+    return std::tie(static_cast<const Holding*>(record)->kind, static_cast<const Holding*>(record)->handle);
+  };
+  return static_cast<int>(key(one) > key(other)) - static_cast<int>(key(one) < key(other));
+}
+
+Record* find_record(Kind kind, Handle handle) {
+  const Holding key{kind, handle};
+  void* found = ::tfind(&key, &records.tree, compare);
+  return found == nullptr ? nullptr : *static_cast<Record**>(found);
+}
+
+void take_off(std::uint64_t bytes) { records.bytes -= bytes; }
+
+void unindex(Record* record) {
+  if (find_record(record->kind, record->handle) == record) ::tdelete(record, &records.tree, compare);
+}
+
+void drop(Record* record) {
+  while (record != nullptr && --record->users == 0) {
+    unindex(record);
+    (record->previous == nullptr ? records.first : record->previous->next) = record->next;
+    if (record->next != nullptr) record->next->previous = record->previous;
+    if (record->kind != Kind::kMapping) take_off(record->bytes);
+    Record* physical = record->physical;
+    std::free(record);
+    record = physical;
+  }
+}
+
+Record* add_record(const Holding& holding) {
+  // The driver uses a handle again only after it was given back, here in a way that we do not see.
+  if (Record* stale = find_record(holding.kind, holding.handle)) {
+    unindex(stale);
+    if (stale->kind != Kind::kPhysical) drop(stale);
+  }
+  auto* record = static_cast<Record*>(std::malloc(sizeof(Record)));
+  if (record == nullptr) return nullptr;
+  *record = {holding, 1, nullptr, nullptr, records.first};
+  if (records.first != nullptr) records.first->previous = record;
+  records.first = record;
+  ::tsearch(record, &records.tree, compare);
+  return record;
+}
+
+}  // namespace
+
+bool claim(std::uint64_t bytes) {
+  const Lock lock;
+  records.bytes += bytes;
+  return true;
+}
+
+void unclaim(std::uint64_t bytes) {
+  const Lock lock;
+  take_off(bytes);
+}
+
+void remember(const Holding& holding) {
+  const Lock lock;
+  if (add_record(holding) == nullptr) take_off(holding.bytes);
+}
+
+void forget(Kind kind, Handle handle) {
+  const Lock lock;
+  drop(find_record(kind, handle));
+}
+
+void forget_context(Handle context) {
+  const Lock lock;
+  for (Record* record = records.first; record != nullptr && context != 0;) {
+    Record* next = record->next;
+    if (record->context == context) drop(record);
+    record = next;
+  }
+}
+
+void retain_physical(Handle physical) {
+  const Lock lock;
+  if (Record* record = find_record(Kind::kPhysical, physical)) ++record->users;
+}
+
+void remember_mapping(Handle address, std::uint64_t bytes, Handle physical) {
+  const Lock lock;
+  Record* mapping = add_record({Kind::kMapping, address, bytes});
+  if (mapping == nullptr) return;
+  mapping->physical = find_record(Kind::kPhysical, physical);
+  if (mapping->physical != nullptr) ++mapping->physical->users;
+}
+
+void forget_mappings(Handle address, std::uint64_t bytes) {
+  const Lock lock;
+  // One call may undo several mappings that follow each other.
+  for (Handle at = address; at - address < bytes;) {
+    Record* mapping = find_record(Kind::kMapping, at);
+    if (mapping == nullptr) return;
+    at += mapping->bytes;
+    drop(mapping);
+  }
+}
+
+std::uint64_t held_bytes() {
+  const Lock lock;
+  return records.bytes;
+}
+
+}  // namespace gpuseat::driver

@@ -1,0 +1,126 @@
+#include "driver/report.h"
+
+#include <sys/shm.h>
+
+#include <cstdlib>
+#include <utility>
+
+#include "driver/functions.h"
+#include "driver/holdings.h"
+#include "driver/variables.h"
+
+namespace gpuseat::driver {
+namespace {
+
+constinit std::atomic<Page*> shared_page = nullptr;
+constinit std::atomic<pid_t> counted_process = 0;
+
+/// The variable may have outlived its page, or have come from another node, and the id be another's by now.
+Page* attach_page() {
+  const char* name = std::getenv(kPageVariable);  // NOLINT(concurrency-mt-unsafe)
+  if (name == nullptr) return nullptr;
+  char* rest = nullptr;
+  const int id = static_cast<int>(std::strtol(name, &rest, 10));
+  shmid_ds status{};
+  if (*rest != ':' || ::shmctl(id, IPC_STAT, &status) != 0 || status.shm_segsz != sizeof(Page) ||
+      status.shm_perm.cuid != ::geteuid())
+    return nullptr;
+  auto* page = static_cast<Page*>(::shmat(id, nullptr, 0));
+  if (reinterpret_cast<std::intptr_t>(page) == -1) return nullptr;
+  if (page->token == std::strtoull(rest + 1, nullptr, 10)) return page;
+  ::shmdt(page);
+  return nullptr;
+}
+
+[[gnu::noinline]] void wait_for_release(Page& page) {
+  for (bool waited = false;; waited = true) {
+    const std::uint32_t seen = page.released.count();
+    const Nanoseconds left = page.hold.left();
+    if (left <= 0) return waited ? page.held.stop(now()) : void();
+    page.held.start(now());
+    page.released.wait(seen, left);
+  }
+}
+
+}  // namespace
+
+void join_page() {
+  if (counted_process.exchange(::getpid()) == ::getpid()) return;
+  if (shared_page == nullptr) shared_page = attach_page();
+  if (Page* page = shared_page) ++page->processes;
+}
+
+void count_context() {
+  if (Page* page = shared_page) ++page->contexts;
+}
+
+void pass_gate(bool is_graph) {
+  Page* page = shared_page;
+  if (page == nullptr) return;
+  if (page->hold.ends_at() != 0) wait_for_release(*page);
+  if (Nanoseconds none = 0; page->first_launch == 0) page->first_launch.compare_exchange_strong(none, now());
+  (is_graph ? page->graphs : page->kernels).fetch_add(1, std::memory_order_relaxed);
+}
+
+Request::Request(bool is_context, std::uint64_t bytes)
+    : page_(shared_page), is_context_(is_context), bytes_(bytes) {
+  if (page_ != nullptr) verdicts_ = page_->verdict.count();
+}
+
+Request::~Request() {
+  if (place_ == nullptr || place_->alive_until != place_until_) return;
+  place_->failure.error = 0;
+  place_->alive_until.compare_exchange_strong(place_until_, 0);
+}
+
+void Request::describe(Failure& failure, int status) const {
+  failure.is_context = is_context_;
+  failure.bytes = static_cast<std::int64_t>(std::min<std::uint64_t>(bytes_, INT64_MAX / 2));
+  failure.held_bytes = static_cast<std::int64_t>(held_bytes());
+  failure.since = since_;
+  failure.error = status;
+}
+
+/// Or renews the one that it has, unless it was stopped for so long that another has taken it.
+bool Request::take_place(int status) {
+  const Nanoseconds time = now();
+  const auto take = [&](Waiter& place, Nanoseconds until) {
+    return place.alive_until.compare_exchange_strong(until, time + kLease);
+  };
+  if (place_ == nullptr || !take(*place_, place_until_)) {
+    auto* found = std::ranges::find_if(page_->waiters, [&](Waiter& place) {
+      const Nanoseconds until = place.alive_until;
+      return until < time && take(place, until);
+    });
+    place_ = found == page_->waiters.end() ? nullptr : found;
+    if (place_ == nullptr) return false;
+  }
+  place_until_ = time + kLease;
+  place_->refusals = refusals_;
+  describe(place_->failure, status);
+  return true;
+}
+
+bool Request::should_retry(int status) {
+  if (page_ == nullptr || status == 0) return false;
+  if (since_ == 0) {
+    since_ = now();
+    refusals_ = page_->refusals;
+  }
+  const bool is_lack = status == kOutOfMemory || status == kTooManyClients || status == kTooManyConnections;
+  for (bool waited = false; is_lack && page_->refusals == refusals_; waited = true) {
+    const Nanoseconds left = page_->company.left();
+    // The company that has gone may have left room.
+    if (left <= 0 && waited) return true;
+    if (left <= 0 || !take_place(status)) break;
+    page_->verdict.wait(verdicts_, std::min(left, kLease / 4));
+    const std::uint32_t verdicts = page_->verdict.count();
+    if (std::exchange(verdicts_, verdicts) != verdicts && page_->refusals == refusals_) return true;
+  }
+  if (!is_lack && !is_context_) return false;
+  describe(page_->last_failure, status);
+  ++(is_context_ ? page_->failed_contexts : page_->failed_allocations);
+  return false;
+}
+
+}  // namespace gpuseat::driver

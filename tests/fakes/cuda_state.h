@@ -1,0 +1,21 @@
+// What the two halves of the stand-in driver share.
+#pragma once
+
+#include <mutex>
+#include <string>
+#include <vector>
+
+inline constexpr int kOutOfMemory = 2;
+inline constexpr int kNoContext = 201;
+
+/// A card with its primary context, or a context of the program's own.
+struct Card {
+  unsigned bus = 0;
+  std::string uuid;
+  unsigned flags = 0;
+  bool active = false;
+};
+
+inline std::mutex guard;
+inline std::vector<Card> cards;
+inline thread_local Card* current = nullptr;

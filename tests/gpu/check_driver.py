@@ -1,0 +1,144 @@
+#!/usr/bin/env python3
+"""The library inside CUDA programs, on a real GPU with PyTorch, JAX, CuPy and Numba.
+
+`python3 tests/gpu/check_driver.py`. DHFR names OpenMM's 5dfr_solv-cube_equil.pdb, if OpenMM is to be checked.
+"""
+
+import os
+import subprocess
+import sys
+import time
+import unittest
+from concurrent.futures import ThreadPoolExecutor
+
+from check import BUILD, GPUSEAT, NBODY, ROOT, OnRealGpu, fields, output
+from common import LOADS, mps_by_hand
+
+sys.path.insert(0, str(ROOT / "tests/support"))
+from pages import PIPES, Task  # noqa: E402
+
+PROGRAM = [sys.executable, ROOT / "tests/gpu/driver_programs.py"]
+WAITER = [sys.executable, ROOT / "tests/fakes/waiter.py"]
+CONTEXTS = """
+import ctypes, sys
+cuda, count = ctypes.CDLL("libcuda.so.1"), 0
+while count < 64 and not (cuda.cuInit(0) or cuda.cuCtxCreate_v2(ctypes.byref(ctypes.c_void_p()), 0, 0)):
+    count += 1
+print(count, flush=True)
+sys.stdin.read()
+"""
+
+
+class WithPage(OnRealGpu):
+    def start(self, *command, env=None):
+        env = {**os.environ, **self.env, "XLA_PYTHON_CLIENT_PREALLOCATE": "false", **(env or {})}
+        console = subprocess.Popen([BUILD / "tests/page-console", *command], env=env, text=True, **PIPES)
+        self.addCleanup(console.__exit__, None, None, None)
+        return Task(console)
+
+    def finish(self, task):
+        status, said, page = task.finish()
+        self.assertEqual(status, 0, said[-3000:])
+        return said, page
+
+
+class Programs(WithPage):
+    def test_frameworks_give_the_same_results_and_are_counted(self):
+        names = ["eager", "compiled", "graphs", "workers", "profiled", "jax", "cupy", "numba"]
+        env = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+        tasks = [self.start(*PROGRAM, name) for name in names]
+        with ThreadPoolExecutor(len(names)) as pool:
+            results = [pool.submit(output, [*PROGRAM, name], env) for name in names]
+        for name, task, bare in zip(names, tasks, results, strict=True):
+            with self.subTest(name):
+                said, page = self.finish(task)
+                self.assertIn(bare.result().strip(), said.split())
+                self.assertGreaterEqual(page["kernels"] + page["graphs"], 100)
+                self.assertGreaterEqual(page["graphs"], 100 if name == "graphs" else 0)
+                self.assertGreaterEqual(page["contexts"], 1)
+
+
+class Linked(WithPage):
+    def test_a_static_runtime_is_counted_and_runs_under_tools(self):
+        for tool in (
+            [],
+            ["compute-sanitizer"],
+            ["ncu", "--clock-control=none", "-c1", "--section=LaunchStats"],
+        ):
+            with self.subTest(tool):
+                said, page = self.finish(self.start(*tool, NBODY, "--steps", "100"))
+                self.assertIn("check=ok", said)
+                self.assertGreaterEqual(page["kernels"], 0 if tool else 100)
+
+    @unittest.skipUnless("DHFR" in os.environ, "needs OpenMM")
+    def test_openmm_is_counted(self):
+        dhfr = [sys.executable, ROOT / "examples/openmm_dhfr.py", os.environ["DHFR"], "--steps=1000"]
+        said, page = self.finish(self.start(GPUSEAT, "run", "--sync=yield", "--", *dhfr))
+        self.assertIn("check=ok", said)
+        self.assertGreater(page["kernels"], 10000)
+
+
+class Sync(OnRealGpu):
+    def test_contexts_wait_as_asked_unless_the_program_chooses(self):
+        past = ["env", f"LD_LIBRARY_PATH={os.environ.get('LD_LIBRARY_PATH', '')}"]
+        for mode, program, expected in [
+            ("yield", WAITER, "yield"),
+            ("block", WAITER, "block"),
+            ("yield", [*past, *WAITER], "yield"),
+            ("yield", [*WAITER, "primary=4"], "block"),
+            ("yield", [*WAITER, "own=8"], "yield"),
+            ("yield", [*WAITER, "own=12"], "block"),
+        ]:
+            self.assertEqual(self.gpuseat("run", f"--sync={mode}", "--", *program), f"{expected}\n")
+
+    def test_the_runtimes_context_yields(self):
+        flags = "import cupy, ctypes as c; cupy.zeros(1); f = c.c_uint(); "
+        flags += "c.CDLL('libcuda.so.1').cuCtxGetFlags(c.byref(f)); print(f.value & 7)"
+        self.assertEqual(self.gpuseat("run", "--sync=yield", "--", sys.executable, "-c", flags), "2\n")
+
+    def test_a_library_that_a_container_lacks_does_no_harm(self):
+        self.assertIn("check=ok", output([NBODY], {"CUDA_INJECTION64_PATH": "/nowhere/libcuda.so.1"}))
+
+
+class Holds(WithPage):
+    def test_clients_take_turns_and_their_products_stay_right(self):
+        with mps_by_hand() as mps:
+            tasks = [self.start(LOADS, "--kind", "fp16", "--seconds", "6", env=mps) for _ in range(4)]
+            for task in tasks:
+                task.when(lambda page: page["kernels"] > 100)
+            for task in tasks * 3:
+                before = task.order("hold")
+                time.sleep(0.1)
+                self.assertLessEqual(task.order()["kernels"], before["kernels"] + 1)
+                task.order("go")
+            for said, page in map(self.finish, tasks):
+                self.assertEqual([fields(said)[0][name] for name in ("mps", "wrong")], ["1", "0"])
+                self.assertAlmostEqual(page["held"], 0.3, delta=0.2)
+
+
+class Lacks(WithPage):
+    def test_pytorch_waits_for_memory_and_recovers_when_it_may_not_have_it(self):
+        task = self.start(*PROGRAM, "too_much")
+        task.order("company")
+        self.assertEqual(task.when(lambda page: page["waiting"])["waiting"][0]["mib"], 2**20)
+        task.order("retry", "fail")
+        task.when(lambda page: page["failed_allocations"])
+        task.order("alone")
+        self.assertIn("recovered", self.finish(task)[0])
+
+    def test_a_client_that_mps_turns_away_gets_in_once_there_is_room(self):
+        with mps_by_hand() as mps:
+            env = mps | {"CUDA_DEVICE_MAX_CONNECTIONS": "8"}
+            with subprocess.Popen([sys.executable, "-c", CONTEXTS], env=os.environ | env, **PIPES) as crowd:
+                self.assertLess(int(crowd.stdout.readline()), 64)
+                task = self.start("sh", "-c", 'sleep 0.5; exec "$@"', "-", NBODY, "--steps", "10", env=env)
+                task.order("company")
+                [lack] = task.when(lambda page: page["waiting"] or page["last_failure"])["waiting"]
+            task.order("retry")
+            said, page = self.finish(task)
+        self.assertTrue(lack["is_context"])
+        self.assertIn("check=ok", said)
+
+
+if __name__ == "__main__":
+    unittest.main()

@@ -1,0 +1,94 @@
+"""Programs for check_driver.py, by name. Each prints a result, which the library must not change."""
+
+import sys
+
+
+def train(wrap=lambda model: model, batches=None):
+    import torch
+
+    torch.manual_seed(1)
+    model = torch.nn.Sequential(torch.nn.Linear(64, 64), torch.nn.Tanh(), torch.nn.Linear(64, 1)).cuda()
+    optimiser, forward = torch.optim.SGD(model.parameters(), 0.1), wrap(model)
+    for batch in torch.randn(100, 32, 64) if batches is None else batches:
+        optimiser.zero_grad()
+        loss = (forward(batch.cuda()) - 1).square().mean()
+        loss.backward()
+        optimiser.step()
+    return loss.item()
+
+
+def eager():
+    return train()
+
+
+def compiled():
+    import torch
+
+    return train(torch.compile)
+
+
+def graphs():
+    import torch
+
+    return train(lambda model: torch.cuda.make_graphed_callables(model, (torch.ones(32, 64).cuda(),)))
+
+
+def workers():
+    import torch
+
+    data = torch.arange(3200 * 64.0).reshape(-1, 64).sin()
+    return train(batches=torch.utils.data.DataLoader(data, 32, num_workers=2, pin_memory=True))
+
+
+def profiled():
+    import torch
+
+    with torch.profiler.profile() as profile:
+        loss = train()
+    assert any(event.device_type.name == "CUDA" for event in profile.events())
+    return loss
+
+
+def jax():
+    import jax
+
+    assert jax.default_backend() == "gpu"
+    step, plate = jax.jit(lambda plate: jax.numpy.tanh(plate @ plate) + 1), jax.numpy.eye(256)
+    for _ in range(100):
+        plate = step(plate)
+    return float(plate.sum())
+
+
+def cupy():
+    import cupy
+
+    cupy.cuda.set_allocator(cupy.cuda.malloc_managed)
+    return sum(float((cupy.arange(1000.0) * step).sum()) for step in range(100))
+
+
+def numba():
+    import numpy
+    from numba import cuda
+
+    @cuda.jit
+    def add(values):
+        values[cuda.grid(1)] += 1
+
+    values = cuda.to_device(numpy.zeros(256))
+    for _ in range(100):
+        add[2, 128](values)
+    return values.copy_to_host().sum()
+
+
+def too_much():
+    """More than any card has, from which PyTorch's caller recovers."""
+    import torch
+
+    try:
+        torch.empty(2**40, dtype=torch.uint8, device="cuda")
+    except torch.OutOfMemoryError:
+        return "recovered"
+
+
+if __name__ == "__main__":
+    print(globals()[sys.argv[1]]())
