@@ -1,29 +1,28 @@
 #pragma once
 
-#include "batch/packing.h"
+#include "batch/sizing.h"
 #include "batch/task_queue.h"
 #include "launch/say.h"
 
 namespace gpuseat::batch {
 
-/// Says which task starts next and where, going by the room on the node and the time that is left.
+/// Offers the tasks at the front of the queue to `admit`, as far as the time that is left allows.
 class Dispatcher {
  public:
-  struct Choice {
-    int task;
-    Holding holding;
-  };
-
   /// `deadline` and every `now` are seconds on one clock.
-  Dispatcher(const Journal& journal, double now, double deadline);
+  Dispatcher(const Journal& journal, const BatchOptions& options, bool has_gpus, double now, double deadline);
 
   void move_deadline(double deadline) { deadline_ = deadline; }
 
   /// Warns of the tasks that no wait would help.
-  void name_misfits(const Room& room, const launch::Say& say) const;
+  void name_misfits(const admit::Capacity& capacity, const launch::Say& say) const;
+  /// For the user; empty if it fits.
+  [[nodiscard]] std::string misfit(int task, const admit::Capacity& capacity) const;
 
-  std::optional<Choice> next(const Room& room, const Holdings& held, const Ints& closed, double now);
-  [[nodiscard]] Needs needs_of(int task) const;
+  /// The grant's demand has the task as its id. Cards that are `closed` take none for now.
+  std::optional<admit::Grant> next(const admit::Capacity& capacity, const admit::Grants& held,
+                                   const Ints& closed, double now);
+  [[nodiscard]] admit::Demand demand_of(int task) const;
   /// Until then no task is held back for lack of time, so that every run gets something done.
   void task_ended() { knows_pace_ = true; }
   /// It ran out of GPU memory beside this many, and will have fewer beside it. It keeps its place for a
@@ -38,9 +37,11 @@ class Dispatcher {
 
  private:
   [[nodiscard]] bool outlasts_a_run(int task) const;
-  [[nodiscard]] std::string obstacle(const Room& room, const Needs& needs, double now) const;
+  [[nodiscard]] std::string obstacle(int task, const admit::Capacity& capacity, double now) const;
 
   const Journal& journal_;
+  const BatchOptions& options_;
+  bool has_gpus_;
   double deadline_;
   double whole_run_;
   TaskQueue queue_;

@@ -1,53 +1,44 @@
 #include "batch/journal.h"
 
 #include <fcntl.h>
-#include <unistd.h>
 
 #include <csignal>
 #include <cstring>
-#include <ctime>
+#include <nlohmann/json.hpp>
 
-#include "base/error.h"
-#include "base/lists.h"
 #include "batch/journal_place.h"
+#include "migrate/journal.h"
 #include "os/files.h"
 
 namespace gpuseat::batch {
 namespace {
 
-constexpr std::string_view kHeading = "gpuseat-journal 3\n";
-constexpr int kHighestId = 1 << 30;
-constexpr std::array<std::string_view, 8> kOutcomeNames{"pending", "running", "stopped", "retry",
-                                                        "done",    "failed",  "timeout", "fault"};
+using record::Record;
 
-// The bytes of `locks`.
-constexpr std::uint64_t kDoor = 0;      // held while a batch comes in
-constexpr std::uint64_t kPresence = 1;  // held for as long as it runs
-std::uint64_t byte_of(std::uint64_t key) { return 2 + (key >> 2U); }
+constexpr record::Format kJournalFormat{
+    "gpuseat-journal", 3,
+    "free some space or name another place with --journal, and run the same command again"};
+constexpr int kHighestId = 1 << 30;
 
 Error unusable(const std::string& directory, std::string_view verb) {
   const std::string reason = errno_text(errno);
   return {sformat("cannot {} the journal in {}: {}", verb, quoted(directory), reason),
-          os::remedy_for_open(
-              "free some space or name another place with --journal, and run the same command again")};
+          os::remedy_for_open(std::string(kJournalFormat.remedy))};
 }
 
-std::string_view next_word(std::string_view& text) {
-  const std::string_view word = text.substr(0, text.find(' '));
-  text.remove_prefix(std::min(text.size(), word.size() + 1));
-  return word;
-}
+std::string hex(std::uint64_t number) { return sformat("{:016x}", number); }
 
-std::string one_word(const std::string& text) { return text.empty() ? "-" : join(words(text), "_"); }
+std::optional<std::uint64_t> hex_in(const Record& record, const std::string& key) {
+  return record.contains(key) ? to_uint64(record[key].get_ref<const std::string&>(), 16) : std::nullopt;
+}
 
 }  // namespace
-
-std::string_view outcome_name(Outcome outcome) { return kOutcomeNames.at(static_cast<std::size_t>(outcome)); }
 
 std::string why_it_failed(const TaskState& state) {
   if (!is_failure(state.outcome)) return "";
   if (state.outcome == Outcome::kTimedOut) return "passed its time";
   if (state.outcome == Outcome::kFaulted) return "faulted the MPS server";
+  if (state.outcome == Outcome::kCancelled) return "cancelled";
   if (state.out_of_memory) return "ran out of GPU memory";
   if (state.status == kStatusNotFound) return "program not found";
   if (state.status == kStatusNotExecutable) return "program not executable";
@@ -60,301 +51,319 @@ std::string why_it_failed(const TaskState& state) {
 Journal::Journal(std::string directory, const TaskList& tasks, const Opening& opening)
     : directory_(std::move(directory)),
       tasks_(tasks),
+      access_(opening.access),
       variables_(opening.variables),
-      inputs_(tasks.campaign().has_inputs() ? tasks.size() : 0),
       states_(tasks.size()),
+      inputs_(tasks.campaign().has_inputs() ? tasks.campaign().size() : 0),
       counts_{tasks.size()} {
-  if (os::exists(directory_ + "/journal")) open_file(O_RDONLY);
-  if (opening.access != Access::kRead) {
-    open_to_write(opening);
-  } else if (file_) {
-    catch_up();
-    locks_ = os::Descriptor::open(directory_ + "/locks", O_RDONLY);
-    for (int task = 0; task < tasks.size(); ++task) {
-      if (states_[task].outcome == Outcome::kRunning && !is_claimed(task))
-        set_outcome(states_[task], Outcome::kStopped);
-    }
-  }
-  number_new_tasks();
-  forget_outdated();
-}
-
-/// A result counts only while all that it was made from is as it was.
-void Journal::forget_outdated() {
-  auto barrier = tasks_.barriers().begin();
-  // Of the tasks so far, and of those before the last barrier.
-  struct Before {
-    std::uint32_t last_end = 0;
-    bool is_unfinished = false;
-    bool has_failed = false;
-  } so_far, before;
-  for (int task = 0; task < tasks_.size(); ++task) {
-    for (; barrier != tasks_.barriers().end() && barrier->before == task; ++barrier) {
-      so_far.is_unfinished = so_far.is_unfinished || (so_far.has_failed && barrier->needs_success);
-      before = so_far;
-    }
-    TaskState& state = states_[task];
-    int* cause = !is_final(state.outcome)    ? nullptr
-                 : state.had_other_variables ? &outdated_.by_variables
-                 : !inputs_.empty() && inputs_[task] && !inputs_[task]->fits(tasks_.campaign().input(task))
-                     ? &outdated_.by_input
-                 : before.is_unfinished || state.start_record < before.last_end ? &outdated_.by_earlier_tasks
-                                                                                : nullptr;
-    if (cause != nullptr) {
-      ++*cause;
-      set_outcome(state, Outcome::kPending);
-      state.retries = 0;
-    }
-    so_far = {std::max(so_far.last_end, state.end_record), so_far.is_unfinished || !is_final(state.outcome),
-              so_far.has_failed || is_failure(state.outcome)};
-  }
-}
-
-/// In order, with the lowest ids that no task has ever had.
-void Journal::number_new_tasks() {
-  int id = 0;
-  for (TaskState& state : states_) {
-    if (state.attempts > 0) continue;
-    for (++id; is_used(id);) ++id;
-    state.id = id;
-  }
-  highest_id_ = std::max(highest_id_, id);
+  access_ == Access::kRead ? open_to_read() : open_to_write(opening);
+  take_up_new_tasks();
 }
 
 Journal::~Journal() {
-  if (file_) ::fdatasync(file_.get());
+  if (log_ && access_ != Access::kRead) log_->sync();
 }
 
-void Journal::open_file(int flags) {
-  file_ = os::Descriptor::open(directory_ + "/journal", flags, 0666);
-  std::string heading(kHeading.size(), '\0');
-  const ssize_t got = file_ ? ::pread(file_.get(), heading.data(), heading.size(), 0) : -1;
-  if (got < 0) throw unusable(directory_, "open");
-  heading.resize(static_cast<std::size_t>(got));
-  if (kHeading.starts_with(heading) || heading == "gpuseat-journal 1\n" || heading == "gpuseat-journal 2\n")
-    return;
-  if (heading.starts_with("gpuseat-journal ")) {
-    throw Error(sformat("the journal in {} is from a newer gpuseat", quoted(directory_)),
-                "use that release, or name another with --journal");
+void Journal::open_to_read() {
+  locks_ = JournalLocks(directory_, O_RDONLY);
+  if (migrate::is_former_journal(path())) {
+    damaged_before_ = migrate::convert_journal(
+        path(), [&](std::uint64_t key) { return tasks_.present_key(key); },
+        [&](const Record& record) { apply(record); });
+  } else if (os::exists(path())) {
+    log_ = record::Log::open(path(), kJournalFormat, O_RDONLY);
+    catch_up();
   }
-  throw Error(sformat("{} is not a journal", quoted(directory_ + "/journal")),
-              "name another directory with --journal");
+}
+
+void Journal::convert() {
+  record::Log::replace(path(), kJournalFormat, 0666, [&](record::Log& log) {
+    std::vector<Record> records;
+    const auto take = [&](const Record& record) {
+      records.push_back(record);
+      if (records.size() >= 1000) log.append_all(std::exchange(records, {}));
+    };
+    damaged_before_ = migrate::convert_journal(
+        path(), [&](std::uint64_t key) { return tasks_.present_key(key); }, take);
+    log.append_all(records);
+  });
 }
 
 void Journal::open_to_write(const Opening& opening) {
-  if (os::make_directories(directory_ + "/logs"))
-    locks_ = os::Descriptor::open(directory_ + "/locks", O_RDWR | O_CREAT, 0666);
+  // It throws for a file that is not ours, before anything is made beside that.
+  if (os::exists(path()) && !migrate::is_former_journal(path()))
+    record::Log::open(path(), kJournalFormat, O_RDONLY);
+  if (os::make_directories(directory_ + "/logs")) locks_ = JournalLocks(directory_, O_RDWR | O_CREAT);
   if (!locks_) throw unusable(directory_, "make");
-  const os::ByteLock door(locks_, kDoor);
-  bool first = os::try_lock_byte(locks_, kPresence);
+  const os::ByteLock door = locks_.door();
+  const bool steers = access_ == Access::kSteer;
+  bool first = steers ? !locks_.has_batch() : locks_.enter(os::Sharing::kAlone);
   // The children of a batch that was just killed have its lock until they get to close it.
-  const os::Deadline deadline = os::Deadline::after(opening.access == Access::kAlone ? 3 : 0);
-  for (os::Backoff backoff; !first && backoff.wait(deadline);) first = os::try_lock_byte(locks_, kPresence);
-  if (opening.access == Access::kAlone ? !first
-                                       : !os::try_lock_byte(locks_, kPresence, os::Sharing::kShared)) {
+  const os::Deadline deadline = os::Deadline::after(access_ == Access::kAlone ? 3 : 0);
+  for (os::Backoff backoff; !first && backoff.wait(deadline);) first = locks_.enter(os::Sharing::kAlone);
+  const bool is_former = migrate::is_former_journal(path());
+  if ((!first && (access_ == Access::kAlone || is_former)) ||
+      (access_ == Access::kWithPeers && !locks_.enter(os::Sharing::kShared))) {
     throw Error(sformat("another batch is using the journal in {}", quoted(directory_)),
-                "wait for it, or see how far it is with --status");
+                "add tasks to it with `gpuseat add`, or see how far it is with --status");
   }
   if (!opening.origin.empty() && !settle_origin(directory_, opening.origin)) {
     throw Error(
         sformat("a batch from another directory has just begun the journal in {}", quoted(directory_)),
         "run the same command again");
   }
-  open_file(O_RDWR | O_CREAT);
-  {
-    const Turn turn(*this);
-    // Each version reads all lines of the earlier ones, so only the heading changes.
-    if (read_up_to_ > 0 && ::pwrite(file_.get(), kHeading.data(), kHeading.size(), 0) < 0)
-      throw unusable(directory_, "write");
-    // A copy that comes after its peers have finished must not start over.
-    if (!first || (!opening.launch.empty() && opening.launch == last_launch_)) return;
+  if (is_former) convert();
+  log_ = record::Log::open(path(), kJournalFormat, O_RDWR);
+  bool begins = first && !steers;
+  // A copy that comes after its peers have finished must not start over.
+  if (log_ && begins && !opening.launch.empty()) {
+    record::Log::open(path(), kJournalFormat, O_RDONLY).value().read([&](const Record& record) {
+      if (record.contains("run")) begins = record.value("launch", "") != opening.launch;
+      return true;
+    });
   }
-  if (opening.fresh && read_up_to_ > 0) {
-    if (::rename((directory_ + "/journal").c_str(), (directory_ + "/journal.old").c_str()) != 0)
-      throw unusable(directory_, "set aside");
-    open_file(O_RDWR | O_CREAT);
-    read_up_to_ = 0;
-    damaged_lines_ = 0;
-    states_.assign(states_.size(), {});
-    counts_ = {tasks_.size()};
-    durations_ = {};
-    used_ids_.clear();
-    doubled_ids_.clear();
-    former_keys_.clear();
-    removed_directories_.clear();
-    sharing_.clear();
+  if (log_ && begins && opening.fresh) {
+    if (::rename(path().c_str(), (path() + ".old").c_str()) != 0) throw unusable(directory_, "set aside");
+    log_.reset();
   }
+  if (!log_) log_ = record::Log::create(path(), kJournalFormat, {}, 0666);
   const Turn turn(*this);
-  append(sformat("run {} {}", std::time(nullptr), one_word(opening.launch)));
-  if (opening.retry_failed) append("retry-failed");
+  if (!begins) return;
+  append({{"run", os::wall_time()}, {"launch", opening.launch}});
+  if (opening.retry_failed) append({{"retry_failed", true}});
+  if (opening.on_begin) opening.on_begin(*this);
 }
 
 void Journal::catch_up() {
-  std::string unread;
-  for (std::array<char, 65536> buffer;;) {  // NOLINT(*-member-init): filled by pread
-    const ssize_t got = TEMP_FAILURE_RETRY(
-        ::pread(file_.get(), buffer.data(), buffer.size(), read_up_to_ + static_cast<off_t>(unread.size())));
-    if (got < 0) throw unusable(directory_, "read");
-    if (got == 0) break;
-    const std::size_t searched = unread.size();
-    unread.append(buffer.data(), static_cast<std::size_t>(got));
-    std::size_t start = 0;
-    for (std::size_t end = unread.find('\n', searched); end != std::string::npos;
-         end = unread.find('\n', start)) {
-      damaged_lines_ += apply(std::string_view(unread).substr(start, end - start)) ? 0 : 1;
-      start = end + 1;
-    }
-    read_up_to_ += static_cast<off_t>(start);
-    unread.erase(0, start);
-  }
-  has_cut_record_ = !unread.empty();
+  if (log_) log_->read([&](const Record& record) { return apply(record); });
 }
 
-void Journal::append(const std::string& line) {
-  const std::string text = sformat("{}{}\n", read_up_to_ == 0 ? kHeading : "", line);
-  if ((has_cut_record_ && ::ftruncate(file_.get(), read_up_to_) != 0) ||
-      ::lseek(file_.get(), read_up_to_, SEEK_SET) < 0 || !file_.write_all(text)) {
-    has_cut_record_ = true;
-    throw unusable(directory_, "write");
+void Journal::take_up_new_tasks() {
+  for (int task = length(states_); task < tasks_.size(); ++task) {
+    auto known = unlisted_.extract(tasks_.key(task));
+    states_.push_back(known ? known.mapped() : TaskState());
+    ++counts_.at(static_cast<std::size_t>(states_.back().outcome));
   }
-  has_cut_record_ = false;
-  read_up_to_ += static_cast<off_t>(text.size());
-  apply(line);
+  for (; taken_up_ < tasks_.size(); ++taken_up_) {
+    TaskState& state = states_[taken_up_];
+    // In order, with the lowest ids that no task has ever had.
+    if (state.attempts == 0) {
+      for (++last_free_id_; is_used(last_free_id_);) ++last_free_id_;
+      state.id = last_free_id_;
+    }
+    if (access_ <= Access::kSteer && state.outcome == Outcome::kRunning &&
+        !locks_.is_claimed(tasks_.key(taken_up_)))
+      set_outcome(state, Outcome::kStopped);
+    if (is_final(state.outcome)) forget_if_outdated(taken_up_);
+  }
+  highest_id_ = std::max(highest_id_, last_free_id_);
+}
+
+/// A result counts only while all that it was made from is as it was.
+void Journal::forget_if_outdated(int task) {
+  const std::vector<sources::Barrier>& barriers = tasks_.barriers();
+  for (; behind_.barriers < barriers.size() && barriers[behind_.barriers].before <= task;
+       ++behind_.barriers) {
+    for (; behind_.tasks < barriers[behind_.barriers].before; ++behind_.tasks) {
+      if (tasks_.is_independent(behind_.tasks)) continue;
+      const TaskState& earlier = states_[behind_.tasks];
+      behind_.last_end = std::max(behind_.last_end, earlier.end_record);
+      behind_.is_unfinished = behind_.is_unfinished || !is_final(earlier.outcome);
+      behind_.has_failed = behind_.has_failed || is_failure(earlier.outcome);
+    }
+    behind_.is_unfinished =
+        behind_.is_unfinished || (behind_.has_failed && barriers[behind_.barriers].needs_success);
+  }
+  TaskState& state = states_[task];
+  if (state.outcome == Outcome::kCancelled) return;
+  if (state.had_other_variables) {
+    ++outdated_.by_variables;
+  } else if (task < length(inputs_) && inputs_[task] && !inputs_[task]->fits(tasks_.campaign().input(task))) {
+    ++outdated_.by_input;
+  } else if (!tasks_.is_independent(task) &&
+             (behind_.is_unfinished || state.start_record < behind_.last_end)) {
+    ++outdated_.by_earlier_tasks;
+  } else {
+    return;
+  }
+  set_outcome(state, Outcome::kPending);
+  state.retries = 0;
+}
+
+void Journal::append(const Record& record) {
+  log().append(record);
+  catch_up();
   // Against a node that loses power. A killed batch loses nothing without it.
   if (!next_sync_.passed()) return;
-  ::fdatasync(file_.get());
+  log().sync();
   next_sync_ = os::Deadline(os::Milliseconds(5000));
 }
 
-bool Journal::apply(std::string_view line) {
+/// A record's first key says what it is.
+bool Journal::apply(const Record& record) {
   ++records_;
-  const std::string_view event = next_word(line);
-  const bool begins = event == "run" || event == "begin";
-  if (begins) {
-    last_launch_ = line.substr(line.find(' ') + 1);
-    in_version_1_ = event == "begin";
+  const std::string event = record.empty() ? "" : record.begin().key();
+  if (event == "run") {
+    const double time = record["run"];
+    timing_ = {timing_.earlier_seconds + timing_.last_event - timing_.run_began, time, time};
+  } else if (event == "sharing") {
+    sharing_[record.at("host")] = record["sharing"];
+  } else if (event == "retry_failed") {
+    retry_failed();
+  } else if (event == "shared_ids") {
+    shared_ids_ = record["shared_ids"].get<std::set<int>>();
+  } else {
+    const auto key = hex_in(record, event);
+    return key && apply_to_task(event, *key, record);
   }
-  if (event == "sharing") {
-    const std::string host(next_word(line));
-    sharing_[host] = line;
-    return true;
-  }
-  for (int task = 0; event == "retry-failed" && task < tasks_.size(); ++task) {
-    if (!is_failure(states_[task].outcome)) continue;
-    set_outcome(states_[task], Outcome::kRetry);
-    states_[task].retries = 0;
-  }
-  if (event != "start" && event != "end" && event != "directory")
-    return begins || event == "retry-failed" || event == "gpuseat-journal";
-
-  const auto key = to_uint64(next_word(line), 16);
-  if (!key) return false;
-  // A task that has been taken out of the list keeps its id and its directory.
-  const int task = in_version_1_ ? tasks_.find_former(*key) : tasks_.find(*key);
-  if (task >= 0 && *key != tasks_.key(task)) former_keys_[task] = *key;
-  if (event == "start") return apply_start(task, line);
-  if (event == "end") return task < 0 || apply_end(task, line);
-  const auto hash = to_uint64(line, 16);
-  if (hash && task < 0) removed_directories_.insert(*hash);
-  if (hash && task >= 0) removed_directories_.erase(*hash);
-  return hash.has_value();
+  return true;
 }
 
-bool Journal::apply_start(int task, std::string_view line) {
-  const int id = to_int(next_word(line)).value_or(0);
-  const auto started = to_uint64(next_word(line));
-  if (id < 1 || id > kHighestId || !started || !contains(line, " ")) return false;
-  if (in_version_1_ && is_used(id) && (task < 0 || states_[task].id != id)) doubled_ids_.insert(id);
+bool Journal::apply_to_task(const std::string& event, std::uint64_t key, const Record& record) {
+  const int found = tasks_.find(key);
+  const int task = found < length(states_) ? found : -1;
+  // A task that has been taken out of the list keeps its id and its directory.
+  if (event == "directory") {
+    const std::uint64_t hash = hex_in(record, "hash").value_or(0);
+    task < 0 ? void(removed_directories_.insert(hash)) : void(removed_directories_.erase(hash));
+    return true;
+  }
+  TaskState& state = task < 0 ? unlisted_[key] : states_[task];
+  if (event == "start") return apply_start(state, key, record);
+  if (event == "end") {
+    cancelled_.erase(key);
+    return apply_end(state, task, record);
+  }
+  if (event == "cancel" && state.outcome == Outcome::kRunning) cancelled_.insert(key);
+  if (event == "first") promoted_.push_back(key);
+  return event == "cancel" || event == "first";
+}
+
+bool Journal::apply_start(TaskState& state, std::uint64_t key, const Record& record) {
+  const int id = record.at("id");
+  const std::uint32_t time = record.at("time");
+  const Place place{record.at("host"), record.at("gpus")};
+  if (id < 1 || id > kHighestId) return false;
   if (id >= length(used_ids_)) used_ids_.resize(id + 1);
   used_ids_[id] = true;
   highest_id_ = std::max(highest_id_, id);
-  if (task < 0) return true;
-  const auto [known, added] = place_numbers_.try_emplace(std::string(line), length(places_));
-  if (added) places_.push_back({std::string(next_word(line)), line == "-" ? "" : std::string(line)});
-  TaskState& state = states_[task];
+  if (record.contains("log")) log_names_[key] = record["log"];
+  std::erase(promoted_, key);
+  const auto [known, added] = place_numbers_.try_emplace({place.host, place.gpus}, length(places_));
+  if (added) places_.push_back(place);
   state = {.outcome = state.outcome,
            .attempts = static_cast<std::uint16_t>(std::min(state.attempts + 1, 0xffff)),
            .retries = state.retries,
            .id = id,
            .place = known->second,
-           .started = static_cast<std::uint32_t>(*started),
+           .started = time,
            .start_record = records_};
   set_outcome(state, Outcome::kRunning);
+  timing_.last_event = std::max<double>(timing_.last_event, time);
   return true;
 }
 
-bool Journal::apply_end(int task, std::string_view line) {
-  TaskState& state = states_[task];
-  const auto* name = std::find(kOutcomeNames.begin(), kOutcomeNames.end(), next_word(line));
-  const auto status = to_int(next_word(line));
-  const auto seconds = to_double(next_word(line));
-  if (name == kOutcomeNames.end() || !status || !seconds) return false;
-  set_outcome(state, static_cast<Outcome>(name - kOutcomeNames.begin()));
-  state.status = static_cast<std::uint8_t>(*status);
-  state.seconds = static_cast<float>(*seconds);
-  state.peak_mib = to_int(next_word(line)).value_or(0);
-  state.out_of_memory = next_word(line) == "out-of-memory";
+bool Journal::apply_end(TaskState& state, int task, const Record& record) {
+  const auto& names = engine::kOutcomeNames;
+  const auto* name = std::find(names.begin(), names.end(), record.at("state").get_ref<const std::string&>());
+  const int status = record.at("status");
+  const double seconds = record.at("seconds");
+  if (name == names.end()) return false;
+  set_outcome(state, static_cast<Outcome>(name - names.begin()));
+  state.status = static_cast<std::uint8_t>(status);
+  state.seconds = static_cast<float>(seconds);
+  state.peak_mib = record.value("peak_mib", 0);
+  state.out_of_memory = record.value("out_of_memory", false);
+  state.log_start = record.value("log_start", std::int64_t{0});
   state.end_record = records_;
-  state.log_start = static_cast<std::int64_t>(to_uint64(next_word(line)).value_or(0));
-  const auto variables = to_uint64(next_word(line), 16);
+  const auto variables = hex_in(record, "variables");
   state.had_other_variables = variables && variables_ && variables != variables_;
-  const auto stamp = to_uint64(next_word(line), 16);
-  if (const auto content = to_uint64(line, 16); stamp && content && !inputs_.empty())
-    inputs_[task] = {*stamp, *content};
+  if (const auto stamp = hex_in(record, "stamp"); stamp && task >= 0 && task < length(inputs_))
+    inputs_[task] = {*stamp, hex_in(record, "content").value_or(0)};
   if (state.outcome == Outcome::kRetry) ++state.retries;
-  if (state.outcome == Outcome::kDone) durations_.add(*seconds);
+  if (state.outcome == Outcome::kDone) durations_.add(seconds);
+  timing_.ended += is_final(state.outcome) && state.outcome != Outcome::kCancelled ? 1 : 0;
+  timing_.last_event = std::max(timing_.last_event, state.started + seconds);
   return true;
+}
+
+void Journal::retry_failed() {
+  const auto retry = [&](TaskState& state) {
+    if (!is_failure(state.outcome)) return;
+    set_outcome(state, state.attempts > 0 ? Outcome::kRetry : Outcome::kPending);
+    state.retries = 0;
+  };
+  for (TaskState& state : states_) retry(state);
+  for (auto& [key, state] : unlisted_) retry(state);
 }
 
 void Journal::set_outcome(TaskState& state, Outcome outcome) {
-  --counts_.at(static_cast<std::size_t>(state.outcome));
-  ++counts_.at(static_cast<std::size_t>(outcome));
+  const bool is_listed = !states_.empty() && std::less_equal()(&states_.front(), &state) &&
+                         std::less_equal()(&state, &states_.back());
+  counts_.at(static_cast<std::size_t>(state.outcome)) -= is_listed ? 1 : 0;
+  counts_.at(static_cast<std::size_t>(outcome)) += is_listed ? 1 : 0;
   state.outcome = outcome;
 }
 
 void Journal::record_start(int task, const Place& place) {
   const TaskState& state = states_[task];
   // A peer that found other inputs may have given the id away.
-  const bool is_anothers = state.attempts == 0 ? is_used(state.id) : doubled_ids_.contains(state.id);
+  const bool is_anothers = state.attempts == 0 ? is_used(state.id) : shared_ids_.contains(state.id);
+  const std::string key = hex(tasks_.key(task));
   if (state.attempts == 0 && tasks_.campaign().directories_may_meet())
-    append(sformat("directory {:016x} {:016x}", tasks_.key(task), directory_hash(directory_of(task))));
-  append(sformat("start {:016x} {} {} {} {}", tasks_.key(task), is_anothers ? highest_id_ + 1 : state.id,
-                 std::time(nullptr), one_word(place.host), one_word(place.gpus)));
+    append({{"directory", key}, {"hash", hex(directory_hash(directory_of(task)))}});
+  append({{"start", key},
+          {"id", is_anothers ? highest_id_ + 1 : state.id},
+          {"time", static_cast<std::uint32_t>(os::wall_time())},
+          {"host", place.host},
+          {"gpus", place.gpus}});
 }
 
-void Journal::record_end(int task, const Result& result) {
-  // Taken now, since a task may change its own input.
-  const InputMark input = inputs_.empty() || !is_final(result.outcome)
-                              ? InputMark()
-                              : InputMark::of(tasks_.campaign().input(task));
-  append(sformat("end {:016x} {} {} {:.3f} {} {} {} {:x} {:x} {:x}", tasks_.key(task),
-                 outcome_name(result.outcome), result.status, result.seconds, result.peak_mib,
-                 result.out_of_memory ? "out-of-memory" : "-", result.log_start, variables_.value_or(0),
-                 input.stamp, input.content));
+void Journal::record_end(int task, const TaskEnd& end) {
+  Record record{{"end", hex(tasks_.key(task))},
+                {"state", outcome_name(end.outcome)},
+                {"status", end.status},
+                {"seconds", std::round(end.seconds * 1000) / 1000},
+                {"variables", sformat("{:x}", variables_.value_or(0))}};
+  if (end.peak_mib > 0) record["peak_mib"] = end.peak_mib;
+  if (end.out_of_memory) record["out_of_memory"] = true;
+  if (end.log_start > 0) record["log_start"] = end.log_start;
+  if (task < length(inputs_) && is_final(end.outcome)) {
+    // Taken now, since a task may change its own input.
+    const InputMark input = InputMark::of(tasks_.campaign().input(task));
+    record["stamp"] = hex(input.stamp);
+    record["content"] = hex(input.content);
+  }
+  append(record);
 }
 
 void Journal::record_sharing(const std::string& host, const std::string& text) {
-  append(sformat("sharing {} {}", one_word(host), text));
+  append({{"sharing", text}, {"host", host}});
 }
 
-os::Descriptor Journal::claim(int task) const {
-  os::Descriptor file = os::Descriptor::open(directory_ + "/locks", O_RDWR);
-  if (!file) throw unusable(directory_, "open");
-  if (!os::try_lock_byte(file, byte_of(tasks_.key(task)))) file.close();
-  return file;
+void Journal::record_cancel(int task) {
+  // Whoever runs it records its end.
+  if (states_[task].outcome == Outcome::kRunning) return append({{"cancel", hex(tasks_.key(task))}});
+  record_end(task, {Outcome::kCancelled});
 }
 
-void Journal::release(int task, const os::Descriptor& claim) const {
-  os::unlock_byte(claim, byte_of(tasks_.key(task)));
-}
+void Journal::record_promotion(int task) { append({{"first", hex(tasks_.key(task))}}); }
 
-bool Journal::is_claimed(int task) const { return os::is_byte_locked(locks_, byte_of(tasks_.key(task))); }
+Ints Journal::take_promotions() {
+  Ints tasks;
+  std::erase_if(promoted_, [&](std::uint64_t key) {
+    const int task = tasks_.find(key);
+    if (task >= 0) tasks.push_back(task);
+    return task >= 0;
+  });
+  return tasks;
+}
 
 std::string Journal::log_path(int task) const {
-  // The key keeps the logs from before a --fresh, and those of release 0.1.0's doubled ids.
-  const auto former = former_keys_.find(task);
-  const std::uint64_t key = former == former_keys_.end() ? tasks_.key(task) : former->second;
-  return sformat("{}/logs/{}-{:06x}.log", directory_, states_[task].id, key & 0xffffffU);
+  // The key keeps the logs from before a --fresh, and those of ids that several have had.
+  const auto name = log_names_.find(tasks_.key(task));
+  return sformat("{}/logs/{}-{}.log", directory_, states_[task].id,
+                 name == log_names_.end() ? sformat("{:06x}", tasks_.key(task) & 0xffffffU) : name->second);
 }
 
 std::string Journal::name_of(int task) const {

@@ -1,34 +1,23 @@
 #pragma once
 
-#include <array>
 #include <map>
 #include <set>
+#include <unordered_map>
 #include <unordered_set>
 
 #include "base/statistics.h"
 #include "batch/input_mark.h"
-#include "os/range_lock.h"
+#include "batch/journal_locks.h"
+#include "engine/outcome.h"
+#include "record/log.h"
 #include "sources/task_list.h"
 
-/// A batch's memory: a directory with the file `journal`, the file `locks` and the tasks' logs.
-/// The journal is a line of heading and then a line for each event; docs/formats.md has the format.
+/// A batch's memory: a directory with the record log `journal`, the file `locks` and the tasks' logs.
+/// docs/formats.md has the format.
 namespace gpuseat::batch {
 
+using engine::Outcome;
 using sources::TaskList;
-
-enum class Outcome : std::uint8_t {
-  kPending,
-  kRunning,
-  kStopped,
-  kRetry,
-  kDone,
-  kFailed,
-  kTimedOut,
-  kFaulted
-};
-std::string_view outcome_name(Outcome outcome);
-inline bool is_failure(Outcome outcome) { return outcome > Outcome::kDone; }
-inline bool is_final(Outcome outcome) { return outcome >= Outcome::kDone; }
 
 /// A task's last attempt.
 struct TaskState {
@@ -48,8 +37,7 @@ struct TaskState {
   std::int64_t log_start = 0;
 };
 
-/// How an attempt ended.
-struct Result {
+struct TaskEnd {
   Outcome outcome = Outcome::kDone;
   int status = 0;
   double seconds = 0;
@@ -70,6 +58,7 @@ class Journal {
  public:
   enum class Access {
     kRead,
+    kSteer,  ///< to cancel or promote tasks of a batch that another process may be running
     kAlone,
     kWithPeers,  ///< together with the copies on other nodes
   };
@@ -78,11 +67,13 @@ class Journal {
     Access access = Access::kRead;
     bool fresh = false;
     bool retry_failed = false;
-    std::string launch =
-        {};  ///< the same for all copies of one launch, where the launcher gives a way to tell
+    /// The same for all copies of one launch, where the launcher gives a way to tell.
+    std::string launch = {};
     std::string origin = {};  ///< as JournalPlace has it
     /// A hash of what --env sets, or 0 without it. Absent to take results whatever they were run with.
     std::optional<std::uint64_t> variables = {};
+    /// Called if this copy begins a run, before any other can come in.
+    std::function<void(const Journal&)> on_begin = {};
   };
 
   /// Throws if another batch has it, or if it is not a journal that this release reads; it is then left
@@ -95,92 +86,127 @@ class Journal {
   /// While it lives, the states are up to date and no peer writes.
   class Turn {
    public:
-    explicit Turn(Journal& journal) : lock_(journal.file_, 0) { journal.catch_up(); }
+    explicit Turn(Journal& journal) : lock_(journal.log().file(), 0) { journal.catch_up(); }
 
    private:
     os::ByteLock lock_;
   };
 
+  /// Reads what has been written since. Across nodes only a Turn is sure to see all.
+  void catch_up();
+  /// After the list has grown.
+  void take_up_new_tasks();
+
   /// These need a Turn, and throw if the record cannot be written.
   void record_start(int task, const Place& place);
-  void record_end(int task, const Result& result);
+  void record_end(int task, const TaskEnd& end);
   void record_sharing(const std::string& host, const std::string& text);
+  void record_cancel(int task);
+  void record_promotion(int task);
 
-  /// The right to run a task, which lasts while any process has the descriptor. False if another has it.
-  [[nodiscard]] os::Descriptor claim(int task) const;
-  void release(int task, const os::Descriptor& claim) const;
-  [[nodiscard]] bool is_claimed(int task) const;
-
+  [[nodiscard]] const JournalLocks& locks() const { return locks_; }
   [[nodiscard]] const TaskList& tasks() const { return tasks_; }
   [[nodiscard]] const TaskState& state(int task) const { return states_[task]; }
   [[nodiscard]] const Place& place(const TaskState& state) const { return places_[state.place]; }
   [[nodiscard]] int count(Outcome outcome) const { return counts_.at(static_cast<std::size_t>(outcome)); }
   [[nodiscard]] int failures() const {
-    return count(Outcome::kFailed) + count(Outcome::kTimedOut) + count(Outcome::kFaulted);
+    return count(Outcome::kFailed) + count(Outcome::kTimedOut) + count(Outcome::kFaulted) +
+           count(Outcome::kCancelled);
   }
+  [[nodiscard]] int unfinished() const { return length(states_) - count(Outcome::kDone) - failures(); }
+  /// Whether a user has cancelled it while it ran.
+  [[nodiscard]] bool is_to_be_cancelled(int task) const { return cancelled_.contains(tasks_.key(task)); }
+  /// The tasks that users have moved to the front since the last call.
+  Ints take_promotions();
   /// Of the tasks that succeeded.
   [[nodiscard]] const Sample& durations() const { return durations_; }
   /// What the autopilot chose last, and why, by host.
   [[nodiscard]] const std::map<std::string, std::string>& sharing() const { return sharing_; }
-  /// Tasks that had ended when it was opened, but count as pending.
+
+  /// In seconds since 1970, but for `earlier_seconds`.
+  struct Timing {
+    double earlier_seconds = 0;  ///< that the runs before the last took
+    double run_began = 0;
+    double last_event = 0;
+    int ended = 0;  ///< tasks, in the last run
+  };
+  [[nodiscard]] const Timing& timing() const { return timing_; }
+  /// Tasks that had ended, but count as pending.
   struct Outdated {
     int by_variables = 0;
     int by_input = 0;
     int by_earlier_tasks = 0;
   };
   [[nodiscard]] const Outdated& outdated() const { return outdated_; }
-  [[nodiscard]] int damaged_lines() const { return damaged_lines_; }
+  [[nodiscard]] int damaged_lines() const { return damaged_before_ + (log_ ? log_->damaged() : 0); }
+
   [[nodiscard]] const std::string& directory() const { return directory_; }
   [[nodiscard]] std::string log_path(int task) const;
   [[nodiscard]] std::string shown(int task) const { return tasks_.shown(task, states_[task].id); }
   /// For messages.
   [[nodiscard]] std::string name_of(int task) const;
-  /// Empty without --workdir.
-  [[nodiscard]] std::string directory_of(int task) const {
-    return tasks_.campaign().directory(task, states_[task].id);
-  }
+  /// Empty for the current one.
+  [[nodiscard]] std::string directory_of(int task) const { return tasks_.directory(task, states_[task].id); }
   [[nodiscard]] bool is_directory_of_removed_task(std::uint64_t hash) const {
     return removed_directories_.contains(hash);
   }
 
  private:
+  /// Of the tasks before the last barrier.
+  struct Behind {
+    std::size_t barriers = 0;
+    int tasks = 0;
+    std::uint32_t last_end = 0;
+    bool is_unfinished = false;
+    bool has_failed = false;
+  };
+
+  [[nodiscard]] std::string path() const { return directory_ + "/journal"; }
+  [[nodiscard]] record::Log& log() { return log_.value(); }
+  void open_to_read();
   void open_to_write(const Opening& opening);
-  void open_file(int flags);
-  void catch_up();
-  void append(const std::string& line);
-  bool apply(std::string_view line);
-  bool apply_start(int task, std::string_view line);
-  bool apply_end(int task, std::string_view line);
-  void forget_outdated();
-  void number_new_tasks();
+  void convert();
+  void append(const record::Record& record);
+  bool apply(const record::Record& record);
+  bool apply_to_task(const std::string& event, std::uint64_t key, const record::Record& record);
+  bool apply_start(TaskState& state, std::uint64_t key, const record::Record& record);
+  bool apply_end(TaskState& state, int task, const record::Record& record);
+  void retry_failed();
+  void forget_if_outdated(int task);
   [[nodiscard]] bool is_used(int id) const { return id < length(used_ids_) && used_ids_[id]; }
   void set_outcome(TaskState& state, Outcome outcome);
 
   std::string directory_;
   const TaskList& tasks_;
+  Access access_;
   std::optional<std::uint64_t> variables_;
-  std::vector<std::optional<InputMark>> inputs_;  ///< by task, as they were when it ended
-  Outdated outdated_;
-  std::uint32_t records_ = 0;
-  os::Descriptor locks_;
-  os::Descriptor file_;
-  off_t read_up_to_ = 0;
-  bool has_cut_record_ = false;
+  JournalLocks locks_;
+  std::optional<record::Log> log_;
   os::Deadline next_sync_{os::Milliseconds(5000)};
-  std::string last_launch_;
-  bool in_version_1_ = false;  ///< the lines that are being read
-  int damaged_lines_ = 0;
-  std::vector<bool> used_ids_;                ///< by any task that has started, listed or not
-  std::set<int> doubled_ids_;                 ///< that release 0.1.0 gave to several
-  std::map<int, std::uint64_t> former_keys_;  ///< by task, where that release's differs
-  int highest_id_ = 0;
-  std::unordered_set<std::uint64_t> removed_directories_;
+  int damaged_before_ = 0;  ///< it was converted
+  std::uint32_t records_ = 0;
+  Timing timing_;
+
   std::vector<TaskState> states_;
-  std::array<int, 8> counts_{};
+  std::unordered_map<std::uint64_t, TaskState> unlisted_;  ///< by key, since the list may yet get them
+  std::vector<std::optional<InputMark>> inputs_;           ///< by task, as they were when it ended
+  std::array<int, engine::kOutcomeNames.size()> counts_{};
+  int taken_up_ = 0;
+  Behind behind_;
+  Outdated outdated_;
+  std::unordered_set<std::uint64_t> cancelled_;
+  std::vector<std::uint64_t> promoted_;
+
+  std::vector<bool> used_ids_;  ///< by any task that has started, listed or not
+  std::set<int> shared_ids_;    ///< by several
+  int last_free_id_ = 0;
+  int highest_id_ = 0;
+  std::map<std::uint64_t, std::string> log_names_;  ///< where they do not follow from the key
+  std::unordered_set<std::uint64_t> removed_directories_;
   Sample durations_;
   std::map<std::string, std::string> sharing_;
   std::vector<Place> places_;
-  std::map<std::string, int, std::less<>> place_numbers_;
+  std::map<std::pair<std::string, std::string>, int> place_numbers_;
 };
 
 }  // namespace gpuseat::batch

@@ -42,6 +42,14 @@ JournalPlace place_in(const std::string& directory, const std::string& workdir) 
   return {other, origin, !os::exists(other + "/journal")};
 }
 
+std::string running_or_first(const std::string& directory) {
+  for (const std::string& other :
+       JournalLocks(directory, O_RDONLY).has_batch() ? Strings() : os::list_directory(directory, "other-")) {
+    if (JournalLocks(directory + "/" + other, O_RDONLY).has_batch()) return directory + "/" + other;
+  }
+  return directory;
+}
+
 bool settle_origin(const std::string& directory, const std::string& origin) {
   const std::string first = origin_of(directory);
   if (first.empty()) {

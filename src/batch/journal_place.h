@@ -31,4 +31,7 @@ Strings without_own_files(Strings files, const std::string& journal, const Strin
 /// The same for all spellings of one directory.
 std::uint64_t directory_hash(const std::string& directory);
 
+/// Of a journal and those of its other origins, the one that a batch is running with, or else itself.
+std::string running_or_first(const std::string& directory);
+
 }  // namespace gpuseat::batch

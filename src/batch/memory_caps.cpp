@@ -15,9 +15,18 @@ bool MemoryCaps::ran_out(int card, int task, int beside) {
   const int earlier = std::exchange(state.last_task, task);
   const bool soon_after = std::exchange(state.successes, 0) <= 2 * (beside + 1);
   if (earlier < 0 || earlier == task || !soon_after || (state.most && *state.most <= beside)) return false;
-  state.most = beside;
-  state.patience = std::clamp(2 * state.patience, 2 * beside, 1 << 20);
+  lower(card, beside);
   return true;
+}
+
+void MemoryCaps::lower(int card, int most) {
+  State& state = states_[card];
+  if (state.most && *state.most <= most) return;
+  state.most = most;
+  state.successes = 0;
+  // Steps down in one go are one occasion.
+  if (!std::exchange(state.has_fallen, true))
+    state.patience = std::clamp(2 * state.patience, 2 * most, 1 << 20);
 }
 
 void MemoryCaps::succeeded(int card) {
@@ -26,6 +35,7 @@ void MemoryCaps::succeeded(int card) {
   State& state = found->second;
   if (++state.successes < state.patience || !state.most) return;
   ++*state.most;
+  state.has_fallen = false;
   state.successes = 0;
 }
 

@@ -12,6 +12,8 @@ class MemoryCaps {
   [[nodiscard]] std::optional<int> most_on(int card) const;
   /// True if the card's cap has fallen.
   bool ran_out(int card, int task, int beside);
+  /// After tasks had to wait for memory beside so many that had theirs.
+  void lower(int card, int most);
   void succeeded(int card);
 
  private:
@@ -20,6 +22,7 @@ class MemoryCaps {
     int last_task = -1;
     int successes = 0;  ///< since a task ran out or the cap rose
     int patience = 0;
+    bool has_fallen = false;  ///< since it last rose
   };
   std::map<int, State> states_;
 };

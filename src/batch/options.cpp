@@ -17,6 +17,8 @@ constexpr auto kOptions = std::to_array<config::OptionSpec>({
      "run it for each value, such as T=300,310 or seed=1..8; {NAME} is the value; may be repeated",
      kRepeatedFlag},
     {"table", "FILE", "run it for each row of a CSV file; {COLUMN} is the row's value", kRepeatedFlag},
+    {"script", "", "run FILE as a script that calls `gpuseat add`, though its text does not show that",
+     kFlagOnly},
     {"shell", "PROGRAM", "the shell for a task file's lines (default: bash, else sh)", kFlagOnly},
     {"dry-run", "", "print the tasks, and run nothing", kFlagOnly},
     {"slots", "N|auto", "tasks at once on this node", kNotInFiles},
@@ -39,6 +41,8 @@ constexpr auto kOptions = std::to_array<config::OptionSpec>({
     {"retry-failed", "", "run again the tasks that failed before", kFlagOnly},
     {"fresh", "", "set the journal aside, and run every task", kFlagOnly},
     {"status", "", "say how far the batch is, and run nothing", kFlagOnly},
+    {"cancel", "IDS", "cancel these tasks, such as 3,7-9, also in a running batch", kFlagOnly},
+    {"first", "IDS", "move these tasks to the front, also in a running batch", kFlagOnly},
     {"count", "left|done|failed|running", "print the number of these tasks, and run nothing", kFlagOnly},
     {"unfinished-status", "N", "the exit status while tasks are left to run (default 1)", kFlagOnly},
     {"metric", "REGEX|PRESET",
@@ -86,7 +90,9 @@ BatchOptions read_batch_options(const config::Settings& settings) {
       throw launcher->refuse("has no place for the number of ranks", "write it as 'mpiexec -n {ranks}'");
     options.launcher = launcher->text();
   }
-  options.kept_variables = config::read_options(settings).kept_variables;
+  const Options seating = config::read_options(settings);
+  options.kept_variables = seating.kept_variables;
+  options.cores_per_task = seating.cores_per_rank;
   for (const config::Setting& setting : settings.every("env")) {
     // Those of a settings file serve every batch, and a site may change them in the middle of one.
     if (setting.level > config::Level::kVariable) continue;

@@ -11,6 +11,7 @@ struct BatchOptions {
   std::optional<int> per_gpu;
   bool automatic = false;  ///< asked for, even over a profile
   std::optional<std::int64_t> task_mib;
+  std::optional<int> cores_per_task = {};
   int retries = 0;
   std::optional<double> timeout_seconds;
   std::optional<double> time_limit_seconds;

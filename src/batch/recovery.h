@@ -2,7 +2,7 @@
 
 #include "batch/dispatcher.h"
 #include "batch/quarantine.h"
-#include "batch/running_tasks.h"
+#include "batch/running.h"
 
 namespace gpuseat::batch {
 
@@ -11,32 +11,46 @@ namespace gpuseat::batch {
 class Recovery {
  public:
   /// False if the task did not start.
-  using Start = std::function<bool(Slot slot, int task)>;
+  using Start = std::function<bool(const admit::Grant&)>;
 
-  Recovery(RunningTasks& running, Slots& slots, Dispatcher& dispatcher, const launch::Say& say)
-      : running_(running), slots_(slots), dispatcher_(dispatcher), say_(say) {}
+  Recovery(engine::Engine& engine, RunningTasks& running, Daemons& daemons, Dispatcher& dispatcher,
+           const launch::Say& say)
+      : engine_(engine), running_(running), daemons_(daemons), dispatcher_(dispatcher), say_(say) {}
 
-  /// After a task has failed on it, and from time to time.
-  void check(const std::string& daemon);
+  /// For a task that has just failed, and no longer counts as running. Returns its verdict if its daemon has
+  /// faulted.
+  std::optional<Outcome> check_after(Running& task, pid_t pid);
+  /// From time to time.
+  void check_all(const admit::Capacity& capacity);
   /// Before a task starts there.
-  bool admits(const Slot& slot);
+  bool admits(const admit::Grant& grant);
   /// Renews the daemons whose tasks have gone, and starts their suspects.
-  void tend(const Start& start);
+  void tend(const admit::Capacity& capacity, const Start& start);
   /// Whether a task may once more run again without blame.
   bool excuse(int task);
 
   [[nodiscard]] bool has_work() const { return quarantine_.has_work(); }
   [[nodiscard]] bool is_suspect(int task) const { return quarantine_.is_suspect(task); }
   /// Those that take no task from the queue for now.
-  [[nodiscard]] Ints closed_cards() const;
+  [[nodiscard]] Ints closed_cards(const admit::Capacity& capacity) const;
 
  private:
-  void isolate(const std::string& daemon, const engine::DaemonHealth& health);
-  void try_a_suspect(const std::string& daemon, const Start& start);
-  [[nodiscard]] Ints cards_where(const std::function<bool(const std::string& daemon)>& wanted) const;
+  struct Victim {
+    Running* task;
+    pid_t pid;
+  };
 
+  std::optional<Outcome> check(const std::string& daemon, std::vector<Victim> victims);
+  /// Adds the running tasks to the victims, and stops them. Returns the verdict for all.
+  std::optional<Outcome> isolate(const std::string& daemon, const engine::DaemonHealth& health,
+                                 std::vector<Victim> victims);
+  std::optional<Outcome> quarantine(const std::string& daemon, const engine::DaemonHealth& health,
+                                    const std::vector<Victim>& victims);
+  void try_a_suspect(const std::string& daemon, const admit::Capacity& capacity, const Start& start);
+
+  engine::Engine& engine_;
   RunningTasks& running_;
-  Slots& slots_;
+  Daemons& daemons_;
   Dispatcher& dispatcher_;
   const launch::Say& say_;
   Quarantine quarantine_;

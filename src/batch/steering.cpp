@@ -7,120 +7,146 @@
 namespace gpuseat::batch {
 namespace {
 
+using search::kUsualPerCard;
+
+/// Where too many can be held at once, it costs less to start too many than to wait for more to start.
+constexpr int kFirstWithTurns = 16;
+/// Shares that add up to more than this limit nothing.
+constexpr int kCrowdedShares = 600;
+
 bool leaves_connections_open(const Options& seating, const Environment& env) {
   const std::string name = placement::kConnectionsVariable;
   return !seating.connections && !env.has(name) && !holds(seating.kept_variables, name) &&
          std::ranges::count(seating.added_variables, name, &AddedVariable::name) == 0;
 }
 
+std::string curve_text(const search::Autopilot::Finding& finding) {
+  Strings others;
+  for (const auto& [count, throughput] : finding.curve) {
+    if (count != finding.count)
+      others.push_back(sformat("{:.0f}% with {}", std::min(100 * throughput, 100.0), count));
+  }
+  return sformat("By {}, the throughput was {}.",
+                 finding.by_launches ? "their kernel launches" : "finished tasks", join(others, ", "));
+}
+
 }  // namespace
 
-std::string sharing_text(const std::vector<Sharing>& choices) {
+std::string sharing_text(const std::vector<Sharing>& findings) {
   Strings sentences;
-  for (const auto& [gpus, model, setting, reason, share_may_pay] : choices) {
+  for (const auto& [gpus, model, setting, reason, share_may_pay] : findings) {
     sentences.push_back(
         sformat("GPU {} does best with {} at once{}. {}", gpus, counted(setting.count, "task"),
                 setting.share < 100 ? sformat(", each with a share of {}", setting.share) : "", reason));
   }
-  if (std::ranges::any_of(choices, &Sharing::share_may_pay))
-    sentences.emplace_back("With so many at once, --share auto would probably get more done.");
+  if (std::ranges::any_of(findings, &Sharing::share_may_pay))
+    sentences.emplace_back("With so many at once, --share auto may get more done.");
   return join(sentences, " ");
 }
 
-Steering::Steering(const engine::SeatPool& pool, const Options& seating, int tasks, const Ints& shares,
-                   std::function<int(int card)> most_on)
+Steering::Steering(const engine::SeatPool& pool, const Options& seating, int tasks, Ints shares,
+                   bool takes_turns, std::function<int(int card)> most_on)
     : pool_(pool),
       seating_(seating),
       passes_cores_(pool.can_pass_cores(seating) && tasks > pool.cores()),
+      shares_(std::move(shares)),
+      may_use_one_connection_(leaves_connections_open(seating, pool.launch().env)),
       most_on_(std::move(most_on)),
       host_mib_at_start_(os::available_memory_mib()) {
-  const int each = std::clamp(divide_up(tasks, pool.card_count()), 1, kUsualPerCard);
-  first_ = std::min(each, pool.seats_by_cores(seating));
-  const bool is_nvidia = pool.plan().node.gpus[pool.cards().front()].vendor == Vendor::kNvidia;
-  for (const auto& [card, names] : pool.cards_not_dropped()) {
-    const int most = std::min(each, limit_of(card).most);
-    pilots_.emplace(card,
-                    autopilot::Freedom{
-                        {std::min(first_, most), shares.empty() ? 100 : placement::usual_share(shares, most)},
-                        pool.seats_by_cores(seating),
-                        shares,
-                        is_nvidia && leaves_connections_open(seating, pool.launch().env)});
-  }
+  first_ = std::min({std::max(divide_up(tasks, pool.card_count()), 1),
+                     takes_turns ? kFirstWithTurns : kUsualPerCard, pool.seats_by_cores(seating)});
+  for (const auto& [card, names] : pool.cards_not_dropped())
+    pilots_.try_emplace(card, std::min(first_, limit_of(card).most), takes_turns);
 }
 
-bool Steering::is_reading_counters() const {
-  return std::ranges::any_of(pool_.cards(), [&](int card) { return of(card).is_reading_counters(); });
-}
-
-int Steering::most_started() const {
-  int most = 1;
-  for (const int card : pool_.cards()) most = std::max(most, of(card).setting().count);
-  return most;
-}
-
-Steering::Limit Steering::limit_of(int card, int started) const {
+Steering::Limit Steering::limit_of(int card) const {
   const int by_cores = passes_cores_ ? pool_.most_by_cores(seating_) : pool_.seats_by_cores(seating_);
+  // The tasks that have started evidently fit in memory.
+  const int started = pool_.tasks_on(card);
   return std::min({Limit{by_cores, "There are too few cores for more."},
                    Limit{pool_.client_limit(), "MPS takes no more."},
                    Limit{std::max(most_on_(card), started), "No more fit in the GPU's memory."},
-                   Limit{most_by_host_memory_, "No more fit in the node's memory."},
+                   Limit{std::max(most_by_host_memory_, started), "No more fit in the node's memory."},
                    Limit{is_short_of_time_ ? first_ : kMostRanks,
                          "More would make each task too slow for the time limit."}},
                   [](const Limit& one, const Limit& other) { return one.most < other.most; });
 }
 
-autopilot::Outlook Steering::outlook_of(const Progress& progress, int card) {
+search::Backlog Steering::backlog_of(int card, const Progress& progress) const {
+  return {pool_.tasks_on(card),
+          holds(pool_.cards(), card) ? divide_up(progress.waiting, pool_.card_count()) : 0,
+          limit_of(card).most};
+}
+
+int Steering::to_start(int card, const Progress& progress) const {
+  return pilots_.at(card).to_start(backlog_of(card, progress), progress.now);
+}
+
+int Steering::share_for(int count) const {
+  if (shares_.empty()) return 100;
+  const int usual = position(shares_, placement::usual_share(shares_, std::min(count, kUsualPerCard)));
+  return shares_[count * shares_[usual] > kCrowdedShares ? std::min(usual + 1, length(shares_) - 1) : usual];
+}
+
+CardSetting Steering::setting(int card, const Progress& progress) const {
+  const search::Autopilot& pilot = pilots_.at(card);
+  // A task keeps its share, so that is for as many as are likely to work beside it.
+  const int count =
+      std::min(std::max(pilot.best(), pilot.may_rise(progress.now) ? to_start(card, progress) : 0),
+               limit_of(card).most);
+  return {pilot.best(), share_for(count), may_use_one_connection_ && pilot.mostly_starting()};
+}
+
+const Ints& Steering::step(int card, const search::TaskReadings& readings, const Progress& progress) {
   is_short_of_time_ = is_short_of_time_ || progress.is_short_of_time;
-  const autopilot::Census census = progress.tasks.census(card, progress.now, of(card).warm_up());
-  return {progress.now, census, limit_of(card, census.started).most,
-          holds(pool_.cards(), card) ? divide_up(progress.waiting, pool_.card_count()) : 0};
+  return pilots_.at(card).step(readings, backlog_of(card, progress), progress.now);
+}
+
+void Steering::task_started(int task, int card, double now) {
+  starts_[task] = {pilots_.at(card).task_started(now), now};
+}
+
+void Steering::task_ended(int task, int card, const engine::Meters::Times& times, const Progress& progress) {
+  const auto [mark, started] = starts_.extract(task).mapped();
+  pilots_.at(card).task_ended(mark, progress.now - started - times.held, times.before_work,
+                              backlog_of(card, progress), progress.now);
 }
 
 /// It only keeps the number from growing: a job's tasks were meant to fit, one to a core.
-void Steering::note_host_memory(const Progress& progress) {
-  int started = 0;
-  for (const auto& [card, pilot] : pilots_) started += progress.tasks.census(card, progress.now).started;
-  if (started == 0) return;
+void Steering::note_host_memory() {
+  if (starts_.empty()) return;
   const double left = os::available_memory_mib();
-  const double each = std::max(host_mib_at_start_ - left, 1.0) / started;
+  const double each = std::max(host_mib_at_start_ - left, 1.0) / length(starts_);
   const double more = std::clamp(left / each / 2, 0.0, 1.0 * kMostRanks);
-  most_by_host_memory_ = std::max((started + static_cast<int>(more)) / pool_.card_count(), first_);
+  most_by_host_memory_ = std::max((length(starts_) + static_cast<int>(more)) / pool_.card_count(), first_);
 }
 
-void Steering::see(const Progress& progress, const engine::CardWatch& watch) {
-  note_host_memory(progress);
-  for (auto& [card, pilot] : pilots_) {
-    const gpu::Reading* reading = watch.own_reading(card);
-    pilot.see(outlook_of(progress, card),
-              reading == nullptr ? std::nullopt : autopilot::activity_of(*reading));
-  }
-}
-
-void Steering::task_ended(const Progress& progress, int card, long mark, autopilot::Pauser::Times times) {
-  pilots_.at(card).task_ended(outlook_of(progress, card), mark, times);
-}
-
-std::vector<Sharing> Steering::choices() const {
+std::vector<Sharing> Steering::findings() const {
   const Plan& plan = pool_.plan();
-  std::vector<Sharing> choices;
+  std::vector<Sharing> findings;
   for (const auto& [card, pilot] : pilots_) {
-    const auto& choice = pilot.choice();
-    if (!choice) continue;
+    const auto& finding = pilot.finding();
+    if (!finding) continue;
+    const CardSetting setting{finding->count, share_for(finding->count),
+                              may_use_one_connection_ && pilot.mostly_starting()};
     const std::string label = plan.node.gpu_labels({card});
-    if (const auto alike = std::ranges::find(choices, choice->setting, &Sharing::setting);
-        alike != choices.end()) {
+    if (const auto alike = std::ranges::find(findings, setting, &Sharing::setting); alike != findings.end()) {
       alike->gpus += "," + label;
       continue;
     }
+    std::string reason = curve_text(*finding);
+    const Limit limit = limit_of(card);
+    if (finding->more_may_pay)
+      reason +=
+          sformat(" {}", finding->count >= limit.most ? limit.reason
+                                                      : "More have not been measured, and may do better.");
     // Many small clients get in each other's way, unless each keeps to a part of the card.
-    choices.push_back(
-        {label, plan.node.gpus[card].model, choice->setting,
-         choice->is_at_limit ? sformat("{} {}", choice->reason, limit_of(card).reason) : choice->reason,
-         !seating_.auto_share && !seating_.share && choice->setting.count >= kUsualPerCard &&
-             choice->fewer_did_less && !choice->setting.one_connection && !plan.daemons.empty() &&
-             pool_.safe_shares().size() > 1});
+    const bool share_may_pay = !seating_.auto_share && !seating_.share && finding->count >= kUsualPerCard &&
+                               finding->curve.begin()->second < 0.96 && !setting.one_connection &&
+                               !plan.daemons.empty() && pool_.safe_shares().size() > 1;
+    findings.push_back({label, plan.node.gpus[card].model, setting, reason, share_may_pay});
   }
-  return choices;
+  return findings;
 }
 
 }  // namespace gpuseat::batch

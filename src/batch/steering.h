@@ -1,55 +1,64 @@
 #pragma once
 
-#include "autopilot/autopilot.h"
-#include "engine/card_watch.h"
+#include "batch/options.h"
+#include "engine/meters.h"
 #include "engine/seat_pool.h"
+#include "search/autopilot.h"
 
 namespace gpuseat::batch {
 
-/// With as many tasks as this on a card, few programs gain much more or lose much.
-inline constexpr int kUsualPerCard = 8;
+using engine::Outcome;
 
 /// What only the runner knows.
 struct Progress {
   double now = 0;
-  const autopilot::Pauser& tasks;
   int waiting = 0;
   /// Tasks are long for a time limit, so more of them at once could mean that none finishes.
   bool is_short_of_time = false;
 };
 
-/// What the autopilot chose for some GPUs.
+/// How the autopilot has a card's tasks share it.
+struct CardSetting {
+  int count = 1;  ///< at work at once
+  int share = 100;
+  bool one_connection = false;
+
+  bool operator==(const CardSetting&) const = default;
+};
+
+/// What the autopilot found for some GPUs.
 struct Sharing {
   std::string gpus;  ///< for people
   std::string gpu_model;
-  autopilot::Setting setting;
+  CardSetting setting;
   std::string reason;
   bool share_may_pay = false;
 };
 
 /// In whole sentences, on one line.
-std::string sharing_text(const std::vector<Sharing>& choices);
+std::string sharing_text(const std::vector<Sharing>& findings);
 
 /// An autopilot for each card of a pool, with the limits of the node.
 class Steering {
  public:
-  /// `most_on` is what a card's memory and MPS allow now. Those that `shares` lists are chosen among.
-  Steering(const engine::SeatPool& pool, const Options& seating, int tasks, const Ints& shares,
+  /// `most_on` is what a card's memory allows now. Those that `shares` lists are chosen among.
+  Steering(const engine::SeatPool& pool, const Options& seating, int tasks, Ints shares, bool takes_turns,
            std::function<int(int card)> most_on);
 
   /// Whether tasks may come to outnumber the cores.
   [[nodiscard]] bool passes_cores() const { return passes_cores_; }
-  [[nodiscard]] const autopilot::Autopilot& of(int card) const { return pilots_.at(card); }
-  [[nodiscard]] bool is_reading_counters() const;
-  /// The most that a card of the pool is to have started.
-  [[nodiscard]] int most_started() const;
+  [[nodiscard]] int to_start(int card, const Progress& progress) const;
+  /// For a task that starts now.
+  [[nodiscard]] CardSetting setting(int card, const Progress& progress) const;
 
-  void see(const Progress& progress, const engine::CardWatch& watch);
-  long task_started(int card, double now) { return pilots_.at(card).task_started(now); }
-  void task_ended(const Progress& progress, int card, long mark, autopilot::Pauser::Times times);
+  /// Returns the tasks to hold.
+  const Ints& step(int card, const search::TaskReadings& readings, const Progress& progress);
+  void task_started(int task, int card, double now);
+  void task_ended(int task, int card, const engine::Meters::Times& times, const Progress& progress);
+  void note_host_memory();
 
   /// Cards that are set alike come together.
-  [[nodiscard]] std::vector<Sharing> choices() const;
+  [[nodiscard]] std::vector<Sharing> findings() const;
 
  private:
   struct Limit {
@@ -57,20 +66,22 @@ class Steering {
     std::string_view reason;
   };
 
-  /// Tasks that have `started` evidently fit in memory.
-  [[nodiscard]] Limit limit_of(int card, int started = 0) const;
-  [[nodiscard]] autopilot::Outlook outlook_of(const Progress& progress, int card);
-  void note_host_memory(const Progress& progress);
+  [[nodiscard]] Limit limit_of(int card) const;
+  [[nodiscard]] search::Backlog backlog_of(int card, const Progress& progress) const;
+  [[nodiscard]] int share_for(int count) const;
 
   const engine::SeatPool& pool_;
   const Options& seating_;
   bool passes_cores_;
+  Ints shares_;
+  bool may_use_one_connection_;
   std::function<int(int)> most_on_;
   int first_ = 1;
   int most_by_host_memory_ = kMostRanks;
   double host_mib_at_start_;
   bool is_short_of_time_ = false;
-  std::map<int, autopilot::Autopilot> pilots_;
+  std::map<int, search::Autopilot> pilots_;
+  std::map<int, std::pair<long, double>> starts_;  ///< by task: the autopilot's mark, and when
 };
 
 }  // namespace gpuseat::batch

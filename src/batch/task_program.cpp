@@ -14,6 +14,7 @@ void check_directories(const Journal& journal) {
   std::vector<std::pair<std::uint64_t, int>> owners;
   owners.reserve(journal.tasks().size());
   for (int task = 0; task < journal.tasks().size(); ++task) {
+    if (journal.tasks().added(task)) continue;
     owners.emplace_back(directory_hash(journal.directory_of(task)), task);
     if (journal.state(task).attempts > 0 || !journal.is_directory_of_removed_task(owners.back().first) ||
         !os::exists(journal.directory_of(task)))
@@ -76,7 +77,7 @@ Strings task_command(const Journal& journal, int task, const BatchOptions& optio
 void prepare_task(const Journal& journal, int task, const BatchOptions& options, exec::Program& program) {
   program.directory = journal.directory_of(task);
   const bool elsewhere = !program.directory.empty();
-  if (elsewhere) make_task_directory(journal.directory(), program.directory);
+  if (elsewhere && !journal.tasks().added(task)) make_task_directory(journal.directory(), program.directory);
   const Needs needs = journal.tasks().needs(task);
   sources::keep_launchers_in_seat(program.env, options.kept_variables);
   // They chose among all of the node, and the ranks would look for the same in the task's part of it.
@@ -86,7 +87,8 @@ void prepare_task(const Journal& journal, int task, const BatchOptions& options,
   if (needs.needs_launcher() && !options.rank_variables.empty())
     program.env.set(config::variable_name("env"), options.rank_variables);
   program.env.set("GPUSEAT_TASK_ID", std::to_string(journal.state(task).id));
-  if (const sources::Campaign& campaign = journal.tasks().campaign(); campaign.has_inputs())
+  if (const sources::Campaign& campaign = journal.tasks().campaign();
+      campaign.has_inputs() && !journal.tasks().added(task))
     program.env.set("GPUSEAT_TASK_INPUT", campaign.input_argument(task, elsewhere));
   program.command = with_launcher(needs, options,
                                   journal.tasks().private_command(task, journal.state(task).id, program.env));

@@ -1,12 +1,15 @@
-#include "batch/node_slots.h"
+#include <unistd.h>
+
+#include "batch/node_cards.h"
 #include "batch/runner.h"
 #include "batch/task_program.h"
 #include "cli/batch_console.h"
-#include "cli/batch_tasks.h"
+#include "cli/batch_looks.h"
 #include "cli/command.h"
 #include "cli/messages.h"
 #include "cli/recording.h"
 #include "cli/saving.h"
+#include "launch/environment.h"
 #include "monitor/recording.h"
 #include "os/files.h"
 #include "report/batch_views.h"
@@ -19,16 +22,6 @@ namespace {
 using batch::Journal;
 using batch::Outcome;
 
-void print_results(const Journal& journal, const config::Settings& settings, const report::Metrics& metrics,
-                   const report::Writer& write) {
-  if (settings.is_on("json")) report::batch_json(journal, write, metrics);
-  if (settings.is_on("csv")) report::batch_csv(journal, write, metrics);
-}
-
-int tasks_left(const Journal& journal) {
-  return batch::unfinished(journal) - journal.count(Outcome::kRunning);
-}
-
 void check_outputs(const config::Settings& settings) {
   const Strings outputs =
       filtered(Strings{"json", "csv", "tag"}, [&](const std::string& name) { return settings.is_on(name); });
@@ -40,44 +33,9 @@ void check_outputs(const config::Settings& settings) {
     throw Error("--metric adds a figure to the results, and none are asked for", "add --csv or --json");
 }
 
-void say_remarks(const sources::TaskList& tasks) {
-  for (const Warning& warning : tasks.warnings()) say("warning", warning.text());
-}
-
-/// For --status, --count and --dry-run.
-void look_at_batch(const Invocation& call, const GivenTasks& given, const batch::BatchOptions& options,
-                   const report::Metrics& metrics) {
-  const config::Settings& settings = call.settings;
-  const config::Setting* count = settings.find("count");
-  const bool dry = settings.is_on("dry-run");
-  const bool shows_first_origin = given.place.is_new_origin && !dry && count == nullptr;
-  if (shows_first_origin)
-    say("note", "these are the results of a run from another directory, or with another --workdir");
-  // After --fresh, no journal has a say.
-  const Journal journal(
-      dry && settings.is_on("fresh") ? "/dev/null"
-      : shows_first_origin           ? given.directory
-                                     : given.place.directory,
-      given.tasks,
-      {.variables = dry || options.variables != 0 ? std::optional(options.variables) : std::nullopt});
-  if (!os::exists(journal.directory() + "/journal")) batch::check_lines(journal);
-  if (count != nullptr) {
-    const std::array counts{tasks_left(journal), journal.count(Outcome::kDone), journal.failures(),
-                            journal.count(Outcome::kRunning)};
-    return print(sformat("{}\n", counts.at(count->as_choice("left|done|failed|running"))));
-  }
-  if (dry) {
-    say_remarks(given.tasks);
-    batch::check_tasks(journal, options, call.env);
-  }
-  print_results(journal, settings, metrics, print);
-  if (settings.is_on("json") || settings.is_on("csv")) return;
-  dry ? report::batch_commands(journal, print) : print(report::batch_status(journal));
-}
-
 void require_shared_tasks(const GivenTasks& given, batch::Company company) {
   const std::string& directory = given.directory;
-  if (given.is_stream && company == batch::Company::kPeers) {
+  if (given.definition.text && company == batch::Company::kPeers) {
     throw Error("a launcher gives its input to one copy only", "put the tasks in a file that all nodes see");
   }
   const std::string option =
@@ -88,33 +46,73 @@ void require_shared_tasks(const GivenTasks& given, batch::Company company) {
               "put the journal where locks reach all nodes, with --journal");
 }
 
-void record(engine::SeatPool& pool, const monitor::RecordRequest& request) {
-  pool.after_arranging([&pool, path = monitor::join_recording(pool.launch(), request)] {
+/// Returns the recording's path.
+std::string record(engine::SeatPool& pool, const monitor::RecordRequest& request) {
+  std::string path = monitor::join_recording(pool.launch(), request);
+  pool.after_arranging([&pool, path] {
     monitor::add_to_recording(
         path, monitor::reseat_line() + monitor::seat_lines(pool.plan(), first_numbers(pool.size())));
   });
+  return path;
 }
 
-batch::Ending run_on_node(Journal& journal, engine::SeatPool& pool, const Options& seating,
-                          const batch::BatchOptions& options,
-                          const std::optional<reserve::Reservation>& reservation, batch::Company company,
-                          const batch::Console& console) {
-  if (batch::unfinished(journal) == 0) return {};
-  const os::Stopwatch clock;
+/// It sees all of the batch's GPUs, for whatever it runs by itself.
+exec::Program script_program(const GivenTasks& given, const engine::SeatPool& pool, bool keeps_output_free) {
+  const batch::Definition& definition = given.definition;
+  exec::Program program{sources::interpreter_of(sources::read_task_text(definition.file)),
+                        pool.environment_for_all()};
+  program.command.push_back(definition.file.starts_with('-') ? "./" + definition.file : definition.file);
+  append(program.command, definition.command);
+  const std::string own = os::own_executable();
+  // So that its `gpuseat` is found where this one was called by its path.
+  if (!os::find_program("gpuseat", program.env.get("PATH")))
+    program.env.set("PATH", sformat("{}:{}", program.env.get("PATH"), own.substr(0, own.rfind('/'))));
+  program.env.set(batch::kJournalVariable, os::absolute_path(given.place.directory));
+  program.env.set(batch::kScriptRunVariable, ledger::random_id());
+  program.output = keeps_output_free ? STDERR_FILENO : STDOUT_FILENO;
+  program.errors = STDERR_FILENO;
+  return program;
+}
+
+/// What a batch is run with, besides its journal.
+struct Setup {
+  engine::SeatPool& pool;
+  const Options& seating;
+  const batch::BatchOptions& options;
+  const std::optional<reserve::Reservation>& reservation;
+  batch::Company company;
+  std::optional<exec::Program> script = {};
+  std::string recording = {};
+};
+
+batch::Ending run_on_node(Journal& journal, batch::Intake& intake, const Setup& setup,
+                          os::Descriptor script_claim, const batch::Console& console) {
+  const auto& [pool, seating, options, reservation, company, script, recording] = setup;
+  const sources::TaskList& tasks = journal.tasks();
+  if (journal.unfinished() == 0 && !tasks.is_script()) return {};
   batch::Reserved reserved;
   if (reservation)
-    reserved = {reservation->memory_mib(), [&](const std::string& card) { reservation->give_back(card); }};
+    reserved = {reservation->memory_mib(),
+                [&](const std::string& card) { setup.reservation->give_back(card); }};
   // The warning that job scripts ask for, since tasks that get it too do not die of it.
   Ints signals{SIGURG};
   append(signals, exec::stop_signals());
   const auto supervisor =
       exec::make_supervisor(exec::Ground::kBackground, signals, reservation ? reservation->lifeline() : -1);
-  batch::NodeSlots slots(pool, seating, options, reserved, batch::demand_of(journal), console.say);
-  return batch::run_tasks(journal,
-                          {slots, *supervisor, [&] { return clock.seconds(); }, pool.launch().host,
-                           scheduler::seconds_left(pool.launch().env),
-                           [&] { return reservation ? reservation->seconds_left() : std::nullopt; }},
-                          options, company, console);
+  const engine::Clock clock = engine::steady_clock();
+  batch::NodeCards cards(pool, seating, options, reserved, batch::workload_of(journal),
+                         launch::needs_of(pool.launch(), tasks.size() > 0 ? tasks.command(0, 1) : Strings()),
+                         console.say);
+  batch::Machine machine{cards,
+                         *supervisor,
+                         clock,
+                         pool.launch().host,
+                         scheduler::seconds_left(pool.launch().env),
+                         [&] { return setup.reservation ? setup.reservation->seconds_left() : std::nullopt; },
+                         script,
+                         [&] { script_claim.close(); }};
+  if (machine.script) machine.script->claim = script_claim.get();
+  return batch::run_tasks(journal, intake, machine, options, company, console);
 }
 
 void say_how_it_resumes(const Journal& journal, const GivenTasks& given) {
@@ -139,22 +137,25 @@ void say_how_it_resumes(const Journal& journal, const GivenTasks& given) {
 
 void save_choice(const ProfileToSave& profile, const batch::Ending& ending, Options seating,
                  const Strings& command) {
-  if (ending.choices.empty()) {
+  if (ending.findings.empty()) {
     return say("warning",
                "no profile is saved, since the batch compared no two ways of sharing; give it more or longer "
                "tasks of one size, and no --slots, --per-gpu or --profile");
   }
-  const batch::Sharing& choice = ending.choices.front();
+  const batch::Sharing& choice = ending.findings.front();
   if (choice.setting.share < 100) seating.share = choice.setting.share;
   if (choice.setting.one_connection) seating.connections = 1;
   profile.save(choice.gpu_model, choice.setting.count, seating, std::nullopt, command);
 }
 
-int status_of(const Journal& journal, batch::Company company, int unfinished_status) {
+int status_of(const Journal& journal, const batch::Intake& intake, const batch::Ending& ending,
+              batch::Company company, int unfinished_status) {
   // What another job is running is that job's to answer for.
-  if ((company == batch::Company::kOtherJobs ? tasks_left(journal) : batch::unfinished(journal)) > 0)
+  const int left =
+      journal.unfinished() - (company == batch::Company::kOtherJobs ? journal.count(Outcome::kRunning) : 0);
+  if (left > 0 || intake.file_has_changed() || (ending.script_status && !ending.reason.empty()))
     return unfinished_status;
-  return journal.failures() > 0 ? 1 : 0;
+  return journal.failures() > 0 || ending.script_status ? 1 : 0;
 }
 
 int run_batch(const Invocation& call) {
@@ -170,11 +171,12 @@ int run_batch(const Invocation& call) {
       metrics.emplace_back(config::Setting{{pattern}, patterns->origin});
   }
   const auto recording = record_request(call, batch_command(), task_words(call));
-  const GivenTasks given = read_tasks(call, options);
-  if (settings.is_on("status") || settings.is_on("dry-run") || settings.find("count") != nullptr) {
-    look_at_batch(call, given, options, metrics);
-    return 0;
+  if (only_looks(settings)) return look_at_batch(call, options, metrics);
+  if (names_no_tasks(call)) {
+    throw Error("--journal alone runs nothing, since the journal does not keep the batch's options",
+                "run the same command as before, or add --status");
   }
+  GivenTasks given = read_tasks(call, options);
 
   // Before any wait for a GPU, and before the journal is touched.
   batch::check_tasks(Journal(settings.is_on("fresh") ? "/dev/null" : given.place.directory, given.tasks, {}),
@@ -195,27 +197,47 @@ int run_batch(const Invocation& call) {
                                                           : batch::Company::kNone;
   const bool alone = company == batch::Company::kNone;
   if (!alone) require_shared_tasks(given, company);
+  Setup setup{pool, seating, options, reservation, company};
+  os::Descriptor script_claim;
+  const auto on_begin = [&](const Journal& journal) {
+    batch::save_definition(journal.directory(), given.definition);
+    if (!given.definition.is_script) return;
+    exec::Program& script =
+        setup.script.emplace(script_program(given, pool, settings.is_on("json") || settings.is_on("csv")));
+    batch::begin_script(journal.directory(), script.env.get(batch::kScriptRunVariable), script.env);
+    // That of a batch which was just killed may take a moment to end.
+    const os::Deadline deadline = os::Deadline::after(exec::kGraceSeconds + 5);
+    for (os::Backoff backoff; !(script_claim = journal.locks().claim(batch::JournalLocks::kScript));) {
+      if (!backoff.wait(deadline))
+        throw Error("the script of an earlier batch is still running", "end it first");
+    }
+  };
   Journal journal(given.place.directory, given.tasks,
                   {alone ? Journal::Access::kAlone : Journal::Access::kWithPeers, settings.is_on("fresh"),
                    settings.is_on("retry-failed"), company == batch::Company::kPeers ? world.launch : "",
-                   given.place.origin, options.variables});
+                   given.place.origin, options.variables, on_begin});
+  const bool watches_file =
+      !given.definition.is_campaign() && !given.definition.is_script && !given.definition.text;
+  batch::Intake intake(given.tasks, journal, watches_file ? given.definition.file : "");
   batch::check_tasks(journal, options, call.env);
   const bool leads = world.rank.value_or(0) == 0;
-  if (leads && batch::unfinished(journal) > 0) say_remarks(given.tasks);
+  if (leads && journal.unfinished() > 0) say_warnings(given.tasks);
   if (leads) say_how_it_resumes(journal, given);
-  if (recording) record(pool, *recording);
+  if (recording) setup.recording = record(pool, *recording);
   BatchConsole console(journal, leads);
-  const batch::Ending ending =
-      run_on_node(journal, pool, seating, options, reservation, company, console.hooks());
+  const batch::Ending ending = run_on_node(journal, intake, setup, std::move(script_claim), console.hooks());
   if (ending.stopped) console.hurry();
   // One copy speaks for all: a launcher would kill it in mid-sentence if another failed first.
   if (leads) {
     print_results(journal, settings, metrics, [&](const std::string& text) { console.print(text); });
-    console.conclude(report::batch_summary(journal, ending));
+    console.conclude(report::batch_summary(journal, ending) +
+                     (intake.file_has_changed()
+                          ? "The task file has changed; the same command runs what is new in it.\n"
+                          : ""));
     if (profile) save_choice(profile, ending, seating, command);
   }
   if (ending.interrupted) return kInterrupted;
-  return leads ? status_of(journal, company, unfinished_status) : 0;
+  return leads ? status_of(journal, intake, ending, company, unfinished_status) : 0;
 }
 
 }  // namespace
@@ -224,6 +246,7 @@ const Command& batch_command() {
   static const Command command{"batch",
                                "Run many independent tasks, packed onto the GPUs",
                                "gpuseat batch [OPTIONS] FILE\n"
+                               "       gpuseat batch [OPTIONS] SCRIPT [ARGUMENTS]\n"
                                "       gpuseat batch [OPTIONS] [--each PATTERN] [--grid NAME=VALUES] "
                                "[--table FILE] -- PROGRAM [ARGUMENTS]",
                                batch::batch_options(),

@@ -50,12 +50,12 @@ void BatchConsole::show_progress() {
   if (!shows_progress_ || !errors_.is_empty() || !output_.is_empty()) return;
   const double now = clock_.seconds();
   if (winsize size{}; ::ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0) {
-    errors_.add(sformat("\r{}\033[K", report::batch_progress(journal_, done_before_, now,
-                                                             size.ws_col > 0 ? size.ws_col : 80)));
+    errors_.add(
+        sformat("\r{}\033[K", report::batch_progress(journal_, now, size.ws_col > 0 ? size.ws_col : 80)));
     errors_.write_some(0);
     drawn_ = true;
   } else if (now >= next_line_) {
-    say("progress", report::batch_progress(journal_, done_before_, now, 0));
+    say("progress", report::batch_progress(journal_, now, 0));
     next_line_ = now + std::clamp(now / 2, 10.0, 600.0);
   }
 }

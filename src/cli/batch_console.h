@@ -33,7 +33,6 @@ class BatchConsole {
   bool shows_progress_;
   Outlet output_{STDOUT_FILENO};
   Outlet errors_{STDERR_FILENO};
-  int done_before_ = journal_.count(batch::Outcome::kDone) + journal_.failures();
   os::Stopwatch clock_;
   double next_line_ = 5;
   bool drawn_ = false;

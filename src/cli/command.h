@@ -39,6 +39,7 @@ struct Command {
 const Command& run_command();
 const Command& plan_command();
 const Command& batch_command();
+const Command& add_command();
 const Command& tune_command();
 const Command& script_command();
 const Command& top_command();

@@ -18,30 +18,17 @@ std::optional<pid_t> first_above(pid_t pid, const std::vector<pid_t>& firsts) {
 
 }  // namespace
 
-std::map<pid_t, GpuUse> CardWatch::read(const std::vector<pid_t>& firsts) {
-  std::map<pid_t, GpuUse> uses;
-  own_readings_.clear();
-  for (int at = 0; at < length(gpus_); ++at) {
-    gpu::Reading reading = meters_[at]->read();
-    bool has_outsider = false;
-    for (const gpu::Process& process : reading.processes.value_or(std::vector<gpu::Process>())) {
+std::map<pid_t, int> CardWatch::read(const std::vector<pid_t>& firsts) {
+  std::map<pid_t, int> memories;
+  for (const auto& meter : meters_) {
+    for (const gpu::Process& process : meter->read().processes.value_or(std::vector<gpu::Process>())) {
       // A server may be a task's descendant, but its memory is no task's.
-      if (process.role == gpu::Role::kServer) continue;
-      const auto first = first_above(process.pid, firsts);
-      has_outsider = has_outsider || !first;
-      if (!first) continue;
-      uses[*first].mib += static_cast<int>(process.memory_mib.value_or(0));
-      intern(uses[*first].pids, process.pid);
+      if (const auto first =
+              process.role == gpu::Role::kServer ? std::nullopt : first_above(process.pid, firsts))
+        memories[*first] += static_cast<int>(process.memory_mib.value_or(0));
     }
-    if (!has_outsider) own_readings_[gpus_[at]] = std::move(reading);
   }
-  for (auto& [first, use] : uses) std::ranges::sort(use.pids);
-  return uses;
-}
-
-const gpu::Reading* CardWatch::own_reading(int gpu) const {
-  const auto found = own_readings_.find(gpu);
-  return found == own_readings_.end() ? nullptr : &found->second;
+  return memories;
 }
 
 }  // namespace gpuseat::engine

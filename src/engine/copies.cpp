@@ -2,98 +2,85 @@
 
 #include <unistd.h>
 
-#include <map>
-
-#include "exec/supervisor.h"
+#include "engine/engine.h"
 
 namespace gpuseat::engine {
 namespace {
 
-class Copies {
+class Copies : public Source {
  public:
-  Copies(const Launch& launch, int lifeline, const Say& say)
-      : launch_(launch),
-        say_(say),
-        supervisor_(exec::make_supervisor(
-            exec::Ground::kForeground,
-            {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU, SIGCONT, SIGURG, SIGWINCH},
-            lifeline)) {}
+  Copies(const Launch& launch, const Strings& command, Engine& engine, const Say& say)
+      : launch_(launch), command_(command), engine_(engine), say_(say) {}
 
-  CopiesEnding run(const Strings& command) {
-    try {
-      const std::optional<int> own = launch_.plan.allocation.own_rank;
-      for (const int rank : own ? Ints{*own} : first_numbers(length(launch_.plan.seats))) {
-        exec::Program program = program_in_seat(launch_, rank, command);
-        if (rank == own.value_or(0)) program.input = STDIN_FILENO;
-        running_[supervisor_->start(program)].rank = rank;
-      }
-    } catch (const Error& error) {
-      fail(error);
+  void start_tasks() override {
+    if (std::exchange(has_started_, true)) return;
+    const std::optional<int> own = launch_.plan.allocation.own_rank;
+    for (const int rank : own ? Ints{*own} : first_numbers(length(launch_.plan.seats))) {
+      exec::Program program = launch::program_in_seat(launch_, rank, command_);
+      if (rank == own.value_or(0)) program.input = STDIN_FILENO;
+      engine_.start(rank, program);
     }
-    while (!running_.empty()) {
-      const exec::Events events = supervisor_->wait(HUGE_VAL);
-      for (const os::Signal& signal : events.signals) pass_on(signal);
-      for (const exec::Event& event : events.trees) handle(event);
+  }
+
+  void on_signal(const os::Signal& signal) override {
+    had_interrupt_ = had_interrupt_ || signal.number == SIGINT;
+    ending_.terminated = ending_.terminated || signal.number == SIGTERM;
+    // The terminal sends its keys' signals to the copies as well, if they were there by then.
+    const bool is_key = signal.from_terminal && holds<int>({SIGINT, SIGQUIT, SIGWINCH}, signal.number);
+    for (const auto& [rank, copy] : engine_.attempts())
+      engine_.pass_on(rank, {signal.number, is_key && copy.pid != 0});
+  }
+
+  void on_event(const Attempt& copy, const exec::Event& event) override {
+    if (event.kind == exec::Event::kLingers) {
+      if (!std::exchange(said_lingering_, true))
+        say_("note", exec::lingering_text(sformat("copy {}", copy.task), event));
+      return;
     }
-    if (failure_) throw Error(*failure_);
-    return {status_, had_interrupt_ && by_signal_ && status_ == 128 + SIGINT, had_termination_, warned_};
+    if (!event.text.empty()) throw Error::relayed(event.text, event.status);
+    if (event.preference_refused != 0 && !std::exchange(said_memory_, true))
+      launch::warn_of_memory(launch_, copy.task, event.preference_refused, say_);
+  }
+
+  void on_end(const Attempt& /*copy*/, const exec::Event& event) override {
+    ending_.warned = ending_.warned || event.warned;
+    if (ending_.status != 0) return;
+    ending_.status = event.status;
+    by_signal_ = event.by_signal;
+  }
+
+  void on_error() override { engine_.stop_all(exec::Step::kAsk); }
+
+  [[nodiscard]] CopiesEnding ending() const {
+    CopiesEnding ending = ending_;
+    ending.interrupted = had_interrupt_ && by_signal_ && ending.status == 128 + SIGINT;
+    return ending;
   }
 
  private:
-  struct Copy {
-    int rank = 0;
-    bool started = false;
-  };
-
-  void fail(const Error& error) {
-    if (!failure_) failure_ = error;
-    for (const auto& entry : running_) supervisor_->stop(entry.first, exec::Step::kAsk, 0);
-  }
-
-  void pass_on(const os::Signal& signal) {
-    had_interrupt_ = had_interrupt_ || signal.number == SIGINT;
-    had_termination_ = had_termination_ || signal.number == SIGTERM;
-    // The terminal sends its keys' signals to the copies as well, if they were there by then.
-    const bool is_key = signal.from_terminal && holds<int>({SIGINT, SIGQUIT, SIGWINCH}, signal.number);
-    for (const auto& [tree, copy] : running_)
-      supervisor_->pass_on(tree, {signal.number, is_key && copy.started});
-  }
-
-  void handle(const exec::Event& event) {
-    Copy& copy = running_.at(event.tree);
-    if (event.kind == exec::Event::kStarted) {
-      copy.started = true;
-      if (!event.text.empty()) fail(Error::relayed(event.text, event.status));
-      if (event.preference_refused != 0 && !std::exchange(said_memory_, true))
-        warn_of_memory(launch_, copy.rank, event.preference_refused, say_);
-    } else if (event.kind == exec::Event::kLingers) {
-      if (!std::exchange(said_lingering_, true))
-        say_("note", exec::lingering_text(sformat("copy {}", copy.rank), event));
-    } else {
-      if (status_ == 0) std::tie(status_, by_signal_) = std::tie(event.status, event.by_signal);
-      warned_ = warned_ || event.warned;
-      running_.erase(event.tree);
-    }
-  }
-
   const Launch& launch_;
+  const Strings& command_;
+  Engine& engine_;
   const Say& say_;
-  std::unique_ptr<exec::Supervisor> supervisor_;
-  std::map<exec::TreeId, Copy> running_;
-  int status_ = 0;
+  CopiesEnding ending_;
+  bool has_started_ = false;
   bool by_signal_ = false;
   bool had_interrupt_ = false;
-  bool had_termination_ = false;
-  bool warned_ = false;
   bool said_memory_ = false;
   bool said_lingering_ = false;
-  std::optional<Error> failure_;
 };
 
 }  // namespace
 
 CopiesEnding run_copies(const Launch& launch, const Strings& command, int lifeline, const Say& say) {
-  return Copies(launch, lifeline, say).run(command);
+  const auto supervisor = exec::make_supervisor(
+      exec::Ground::kForeground,
+      {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU, SIGCONT, SIGURG, SIGWINCH},
+      lifeline);
+  Engine engine(*supervisor, steady_clock());
+  Copies copies(launch, command, engine, say);
+  engine.run(copies);
+  return copies.ending();
 }
 
 }  // namespace gpuseat::engine

@@ -1,11 +1,18 @@
 #include "engine/seat_pool.h"
 
+#include <deque>
+
 #include "base/error.h"
+#include "engine/seat_for.h"
 #include "launch/attachment.h"
 #include "ledger/cards.h"
+#include "placement/nearness.h"
+#include "placement/seat_environment.h"
+#include "placement/seat_mask.h"
 #include "placement/seat_sync.h"
 #include "placement/shares.h"
 #include "placement/sharing.h"
+#include "placement/tiles.h"
 
 namespace gpuseat::engine {
 
@@ -35,7 +42,8 @@ SeatPool::SeatPool(Options options, const Environment& env, ledger::Kind kind, c
   nothing_yet.stage = ledger::Stage::kHolding;
   entry_.write(entry_with(nothing_yet));
   look_at_ledger();
-  launch_ = units_ == all_units_ ? whole_ : plan_seats(card_count(), options);
+  launch_ =
+      units_ == all_units_ ? whole_ : forecast(capacity_for(card_count(), options), card_count(), options);
 }
 
 ledger::Entry SeatPool::entry_with(ledger::Entry entry) const {
@@ -178,42 +186,94 @@ bool SeatPool::has_mps_neighbours(int card) const {
          });
 }
 
-Launch SeatPool::plan_seats(int seats, Options options) const {
-  options.profile.reset();
-  if (has_gpus()) options.gpus_per_rank = options.gpus_per_rank.value_or(1);
-  const Node& node = whole_.plan.node;
-  Launch from = whole_;
-  IdSet cpus;
-  Strings cards;
-  for (const ledger::Unit& unit : units_) {
-    cpus |= unit.cpus;
-    append(cards, unit.cards);
-  }
-  const auto leave_out = [&](const std::function<bool(const std::string&)>& unwanted) {
-    for (const int gpu : whole_.plan.allocation.gpus.positions()) {
-      if (unwanted(ledger::card_name(node, gpu)))
-        options.exclude_gpus.push_back(launch::option_word(node.gpus[gpu]));
-    }
+admit::Capacity SeatPool::capacity_for(int at_once, const Options& options) const {
+  const Plan& whole = whole_.plan;
+  const Node& node = whole.node;
+  // With fewer tasks than cards, they go to those that others use least.
+  Ints order = first_numbers(card_count());
+  const auto load = [&](int at) {
+    return has_gpus() ? ledger::load_on(units_[at].cards.front(), others_) : 0;
   };
-  CoreAllocation& cores = from.plan.allocation.cores;
-  if (units_ != all_units_) {
-    leave_out([&](const std::string& card) { return !holds(cards, card); });
-    if (!cores.keep && node.cores_touching(cpus) >= seats * options.cores_per_rank.value_or(0))
-      cores.pool = cores.common = cpus;
+  std::stable_sort(order.begin(), order.end(), [&](int one, int other) { return load(one) < load(other); });
+  order.resize(std::min(at_once, card_count()));
+  IdSet spare = units_ == all_units_ ? whole.allocation.cores.pool : IdSet();
+  for (const ledger::Unit& unit : units_) spare |= unit.cpus;
+  for (const int at : order) spare = spare - units_[at].cpus;
+  admit::Capacity capacity;
+  for (const int at : order) {
+    capacity.cards.push_back({.id = cards_[at],
+                              .memory_mib = free_mib(cards_[at]),
+                              .cores = nearest_cores(whole, cards_[at], units_[at].cpus),
+                              .usual_tasks = divide_up(at_once, length(order))});
   }
-  Launch next = reseat(from, seats, options);
-  if (seats >= card_count() || others_.empty()) return next;
-  // With fewer seats than cards, they go to the cards that others use least.
-  const Strings busier = ledger::keep_apart(next.plan, others_).left_out;
-  leave_out([&](const std::string& card) { return holds(busier, card); });
-  return busier.empty() ? next : reseat(from, seats, options);
+  // The cores that no card in use has are dealt out among them.
+  std::vector<Ints> offers;
+  for (const int at : order)
+    offers.push_back(
+        nearest_cores(whole, cards_[at],
+                      options.near_cores_only ? spare & placement::near_cpus(node, {cards_[at]}) : spare));
+  IdSet dealt;
+  for (bool gave = true; std::exchange(gave, false);) {
+    for (int card = 0; card < length(offers); ++card) {
+      const auto core = std::ranges::find_if_not(offers[card], [&](int one) { return dealt.has(one); });
+      if (core == offers[card].end()) continue;
+      capacity.cards[card].cores.push_back(*core);
+      dealt.add(*core);
+      gave = true;
+    }
+  }
+  return capacity;
 }
 
-Warnings SeatPool::arrange(int seats, const Options& options) {
-  Launch next = plan_seats(seats, options);
+Launch SeatPool::forecast(const admit::Capacity& capacity, int at_once, const Options& options) const {
+  Launch next = whole_;
+  Plan& plan = next.plan;
+  plan.options = options;
+  plan.options.profile.reset();
+  plan.options.visible = whole_.plan.options.visible;
+  plan.remarks = {};
+  plan.daemons.clear();
+  plan.seats.clear();
+  Allocation& allocation = plan.allocation;
+  allocation.ranks = at_once;
+  if (allocation.cores.keep) allocation.cores.kept.assign(at_once, allocation.cores.pool);
+  const auto is_left_out = [&](const OwnedGpu& gpu) {
+    return std::ranges::none_of(units_, [&](const ledger::Unit& unit) {
+      return holds(unit.cards, ledger::card_name(plan.node, gpu.at));
+    });
+  };
+  if (std::erase_if(allocation.gpus.gpus, is_left_out) > 0) allocation.gpus.as_inherited = false;
+  placement::split_into_tiles(plan.node, options, allocation, plan.remarks);
+
+  std::deque<admit::Grant> grants;
+  admit::Grants held;
+  for (int task = 0; task < at_once; ++task) {
+    const auto grant = admit::admit({.cores = options.cores_per_rank.value_or(0)}, {}, held, capacity,
+                                    admit::Backfill::kWithoutDelay, 0)
+                           .grant;
+    if (!grant) {
+      throw Error(
+          sformat("--cores-per-rank {} for {} needs more than the {} that the job has here",
+                  options.cores_per_rank.value_or(1), counted(at_once, "task"), counted(cores(), "core")),
+          "ask for fewer, or leave it out for an equal part");
+    }
+    held.push_back(&grants.emplace_back(*grant));
+    plan.seats.push_back(seat_for(*grant, whole_.plan));
+  }
+  deal_tiles(plan);
+  placement::plan_sharing(plan, next.env);
+  placement::check_environment(plan, next.env);
+  locate_daemons(next);
+  return next;
+}
+
+Warnings SeatPool::arrange(int at_once, const Options& options) {
+  admit::Capacity capacity = capacity_for(at_once, options);
+  Launch next = forecast(capacity, at_once, options);
   // Even an idle server keeps the driver awake, which would flatter what is measured without MPS.
   if (next.plan.daemons.empty() && std::ranges::max(loads_) == 0) leave_daemons(true);
-  attach(next, first_numbers(seats));
+  attach(next, first_numbers(at_once));
+  capacity_ = std::move(capacity);
   launch_ = std::move(next);
   for (const Daemon& daemon : plan().daemons) {
     if (!daemon.foreign) daemons_[daemon.directory] = daemon.serves;
@@ -245,33 +305,84 @@ Strings SeatPool::leave_daemons(bool all) {
   return left;
 }
 
-Seat SeatPool::joined_seat(const Ints& seats, const Ints& cards) const {
-  Seat joined = plan().seats[seats.front()];
-  if (seats.size() == 1 && cards.size() == 1) return joined;
-  joined.gpus.clear();
-  for (const int number : seats) {
-    const Seat& seat = plan().seats[number];
-    joined.cpus |= seat.cpus;
-    joined.numa |= seat.numa;
-    if (!holds(cards, card_of(seat))) continue;
-    joined.near_cpus |= seat.near_cpus;
-    for (const int gpu : seat.gpus) intern(joined.gpus, gpu);
-    // A client has only one daemon, and these cards are all its own.
-    if (seat.daemon != joined.daemon) joined.daemon = -1;
-  }
-  if (cards.empty()) joined.daemon = -1;
-  if (joined.daemon < 0 || (plan().options.auto_share && seats.size() > 1)) joined.share.reset();
-  joined.cores = plan().node.cores_touching(joined.cpus);
-  joined.near_cores = plan().node.cores_touching(joined.near_cpus);
-  return joined;
+const Seat* SeatPool::usual_seat(int card) const {
+  const auto found = std::ranges::find_if(plan().seats, [&](const Seat& seat) { return is_on(seat, card); });
+  return found == plan().seats.end() ? nullptr : &*found;
 }
 
-Launch SeatPool::with_joined_seat(const Ints& seats, const Ints& cards) const {
-  Launch launch = launch_;
-  launch.plan.seats[seats.front()] = joined_seat(seats, cards);
-  // Its threads are as many seats' part of what the scheduler granted.
-  launch.plan.allocation.ranks = std::max(size() / length(seats), 1);
-  return launch;
+bool SeatPool::is_on(const Seat& seat, int card) const {
+  const std::vector<Gpu>& gpus = plan().node.gpus;
+  const int own = card_of(seat);
+  return own == card || (gpus[own].vendor == Vendor::kIntel && own >= length(whole_.plan.node.gpus) &&
+                         gpus[own].index == gpus[card].index);
+}
+
+Environment SeatPool::environment_for_all() const {
+  Plan plan = whole_.plan;
+  plan.seats = {seat_for({{}, cards_}, whole_.plan)};
+  Environment env = whole_.env;
+  rank::leave_launch(env);
+  EnvironmentChanges mask;
+  placement::add_mask(plan, plan.seats.front(), {}, env, mask);
+  env.apply(mask);
+  return env;
+}
+
+std::string SeatPool::labels_of(const Ints& cards) const {
+  return whole_.plan.node.gpu_labels(seat_for({{}, cards}, whole_.plan).gpus);
+}
+
+void SeatPool::let_float(int card, exec::Program& program) const {
+  const auto found = std::ranges::find(capacity_.cards, card, &admit::Card::id);
+  if (found == capacity_.cards.end() || program.binding.cpus.empty() ||
+      (!plan().options.may_outnumber_cores && found->usual_tasks <= length(found->cores)))
+    return;
+  admit::Grant all{{}, {card}};
+  for (const int core : found->cores) all.cores.add(core);
+  const Seat seat = seat_for(all, whole_.plan);
+  program.binding.cpus = seat.cpus;
+  if (!program.binding.numa.empty()) program.binding.numa = seat.numa;
+  program.env.set("GPUSEAT_SEAT_CPUS", seat.cpu_list());
+}
+
+std::string SeatPool::daemon_of(int card) const {
+  const Seat* seat = usual_seat(card);
+  return seat == nullptr || seat->daemon < 0 ? "" : plan().daemons[seat->daemon].directory;
+}
+
+SeatPool::Seated SeatPool::occupy(const admit::Grant& grant) {
+  Seated seated{launch_};
+  std::vector<Seat>& seats = seated.launch.plan.seats;
+  Seat seat = seat_for(grant, whole_.plan);
+  // It takes the place of a usual task on its card, so that the others still say who shares what.
+  const auto is_its_place = [&](int index) {
+    return index >= size() || (!grant.cards.empty() && is_on(seats[index], grant.cards.front()));
+  };
+  while (occupied_.contains(seated.index) || !is_its_place(seated.index)) ++seated.index;
+  const Seat* usual = grant.cards.empty()     ? nullptr
+                      : seated.index < size() ? &seats[seated.index]
+                                              : usual_seat(grant.cards.front());
+  // A client has only one daemon.
+  const auto has_same_daemon = [&](int card) { return daemon_of(card) == daemon_of(grant.cards.front()); };
+  if (usual != nullptr && std::ranges::all_of(grant.cards, has_same_daemon)) {
+    const bool is_usual =
+        grant.cards.size() == 1 && grant.demand.fraction == 0 && grant.demand.processes == 1;
+    seat.daemon = usual->daemon;
+    if (is_usual) seat.gpus = usual->gpus;
+    if (is_usual || !plan().options.auto_share) seat.share = usual->share;
+  }
+  seats.resize(std::max(size(), seated.index + 1));
+  // Its threads are its part of what the scheduler granted.
+  seated.launch.plan.allocation.ranks = std::clamp(cores() / std::max(seat.cores, 1), 1, size());
+  seats[seated.index] = std::move(seat);
+  occupied_.insert(seated.index);
+  for (const int card : grant.cards) ++loads_[card];
+  return seated;
+}
+
+void SeatPool::vacate(const admit::Grant& grant, int index) {
+  occupied_.erase(index);
+  for (const int card : grant.cards) --loads_[card];
 }
 
 }  // namespace gpuseat::engine

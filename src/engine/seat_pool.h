@@ -1,5 +1,9 @@
 #pragma once
 
+#include <set>
+
+#include "admit/admit.h"
+#include "exec/program.h"
 #include "gpu/nvidia.h"
 #include "launch/neighbours.h"
 
@@ -7,8 +11,9 @@ namespace gpuseat::engine {
 
 using launch::Launch;
 
-/// The seats of a node, whose number and cards can change while tasks sit in them. A "card" here is a GPU, or
-/// with --gpus-per-rank a set of them, and goes by its first GPU; a node without GPUs has the one card 0.
+/// The cards and cores of a node that tasks are seated on, which can change while they sit there. A "card"
+/// here is a GPU, or with --gpus-per-rank a set of them, and goes by its first GPU; a node without GPUs has
+/// the one card 0.
 class SeatPool {
  public:
   /// Plans for one seat on each card that nobody has reserved, and starts nothing. A pool of kind kBatch also
@@ -57,27 +62,41 @@ class SeatPool {
   /// Those that it has not dropped, with the ledger's names of their GPUs.
   [[nodiscard]] std::vector<std::pair<int, Strings>> cards_not_dropped() const;
 
-  /// Returns once the daemons of this many seats are ready, with the warnings that are new.
-  Warnings arrange(int seats, const Options& options);
+  /// Gets ready for this many usual tasks at once. The plan's seats are then those that they would get on an
+  /// idle node, by which MPS is decided. Returns once its daemons are ready, with the warnings that are new.
+  Warnings arrange(int at_once, const Options& options);
+  /// As of the last arrange().
+  [[nodiscard]] const admit::Capacity& capacity() const { return capacity_; }
+  /// For a program that is no task: its mask has all the cards, and there is no MPS.
+  [[nodiscard]] Environment environment_for_all() const;
+  [[nodiscard]] std::string labels_of(const Ints& cards) const;
+  /// Where tasks outnumber a card's cores or may come to, some on one core would be slower than the others.
+  /// So each may run on all of them, and the kernel evens the load out.
+  void let_float(int card, exec::Program& program) const;
+  /// The directory of a card's daemon; empty without MPS.
+  [[nodiscard]] std::string daemon_of(int card) const;
   void after_arranging(std::function<void()> action) { after_arranging_ = std::move(action); }
   [[nodiscard]] int size() const { return length(plan().seats); }
   /// Lets go of the daemons of cards that it no longer uses and that have no task, or of all. Returns when
   /// those that nobody else needs have stopped, with their directories.
   Strings leave_daemons(bool all);
 
-  /// One seat with the cores of all these, and the GPUs of these cards, each of which has a seat among them.
-  [[nodiscard]] Seat joined_seat(const Ints& seats, const Ints& cards) const;
-  /// With that in place of the first of them.
-  [[nodiscard]] Launch with_joined_seat(const Ints& seats, const Ints& cards) const;
-
-  void task_came(int card) { ++loads_[card]; }
-  void task_left(int card) { --loads_[card]; }
+  /// A launch whose seat number `index` is the task's, until it is vacated.
+  struct Seated {
+    Launch launch;
+    int index = 0;
+  };
+  Seated occupy(const admit::Grant& grant);
+  void vacate(const admit::Grant& grant, int index);
   [[nodiscard]] int tasks_on(int card) const { return loads_[card]; }
   [[nodiscard]] static int card_of(const Seat& seat) { return seat.gpus.empty() ? 0 : seat.gpus.front(); }
 
  private:
   [[nodiscard]] ledger::Entry entry_with(ledger::Entry entry) const;
-  [[nodiscard]] Launch plan_seats(int seats, Options options) const;
+  [[nodiscard]] bool is_on(const Seat& seat, int card) const;
+  [[nodiscard]] const Seat* usual_seat(int card) const;
+  [[nodiscard]] admit::Capacity capacity_for(int at_once, const Options& options) const;
+  [[nodiscard]] Launch forecast(const admit::Capacity& capacity, int at_once, const Options& options) const;
 
   ledger::Kind kind_;
   Launch whole_;  ///< one seat for each card, as if alone
@@ -90,6 +109,8 @@ class SeatPool {
   Ints dropped_;
   std::map<std::string, Ints> daemons_;  ///< that it has joined, with their GPUs
   Ints loads_;
+  admit::Capacity capacity_;
+  std::set<int> occupied_;  ///< the numbers of seats
   int contexts_each_ = 1;
   Warnings said_;
   std::function<void()> after_arranging_ = [] {};

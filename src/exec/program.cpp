@@ -4,6 +4,7 @@
 
 #include <cerrno>
 
+#include "os/files.h"
 #include "os/spawn.h"
 
 namespace gpuseat::exec {
@@ -13,7 +14,14 @@ ProgramStart::ProgramStart(const Program& program)
       arguments_(program.command),
       entries_(program.env.entries()),
       argument_list_(os::pointers(arguments_)),
-      entry_list_(os::pointers(entries_)) {}
+      entry_list_(os::pointers(entries_)),
+      path_(arguments_.front()) {
+  // execvpe would look on this process's PATH.
+  const auto search = program.env.find("PATH");
+  const char* own = std::getenv("PATH");  // NOLINT(concurrency-mt-unsafe)
+  if (search && !contains(path_, "/") && (own == nullptr || *search != own))
+    path_ = os::find_program(path_, *search).value_or(path_);
+}
 
 bool ProgramStart::take_seat() {
   if (!program_.directory.empty() && ::chdir(program_.directory.c_str()) != 0) directory_refused_ = errno;
@@ -22,7 +30,7 @@ bool ProgramStart::take_seat() {
 }
 
 void ProgramStart::execute() {
-  ::execvpe(argument_list_.front(), argument_list_.data(), entry_list_.data());
+  ::execvpe(path_.c_str(), argument_list_.data(), entry_list_.data());
   program_refused_ = errno;
 }
 

@@ -20,6 +20,7 @@ struct Program {
   int input = -1;       ///< -1 for /dev/null
   int output = -1;      ///< for both its output and its errors; -1 for the supervisor's own
   int claim = -1;       ///< a descriptor that stays open for as long as the program's tree runs
+  int errors = -1;      ///< if they are not to go with its output
   int warn_signal = 0;  ///< for Step::kWarn, which is left out without one
 };
 
@@ -47,6 +48,7 @@ class ProgramStart {
   Strings entries_;
   std::vector<char*> argument_list_;
   std::vector<char*> entry_list_;
+  std::string path_;
   os::BindResult bound_;
   int directory_refused_ = 0;
   int program_refused_ = 0;

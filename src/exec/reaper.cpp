@@ -47,15 +47,12 @@ class Reaper {
     std::optional<os::Stopwatch> ended = {};  ///< the first process
     std::optional<Step> then = {};            ///< for what that leaves behind
     bool said_lingering = false;
-    bool paused = false;
   };
 
   void tell(const Event& event) const { channel_.send(archive::encode(event)); }
 
   void obey(std::optional<os::Channel::Message> message) {
     auto order = message ? archive::decode<Order>(message->bytes) : std::nullopt;
-    // Whatever else is to happen to a paused tree, it must run for it.
-    if (run_ && std::exchange(run_->paused, false)) unpause(tree_.members());
     if (!order) {
       supervised_ = false;
       if (run_) run_->stop.begin(run_->then.value_or(Step::kAsk));
@@ -65,10 +62,6 @@ class Reaper {
       run_->stop.begin(order->step, order->seconds);
     } else if (run_ && order->kind == Order::kPassOn) {
       pass_on(order->signal);
-    } else if (run_ && order->kind == Order::kPause && !run_->stop.has_begun()) {
-      run_->paused = true;
-      // Twice, for a child that was forked during the first look.
-      for (int round = 0; round < 2; ++round) pause(tree_.members());
     }
   }
 
@@ -92,6 +85,7 @@ class Reaper {
     for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) {
       if (program.output >= 0) ::dup2(program.output, stream);
     }
+    if (program.errors >= 0) ::dup2(program.errors, STDERR_FILENO);
     restore_();
     if (start.take_seat()) start.execute();
     ::_exit(kStatusFailure);
@@ -115,6 +109,7 @@ class Reaper {
                     file(0),
                     file(1),
                     file(2)};
+    program.errors = file(3);
     if (order.files[0] == kOwnInput) program.input = STDIN_FILENO;
     ProgramStart start(program);
     static_cast<void>(warnings_.take());  // meant for an earlier tree

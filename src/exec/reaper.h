@@ -15,15 +15,15 @@ inline constexpr int kOwnInput = -2;
 
 /// From a supervisor to a reaper, which answers with Events. With kStart come the program's open files.
 struct Order {
-  enum Kind { kStart, kStop, kPassOn, kPause, kWake };
+  enum Kind { kStart, kStop, kPassOn };
 
   Kind kind = kStart;
   Strings command = {};
   std::string variables = {};  ///< as in /proc/PID/environ
   os::Binding binding = {};
   std::string directory = {};
-  std::array<int, 3> files =
-      {};  ///< where the input, the output and the claim stand among those files, or -1
+  std::array<int, 4> files =
+      {};  ///< where the input, the output, the claim and the errors stand among those files, or -1
   int warn_signal = 0;
   Step step = Step::kAsk;
   double seconds = 0;

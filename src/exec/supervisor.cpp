@@ -37,7 +37,7 @@ class ReaperSupervisor : public Supervisor {
     Ints files;
     const auto attach = [&](int file) { return file < 0 ? -1 : intern(files, file); };
     order.files = {program.input == STDIN_FILENO ? kOwnInput : attach(program.input), attach(program.output),
-                   attach(program.claim)};
+                   attach(program.claim), attach(program.errors)};
     const std::string message = archive::encode(std::move(order));
     for (Child& reaper : reapers_) {
       // One in the foreground has left the session with its first program.
@@ -51,10 +51,6 @@ class ReaperSupervisor : public Supervisor {
 
   void stop(TreeId tree, Step first, double warning_seconds) override {
     give(tree, {.kind = Order::kStop, .step = first, .seconds = warning_seconds});
-  }
-
-  void set_paused(TreeId tree, bool paused) override {
-    give(tree, {.kind = paused ? Order::kPause : Order::kWake});
   }
 
   void pass_on(TreeId tree, os::Signal signal) override {
@@ -114,7 +110,6 @@ class ReaperSupervisor : public Supervisor {
       if (reaper.tree == 0) return false;
       if (const auto program = os::process_status(reaper.program)) {
         Tree tree(program->id, "");
-        unpause(tree.members());
         stop_and_wait(tree, Environment::current(), Step::kAsk);
       }
       event = Event{.pid = reaper.program, .status = 128 + SIGKILL, .by_signal = true};

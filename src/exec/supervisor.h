@@ -44,11 +44,8 @@ class Supervisor {
 
   /// The program's descriptors may be closed once this returns.
   virtual TreeId start(const Program& program) = 0;
-  /// These three do nothing to a tree that has ended.
+  /// These two do nothing to a tree that has ended.
   virtual void stop(TreeId tree, Step first, double warning_seconds) = 0;
-  /// A paused tree is woken before it is stopped, also if this process is killed, and is then not paused
-  /// again.
-  virtual void set_paused(TreeId tree, bool paused) = 0;
   /// SIGTERM goes to the whole tree and any other signal to its first process, unless the terminal has sent
   /// it already. After a signal that ends programs, what the first process leaves behind is stopped.
   virtual void pass_on(TreeId tree, os::Signal signal) = 0;

@@ -143,15 +143,6 @@ GpuSets choose_gpus(Plan& plan) {
   return spread_over_gpus(plan.node, request, allocation.cores.common);
 }
 
-void add_core(Seat& seat, const Core& core, const IdSet& near) {
-  seat.cpus |= core.cpus;
-  ++seat.cores;
-  if (core.numa >= 0) seat.numa.add(core.numa);
-  if (!core.cpus.intersects(near)) return;
-  seat.near_cpus |= core.cpus;
-  ++seat.near_cores;
-}
-
 void fill_seats(Plan& plan, GpuSets gpus) {
   const Allocation& allocation = plan.allocation;
   const CoreAllocation& owned = allocation.cores;
@@ -248,6 +239,15 @@ void refuse_ungranted_gpus(const GpuAllocation& gpus) {
 }
 
 }  // namespace
+
+void add_core(Seat& seat, const Core& core, const IdSet& near) {
+  seat.cpus |= core.cpus;
+  ++seat.cores;
+  if (core.numa >= 0) seat.numa.add(core.numa);
+  if (!core.cpus.intersects(near)) return;
+  seat.near_cpus |= core.cpus;
+  ++seat.near_cores;
+}
 
 Plan make_plan(Node node, const Options& options, Allocation allocation, MpsFacts mps,
                const Environment& env) {

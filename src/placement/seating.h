@@ -10,4 +10,7 @@ namespace gpuseat::placement {
 Plan make_plan(Node node, const Options& options, Allocation allocation, MpsFacts mps,
                const Environment& env);
 
+/// `near` are the CPUs that are local to the seat's GPUs.
+void add_core(Seat& seat, const Core& core, const IdSet& near);
+
 }  // namespace gpuseat::placement

@@ -27,12 +27,8 @@ constexpr std::string_view kResultColumns =
 std::string metric_column(int number) { return number == 0 ? "metric" : sformat("metric_{}", number + 1); }
 int metric_columns(const Metrics& metrics) { return std::max(length(metrics), 1); }
 
-/// All of them, as ranges.
-std::string repeated_tasks(const Journal& journal) {
-  Ints ids;
-  for (int task = 0; task < journal.tasks().size(); ++task) {
-    if (journal.state(task).attempts > 1) ids.push_back(journal.state(task).id);
-  }
+/// "3, 7-9".
+std::string id_ranges(Ints ids) {
   std::ranges::sort(ids);
   Strings ranges;
   for (int first = 0, last = 0; first < length(ids); first = ++last) {
@@ -40,9 +36,17 @@ std::string repeated_tasks(const Journal& journal) {
     if (last == first + 1) last = first;
     ranges.push_back(first == last ? std::to_string(ids[first]) : sformat("{}-{}", ids[first], ids[last]));
   }
+  return join(ranges, ", ");
+}
+
+std::string repeated_tasks(const Journal& journal) {
+  Ints ids;
+  for (int task = 0; task < journal.tasks().size(); ++task) {
+    if (journal.state(task).attempts > 1) ids.push_back(journal.state(task).id);
+  }
   return ids.empty() ? ""
                      : paragraph(sformat("{} {} ran more than once.", ids.size() == 1 ? "Task" : "Tasks",
-                                         join(ranges, ", ")),
+                                         id_ranges(ids)),
                                  "");
 }
 
@@ -51,21 +55,22 @@ Json task_json(const Journal& journal, int task, const Metrics& metrics) {
   const sources::Campaign& campaign = journal.tasks().campaign();
   const batch::TaskState& state = journal.state(task);
   const bool began = state.place >= 0;
-  const bool ended = batch::is_final(state.outcome);
-  Json result{{"id", state.id},
-              {"command", journal.shown(task)},
-              {"input", campaign.has_inputs() ? Json(campaign.input(task)) : Json()},
-              {"state", batch::outcome_name(state.outcome)},
-              {"status", ended ? Json(state.status) : Json()},
-              {"seconds", ended ? Json(std::round(state.seconds * 1000.0) / 1000) : Json()},
-              {"attempts", state.attempts},
-              {"started", began ? Json(state.started) : Json()},
-              {"host", began ? Json(journal.place(state).host) : Json()},
-              {"gpus", began ? text_or_null(journal.place(state).gpus) : Json()},
-              {"log", began ? Json(journal.log_path(task)) : Json()},
-              {"directory", text_or_null(journal.directory_of(task))},
-              {"peak_gpu_memory_mib", state.peak_mib > 0 ? Json(state.peak_mib) : Json()},
-              {"reason", text_or_null(batch::why_it_failed(state))}};
+  const bool ended = is_final(state.outcome);
+  Json result{
+      {"id", state.id},
+      {"command", journal.shown(task)},
+      {"input", campaign.has_inputs() && !journal.tasks().added(task) ? Json(campaign.input(task)) : Json()},
+      {"state", outcome_name(state.outcome)},
+      {"status", ended ? Json(state.status) : Json()},
+      {"seconds", ended ? Json(std::round(state.seconds * 1000.0) / 1000) : Json()},
+      {"attempts", state.attempts},
+      {"started", began ? Json(state.started) : Json()},
+      {"host", began ? Json(journal.place(state).host) : Json()},
+      {"gpus", began ? text_or_null(journal.place(state).gpus) : Json()},
+      {"log", began ? Json(journal.log_path(task)) : Json()},
+      {"directory", text_or_null(journal.directory_of(task))},
+      {"peak_gpu_memory_mib", state.peak_mib > 0 ? Json(state.peak_mib) : Json()},
+      {"reason", text_or_null(batch::why_it_failed(state))}};
   const std::string output =
       !metrics.empty() && state.outcome != Outcome::kPending
           ? batch::log_end(journal.log_path(task), os::kLongestReading, state.log_start)
@@ -75,21 +80,80 @@ Json task_json(const Journal& journal, int task, const Metrics& metrics) {
   return result;
 }
 
+Strings parameters_of(const Journal& journal, int task) {
+  const sources::Campaign& campaign = journal.tasks().campaign();
+  return journal.tasks().added(task) ? Strings(campaign.parameter_names().size()) : campaign.parameters(task);
+}
+
 /// A negative number is no formula, and must stay a number for whoever plots it.
 std::string parameter_cell(const std::string& value) {
   const bool is_number = value.find_first_not_of("+-.0123456789eE") == std::string::npos && to_double(value);
   return is_number ? value : csv_cell(value);
 }
 
-std::string last_lines(const Journal& journal, int task) {
+Strings last_lines(const Journal& journal, int task) {
   constexpr int kLines = 5;
-  Strings lines = filtered(split(replaced(batch::log_end(journal.log_path(task), 4096), "\r", "\n"), '\n'),
-                           [](const std::string& line) { return !line.empty(); });
+  Strings lines = filtered(
+      split(replaced(batch::log_end(journal.log_path(task), 4096, journal.state(task).log_start), "\r", "\n"),
+            '\n'),
+      [](const std::string& line) { return !line.empty(); });
   lines.erase(lines.begin(), lines.end() - std::min(length(lines), kLines));
-  std::string text = sformat("The log of task {}, {}, {}\n", journal.state(task).id,
-                             printable(journal.log_path(task)), lines.empty() ? "is empty." : "ends with:");
-  for (const std::string& line : lines) text += sformat("    {}\n", printable(line.substr(0, 200)));
-  return text + "\n";
+  return lines;
+}
+
+/// Those whose reasons and last lines are the same but for numbers come together, the most first.
+std::string grouped_failures(const Journal& journal) {
+  constexpr int kMostRead = 2000;
+  constexpr std::size_t kMostGroups = 8;
+  std::map<std::string, Ints> by_words;
+  for (int task = 0, read = 0; task < journal.tasks().size() && read < kMostRead; ++task) {
+    const batch::TaskState& state = journal.state(task);
+    if (!is_failure(state.outcome) || state.outcome == Outcome::kCancelled) continue;
+    const Strings lines = last_lines(journal, task);
+    std::string words = lines.empty() ? "" : lines.back();
+    std::erase_if(words, [](unsigned char letter) { return std::isdigit(letter) != 0; });
+    by_words[batch::why_it_failed(state) + words].push_back(task);
+    ++read;
+  }
+  std::vector<Ints> groups;
+  for (const auto& [words, tasks] : by_words) groups.push_back(tasks);
+  std::ranges::sort(groups, {}, [](const Ints& tasks) { return std::pair(-length(tasks), tasks.front()); });
+  std::string text;
+  for (const Ints& tasks : std::span(groups).first(std::min(groups.size(), kMostGroups))) {
+    Ints ids;
+    for (const int task : tasks) ids.push_back(journal.state(task).id);
+    const std::string ranges = id_ranges(ids);
+    const Strings lines = last_lines(journal, tasks.front());
+    if (tasks.size() > 1)
+      text += sformat("{} tasks failed alike: {}.\n", tasks.size(),
+                      ranges.size() > 80 ? ranges.substr(0, ranges.rfind(',', 80)) + " and more" : ranges);
+    text += sformat("The log of task {}, {}, {}\n", ids.front(), printable(journal.log_path(tasks.front())),
+                    lines.empty() ? "is empty." : "ends with:");
+    for (const std::string& line : lines) text += sformat("    {}\n", printable(line.substr(0, 200)));
+    text += "\n";
+  }
+  return groups.size() > kMostGroups
+             ? text + sformat("There are {} more kinds of failure.\n\n", groups.size() - kMostGroups)
+             : text;
+}
+
+/// Nothing until a task has ended in those seconds.
+std::optional<double> seconds_left(const Journal& journal, int ended, double seconds) {
+  // A task that is running is half done, on average.
+  const double under_way = journal.count(Outcome::kRunning) / 2.0;
+  return ended > 0 ? std::optional(seconds * (journal.unfinished() - under_way) / (ended + under_way))
+                   : std::nullopt;
+}
+
+std::string times_text(const Journal& journal) {
+  const Journal::Timing& timing = journal.timing();
+  if (timing.run_began == 0) return "";
+  const bool runs = journal.locks().has_batch();
+  const double seconds = std::max((runs ? os::wall_time() : timing.last_event) - timing.run_began, 0.0);
+  const auto left = journal.unfinished() > 0 ? seconds_left(journal, timing.ended, seconds) : std::nullopt;
+  return sformat("{} {}{}.\n", runs ? "It has been running for" : "It has run for",
+                 duration_text(timing.earlier_seconds + seconds),
+                 left ? sformat(", and at this pace needs about {} more", duration_text(*left)) : "");
 }
 
 void write_rows(const Journal& journal, std::string text, const Writer& write,
@@ -108,23 +172,21 @@ void write_rows(const Journal& journal, std::string text, const Writer& write,
 std::string batch_counts(const Journal& journal) {
   const int running = journal.count(Outcome::kRunning);
   Strings parts{sformat("{} done", journal.count(Outcome::kDone))};
-  for (const auto& [count, word] : {std::pair(journal.failures(), "failed"),
-                                    {running, "running"},
-                                    {journal.tasks().size() - finished(journal) - running, "to do"}}) {
+  for (const auto& [count, word] :
+       {std::pair(journal.failures() - journal.count(Outcome::kCancelled), "failed"),
+        {journal.count(Outcome::kCancelled), "cancelled"},
+        {running, "running"},
+        {journal.tasks().size() - finished(journal) - running, "to do"}}) {
     if (count > 0) parts.push_back(sformat("{} {}", count, word));
   }
   return sformat("{}, of {}", join(parts, ", "), counted(journal.tasks().size(), "task"));
 }
 
-std::string batch_progress(const Journal& journal, int done_before, double seconds, int width) {
+std::string batch_progress(const Journal& journal, double seconds, int width) {
   const int total = journal.tasks().size();
-  const int gained = finished(journal) - done_before;
-  // A task that is running is half done, on average.
-  const double under_way = journal.count(Outcome::kRunning) / 2.0;
   std::string text = batch_counts(journal);
-  if (gained > 0)
-    text += sformat("; about {} left",
-                    duration_text(seconds * (total - finished(journal) - under_way) / (gained + under_way)));
+  if (const auto left = seconds_left(journal, journal.timing().ended, seconds))
+    text += sformat("; about {} left", duration_text(*left));
   const int bar = std::min(width - length(text) - 4, 30);
   if (bar < 5) return width == 0 ? text : text.substr(0, width - 1);
   const auto filled = static_cast<std::size_t>(std::int64_t{bar} * finished(journal) / std::max(total, 1));
@@ -133,39 +195,40 @@ std::string batch_progress(const Journal& journal, int done_before, double secon
 
 std::string batch_status(const Journal& journal) {
   constexpr int kShown = 40;
-  constexpr int kLogsShown = 5;
   std::vector<Strings> rows{{"TASK", "STATE", "STATUS", "REASON", "HOST", "GPU", "COMMAND"}};
-  Strings logs;
   for (int task = 0; task < journal.tasks().size() && length(rows) <= kShown; ++task) {
     const batch::TaskState& state = journal.state(task);
-    if ((state.outcome != Outcome::kRunning && !batch::is_failure(state.outcome)) || state.place < 0)
-      continue;
-    rows.push_back({std::to_string(state.id), std::string(batch::outcome_name(state.outcome)),
+    if ((state.outcome != Outcome::kRunning && !is_failure(state.outcome)) || state.place < 0) continue;
+    rows.push_back({std::to_string(state.id), std::string(outcome_name(state.outcome)),
                     state.outcome == Outcome::kRunning ? "" : std::to_string(state.status),
                     batch::why_it_failed(state), journal.place(state).host, journal.place(state).gpus,
                     journal.shown(task).substr(0, 200)});
-    if (batch::is_failure(state.outcome) && length(logs) < kLogsShown)
-      logs.push_back(last_lines(journal, task));
   }
   std::string sharing;
   for (const auto& [host, text] : journal.sharing())
     sharing +=
         paragraph(printable(journal.sharing().size() > 1 ? sformat("On {}: {}", host, text) : text), "");
-  return sformat("{}\n{}{}{}{}", batch_counts(journal), sharing,
-                 rows.size() > 1 ? "\n" + aligned(rows) + "\n" : "", join(logs, ""), next_steps(journal));
+  return sformat("{}\n{}{}{}{}{}", batch_counts(journal), times_text(journal), sharing,
+                 rows.size() > 1 ? "\n" + aligned(rows) + "\n" : "", grouped_failures(journal),
+                 next_steps(journal));
 }
 
 std::string batch_summary(const Journal& journal, const batch::Ending& ending) {
   std::string text = batch_counts(journal) + ".\n";
-  if (ending.slots == 0 && journal.tasks().size() > 0)
+  if (ending.ran == 0 && journal.unfinished() == 0 && journal.timing().ended == 0 &&
+      journal.tasks().size() > 0)
     text += "The journal had nothing left to run; --fresh starts over.\n";
   if (ending.ran > 0) {
-    text += sformat("This node ran {} in {} with {}: {:.0f} an hour.\n", ending.ran,
-                    duration_text(ending.seconds), counted(ending.slots, "slot"),
-                    ending.ran * 3600 / ending.seconds);
+    text +=
+        sformat("This node ran {} in {}, {}: {:.0f} an hour.\n", ending.ran, duration_text(ending.seconds),
+                ending.most_at_once == 1 ? "one at a time" : sformat("up to {} at once", ending.most_at_once),
+                ending.ran * 3600 / ending.seconds);
   }
   text += repeated_tasks(journal);
-  if (!ending.choices.empty()) text += paragraph(batch::sharing_text(ending.choices), "");
+  if (ending.script_status)
+    text += ending.reason.empty() ? sformat("The script failed with status {}.\n", *ending.script_status)
+                                  : "The script did not get to its end.\n";
+  if (!ending.findings.empty()) text += paragraph(batch::sharing_text(ending.findings), "");
   if (!ending.reason.empty() && finished(journal) < journal.tasks().size())
     text += sformat("It ended early because of {}.\n", ending.reason);
   return text + next_steps(journal);
@@ -182,7 +245,7 @@ void batch_json(const Journal& journal, const Writer& write, const Metrics& metr
   write_rows(journal, head, write, [&](int task) {
     Json result = task_json(journal, task, metrics);
     Json& parameters = result["parameters"] = Json::object();
-    const Strings values = journal.tasks().campaign().parameters(task);
+    const Strings values = parameters_of(journal, task);
     for (int at = 0; at < length(names); ++at) parameters[names[at]] = values[at];
     return (task > 0 ? "," : " ") + dump(result, -1);
   });
@@ -197,8 +260,7 @@ void batch_csv(const Journal& journal, const Writer& write, const Metrics& metri
   write_rows(journal, join(heading, ",") + "\n", write, [&](int task) {
     Strings cells;
     for (const Json& value : task_json(journal, task, metrics)) cells.push_back(csv_cell(value));
-    for (const std::string& value : journal.tasks().campaign().parameters(task))
-      cells.push_back(parameter_cell(value));
+    for (const std::string& value : parameters_of(journal, task)) cells.push_back(parameter_cell(value));
     return join(cells, ",") + "\n";
   });
 }
@@ -207,11 +269,10 @@ void batch_commands(const Journal& journal, const Writer& write) {
   write_rows(journal, "", write, [&](int task) {
     const batch::TaskState& state = journal.state(task);
     const std::string directory = journal.directory_of(task);
-    const Strings remarks{
-        sformat("task {}", state.id),
-        state.outcome == Outcome::kPending ? "" : std::string(batch::outcome_name(state.outcome)),
-        sources::needs_text(journal.tasks().needs(task)),
-        directory.empty() ? "" : "in " + printable(directory)};
+    const Strings remarks{sformat("task {}", state.id),
+                          state.outcome == Outcome::kPending ? "" : std::string(outcome_name(state.outcome)),
+                          sources::needs_text(journal.tasks().needs(task)),
+                          directory.empty() ? "" : "in " + printable(directory)};
     return sformat("{}  # {}\n", journal.shown(task),
                    join(filtered(remarks, [](const std::string& remark) { return !remark.empty(); }), ", "));
   });

@@ -12,9 +12,10 @@ using Writer = std::function<void(const std::string&)>;
 
 /// "30 done, 1 failed and 1 to do, of 32 tasks".
 std::string batch_counts(const batch::Journal& journal);
-/// One line, with a bar if `width` is not 0. `done_before` tasks were finished `seconds` ago.
-std::string batch_progress(const batch::Journal& journal, int done_before, double seconds, int width);
-/// The counts, the first tasks that run or have failed, the ends of their logs, and what to do next.
+/// One line, with a bar if `width` is not 0. This run began `seconds` ago.
+std::string batch_progress(const batch::Journal& journal, double seconds, int width);
+/// The counts and times, the first tasks that run or have failed, the failures by their last words, and what
+/// to do next.
 std::string batch_status(const batch::Journal& journal);
 std::string batch_summary(const batch::Journal& journal, const batch::Ending& ending);
 

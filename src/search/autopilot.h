@@ -23,18 +23,22 @@ struct Backlog {
 class Autopilot {
  public:
   /// `takes_turns` if tasks are expected to load the library, so that too many can be held at once.
-  Autopilot(int first, bool takes_turns) : climb_(first), takes_turns_(takes_turns) { finished_.restart(first); }
+  Autopilot(int first, bool takes_turns) : climb_(first), takes_turns_(takes_turns) {
+    finished_.restart(first);
+  }
 
   /// Every kStepSeconds. Returns the tasks to hold.
   const Ints& step(const TaskReadings& readings, const Backlog& backlog, double now);
   /// A mark to hand back when the task has ended.
   long task_started(double now) { return finished_.task_started(now); }
   /// `before_work` is absent for a task that made no launch that was seen.
-  void task_ended(long mark, double seconds, std::optional<double> before_work, const Backlog& backlog, double now);
+  void task_ended(long mark, double seconds, std::optional<double> before_work, const Backlog& backlog,
+                  double now);
 
   /// How many to have started.
   [[nodiscard]] int to_start(const Backlog& backlog, double now) const;
   [[nodiscard]] int best() const { return climb_.best(); }
+  [[nodiscard]] bool may_rise(double now) const { return climb_.more_may_pay(now).has_value(); }
   [[nodiscard]] bool mostly_starting() const { return pacer_.mostly_starting(); }
 
   /// What it has found while the card had enough tasks.
@@ -57,7 +61,7 @@ class Autopilot {
   Trials trials_;
   Pacer pacer_;
   TaskGauge finished_;
-  std::optional<int> tried_;      ///< by finished tasks
+  std::optional<int> tried_;       ///< by finished tasks
   std::optional<Gain> best_rate_;  ///< likewise
   std::optional<Finding> finding_;
 };

@@ -19,9 +19,10 @@ constexpr double kLongestRestSeconds = 60;
 }  // namespace
 
 int Climb::step(bool up) const {
-  const double factor = (up ? more_ : fewer_).takes_long_step ? kLongStep : kShortStep;
+  const Side& side = up ? more_ : fewer_;
+  const double factor = side.takes_long_step ? std::pow(kLongStep, side.reach) : kShortStep;
   const auto count = static_cast<int>(std::lround(up ? best_ * factor : best_ / factor));
-  return up ? std::max(count, best_ + 1) : std::min(count, best_ - 1);
+  return up ? std::max(count, best_ + 1) : std::max(std::min(count, best_ - 1), 1);
 }
 
 std::optional<int> Climb::next(int fewest, int most, double now) const {
@@ -34,18 +35,25 @@ std::optional<int> Climb::next(int fewest, int most, double now) const {
 void Climb::record(int count, Gain gain, double now) {
   const bool up = count > best_;
   Side& side = up ? more_ : fewer_;
-  if (std::exchange(side.count, count) != count) std::tie(side.gains, side.variance) = std::pair(Sample(), 0.0);
+  if (std::exchange(side.count, count) != count)
+    std::tie(side.gains, side.variance) = std::pair(Sample(), 0.0);
   side.gains.add(gain.value);
   side.variance += gain.error * gain.error;
   const double lead = side.gains.mean() - (up ? 0 : kLeastGainOfFewer);
-  if (std::abs(lead) < 2 * std::sqrt(side.variance) / side.gains.count() && side.gains.count() < kMostRepeats) return;
+  if (std::abs(lead) < 2 * std::sqrt(side.variance) / side.gains.count() && side.gains.count() < kMostRepeats)
+    return;
   curve_[count] = curve_[best_] + side.gains.mean();
   if (lead > 0) return move(up, now);
-  // A peak may lie within a long step, and beyond a plateau that a short one does not cross.
   const bool was_long = side.takes_long_step;
+  // A peak may lie beyond a plateau, or within a long step.
+  if (!up && was_long && side.gains.mean() > -kClearLoss / 2 && count == step(false) && count > 1) {
+    side = {true, side.losses, now, side.reach + 1};
+    return;
+  }
   side = {!was_long, side.losses + 1};
   const bool has_nearer = was_long && side.losses == 1 && step(up) != count && (step(up) < count) == up;
-  side.due = has_nearer ? now : now + std::min(std::ldexp(kFirstRestSeconds, side.losses - 1), kLongestRestSeconds);
+  side.due =
+      has_nearer ? now : now + std::min(std::ldexp(kFirstRestSeconds, side.losses - 1), kLongestRestSeconds);
   if (!has_nearer) side.losses = std::max(side.losses, 2);
 }
 
@@ -59,11 +67,13 @@ void Climb::move(bool up, double now) {
 std::optional<int> Climb::more_may_pay(double now) const {
   const auto below = curve_.lower_bound(best_);
   const bool rises = best_ == 1 || std::any_of(curve_.begin(), below, [&](const auto& point) {
-                       return point.first >= static_cast<int>(best_ / kLongStep) && point.second < below->second - kClearLoss;
+                       return point.first >= static_cast<int>(best_ / kLongStep) &&
+                              point.second < below->second - kClearLoss;
                      });
   const bool has_lost = more_.losses > 1 && now < more_.due;
   if (!rises || has_lost) return std::nullopt;
-  return curve_.upper_bound(best_) == curve_.end() ? std::max(static_cast<int>(best_ * kLongStep), best_ + 1) : step(true);
+  return curve_.upper_bound(best_) == curve_.end() ? std::max(static_cast<int>(best_ * kLongStep), best_ + 1)
+                                                   : step(true);
 }
 
 bool Climb::is_settled(int fewest, int most) const {

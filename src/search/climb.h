@@ -32,6 +32,7 @@ class Climb {
     bool takes_long_step = true;
     int losses = 0;
     double due = 0;
+    int reach = 1;  ///< in long steps
     int count = 0;  ///< that `gains` are of
     Sample gains = {};
     double variance = 0;  ///< the sum of theirs

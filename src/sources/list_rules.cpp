@@ -77,7 +77,7 @@ void check_background(const ShellCommand& command) {
   if (command.has_inner_background) {
     throw Error("has & before its end, so that a run could fail unnoticed",
                 command.has_loop
-                    ? "use --grid, or let the loop print its commands into `gpuseat batch -`"
+                    ? "use --grid"
                     : "give each run a line of its own, or move the line into a script and name that");
   }
   for (const SimpleCommand& simple : command.simples) {

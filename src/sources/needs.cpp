@@ -21,13 +21,8 @@ double gpus_in(const config::Setting& value) {
 }  // namespace
 
 Needs Needs::over(const Needs& usual) const {
-  return {gpus ? gpus : usual.gpus,
-          gpu_mib ? gpu_mib : usual.gpu_mib,
-          cores ? cores : usual.cores,
-          ranks ? ranks : usual.ranks,
-          seconds ? seconds : usual.seconds,
-          starts_ranks || usual.starts_ranks,
-          most_beside ? most_beside : usual.most_beside};
+  return {gpus ? gpus : usual.gpus,    gpu_mib ? gpu_mib : usual.gpu_mib, cores ? cores : usual.cores,
+          ranks ? ranks : usual.ranks, seconds ? seconds : usual.seconds, starts_ranks || usual.starts_ranks};
 }
 
 std::string need_name(std::string_view name) {

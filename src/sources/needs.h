@@ -11,8 +11,7 @@ struct Needs {
   std::optional<int> cores = {};
   std::optional<int> ranks = {};
   std::optional<double> seconds = {};
-  bool starts_ranks = false;            ///< its command has a launcher of its own
-  std::optional<int> most_beside = {};  ///< other tasks on its GPU, after it ran out of memory among more
+  bool starts_ranks = false;  ///< its command has a launcher of its own
 
   /// With what it leaves open taken from `usual`.
   [[nodiscard]] Needs over(const Needs& usual) const;

@@ -48,6 +48,28 @@ bool stops_at_failure(std::string_view option) {
   return option == "errexit" || (option.starts_with('-') && contains(option, "e"));
 }
 
+/// The first run in a text, as a script would give it to `gpuseat add`.
+std::optional<std::string> handed_over(std::string_view text) {
+  const Strings chores = words("mkdir rm mv cp ln cat touch echo printf kill sed seq tee tail");
+  for (std::size_t start = 0; start < text.size();) {
+    const ShellCommand command = read_shell_command(text, start);
+    start = command.end;
+    for (const SimpleCommand& simple : command.simples) {
+      if (simple.in_substitution || effect_of(simple) != Effect::kProgram || simple.words.empty() ||
+          holds(chores, command_name(simple)))
+        continue;
+      if (simple.pipeline != simple.text || !simple.redirections.empty()) {
+        // In double quotes, so that the script's variables are filled in.
+        return sformat(R"(gpuseat add -- bash -c "{}")",
+                       replaced(replaced(std::string(simple.pipeline), "\\", "\\\\"), "\"", "\\\""));
+      }
+      const auto program = static_cast<std::size_t>(simple.words[0].data() - simple.text.data());
+      return sformat("{}gpuseat add -- {}", simple.text.substr(0, program), simple.text.substr(program));
+    }
+  }
+  return std::nullopt;
+}
+
 /// What follows a word at the start of a text, in any letter case.
 std::optional<std::string_view> after_word(std::string_view text, std::string_view word) {
   if (lower(text.substr(0, word.size())) != word) return std::nullopt;
@@ -72,7 +94,14 @@ class TaskFileReader {
                             : take_command(trim(text_.substr(start, command_.end - start)));
     }
     if (unused_setup_) refuse(*unused_setup_);
-    if (first_foreground_ && !has_background_) refuse(*first_foreground_);
+    if (first_foreground_ && !has_background_) refuse(*first_foreground_, true);
+    if (file_.refusal && (keeps_order_ || has_loop_)) {
+      file_.refusal = {
+          file_.refusal->cause(),
+          sformat("{}. Or keep the file a script, and hand each run over, as in: {}", file_.refusal->remedy(),
+                  handed_over(text_.substr(refused_at_))
+                      .value_or(handed_over(text_).value_or("gpuseat add -- ./app")))};
+    }
     return std::move(file_);
   }
 
@@ -82,8 +111,10 @@ class TaskFileReader {
     return {sformat("{} {}", here(), error.cause()), error.remedy()};
   }
 
-  void refuse(const Error& error) {
-    if (!file_.refusal) file_.refusal = error;
+  void refuse(const Error& error, bool is_about_order = false) {
+    if (file_.refusal) return;
+    file_.refusal = error;
+    refused_at_ = is_about_order ? 0 : line_start_;
   }
 
   void check(const std::function<void()>& rule) {
@@ -109,7 +140,7 @@ class TaskFileReader {
       if (!is_posix_shell(name)) {
         throw Error(
             sformat("{} is a script for {}, so its lines cannot be run one by one", source_, quoted(name)),
-            "name a file of shell commands, or run it as the program of --grid, --table or --each");
+            "let it call `gpuseat add` for each run, or run it as the program of --grid, --table or --each");
       }
       // Scripts that name sh are often tried only where that is bash.
       if (name != "sh" && name != "bash") file_.shell = word;
@@ -269,7 +300,7 @@ class TaskFileReader {
                    is_script_ ? "the first line" : "`set -e`")});
       if (!first_foreground_) first_foreground_ = foreground_;
     }
-    if (!std::exchange(stage_is_empty_, false) && foreground_) refuse(*foreground_);
+    if (!std::exchange(stage_is_empty_, false) && foreground_) refuse(*foreground_, true);
   }
 
   void take_command(std::string_view lines) {
@@ -280,6 +311,7 @@ class TaskFileReader {
           command_.unexpected.empty() && !command_.unfinished ? command_.text : first_line(), stated);
     }
     require_grammar(command_);
+    has_loop_ = has_loop_ || command_.has_loop;
     const Words only = command_.simples.size() == 1 && !command_.simples[0].in_subshell
                            ? Words(command_.simples[0].words)
                            : Words();
@@ -375,6 +407,7 @@ class TaskFileReader {
   bool is_disbatch_ = false;
   ShellCommand command_;
   std::size_t line_start_ = 0;
+  std::size_t refused_at_ = 0;
   int line_ = 1;
   TaskFile file_;
   ListRules rules_{env_};
@@ -383,6 +416,7 @@ class TaskFileReader {
   Needs usual_;
   std::optional<Error> unused_setup_;
   bool keeps_order_ = is_script_;
+  bool has_loop_ = false;
   bool has_background_ = false;
   bool stage_is_empty_ = true;
   std::optional<Error> foreground_;  ///< since the last barrier

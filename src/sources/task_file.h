@@ -42,6 +42,10 @@ struct TaskFile {
   std::optional<Error> refusal;
   /// Tasks that are only `exit` with a status, which do no harm once they have failed.
   std::vector<std::pair<int, Error>> exits;
+
+  [[nodiscard]] std::string_view text_of(const Task& task) const {
+    return std::string_view(commands).substr(task.start, task.size);
+  }
 };
 
 /// `source` names the file in messages. `env` and `usual` are what each task will have. Throws for what

@@ -10,13 +10,15 @@ constexpr int kMostWithoutMps = 4;
 
 struct Leader {
   Choice choice;
-  autopilot::Score score;
+  double score = 0;
+
+  [[nodiscard]] bool beats(const Leader& other) const { return score > other.score * 1.02; }
 };
 
 class LongRunSearch {
  public:
-  LongRunSearch(const Space& space, const SoloWatch& solo, const SweepRunner& run, Search& search)
-      : space_(space), solo_(solo), run_(run), search_(search) {}
+  LongRunSearch(const Space& space, const SweepRunner& run, Search& search)
+      : space_(space), run_(run), search_(search) {}
 
   void go() {
     const Ints& shares = space_.shares;
@@ -33,15 +35,16 @@ class LongRunSearch {
 
  private:
   std::optional<Leader> measure(const Choice& choice, bool sweeps) {
-    Sweep sweep(solo_, choice.per_gpu, space_.cores_per_gpu, sweeps);
+    Sweep sweep(choice.per_gpu, sweeps);
     const bool is_sound = run_(choice, sweep);
     if (!is_sound || sweep.scores().empty()) return std::nullopt;
-    Leader found{choice, {}};
+    Leader found{choice};
     for (const auto& [count, score] : sweep.scores()) {
       found.choice.per_gpu = count;
-      search_.record(found.choice, score);
+      search_.record(found.choice, score.mean());
     }
-    std::tie(found.choice.per_gpu, found.score) = sweep.best();
+    found.choice.per_gpu = sweep.best();
+    found.score = sweep.scores().at(sweep.best()).mean();
     return found;
   }
 
@@ -51,23 +54,23 @@ class LongRunSearch {
     for (int tries = 0; tries < 2 && copies_ > 1; ++tries) {
       const auto found =
           measure({copies_, space_.with_mps, space_.shares[at], space_.connections, sync}, true);
-      if (found && (!leader_ || found->score.beats(leader_->score))) leader_ = found;
+      if (found && (!leader_ || found->beats(*leader_))) leader_ = found;
       if (found || at > 0) return;
       copies_ /= 2;
     }
   }
 
-  /// With no paused copies beside them they have more cores each, and may do as well by spinning.
+  /// With no held copies beside them they have more cores each, and may do as well by spinning.
   void try_as_it_will_run(const Leader& leader) {
     Choice spinning = leader.choice;
-    if (!spinning.sync) return;
-    spinning.sync = spinning.per_gpu > space_.cores_per_gpu ? std::optional(SyncMode::kSpin) : std::nullopt;
+    // Those that outnumber their cores gain by yielding.
+    if (!spinning.sync || spinning.per_gpu > space_.cores_per_gpu) return;
+    spinning.sync.reset();
     const auto found = measure(spinning, false);
-    if (found && !leader.score.beats(found->score)) leader_ = found;
+    if (found && !leader.beats(*found)) leader_ = found;
   }
 
   const Space& space_;
-  const SoloWatch& solo_;
   const SweepRunner& run_;
   Search& search_;
   int copies_ = space_.with_mps ? space_.most_per_gpu : std::min(space_.most_per_gpu, kMostWithoutMps);
@@ -76,8 +79,8 @@ class LongRunSearch {
 
 }  // namespace
 
-void search_long_run(const Space& space, const SoloWatch& solo, const SweepRunner& run, Search& search) {
-  LongRunSearch(space, solo, run, search).go();
+void search_long_run(const Space& space, const SweepRunner& run, Search& search) {
+  LongRunSearch(space, run, search).go();
 }
 
 }  // namespace gpuseat::tune

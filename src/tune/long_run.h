@@ -12,6 +12,6 @@ using SweepRunner = std::function<bool(const Choice& choice, Sweep& sweep)>;
 
 /// The search for a program that runs on and on. Copies start anew only for what a running one cannot change:
 /// its share and its way of waiting.
-void search_long_run(const Space& space, const SoloWatch& solo, const SweepRunner& run, Search& search);
+void search_long_run(const Space& space, const SweepRunner& run, Search& search);
 
 }  // namespace gpuseat::tune

@@ -2,35 +2,82 @@
 
 #include <fcntl.h>
 
-#include "engine/card_watch.h"
+#include "engine/meters.h"
+#include "launch/environment.h"
 #include "launch/seat.h"
 #include "os/files.h"
 #include "os/memory.h"
+#include "search/turns.h"
 
 namespace gpuseat::tune {
-namespace {
-
-/// The newest copies are paused first, so each core gets one before any gets a second.
-Ints spread_over_cores(const Plan& plan) {
-  Ints earlier;
-  for (auto seat = plan.seats.begin(); seat != plan.seats.end(); ++seat) {
-    earlier.push_back(static_cast<int>(std::count_if(
-        plan.seats.begin(), seat, [&](const Seat& other) { return other.cpus.intersects(seat->cpus); })));
-  }
-  Ints order = first_numbers(length(plan.seats));
-  std::stable_sort(order.begin(), order.end(),
-                   [&](int one, int other) { return earlier[one] < earlier[other]; });
-  return order;
-}
-
-}  // namespace
 
 /// The processes of one trial, from the first start to the last end.
-class TrialRunner::Trees {
+class TrialRunner::Runs : public engine::Source {
  public:
-  explicit Trees(TrialRunner& runner, Watcher watcher = {}) : runner_(runner), watcher_(std::move(watcher)) {}
+  /// For a seat. `refill_seconds` are those in which one that comes free gets another run.
+  using Maker = std::function<exec::Program(int seat)>;
 
-  void start(exec::Program program, const std::string& log, int seat) {
+  Runs(TrialRunner& runner, int seats, Maker make, double refill_seconds = 0, Watcher watcher = {})
+      : runner_(runner),
+        make_(std::move(make)),
+        refill_seconds_(refill_seconds),
+        watcher_(std::move(watcher)) {
+    // Their directories are filled before the clock starts.
+    for (int seat = 0; seat < seats; ++seat) ready_.emplace_back(seat, make_(seat));
+  }
+
+  /// `log` is for all runs, if it is not to be beside each one's directory.
+  Trial finish(double most_seconds, const std::string& log = "") {
+    most_seconds_ = most_seconds;
+    log_ = log;
+    engine::Engine engine(*runner_.supervisor_, engine::steady_clock());
+    engine_ = &engine;
+    engine.run(*this);
+    engine_ = nullptr;
+    return std::move(trial_);
+  }
+
+  void start_tasks() override {
+    for (auto& [seat, program] : std::exchange(ready_, {})) start(seat, std::move(program));
+    if (is_over() && !std::exchange(has_stopped_, true)) on_error();
+  }
+
+  void on_signal(const os::Signal& signal) override { trial_.signal = signal.number; }
+
+  void on_end(const engine::Attempt& attempt, const exec::Event& event) override {
+    meters_.remove(attempt.task);
+    Run& run = trial_.runs[attempt.task];
+    trial_.seconds = run.ended = engine_->now();
+    run.status = event.status;
+    if (run.status != 0 && !is_over()) trial_.failed = run;
+    if (!is_over() && run.ended < refill_seconds_)
+      ready_.emplace_back(seats_[attempt.task], make_(seats_[attempt.task]));
+  }
+
+  double on_tick() override {
+    constexpr double kMemorySeconds = 0.1;
+    const double now = engine_->now();
+    if (engine_->attempts().empty() || is_over()) return search::kStepSeconds;
+    trial_.timed_out = now > most_seconds_;
+    if (trial_.runs.size() == engine_->attempts().size() && now > memory_noted_ + kMemorySeconds)
+      note_memory(now);
+    if (!watcher_) return kMemorySeconds;
+    const int card = engine::SeatPool::card_of(runner_.pool_.plan().seats.front());
+    const auto held = watcher_(meters_.read(card, *engine_), now);
+    trial_.dismissed = !held;
+    meters_.hold(card, held.value_or(Ints()));
+    return search::kStepSeconds;
+  }
+
+  void on_error() override { engine_->stop_all(exec::Step::kAsk); }
+
+ private:
+  [[nodiscard]] bool is_over() const {
+    return trial_.failed || trial_.timed_out || trial_.dismissed || trial_.signal != 0;
+  }
+
+  void start(int seat, exec::Program program) {
+    const std::string log = log_.empty() ? program.directory + ".log" : log_;
     const os::Descriptor output = os::Descriptor::open(log, O_WRONLY | O_CREAT | O_TRUNC, 0666);
     if (!output) {
       const std::string reason = errno_text(errno);
@@ -41,100 +88,38 @@ class TrialRunner::Trees {
     program.env.set("TMPDIR", runner_.workspace_.temporary());
     // In a shell that the copy starts, `cd -` would lead back among the user's files.
     program.env.apply({{"OLDPWD", std::nullopt}});
-    exec::TreeId tree = 0;
-    runner_.confinement_.apply_to([&] { tree = runner_.supervisor_->start(program); });
-    running_[tree] = {length(trial_.runs), seat};
-    pauser_.add(tree, engine::SeatPool::card_of(runner_.pool_.plan().seats[seat]), true, clock_.seconds());
-    trial_.runs.push_back({program.directory, log, clock_.seconds()});
+    const int run = length(trial_.runs);
+    const launch::Launch& launch = runner_.pool_.launch();
+    if (watcher_)
+      meters_.add(run, engine::SeatPool::card_of(launch.plan.seats[seat]), launch,
+                  launch::needs_of(launch, program.command), program);
+    runner_.confinement_.apply_to([&] { engine_->start(run, program); });
+    seats_.push_back(seat);
+    trial_.runs.push_back({program.directory, log, engine_->now()});
   }
 
-  Trial finish(double most_seconds, const std::function<void(int seat, double now)>& on_free = {}) {
-    while (!running_.empty()) {
-      const exec::Events events = runner_.supervisor_->wait(0.1);
-      const double now = clock_.seconds();
-      for (const os::Signal& signal : events.signals) trial_.signal = signal.number;
-      for (const exec::Event& event : events.trees) {
-        if (event.kind == exec::Event::kStarted) running_.at(event.tree).pid = event.pid;
-        if (event.kind != exec::Event::kEnded) continue;
-        pauser_.remove(event.tree);
-        const int status = event.status;
-        const auto [number, seat, pid] = running_.extract(event.tree).mapped();
-        trial_.seconds = trial_.runs[number].ended = now;
-        trial_.runs[number].status = status;
-        if (status != 0 && !is_over()) trial_.failed = trial_.runs[number];
-        if (on_free && !is_over()) on_free(seat, now);
-      }
-      if (now > most_seconds && !running_.empty() && !is_over()) trial_.timed_out = true;
-      if (watcher_ && !running_.empty() && !is_over() && now >= next_reading_) read_cards(now);
-      if (is_over() && !std::exchange(stopped_, true)) stop_all();
-      if (events.trees.empty() && trial_.runs.size() == running_.size()) note_memory();
-    }
-    return std::move(trial_);
-  }
-
- private:
-  struct Copy {
-    int run = 0;
-    int seat = 0;
-    pid_t pid = 0;
-  };
-
-  [[nodiscard]] bool is_over() const {
-    return trial_.failed || trial_.timed_out || trial_.dismissed || trial_.signal != 0;
-  }
-
-  void stop_all() {
-    for (const auto& entry : running_) runner_.supervisor_->stop(entry.first, exec::Step::kAsk, 0);
-  }
-
-  void note_memory() {
-    if (running_.empty() || length(running_) > runner_.pool_.card_count()) return;
+  void note_memory(double now) {
+    memory_noted_ = now;
+    if (length(trial_.runs) > runner_.pool_.card_count()) return;
     trial_.task_mib = std::max(trial_.task_mib, runner_.pool_.memory_per_task());
-    trial_.task_host_mib =
-        std::max(trial_.task_host_mib, (host_mib_at_start_ - os::available_memory_mib()) / length(running_));
-  }
-
-  void read_cards(double now) {
-    next_reading_ = now + 0.2;
-    if (!watch_) watch_.emplace(runner_.pool_.plan().node, runner_.pool_.cards(), true);
-    std::vector<pid_t> firsts;
-    for (const auto& [tree, copy] : running_) firsts.push_back(copy.pid);
-    auto uses = watch_->read(firsts);
-    for (const auto& [tree, copy] : running_) pauser_.saw(tree, uses[copy.pid].pids, uses[copy.pid].mib, now);
-    const auto count = watcher_(glance(*watch_, now));
-    trial_.dismissed = !count;
-    for (const auto& [tree, paused] :
-         pauser_.balance([&](int) { return autopilot::Quota{count.value_or(kMostRanks)}; }, now))
-      runner_.supervisor_->set_paused(tree, paused);
-  }
-
-  [[nodiscard]] Glance glance(const engine::CardWatch& watch, double now) const {
-    const Ints& cards = runner_.pool_.cards();
-    Glance all{now, pauser_.census(cards.front(), now)};
-    autopilot::Activity mean{};
-    for (const int card : cards) {
-      const autopilot::Census census = pauser_.census(card, now);
-      const gpu::Reading* reading = watch.own_reading(card);
-      const auto activity = reading == nullptr ? std::nullopt : autopilot::activity_of(*reading);
-      if (!activity || census.working != all.census.working) return all;
-      all.census.set_up.take_in(census.set_up);
-      for (std::size_t counter = 0; counter < mean.size(); ++counter)
-        mean.at(counter) += activity->at(counter) / length(cards);
-    }
-    all.activity = mean;
-    return all;
+    trial_.task_host_mib = std::max(trial_.task_host_mib,
+                                    (host_mib_at_start_ - os::available_memory_mib()) / length(trial_.runs));
   }
 
   TrialRunner& runner_;
-  os::Stopwatch clock_;
+  Maker make_;
+  double refill_seconds_;
   Watcher watcher_;
+  double most_seconds_ = 0;
+  std::string log_;
+  engine::Engine* engine_ = nullptr;  ///< while it runs
+  std::vector<std::pair<int, exec::Program>> ready_;
+  Ints seats_;  ///< by run
+  engine::Meters meters_;
   double host_mib_at_start_ = os::available_memory_mib();
-  std::map<exec::TreeId, Copy> running_;
-  autopilot::Pauser pauser_;
-  std::optional<engine::CardWatch> watch_;
-  double next_reading_ = 0;
+  double memory_noted_ = 0;
   Trial trial_;
-  bool stopped_ = false;
+  bool has_stopped_ = false;
 };
 
 Trial TrialRunner::run_copies(const std::string& name, const Strings& command, double refill_seconds,
@@ -144,33 +129,23 @@ Trial TrialRunner::run_copies(const std::string& name, const Strings& command, d
   int made = 0;
   const auto assign = [&](int seat) {
     exec::Program program = launch::program_in_seat(pool_.launch(), seat, command);
+    if (pool_.has_gpus()) pool_.let_float(engine::SeatPool::card_of(pool_.plan().seats[seat]), program);
     program.directory = workspace_.prepare(sformat("{}/{}", name, ++made));
     program.env.apply({{"GPUSEAT_TASK_ID", std::to_string(made)}, {"PWD", program.directory}});
     if (refill_seconds == 0)
       program.env.apply({{"GPUSEAT_MEETING_DIR", meeting}, {"GPUSEAT_MEETING_SIZE", std::to_string(seats)}});
     return program;
   };
-  std::vector<exec::Program> first_wave;
-  for (int seat = 0; seat < seats; ++seat) first_wave.push_back(assign(seat));
+  Runs runs(*this, seats, assign, refill_seconds, watcher);
   os::make_directories(meeting);
-
-  Trees trees(*this, watcher);
-  const auto start = [&](const exec::Program& program, int seat) {
-    trees.start(program, program.directory + ".log", seat);
-  };
-  for (const int seat : spread_over_cores(pool_.plan())) start(first_wave[seat], seat);
-  return trees.finish(most_seconds, [&](int seat, double now) {
-    if (now < refill_seconds) start(assign(seat), seat);
-  });
+  return runs.finish(most_seconds);
 }
 
 Trial TrialRunner::run_job(const std::string& name, const Strings& command, double most_seconds) {
   exec::Program program{command, pool_.launch().env, {}, workspace_.prepare(name + "/1")};
   program.env.set("PWD", program.directory);
   rank::leave_launch(program.env);
-  Trees trees(*this);
-  trees.start(program, program.directory + ".log", 0);
-  return trees.finish(most_seconds);
+  return Runs(*this, 1, [&](int) { return program; }).finish(most_seconds);
 }
 
 Trial TrialRunner::run_check(const std::string& command, const Run& checked, const Run& reference,
@@ -184,9 +159,7 @@ Trial TrialRunner::run_check(const std::string& command, const Run& checked, con
                      {"GPUSEAT_LOG", checked.log},
                      {"GPUSEAT_REFERENCE_DIR", reference.directory},
                      {"GPUSEAT_REFERENCE_LOG", reference.log}});
-  Trees trees(*this);
-  trees.start(program, checked.log + ".check", 0);
-  return trees.finish(most_seconds);
+  return Runs(*this, 1, [&](int) { return program; }).finish(most_seconds, checked.log + ".check");
 }
 
 }  // namespace gpuseat::tune

@@ -2,8 +2,8 @@
 
 #include "engine/seat_pool.h"
 #include "exec/supervisor.h"
+#include "search/reading.h"
 #include "tune/confinement.h"
-#include "tune/sweep.h"
 #include "tune/workspace.h"
 
 namespace gpuseat::tune {
@@ -28,9 +28,8 @@ struct Trial {
   double task_host_mib = 0;
 };
 
-/// Hears of each reading of the cards. It says how many copies of each are to work, or nothing to stop them
-/// all.
-using Watcher = std::function<std::optional<int>(const Glance&)>;
+/// Hears of each reading of the copies on the first card. It says which to hold, or nothing to stop them all.
+using Watcher = std::function<std::optional<Ints>(const search::TaskReadings&, double now)>;
 
 /// Runs the program in the seats of a pool, and times it.
 class TrialRunner {
@@ -47,7 +46,7 @@ class TrialRunner {
   Trial run_check(const std::string& command, const Run& checked, const Run& reference, double most_seconds);
 
  private:
-  class Trees;
+  class Runs;
 
   engine::SeatPool& pool_;
   const Workspace& workspace_;

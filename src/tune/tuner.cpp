@@ -1,6 +1,5 @@
 #include "tune/tuner.h"
 
-#include "autopilot/task_gauge.h"
 #include "engine/fault_watch.h"
 #include "launch/environment.h"
 #include "os/files.h"
@@ -15,6 +14,10 @@ namespace gpuseat::tune {
 namespace {
 
 constexpr double kLeastTrialSeconds = 2;
+/// Making a CUDA context is much of the time of a run that is shorter than this.
+constexpr double kShortRunSeconds = 3;
+/// A run that ends sooner is timed whole, with its start.
+constexpr double kLongRunSeconds = 10;
 constexpr std::size_t kMostFilesSearched = 100;
 constexpr int kMostCopies = 32;  // of a long run, which all start at once
 
@@ -63,7 +66,7 @@ class Tuner {
     // Caches of files and of compiled kernels are filled by a run that does not count.
     say_("progress", "warming up with one process");
     const bool is_long = warm_up(alone);
-    space.short_tasks = !request_.metric && !options_.mpi && alone_seconds_ < autopilot::kShortTaskSeconds;
+    space.short_tasks = !request_.metric && !options_.mpi && alone_seconds_ < kShortRunSeconds;
     for (const int card : task_mib_ > 0 ? pool_.cards() : Ints())
       space.most_per_gpu =
           std::clamp(pool_.fitting(card, task_mib_ * 11 / 10).value_or(kMostRanks), 1, space.most_per_gpu);
@@ -72,7 +75,7 @@ class Tuner {
         os::available_memory_mib() / std::max(task_host_mib_ * 1.25, 1.0) / pool_.card_count();
     space.most_per_gpu = static_cast<int>(
         std::min<double>(space.most_per_gpu, std::max<double>(by_host, is_long ? 1 : space.cores_per_gpu)));
-    Search search = is_long ? search_by_counters(space, alone) : search_by_runs(space, alone);
+    Search search = is_long ? search_by_launches(space, alone) : search_by_runs(space, alone);
     return {
         search,           unit(), lower_is_better(), pool_.has_gpus() ? gpu().model : "", pool_.card_count(),
         clock_.seconds(), signal_};
@@ -81,36 +84,39 @@ class Tuner {
  private:
   /// True for a run that goes on and on, which has then been stopped.
   bool warm_up(const Choice& alone) {
-    const bool may_read_counters = !request_.metric && !options_.mpi && !options_.whole_runs &&
-                                   options_.check.empty() && pool_.has_gpus() &&
-                                   !needs_.has(programs::kProfiles);
-    const Watcher watcher = [&](const Glance& glance) {
-      return solo_.has_seen_enough(glance) ? std::nullopt : std::optional(1);
+    const bool may_count_launches = !request_.metric && !options_.mpi && !options_.whole_runs &&
+                                    options_.check.empty() && pool_.has_gpus() &&
+                                    !needs_.has(programs::kProfiles);
+    SteadyWatch steady(1);
+    const Watcher watcher = [&](const search::TaskReadings& readings, double now) {
+      const auto rate = steady.see(readings, now);
+      solo_rate_ = rate.value_or(solo_rate_);
+      return rate && now >= kLongRunSeconds ? std::nullopt : std::optional(Ints());
     };
-    const Verdict verdict = try_out(alone, "warm-up", true, may_read_counters ? watcher : Watcher());
+    const Verdict verdict = try_out(alone, "warm-up", true, may_count_launches ? watcher : Watcher());
     require(verdict);
-    return by_counters_ = verdict.dismissed;
+    return by_launches_ = verdict.dismissed;
   }
 
-  Search search_by_counters(Space space, const Choice& alone) {
-    say_("progress",
-         sformat("the run is a long one, so the GPU's {} counter will judge it", solo_.gauge().counter()));
+  Search search_by_launches(Space space, const Choice& alone) {
+    say_("progress", "the run is a long one, so its kernel launches will judge it");
     if (!options_.most_per_gpu)
       space.most_per_gpu = std::min({space.most_per_gpu, pool_.most_by_cores(request_.seating), kMostCopies});
     Search search(space);
-    search.record(alone, solo_.score());
+    search.record(alone, solo_rate_);
     int starts = 1;
     const auto run = [&](const Choice& choice, Sweep& sweep) {
       if (signal_ != 0 || seconds_left() <= 0 || starts == options_.trials) return false;
       const std::string heading = sformat("trial {}, {}", ++starts, describe(choice));
       say_("progress", heading);
-      const Verdict verdict = try_out(choice, sformat("trial-{}", starts), false,
-                                      [&](const Glance& glance) { return sweep.see(glance); });
+      const Verdict verdict =
+          try_out(choice, sformat("trial-{}", starts), false,
+                  [&](const search::TaskReadings& readings, double now) { return sweep.see(readings, now); });
       const bool is_sound = verdict.rejection.empty() || signal_ != 0 || seconds_left() <= 0;
       if (!is_sound) reject(search, choice, verdict, heading);
       return is_sound;
     };
-    search_long_run(space, solo_, run, search);
+    search_long_run(space, run, search);
     if (seconds_left() <= 0) say_("warning", "the budget left no time for some trials; raise --budget");
     return search;
   }
@@ -143,7 +149,7 @@ class Tuner {
     return request_.metric ? options_.lower_is_better : options_.mpi;
   }
   [[nodiscard]] std::string unit() const {
-    if (by_counters_) return sformat("{} %", solo_.gauge().counter());
+    if (by_launches_) return "launches/s";
     return request_.metric ? request_.metric->unit() : options_.mpi ? "seconds" : "tasks/hour";
   }
 
@@ -220,9 +226,9 @@ class Tuner {
       faults_.forget(daemon.directory);
       faults_.look(daemon);
     }
-    const double usual = by_counters_ ? 120 + 10 * alone_seconds_ : 10 + 5 * alone_seconds_ * choice.per_gpu;
+    const double usual = by_launches_ ? 120 + 10 * alone_seconds_ : 10 + 5 * alone_seconds_ * choice.per_gpu;
     const double patience = std::min(seconds_left(), warm_up ? budget_ : usual);
-    const double refill = warm_up ? 0 : by_counters_ ? patience : refill_seconds();
+    const double refill = warm_up ? 0 : by_launches_ ? patience : refill_seconds();
     const Trial trial = options_.mpi ? runner_.run_job(name, job_line(choice), patience)
                                      : runner_.run_copies(name, command_, refill, patience, watcher);
     if (warm_up) {
@@ -359,8 +365,8 @@ class Tuner {
   Strings command_ = request_.command;
   engine::SeatPool pool_;
   programs::Needs needs_ = launch::needs_of(pool_.launch(), command_);
-  SoloWatch solo_;
-  bool by_counters_ = false;
+  double solo_rate_ = 0;
+  bool by_launches_ = false;
   double task_host_mib_ = 0;
   Workspace workspace_{options_, words_that_may_name_files(request_), pool_.launch().env};
   Confinement confinement_{options_, command_, pool_.launch(), workspace_};

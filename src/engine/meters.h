@@ -1,0 +1,45 @@
+#pragma once
+
+#include <map>
+
+#include "engine/engine.h"
+#include "launch/launch.h"
+#include "meter/page.h"
+#include "search/reading.h"
+
+namespace gpuseat::engine {
+
+/// The engine's side of the library in each task: it reads their launches, and holds them.
+class Meters {
+ public:
+  /// What a task did with its time, if it launched at all.
+  struct Times {
+    double held = 0;
+    std::optional<double> before_work = {};
+  };
+
+  /// Has the program load the library, unless something stands in the way.
+  void add(int task, int card, const launch::Launch& launch, const programs::Needs& needs,
+           exec::Program& program);
+  Times remove(int task);
+
+  /// On the clock of `engine`.
+  search::TaskReadings read(int card, const Engine& engine);
+  /// Lets all others of the card go.
+  void hold(int card, const Ints& tasks);
+  [[nodiscard]] meter::Page& page(int task) { return tasks_.at(task).page; }
+  [[nodiscard]] bool empty() const { return tasks_.empty(); }
+
+ private:
+  struct Task {
+    int card = 0;
+    meter::Page page;
+    double started = meter::Page::now();
+    std::uint64_t launches = 0;
+    double last_launch = started;
+  };
+
+  std::map<int, Task> tasks_;
+};
+
+}  // namespace gpuseat::engine
