@@ -16,7 +16,8 @@ find_package(Threads REQUIRED)
 add_library(own_runtime INTERFACE)
 target_link_libraries(own_runtime INTERFACE Threads::Threads)
 if(NOT GPUSEAT_SANITIZE)
-  target_link_options(own_runtime INTERFACE -static-libstdc++ -static-libgcc LINKER:--gc-sections)
+  # gold would export parts of this copy, which breaks the libstdc++ of a library that is loaded later.
+  target_link_options(own_runtime INTERFACE -static-libstdc++ -static-libgcc LINKER:--gc-sections,--exclude-libs,ALL)
 endif()
 
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/common_headers.cpp CONTENT "")
