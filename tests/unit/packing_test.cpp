@@ -28,7 +28,7 @@ struct Filling {
     return holding ? &running.emplace_back(*holding) : nullptr;
   }
   const Holding* add(const char* needs) {
-    return keep(batch::place(room, held(), batch::parse_needs(needs, "")));
+    return keep(batch::place(room, held(), sources::parse_needs(needs, "")));
   }
   int count(const char* needs) {
     int added = 0;
@@ -75,7 +75,7 @@ TEST(Packing, AShortTaskMayUseWhatALargeOneWaitsFor) {
   Filling node{even_room(1, 8)};
   node.add("gpus=1/2");
   const auto ahead = [&](const char* needs) {
-    return batch::place_ahead(node.room, node.held(), batch::parse_needs(needs, ""), {}, 7, {.gpus = 1}, 0)
+    return batch::place_ahead(node.room, node.held(), sources::parse_needs(needs, ""), {}, 7, {.gpus = 1}, 0)
         .has_value();
   };
   EXPECT_FALSE(ahead("time=1m")) << "the running task may end at any moment";
@@ -104,7 +104,7 @@ TEST(Packing, RandomTasksNeverGetMoreThanThereIs) {
     const std::string text = one_of({"", "", "gpus=0", "gpus=1/4", "gpus=1", "gpus=2"}) +
                              one_of({"", "", "cores=5"}) + one_of({"", "gpu-mem=9G", "gpu-mem=50G"}) +
                              one_of({"", "", "ranks=3"});
-    const Needs needs = batch::parse_needs(text, "");
+    const Needs needs = sources::parse_needs(text, "");
     if (const Holding* added = node.add(text.c_str())) {
       ASSERT_GE(length(added->seats), std::max(needs.cores.value_or(1), needs.ranks.value_or(1))) << text;
       ASSERT_EQ(added->cards.size(), std::ceil(needs.gpus.value_or(1))) << text;
