@@ -11,14 +11,19 @@ target_include_directories(fmt_headers SYSTEM INTERFACE
 add_library(toml_headers INTERFACE)
 target_include_directories(toml_headers SYSTEM INTERFACE ${TOML_INCLUDE_DIR})
 
-# Linked statically where the system has the archives: two more libraries to load would slow every rank's start.
-pkg_check_modules(NCURSES REQUIRED ncursesw)
-add_library(curses INTERFACE)
-target_include_directories(curses SYSTEM INTERFACE ${NCURSES_INCLUDE_DIRS})
-foreach(name IN LISTS NCURSES_LIBRARIES)
-  find_library(CURSES_${name} NAMES lib${name}.a ${name} HINTS ${NCURSES_LIBRARY_DIRS} ${NCURSES_LIBDIR} REQUIRED)
-  target_link_libraries(curses INTERFACE ${CURSES_${name}})
-endforeach()
+# Linked statically where the system has the archives: each library to load would slow every rank's start.
+function(static_package target package)
+  pkg_check_modules(${target} REQUIRED ${package})
+  add_library(${target} INTERFACE)
+  target_include_directories(${target} SYSTEM INTERFACE ${${target}_INCLUDE_DIRS})
+  foreach(name IN LISTS ${target}_LIBRARIES)
+    find_library(LIBRARY_${name} NAMES lib${name}.a ${name} HINTS ${${target}_LIBRARY_DIRS} ${${target}_LIBDIR} REQUIRED)
+    target_link_libraries(${target} INTERFACE ${LIBRARY_${name}})
+  endforeach()
+endfunction()
+static_package(curses ncursesw)
+static_package(pcre2 libpcre2-8)
+target_compile_definitions(pcre2 INTERFACE PCRE2_CODE_UNIT_WIDTH=8)
 
 find_path(CSV_INCLUDE_DIR csv.h REQUIRED)
 find_library(CSV_LIBRARY NAMES libcsv.a csv REQUIRED)

@@ -3,7 +3,7 @@
 set -eu
 missing=
 for package in g++ cmake ninja-build pkg-config libhwloc-dev libfmt-dev nlohmann-json3-dev \
-  libtomlplusplus-dev libncurses-dev libcsv-dev "$@"; do
+  libtomlplusplus-dev libncurses-dev libcsv-dev libpcre2-dev "$@"; do
   [ "$(dpkg-query --show --showformat='${db:Status-Status}' "$package" 2>/dev/null)" = installed ] ||
     missing="$missing $package"
 done

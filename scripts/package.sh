@@ -1,6 +1,6 @@
 #!/bin/bash
 # Builds a tarball, a .deb and a wheel that need only glibc 2.28, in build-portable. Needs Debian 12 and micromamba.
-# The compiler and the header libraries come from conda-forge; hwloc and ncurses are built from Debian's sources.
+# The compiler and the header libraries come from conda-forge; the others are built from Debian's sources.
 # With the argument `wheel`, it builds only that.
 set -euo pipefail
 shopt -s extglob
@@ -50,10 +50,12 @@ build_static ncurses --enable-widec --enable-pc-files --with-pkg-config-libdir="
   --without-{shared,debug,cxx,cxx-binding,ada,progs,tests,manpages,gpm} --disable-db-install \
   --with-default-terminfo-dir=/usr/share/terminfo --with-terminfo-dirs=/etc/terminfo:/lib/terminfo:/usr/share/terminfo
 build_static libcsv --enable-static --disable-shared
+build_static pcre2 --enable-static --disable-shared --enable-jit
 
 mkdir -p "$work/notices"
 for package in hwloc ncurses; do cp "$work/$package/COPYING" "$work/notices/$package"; done
 cp "$work/libcsv/COPYING.LESSER" "$work/notices/libcsv"
+cp "$work/pcre2/LICENCE" "$work/notices/pcre2"
 for package in libfmt-dev nlohmann-json3-dev libtomlplusplus-dev; do
   cp "/usr/share/doc/$package/copyright" "$work/notices/${package%-dev}"
 done

@@ -33,6 +33,7 @@ requirements:
     - libxml2-devel  # hwloc's pkg-config file asks for it
     - ncurses
     - nlohmann_json >=3.9
+    - pcre2
     - python
     - tomlplusplus >=3
   run:

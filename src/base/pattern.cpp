@@ -36,6 +36,13 @@ std::string Pattern::filled(const std::function<std::string(int)>& value) const 
   return text;
 }
 
+std::string filled_in(std::string_view text, const std::map<std::string, std::string>& values) {
+  Strings names;
+  const Pattern pattern(
+      text, [&](const std::string& name) { return values.contains(name) ? intern(names, name) : -1; });
+  return pattern.filled([&](int field) { return values.at(names[field]); });
+}
+
 bool is_placeholder_name(std::string_view name) {
   const auto belongs = [](unsigned char letter) {
     return std::isalnum(letter) != 0 || letter == '_' || letter == '-' || letter == '.' || letter > 127;

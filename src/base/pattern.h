@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <map>
 
 #include "base/text.h"
 
@@ -29,6 +30,9 @@ class Pattern {
  private:
   std::vector<Piece> pieces_{1};
 };
+
+/// The text with these placeholders filled in. Any others stay as they are.
+std::string filled_in(std::string_view text, const std::map<std::string, std::string>& values);
 
 bool is_placeholder_name(std::string_view name);
 /// Whether braces around this look like a placeholder, ours or GNU parallel's, rather than a program's own

@@ -166,8 +166,7 @@ int run_batch(const Invocation& call) {
   check_outputs(settings);
   report::Metrics metrics;
   if (const config::Setting* patterns = settings.find("metric")) {
-    for (const std::string& pattern : patterns->values)
-      metrics.emplace_back(config::Setting{{pattern}, patterns->origin});
+    for (const std::string& pattern : patterns->values) metrics.emplace_back(pattern);
   }
   const auto recording = record_request(call, batch_command(), task_words(call));
   const GivenTasks given = read_tasks(call, options);

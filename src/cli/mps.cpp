@@ -4,19 +4,18 @@
 #include "cli/command.h"
 #include "cli/messages.h"
 #include "config/options.h"
-#include "launch/every_node.h"
-#include "launch/holding.h"
+#include "daemons/job_daemons.h"
 #include "mps/control.h"
 #include "os/files.h"
 #include "placement/seat_environment.h"
 #include "report/mps_views.h"
-#include "scheduler/backend.h"
+#include "scheduler/every_node.h"
 
 namespace gpuseat::cli {
 namespace {
 
 using config::OptionSpec;
-using launch::EveryNode;
+using scheduler::EveryNode;
 
 constexpr auto kMpsOptions = std::to_array<OptionSpec>({
     {"all-nodes", "", "once on every node of the job, through the scheduler", OptionSpec::kFlagOnly},
@@ -58,7 +57,7 @@ std::string finish(const Invocation& call, const EveryNode& nodes, const EveryNo
 std::string finish(const Invocation& call, const EveryNode& nodes) { return finish(call, nodes, nodes); }
 
 launch::Launch prepare(const Invocation& call) {
-  launch::Launch launch = launch::prepare_daemons(config::read_options(call.settings), call.env);
+  launch::Launch launch = daemons::prepare_daemons(config::read_options(call.settings), call.env);
 
   // With one seat for each GPU, what is said of far cores says nothing about the job's ranks.
   std::erase_if(launch.plan.remarks.warnings,
@@ -78,7 +77,7 @@ mps::Keepers own_keepers(const Invocation& call) {
 /// This job's, narrowed by --gpus and --exclude-gpus.
 std::vector<mps::KeeperStatus> chosen_holds(const Invocation& call) {
   if (call.settings.asked("gpus") || call.settings.asked("exclude-gpus"))
-    return launch::held_daemons(prepare(call));
+    return daemons::held_daemons(prepare(call));
   const std::string job = rank::find_job(call.env).name();
   return filtered(own_keepers(call).all(), [&](const mps::KeeperStatus& keeper) {
     return keeper.held && keeper.daemon.scope.job == job;
@@ -96,8 +95,8 @@ int start(const Invocation& call) {
     return 0;
   }
   launch::Launch launch = prepare(call);
-  launch::hold_daemons(launch, launch::natural_holder(launch));
-  if (launch.plan.daemons.front().foreign && launch::held_daemons(launch).empty()) {
+  daemons::hold_daemons(launch, daemons::natural_holder(launch));
+  if (launch.plan.daemons.front().foreign && daemons::held_daemons(launch).empty()) {
     say("note", sformat("an MPS daemon is already running at {}, and `gpuseat run` will use it",
                         quoted(launch.plan.daemons.front().directory)));
   }
@@ -108,11 +107,11 @@ int start(const Invocation& call) {
 int hold(const Invocation& call) {
   const launch::Launch launch = prepare(call);
   // Asked again: the first holder's step has the daemons, and a second would only take a place in the queue.
-  const bool held = launch::held_daemons(launch).size() == launch.plan.daemons.size();
+  const bool held = daemons::held_daemons(launch).size() == launch.plan.daemons.size();
   if (held) {
-    launch::hold_daemons(launch, os::own_process());
+    daemons::hold_daemons(launch, os::own_process());
   } else {
-    launch::hold_until_stopped(launch);
+    daemons::hold_until_stopped(launch);
   }
   return 0;
 }
@@ -121,13 +120,13 @@ int await(const Invocation& call) {
   launch::Launch launch = prepare(call);
   const os::Deadline deadline = deadline_for(call, 30);
   const std::size_t wanted = launch.plan.daemons.front().foreign ? 0 : launch.plan.daemons.size();
-  for (os::Backoff backoff; launch::held_daemons(launch).size() < wanted;) {
+  for (os::Backoff backoff; daemons::held_daemons(launch).size() < wanted;) {
     if (!backoff.wait(deadline))
       throw Error("MPS did not become ready",
                   "try `gpuseat mps start` on this node, or a longer --mps-timeout");
   }
   // Returns only when the limits are set as well.
-  launch::hold_daemons(launch, os::own_process());
+  daemons::hold_daemons(launch, os::own_process());
   say_warnings(launch.plan);
   return 0;
 }
@@ -197,7 +196,7 @@ int env(const Invocation& call) {
     Options options = config::read_options(call.settings);
     options.gpus = split(daemon.label, ',');
     options.gpus_per_rank = length(options.gpus);
-    const Plan plan = launch::prepare_daemons(options, call.env).plan;
+    const Plan plan = daemons::prepare_daemons(options, call.env).plan;
     mask = placement::seat_environment(plan, 0, call.env)["CUDA_VISIBLE_DEVICES"].value_or(mask);
   }
   print(sformat("export {}={}\nexport CUDA_VISIBLE_DEVICES={}\n", placement::kPipeVariable,

@@ -46,7 +46,7 @@ int run_tune(const Invocation& call) {
   tune::Tuning request{call.operands, config::read_options(settings),
                        config::seat_flags(settings, {"mps", "share", "connections"}),
                        tune::read_tune_options(settings)};
-  if (const config::Setting* metric = settings.find("metric")) request.metric.emplace(*metric);
+  if (const config::Setting* metric = settings.find("metric")) request.metric.emplace(metric->text());
   const ProfileToSave profile(call);
   const std::string chart = chart_path(settings);
 

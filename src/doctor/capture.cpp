@@ -16,7 +16,7 @@ Strings captured_variables() {
   for (const config::OptionSpec& option : config::seat_options())
     if (option.name != "env") names.push_back(config::variable_name(option.name));
   // Not a launcher's id for the launch, which can serve as a key.
-  for (const rank::Launcher& launcher : rank::launchers()) {
+  for (const catalog::Launcher& launcher : catalog::launchers()) {
     for (const std::string_view list :
          {launcher.sign, launcher.local_size, launcher.bound_signs, launcher.world}) {
       for (const std::string& name : words(list)) intern(names, name);

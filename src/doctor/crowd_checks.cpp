@@ -94,7 +94,7 @@ class CrowdChecks {
   void check_nearness() {
     const Occupants far = filtered(crowd_.occupants, [&](const Occupant& one) {
       const auto is_far = [&](int gpu) {
-        return monitor::place_of(one.cpus, node_.gpus[gpu]) == monitor::Place::kFar;
+        return monitor::place_of(one.cpus, node_.gpus[gpu]) == monitor::Nearness::kFar;
       };
       return !one.gpus.empty() && std::all_of(one.gpus.begin(), one.gpus.end(), is_far);
     });

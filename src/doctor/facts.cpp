@@ -76,7 +76,7 @@ void add_daemons_shares(Facts& facts, const mps::Keepers& keepers) {
 void add_running(Facts& facts) {
   const Node& node = facts.here.node;
   const Ints gpus = facts.gpus.allocation.positions();
-  const monitor::Snapshot snapshot = monitor::Watcher(node, gpus, "").look();
+  const monitor::Snapshot snapshot = monitor::GpuWatcher(node, gpus, "").look();
   Crowd crowd;
   std::map<int, int> occupant_of;
   for (int i = 0; i < length(gpus); ++i) {

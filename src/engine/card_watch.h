@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "launch/meters.h"
+#include "topology/meters.h"
 
 namespace gpuseat::engine {
 
@@ -18,7 +18,8 @@ class CardWatch {
   /// Without `counters` it leaves those to profilers.
   CardWatch(const Node& node, Ints gpus, bool counters)
       : gpus_(std::move(gpus)),
-        meters_(launch::meters_for(node, gpus_, counters ? gpu::Detail::kCheap : gpu::Detail::kProcesses)) {}
+        meters_(topology::meters_for(node, gpus_, counters ? gpu::Detail::kCheap : gpu::Detail::kProcesses)) {
+  }
 
   /// For each of these first processes, with all that it has started.
   std::map<pid_t, GpuUse> read(const std::vector<pid_t>& firsts);

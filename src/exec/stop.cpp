@@ -3,11 +3,11 @@
 #include <csignal>
 #include <map>
 
+#include "catalog/launchers.h"
 #include "config/options.h"
 #include "mps/control.h"
 #include "mps/keepers.h"
 #include "os/files.h"
-#include "rank/launchers.h"
 
 namespace gpuseat::exec {
 namespace {
@@ -24,9 +24,11 @@ bool is_gpuseat(const Member& member) { return member.name.starts_with("gpuseat"
 
 bool is_launcher(const Member& member) {
   const std::string& name = member.name;
-  const auto runs_it = [&](const rank::Launcher& launcher) { return holds(words(launcher.daemons), name); };
+  const auto runs_it = [&](const catalog::Launcher& launcher) {
+    return holds(words(launcher.daemons), name);
+  };
   return is_gpuseat(member) || name == "srun" || name.starts_with("mpirun") || name.starts_with("mpiexec") ||
-         std::ranges::any_of(rank::launchers(), runs_it);
+         std::ranges::any_of(catalog::launchers(), runs_it);
 }
 
 /// Those of `some` that descend from `ancestor`.

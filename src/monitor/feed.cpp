@@ -17,7 +17,7 @@ namespace {
 
 class LocalFeed : public Feed {
  public:
-  LocalFeed(Watcher watcher, double interval)
+  LocalFeed(GpuWatcher watcher, double interval)
       : watcher_(std::move(watcher)), interval_(interval), due_(os::Deadline::after(interval)) {}
 
   std::optional<std::vector<Snapshot>> next(const os::Deadline& deadline) override {
@@ -30,7 +30,7 @@ class LocalFeed : public Feed {
   }
 
  private:
-  Watcher watcher_;
+  GpuWatcher watcher_;
   double interval_;
   os::Deadline due_;
 };
@@ -136,7 +136,7 @@ class JobFeed : public Feed {
 
 }  // namespace
 
-std::unique_ptr<Feed> local_feed(Watcher watcher, double interval) {
+std::unique_ptr<Feed> local_feed(GpuWatcher watcher, double interval) {
   return std::make_unique<LocalFeed>(std::move(watcher), interval);
 }
 

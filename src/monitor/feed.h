@@ -21,7 +21,7 @@ class Feed {
   [[nodiscard]] virtual bool ended() const { return false; }
 };
 
-std::unique_ptr<Feed> local_feed(Watcher watcher, double interval);
+std::unique_ptr<Feed> local_feed(GpuWatcher watcher, double interval);
 
 /// Runs `gpuseat ARGUMENTS` on every node of a Slurm job, where it must print relayed() snapshots.
 /// Throws unless the job is running.

@@ -1,13 +1,13 @@
 #pragma once
 
-#include "launch/meters.h"
 #include "os/descriptor.h"
+#include "topology/meters.h"
 
 namespace gpuseat::monitor {
 
 using gpu::Detail;
-using launch::meters_for;
 using os::wall_time;
+using topology::meters_for;
 
 /// Below this, a GPU does no work.
 inline constexpr double kLeastSmPercent = 0.05;

@@ -48,13 +48,13 @@ constexpr double kLastInterval = 10;
 constexpr double kMostLoad = 0.005;
 constexpr std::size_t kMostNames = 20;
 
-struct Member {
+struct RecordedRank {
   std::string launch;
   os::ProcessId process;
   std::string name;
 };
 
-Member member_in(const std::string& line) {
+RecordedRank member_in(const std::string& line) {
   const Strings fields = words(line);
   if (fields.size() != 4) return {};
   return {fields[0], {to_int(fields[1]).value_or(0), to_uint64(fields[2]).value_or(0)}, fields[3]};

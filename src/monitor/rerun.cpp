@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include "base/word_list.h"
+#include "catalog/launchers.h"
 #include "os/process.h"
 
 namespace gpuseat::monitor {
@@ -83,8 +85,10 @@ std::string tune_line(const Heading& heading) {
   const Strings flags = filtered(heading.flags.value_or(Strings()),
                                  [&](const std::string& flag) { return holds(kept, name_of(flag)); });
   const std::string starter = heading.launcher.substr(0, heading.launcher.find(' '));
-  const bool names_starter =
-      heading.kind == "rank" && (starter == "srun" || (contains(starter, "mpi") && starter != "mpirun"));
+  // Others may not take the -n that tune adds.
+  const catalog::Launcher* called = catalog::launcher_called(starter);
+  const bool names_starter = heading.kind == "rank" && starter != "mpirun" && called != nullptr &&
+                             is_listed(called->valued_flags, "-n");
   return line_of({"gpuseat tune", heading.kind == "rank" ? "--mpi" : "",
                   names_starter ? "--launcher " + starter : "", join(flags, " "), "--", program_of(heading)});
 }

@@ -1,5 +1,6 @@
 #include "monitor/snapshot.h"
 
+#include "catalog/launchers.h"
 #include "ledger/cards.h"
 #include "monitor/claims.h"
 #include "monitor/process_facts.h"
@@ -7,14 +8,13 @@
 #include "os/files.h"
 #include "os/process.h"
 #include "placement/sharing.h"
-#include "rank/launchers.h"
 
 namespace gpuseat::monitor {
 namespace {
 
 std::optional<int> local_rank(const Environment& env) {
   if (const auto seat = env.number("GPUSEAT_SEAT_INDEX")) return seat;
-  for (const rank::Launcher& launcher : rank::launchers()) {
+  for (const catalog::Launcher& launcher : catalog::launchers()) {
     if (launcher.shows_in(env)) return env.number(launcher.local_rank);
   }
   return std::nullopt;
@@ -41,10 +41,10 @@ bool does_no_work(const gpu::Values& values) {
 
 }  // namespace
 
-Place place_of(const IdSet& cpus, const Gpu& gpu) {
-  if (cpus.empty() || gpu.at.near_cpus.empty() || gpu.index < 0) return Place::kUnknown;
-  if (gpu.at.near_cpus.includes(cpus)) return Place::kNear;
-  return gpu.at.near_cpus.intersects(cpus) ? Place::kMixed : Place::kFar;
+Nearness place_of(const IdSet& cpus, const Gpu& gpu) {
+  if (cpus.empty() || gpu.at.near_cpus.empty() || gpu.index < 0) return Nearness::kUnknown;
+  if (gpu.at.near_cpus.includes(cpus)) return Nearness::kNear;
+  return gpu.at.near_cpus.intersects(cpus) ? Nearness::kMixed : Nearness::kFar;
 }
 
 IdSet cpus_outside_seat(int pid) {
@@ -74,8 +74,8 @@ Strings unlike_clients(const GpuView& view) {
   return names.size() > 1 ? names : Strings();
 }
 
-Watcher::Watcher(const Node& node, const Ints& gpus, std::string absence,
-                 std::optional<Reservations> reservations)
+GpuWatcher::GpuWatcher(const Node& node, const Ints& gpus, std::string absence,
+                       std::optional<Reservations> reservations)
     : blank_{os::host_name(), 0, {}, std::move(absence)},
       reservations_(std::move(reservations)),
       cards_(ledger::card_names(node, gpus)),
@@ -83,8 +83,8 @@ Watcher::Watcher(const Node& node, const Ints& gpus, std::string absence,
   for (const int at : gpus) blank_.gpus.push_back({node.gpus[at]});
 }
 
-ProcessView Watcher::describe(const gpu::Process& process, const Gpu& gpu,
-                              std::map<int, CpuTime>& cpu_times) const {
+ProcessView GpuWatcher::describe(const gpu::Process& process, const Gpu& gpu,
+                                 std::map<int, CpuTime>& cpu_times) const {
   ProcessView view{process};
   const auto status = os::process_status(process.pid);
   if (!status) return view;
@@ -104,7 +104,7 @@ ProcessView Watcher::describe(const gpu::Process& process, const Gpu& gpu,
   return view;
 }
 
-void Watcher::add_reservations(Snapshot& snapshot, const Reservations& reservations) {
+void GpuWatcher::add_reservations(Snapshot& snapshot, const Reservations& reservations) {
   try {
     add_claims(snapshot, cards_, ledger::Ledger(reservations.ledger_directory).requests(),
                reservations.is_tolerated);
@@ -122,7 +122,7 @@ void Watcher::add_reservations(Snapshot& snapshot, const Reservations& reservati
   }
 }
 
-Snapshot Watcher::look() {
+Snapshot GpuWatcher::look() {
   Snapshot snapshot = blank_;
   snapshot.time = wall_time();
   std::map<int, CpuTime> cpu_times;

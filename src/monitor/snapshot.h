@@ -10,9 +10,9 @@
 namespace gpuseat::monitor {
 
 /// Where a process may run, seen from a GPU.
-enum class Place { kUnknown, kNear, kMixed, kFar };
+enum class Nearness { kUnknown, kNear, kMixed, kFar };
 
-Place place_of(const IdSet& cpus, const Gpu& gpu);
+Nearness place_of(const IdSet& cpus, const Gpu& gpu);
 
 /// The CPUs outside its seat that a process has pinned threads to. None if gpuseat did not seat it.
 IdSet cpus_outside_seat(int pid);
@@ -22,7 +22,7 @@ struct ProcessView {
   std::string name;  ///< empty for a process that has ended, or that lives outside this container
   std::optional<int> rank;
   IdSet cpus;  ///< of all its threads
-  Place place = Place::kUnknown;
+  Nearness place = Nearness::kUnknown;
   std::string user = {};
   std::string command = {};
   std::string job = {};  ///< a scheduler's number for it, or the id of its reservation
@@ -81,10 +81,10 @@ struct Reservations {
 };
 
 /// Takes snapshots of some of this node's GPUs. Rates cover the time since the last one.
-class Watcher {
+class GpuWatcher {
  public:
-  Watcher(const Node& node, const Ints& gpus, std::string absence,
-          std::optional<Reservations> reservations = {});
+  GpuWatcher(const Node& node, const Ints& gpus, std::string absence,
+             std::optional<Reservations> reservations = {});
 
   Snapshot look();
 

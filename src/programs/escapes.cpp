@@ -48,11 +48,11 @@ Strings devices_named(const Override& row, std::string_view value) {
   return split(join(first_numbers(count), ","), ',');
 }
 
-void add_overrides(Words command, bool certain, std::vector<Escape>& escapes) {
+void add_overrides(WordSpan command, bool certain, std::vector<Escape>& escapes) {
   const std::string_view name = without_directory(command.front());
   for (const Override& row : kOverrides) {
     if (!is_listed(row.commands, name)) continue;
-    const Words own = row.runs_script ? before_script(command) : command;
+    const WordSpan own = row.runs_script ? before_script(command) : command;
     // As in `docker run -e CUDA_VISIBLE_DEVICES`.
     if (!row.runs_script && std::ranges::any_of(own, [](auto& word) { return is_listed(kMasks, word); }))
       continue;
@@ -114,7 +114,7 @@ std::vector<Escape> escapes_in(const Strings& command) {
   const Ints executables = executables_in(command).positions;
   add_masks(command, executables, escapes);
   for (int at = 0; at < length(command); ++at)
-    add_overrides(Words(command).subspan(at), holds(executables, at), escapes);
+    add_overrides(WordSpan(command).subspan(at), holds(executables, at), escapes);
   return escapes;
 }
 
@@ -126,7 +126,7 @@ std::optional<Error> leaves_seat(std::span<const std::string_view> command) {
   std::vector<Strings> pending(1);
   for (const std::string_view word : command) {
     const bool has_quotes = word.ends_with('"') || word.ends_with('\'') || contains(word, "${");
-    const auto read = has_quotes ? shell_commands(word) : std::vector<SimpleCommand>();
+    const auto read = has_quotes ? shell_commands(word) : std::vector<SplitCommand>();
     const bool is_one_word = read.size() == 1 && read.front().words.size() == 1;
     pending.front().emplace_back(is_one_word ? read.front().words.front() : word);
   }
@@ -138,7 +138,7 @@ std::optional<Error> leaves_seat(std::span<const std::string_view> command) {
     }
     const Executables found = executables_in(next);
     if (found.last != Executables::kShellText) continue;
-    for (SimpleCommand& inner : shell_commands(next[found.positions.back()]))
+    for (SplitCommand& inner : shell_commands(next[found.positions.back()]))
       pending.push_back(std::move(inner.words));
   }
   return std::nullopt;

@@ -3,19 +3,19 @@
 #include <array>
 
 #include "base/lists.h"
+#include "catalog/launchers.h"
 
 namespace gpuseat::programs {
 namespace {
 
 constexpr std::string_view kMdrun = "mdrun mdrun_mpi mdrun_d mdrun_mpi_d";
 constexpr std::string_view kTorchrun = "torchrun torch.distributed.run torch.distributed.launch";
-constexpr std::string_view kMpirun = "mpirun mpiexec mpirun.* mpiexec.*";
 constexpr std::string_view kLocalRanks =
     "SLURM_LOCALID OMPI_COMM_WORLD_LOCAL_RANK MPI_LOCALRANKID PALS_LOCAL_RANKID";
 
 // The first row of a name is what --program means by it.
 // clang-format off
-constexpr auto kPrograms = std::to_array<Program>({
+constexpr auto kPrograms = std::to_array<ProgramRow>({
     // mdrun stops if OMP_NUM_THREADS differs from -ntomp, or does not divide -nt.
     {"GROMACS", kOwnThreads, kMdrun, "-ntomp -nt $"},
     {"GROMACS", kReadsOurThreads, kMdrun, "$OMP_NUM_THREADS*"},
@@ -51,24 +51,34 @@ constexpr auto kPrograms = std::to_array<Program>({
     {"Accelerate", kOwnThreads, "accelerate", "launch"},
     {"Accelerate", kOwnThreads, "accelerate-launch accelerate.commands.launch"},
     {"DeepSpeed", kOwnThreads | kRefusesUuids, "deepspeed deepspeed.launcher.runner"},
-    {"mpirun", kOwnThreads | kStartsRanks, kMpirun},
-    {"mpirun", kOwnThreads | kStartsRanks, kMpirun, "-n -np"},
-    {"srun", kOwnThreads | kStartsRanks, "srun"},
-    {"jsrun", kOwnThreads | kStartsRanks, "jsrun"},
-    {"aprun", kOwnThreads | kStartsRanks, "aprun"},
-    {"ibrun", kOwnThreads | kStartsRanks, "ibrun"},
-    {"flux", kOwnThreads | kStartsRanks, "flux", "run"},
     {"gpuseat", kSeatsRanks, "gpuseat", "run batch"},
 });
 // clang-format on
 
+std::vector<ProgramRow> with_launchers() {
+  std::vector<ProgramRow> rows(kPrograms.begin(), kPrograms.end());
+  for (const catalog::Launcher& launcher : catalog::launchers()) {
+    if (launcher.commands.empty()) continue;
+    ProgramRow row{launcher.commands.substr(0, launcher.commands.find(' ')), kOwnThreads | kStartsRanks,
+                   launcher.commands, launcher.subcommand};
+    rows.push_back(row);
+    // With such a flag, it counts even behind a program that is not known.
+    row.flags = launcher.count_flags;
+    if (!row.flags.empty()) rows.push_back(row);
+  }
+  return rows;
+}
+
 }  // namespace
 
-std::span<const Program> table() { return kPrograms; }
+std::span<const ProgramRow> table() {
+  static const std::vector<ProgramRow> rows = with_launchers();
+  return rows;
+}
 
 Strings names() {
   Strings all;
-  for (const Program& program : kPrograms) {
+  for (const ProgramRow& program : table()) {
     if (program.name == "mpirun" || (program.traits & (kStartsRanks | kSeatsRanks)) == 0)
       intern(all, lower(program.name));
   }
@@ -78,7 +88,7 @@ Strings names() {
 
 std::string_view Needs::who(unsigned trait) const {
   const auto found =
-      std::ranges::find_if(rows, [&](const Program* row) { return (row->traits & trait) != 0; });
+      std::ranges::find_if(rows, [&](const ProgramRow* row) { return (row->traits & trait) != 0; });
   return found == rows.end() ? "the program" : (*found)->name;
 }
 

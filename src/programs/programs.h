@@ -12,11 +12,11 @@ enum Trait : unsigned {
   kPicksByRank = 1U << 0U,      ///< local rank i opens device i, and fails if there is none
   kPicksInTurn = 1U << 1U,      ///< it numbers the node's GPUs itself, however many ranks there are
   kOwnThreads = 1U << 2U,       ///< its flags, or the workers that it starts, settle the number of threads
-  kOwnThreadsAlone = 1U << 3U,  ///< the same, but only where no launcher starts its ranks
+  kOwnThreadsAlone = 1U << 3U,  ///< as kOwnThreads, but only where no launcher starts its ranks
   kThreadRanks = 1U << 4U,  ///< it makes ranks of threads, and refuses OMP_NUM_THREADS unless told how many
-  kPmeOnGpu = 1U << 5U,     ///< it is not told, but makes one rank if it has one GPU
+  kPmeOnGpu = 1U << 5U,     ///< it makes one such rank unasked, if it has one GPU
   kThreadLimit = 1U << 6U,  ///< it refuses more than kMostThreads
-  kPinsItself = 1U << 7U,   ///< to cores that it counts from the node's first
+  kPinsItself = 1U << 7U,   ///< it pins threads to cores that it counts from the node's first
   kRefusesRocrMask = 1U << 8U,  ///< it wants HIP_VISIBLE_DEVICES
   kReadsOurThreads = 1U << 9U,  ///< it passes OMP_NUM_THREADS on as a flag
   kOwnContext = 1U << 10U,      ///< it makes a CUDA context of its own, which spins unless told to block
@@ -26,7 +26,7 @@ enum Trait : unsigned {
   kIdleLeader = 1U << 14U,      ///< rank 0 uses no GPU, and rank 1 opens device 0
   kRefusesUuids = 1U << 15U,    ///< it reads the mask as numbers
   kTakesPort = 1U << 16U,       ///< it listens on a fixed port unless PET_MASTER_PORT names another
-  kTakesEndpoint = 1U << 17U,   ///< the same with PET_RDZV_ENDPOINT
+  kTakesEndpoint = 1U << 17U,   ///< it listens on a fixed port unless PET_RDZV_ENDPOINT names another
   kSpansNodes = 1U << 18U,      ///< its copies on other nodes must find it on the same port
   kHiddenFlags = 1U << 19U,     ///< some of its flags are in a shell variable
   kStartsRanks = 1U << 20U,     ///< it is a launcher
@@ -42,7 +42,7 @@ enum Trait : unsigned {
 inline constexpr int kMostThreads = 64;
 
 /// One row. Lists in a field are separated by spaces, and any entry will do. An entry may begin or end in *.
-struct Program {
+struct ProgramRow {
   std::string_view name;
   unsigned traits = 0;
   std::string_view commands = {};  ///< an executable, without its directory
@@ -65,14 +65,14 @@ struct Escape {
   bool certain = true;
 };
 
-std::span<const Program> table();
+std::span<const ProgramRow> table();
 
 /// What the programs of one command need, taken together.
 struct Needs {
   unsigned traits = 0;
   int thread_ranks = 1;  ///< among which the seat's threads are divided
-  std::vector<const Program*> rows;
-  const Program* may_pick_gpu = nullptr;  ///< by a guess, which is no reason to show it more GPUs
+  std::vector<const ProgramRow*> rows;
+  const ProgramRow* may_pick_gpu = nullptr;  ///< by a guess, which is no reason to show it more GPUs
   std::vector<Escape> escapes;
 
   [[nodiscard]] bool has(unsigned trait) const { return (traits & trait) != 0; }

@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <array>
+#include <bitset>
 #include <deque>
 
 #include "os/descriptor.h"
@@ -34,10 +36,10 @@ struct Text {
 
 bool value_fits(std::string_view entry, std::string_view word) {
   if (entry == ">1") return to_int(word) > 1;
-  return entry.starts_with('!') ? word != entry.substr(1) : fits(entry, word);
+  return entry.starts_with('!') ? word != entry.substr(1) : fits_entry(entry, word);
 }
 
-bool has_flag(Words command, std::string_view entry) {
+bool has_flag(WordSpan command, std::string_view entry) {
   const std::string_view flag = entry.substr(0, entry.find('+'));
   for (std::size_t at = 1; at < command.size(); ++at) {
     const std::string_view word = command[at];
@@ -47,7 +49,7 @@ bool has_flag(Words command, std::string_view entry) {
       continue;
     }
     const std::size_t equals = word.starts_with("--") ? word.find('=') : std::string_view::npos;
-    if (!fits(flag, word.substr(0, equals))) continue;
+    if (!fits_entry(flag, word.substr(0, equals))) continue;
     if (flag == entry) return true;
     const Strings wanted = split(entry.substr(flag.size() + 1), '+');
     Strings values;
@@ -90,13 +92,41 @@ std::string path_from(const std::string& directory, const std::string& path) {
   return path.starts_with('/') ? path : directory + path;
 }
 
+/// The rows of the table, by the letters that their commands can begin and end with. A script has thousands
+/// of words, and this spares comparing each with every row.
+class RowIndex {
+ public:
+  using RowSet = std::bitset<128>;
+
+  RowIndex() {
+    for (std::size_t row = 0; row < table().size(); ++row) {
+      any_entry(table()[row].commands, [&](std::string_view entry) {
+        first_.at(slot(entry.front())).set(row);
+        last_.at(slot(entry.back())).set(row);
+        return false;
+      });
+    }
+  }
+
+  [[nodiscard]] RowSet may_fit(std::string_view name) const {
+    if (name.empty()) return {};
+    return (first_.at(slot(name.front())) | first_['*']) & (last_.at(slot(name.back())) | last_['*']);
+  }
+
+ private:
+  static std::size_t slot(unsigned char letter) { return letter % 128; }
+
+  std::array<RowSet, 128> first_;
+  std::array<RowSet, 128> last_;
+};
+
 class Recogniser {
  public:
   Recogniser(const Strings& named, std::string_view search_path)
       : is_told_(!named.empty()), search_path_(search_path) {
     for (const std::string& name : named) {
       const auto row =
-          std::ranges::find_if(table(), [&](const Program& one) { return lower(one.name) == name; });
+          std::ranges::find_if(table(), [&](const ProgramRow& one) { return lower(one.name) == name; });
       if (row != table().end()) add(*row, true);
     }
   }
@@ -110,7 +140,7 @@ class Recogniser {
   }
 
  private:
-  void add(const Program& row, bool known) {
+  void add(const ProgramRow& row, bool known) {
     const bool is_barred = !known && (row.traits & kWidensMask) != 0;
     if (is_barred) needs_.may_pick_gpu = &row;
     needs_.traits |= row.traits & ~(known ? 0U : kWidensMask | kStartsRanks);
@@ -177,7 +207,7 @@ class Recogniser {
     }
     const auto imported = [&](std::string_view package) { return holds(packages, std::string(package)); };
     const auto shows = [&](std::string_view list) { return list.empty() || mentions(code, list); };
-    for (const Program& row : table()) {
+    for (const ProgramRow& row : table()) {
       if (any_entry(row.imports, imported) && shows(row.mentions) && shows(row.also) &&
           !mentions(code, row.unless))
         add(row, false);
@@ -216,10 +246,13 @@ class Recogniser {
   void match_rows(const Strings& command, const Ints& executables, bool known, unsigned ignored = 0) {
     const unsigned before = std::exchange(needs_.traits, 0);
     for (int at = 0; at < length(command); ++at) {
-      const Words rest = Words(command).subspan(at);
+      const WordSpan rest = WordSpan(command).subspan(at);
       const std::string_view name = without_directory(command[at]);
       const bool runs = holds(executables, at);
-      for (const Program& row : table()) {
+      const RowIndex::RowSet may_fit = index_.may_fit(name);
+      for (std::size_t number = 0; number < rows_.size(); ++number) {
+        if (!may_fit[number]) continue;
+        const ProgramRow& row = rows_[number];
         const bool counts_anywhere =
             row.flags.empty() ? (row.traits & kCountsAnywhere) != 0 : row.commands != "*";
         if (!(runs || counts_anywhere) || !is_listed(row.commands, name) || is_listed(row.except, name))
@@ -276,6 +309,8 @@ class Recogniser {
     texts_.push_back({std::move(content), is_python, evidence, within.directory, path});
   }
 
+  std::span<const ProgramRow> rows_ = table();
+  RowIndex index_;
   bool is_told_;
   std::string_view search_path_;
   Needs needs_;

@@ -2,7 +2,8 @@
 
 #include <array>
 
-#include "base/lists.h"
+#include "base/pattern.h"
+#include "base/word_list.h"
 
 namespace gpuseat::programs {
 namespace {
@@ -53,41 +54,26 @@ constexpr auto kVariables = std::to_array<Variable>({
 });
 // clang-format on
 
-/// The name in the placeholder that begins at `open`: lower-case letters and hyphens in braces.
-std::string_view placeholder_at(std::string_view text, std::size_t open) {
-  const std::size_t close = text.find_first_not_of("abcdefghijklmnopqrstuvwxyz-", open + 1);
-  const bool whole = text[open] == '{' && close != std::string_view::npos && text[close] == '}';
-  return whole && (open == 0 || text[open - 1] != '$') ? text.substr(open + 1, close - open - 1) : "";
-}
-
 }  // namespace
 
 std::span<const Variable> variables() { return kVariables; }
 
 std::optional<std::string> unknown_placeholder(std::string_view text) {
-  std::optional<std::string> unknown;
-  fill_in(text, [&](std::string_view name) {
-    if (!holds(words(kPlaceholders), std::string(name))) unknown = name;
-    return "known";
-  });
-  return unknown;
+  for (const std::string& name : names_in_braces({std::string(text)})) {
+    if (name.find_first_not_of("abcdefghijklmnopqrstuvwxyz-") == std::string::npos &&
+        !is_listed(kPlaceholders, name))
+      return name;
+  }
+  return std::nullopt;
 }
 
 std::optional<std::string> fill_in(std::string_view text,
                                    const std::function<std::string(std::string_view name)>& value_of) {
-  std::string filled;
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    const std::string_view name = text[at] == '{' ? placeholder_at(text, at) : "";
-    if (name.empty()) {
-      filled += text[at];
-      continue;
-    }
-    const std::string value = value_of(name);
-    if (value.empty()) return std::nullopt;
-    filled += value;
-    at += name.size() + 1;
+  std::map<std::string, std::string> values;
+  for (const std::string& name : names_in_braces({std::string(text)})) {
+    if (is_listed(kPlaceholders, name) && (values[name] = value_of(name)).empty()) return std::nullopt;
   }
-  return filled;
+  return filled_in(text, values);
 }
 
 }  // namespace gpuseat::programs

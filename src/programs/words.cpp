@@ -9,11 +9,11 @@ bool is_among(char letter, std::string_view letters) {
   return letters.find(letter) != std::string_view::npos;
 }
 
-class ShellReader {
+class CommandSplitter {
  public:
-  explicit ShellReader(std::string_view text) : text_(text) {}
+  explicit CommandSplitter(std::string_view text) : text_(text) {}
 
-  std::vector<SimpleCommand> read() {
+  std::vector<SplitCommand> read() {
     for (; at_ < text_.size(); ++at_) take(text_[at_]);
     end_command();
     return std::move(commands_);
@@ -99,7 +99,7 @@ class ShellReader {
   bool follows_test_ = false;
   int depth_ = 0;
   Strings words_;
-  std::vector<SimpleCommand> commands_;
+  std::vector<SplitCommand> commands_;
 };
 
 /// Past the end of the Python string that `quote` opens at `start`.
@@ -113,28 +113,18 @@ std::size_t end_of_string(std::string_view text, std::size_t start, std::string_
 
 }  // namespace
 
-bool fits(std::string_view entry, std::string_view word) {
-  if (entry.ends_with('*')) return word.starts_with(entry.substr(0, entry.size() - 1));
-  return entry.starts_with('*') ? word.ends_with(entry.substr(1)) : word == entry;
-}
-
-bool is_listed(std::string_view list, std::string_view word) {
-  return any_entry(list, [&](std::string_view entry) { return fits(entry, word); });
-}
-
-std::string_view without_directory(std::string_view word) { return word.substr(word.rfind('/') + 1); }
-
 bool is_assignment(std::string_view word) {
   const std::size_t equals = word.find('=');
   return equals != std::string_view::npos && equals > 0 && word.find_first_of(" /-$") > equals;
 }
 
-std::vector<SimpleCommand> shell_commands(std::string_view text) { return ShellReader(text).read(); }
+std::vector<SplitCommand> shell_commands(std::string_view text) { return CommandSplitter(text).read(); }
 
 std::string python_code(std::string_view text) {
   std::string code;
   for (std::size_t at = 0; at < text.size();) {
-    const std::size_t mark = std::min(text.find_first_of("#'\"", at), text.size());
+    std::size_t mark = at;
+    while (mark < text.size() && text[mark] != '#' && text[mark] != '\'' && text[mark] != '"') ++mark;
     code += text.substr(at, mark - at);
     if (mark == text.size()) break;
     const bool is_triple = text.substr(mark, 3) == std::string(3, text[mark]);

@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "catalog/launchers.h"
+
 namespace gpuseat::programs {
 namespace {
 
@@ -30,15 +32,13 @@ constexpr auto kWrappers = std::to_array<Wrapper>({
     {"apptainer singularity", "-B --bind --mount --env --env-file --pwd --cwd -H --home -W --workdir -o --overlay", 2},
     {"nsys", "-o --output -t --trace -f --force-overwrite -s --sample -c --capture-range --stats", 1},
     {"ncu compute-sanitizer", "-o --export -k --kernel-name --set --metrics --target-processes --tool"},
-    {"mpirun mpiexec mpirun.* mpiexec.*", "-n -np -x -H -f *-host *-hosts *-hostfile *-bind-to *-map-by *-wdir"},
-    {"srun", "-n -N -c -G -p -A -J -o -e -w --mpi --gres --cpu-bind --gpu-bind --partition --account"},
     {"torchrun torch.distributed.run deepspeed", "--nproc* --nnodes --node* --master* --rdzv*"},
     {"gpuseat", "", kUpToDashes},
 });
 // clang-format on
 
 /// Where the command begins that the wrapper at `at` starts. After -c or -m, `last` says what it is.
-int wrapped_at(const Wrapper& wrapper, Words command, int at, Executables::Last& last) {
+int wrapped_at(const Wrapper& wrapper, WordSpan command, int at, Executables::Last& last) {
   last = wrapper.starts;
   int operands = wrapper.operands;
   while (++at < length(command)) {
@@ -64,7 +64,7 @@ int wrapped_at(const Wrapper& wrapper, Words command, int at, Executables::Last&
 
 }  // namespace
 
-Executables executables_in(Words command) {
+Executables executables_in(WordSpan command) {
   Executables found;
   int at = static_cast<int>(std::ranges::find_if_not(command, is_assignment) - command.begin());
   for (auto last = Executables::kProgram; at < length(command);) {
@@ -74,13 +74,18 @@ Executables executables_in(Words command) {
     const std::string_view name = without_directory(command[at]);
     const auto* wrapper =
         std::ranges::find_if(kWrappers, [&](const Wrapper& one) { return is_listed(one.names, name); });
-    if (wrapper == kWrappers.end()) break;
-    at = wrapped_at(*wrapper, command, at, last);
+    if (wrapper != kWrappers.end()) {
+      at = wrapped_at(*wrapper, command, at, last);
+      continue;
+    }
+    const catalog::Launcher* launcher = catalog::launcher_called(name);
+    if (launcher == nullptr || launcher->valued_flags.empty()) break;
+    at = wrapped_at({launcher->commands, launcher->valued_flags}, command, at, last);
   }
   return found;
 }
 
-Words before_script(Words command) {
+WordSpan before_script(WordSpan command) {
   for (std::size_t at = 1; at < command.size(); ++at) {
     const std::string& word = command[at];
     const std::string& before = command[at - 1];

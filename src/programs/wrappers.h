@@ -13,9 +13,9 @@ struct Executables {
   Last last = kProgram;
 };
 
-Executables executables_in(Words command);
+Executables executables_in(WordSpan command);
 
 /// A launcher of Python workers with its own flags, without the script and the script's flags.
-Words before_script(Words command);
+WordSpan before_script(WordSpan command);
 
 }  // namespace gpuseat::programs

@@ -1,12 +1,13 @@
 #include "rank/identity.h"
 
 #include "base/error.h"
-#include "programs/words.h"
+#include "base/word_list.h"
 #include "scheduler/backend.h"
 
 namespace gpuseat::rank {
 namespace {
 
+using catalog::LocalPlace;
 using Launchers = std::vector<const Launcher*>;
 
 constexpr const char* kPassBoth = "unset the stale variables, or pass --local-rank and --local-size";
@@ -43,7 +44,7 @@ LocalPlace place_under(const Launcher& launcher, const Surroundings& around, con
 /// The launchers whose variables are here. One that gives only a global rank counts when there is no other.
 Launchers present(const Environment& env) {
   Launchers found;
-  for (const Launcher& launcher : launchers()) {
+  for (const Launcher& launcher : catalog::launchers()) {
     const bool last_resort = launcher.daemons.empty();
     if (launcher.shows_in(env) && (found.empty() || !last_resort)) found.push_back(&launcher);
   }
@@ -72,7 +73,7 @@ Launchers added_last(const Launchers& candidates, const Surroundings& around) {
       return !inherited_from(*ancestor, *launcher, around.env);
     });
     const Launchers named = filtered(
-        added, [&](const Launcher* launcher) { return holds(words(launcher->daemons), ancestor->name); });
+        added, [&](const Launcher* launcher) { return is_listed(launcher->daemons, ancestor->name); });
     if (!added.empty()) return named.empty() ? added : named;
   }
   return candidates;
@@ -164,7 +165,7 @@ void leave_launch(Environment& env) {
   constexpr std::string_view kSettings =
       "PMIX_MCA_gds PMIX_MCA_psec PMIX_MCA_ptl* PMIX_INSTALL_PREFIX PMIX_PREFIX OMPI_MCA_orte_base_help_*";
   Strings lists;
-  for (const Launcher& launcher : launchers()) {
+  for (const Launcher& launcher : catalog::launchers()) {
     // RANK alone may be any program's.
     const bool has_world =
         !launcher.has(Launcher::kRanksPickGpu) && env.has(launcher.world.substr(0, launcher.world.find(' ')));
@@ -176,8 +177,7 @@ void leave_launch(Environment& env) {
   EnvironmentChanges changes;
   for (const std::string& entry : lists.empty() ? Strings() : env.entries()) {
     const std::string name = entry.substr(0, entry.find('='));
-    if (programs::is_listed(names, name) && !programs::is_listed(kSettings, name))
-      changes[name] = std::nullopt;
+    if (is_listed(names, name) && !is_listed(kSettings, name)) changes[name] = std::nullopt;
   }
   // Outside a step this list counts, and it is the first node's.
   if (changes.contains("SLURM_STEP_ID") && !find_job(env).step.empty())

@@ -3,10 +3,13 @@
 #include <optional>
 #include <string>
 
+#include "catalog/launchers.h"
 #include "config/options.h"
-#include "rank/launchers.h"
+#include "rank/job.h"
 
 namespace gpuseat::rank {
+
+using catalog::Launcher;
 
 /// Tells a gpuseat inside a seat from one under a new launcher.
 inline constexpr const char* kSeatLaunchVariable = "GPUSEAT_SEAT_LAUNCH";

@@ -89,7 +89,7 @@ class GpuFinder {
   [[nodiscard]] const scheduler::Backend& backend() const {
     return scheduler::backend(caller_.job.scheduler);
   }
-  [[nodiscard]] scheduler::Advice advice() const { return backend().advice(); }
+  [[nodiscard]] scheduler::Remedies advice() const { return backend().advice(); }
   [[nodiscard]] bool mask_is_empty() const {
     return mask_ && mask_->gpus.empty() && mask_->bad_entry.empty();
   }

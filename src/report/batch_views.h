@@ -3,11 +3,11 @@
 #include <functional>
 
 #include "batch/runner.h"
-#include "tune/metric.h"
+#include "catalog/metrics.h"
 
 namespace gpuseat::report {
 
-using Metrics = std::vector<tune::Metric>;
+using Metrics = std::vector<catalog::Metric>;
 using Writer = std::function<void(const std::string&)>;
 
 /// "30 done, 1 failed and 1 to do, of 32 tasks".

@@ -98,10 +98,10 @@ std::string line_chart(const Chart& chart) {
     lines.insert(
         0, sformat(R"(<path d="{}" fill="none" stroke="{}" stroke-width="1.8"><title>{}</title></path>)",
                    path, colour, escaped(name)));
-    if (legend + 7 * letters(name) + 16 > kWidth) continue;
+    if (legend + 7 * display_width(name) + 16 > kWidth) continue;
     body += sformat(R"(<path d="M{} 31h12" stroke="{}" stroke-width="3"/>)", legend, colour) +
             text_at(legend + 15, 35, name, kFaintText);
-    legend += 7 * letters(name) + 24;
+    legend += 7 * display_width(name) + 24;
   }
   return svg_document(kWidth, kBottom + 24, chart.title, body + lines + axis.labels(kBottom + 16));
 }

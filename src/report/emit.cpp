@@ -3,11 +3,11 @@
 #include <functional>
 
 #include "base/error.h"
+#include "catalog/launchers.h"
 #include "placement/seat_environment.h"
 #include "placement/seat_variables.h"
 #include "placement/sharing.h"
 #include "rank/gpu_mask.h"
-#include "rank/launchers.h"
 #include "report/plan_views.h"
 
 namespace gpuseat::report {
@@ -85,9 +85,9 @@ std::string pals_flags(const Plan& plan) {
 }
 
 /// ${A:-${B:-}} over the launchers' variables, the inner launchers' first.
-std::string first_set(std::string_view rank::Launcher::*field) {
+std::string first_set(std::string_view catalog::Launcher::*field) {
   Strings names;
-  for (const rank::Launcher& launcher : rank::launchers()) {
+  for (const catalog::Launcher& launcher : catalog::launchers()) {
     for (const std::string& name : words(launcher.*field)) intern(names, name);
   }
   return sformat("${{{}:-{}", join(names, ":-${"), std::string(names.size(), '}'));
@@ -138,7 +138,7 @@ std::string wrapper(const Plan& plan) {
       "# Put it between the launcher and the program, with the launcher's own binding off.\n"
       "rank={}\n{}"
       "case $rank in\n",
-      plan_summary(plan, first_numbers(length(plan.seats))), first_set(&rank::Launcher::local_rank),
+      plan_summary(plan, first_numbers(length(plan.seats))), first_set(&catalog::Launcher::local_rank),
       mask_guard(plan));
   for (int rank = 0; rank < length(plan.seats); ++rank) text += wrapper_case(plan, rank);
   return text +

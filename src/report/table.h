@@ -13,8 +13,8 @@ std::string aligned(const std::vector<Strings>& rows);
 /// Text from a file or another process, with nothing in it that a terminal would act on.
 std::string printable(std::string_view text);
 
-/// These count letters of UTF-8, not bytes.
-int letters(std::string_view text);
+/// These count a terminal's columns, of which a wide letter takes two and an accent none.
+int display_width(std::string_view text);
 /// Cut, or filled with spaces.
 std::string fitted(std::string_view text, int width);
 /// As many pieces on a line as fit.

@@ -81,7 +81,7 @@ Json csv_row(const monitor::Snapshot& node, const GpuView& view) {
 
 }  // namespace
 
-std::string place_name(monitor::Place place) {
+std::string place_name(monitor::Nearness place) {
   return std::array{"", "near", "mixed", "far"}.at(static_cast<std::size_t>(place));
 }
 

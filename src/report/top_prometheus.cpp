@@ -43,7 +43,7 @@ constexpr auto kCardSeries = std::to_array<CardSeries>({
 /// One bad byte would make node_exporter drop the whole file.
 std::string label_value(const std::string& text) {
   const std::string whole = printable(text);
-  const std::string cut = letters(whole) > kLongestLabel ? fitted(whole, kLongestLabel) : whole;
+  const std::string cut = display_width(whole) > kLongestLabel ? fitted(whole, kLongestLabel) : whole;
   return replaced(replaced(cut, "\\", "\\\\"), "\"", "\\\"");
 }
 

@@ -57,7 +57,7 @@ Strings process_row(const ProcessView& process) {
           process.user.empty() ? "-" : process.user,
           process.rank ? std::to_string(*process.rank) : "",
           process.cpus.empty() ? "-" : process.cpus.list(),
-          process.place == monitor::Place::kUnknown ? "-" : place_name(process.place),
+          process.place == monitor::Nearness::kUnknown ? "-" : place_name(process.place),
           percent_text(process.cpu_percent),
           memory_text(process.on_gpu.memory_mib),
           role_name(process.on_gpu.role),
@@ -229,7 +229,7 @@ class Screen {
     Ints far;
     for (const GpuView* view : views) {
       for (const ProcessView& process : view->processes.value_or(std::vector<ProcessView>())) {
-        if (process.place == monitor::Place::kFar) far.push_back(length(rows) - 1);
+        if (process.place == monitor::Nearness::kFar) far.push_back(length(rows) - 1);
         append(rows.emplace_back(Strings{layout_.compact ? view->gpu.label() : ""}), process_row(process));
       }
     }

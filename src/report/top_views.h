@@ -49,7 +49,7 @@ std::string top_csv(const std::vector<monitor::Snapshot>& nodes, bool with_headi
 std::string top_prometheus(const monitor::Snapshot& node);
 
 /// "near", "mixed" or "far"; empty text when unknown.
-std::string place_name(monitor::Place place);
+std::string place_name(monitor::Nearness place);
 /// "client", "server" or "no".
 std::string role_name(gpu::Role role);
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "launch/meters.h"
 #include "ledger/cards.h"
 #include "ledger/turns.h"
+#include "topology/meters.h"
 
 namespace gpuseat::reserve {
 
@@ -12,7 +12,7 @@ class CardMeters {
   explicit CardMeters(const ledger::Offer& offer) : offer_(offer) {}
 
   gpu::Reading read(const std::string& card) {
-    if (meters_.empty()) meters_ = launch::meters_for(offer_.node, offer_.gpus, gpu::Detail::kProcesses);
+    if (meters_.empty()) meters_ = topology::meters_for(offer_.node, offer_.gpus, gpu::Detail::kProcesses);
     return meters_.at(position(ledger::card_names(offer_.node, offer_.gpus), card))->read();
   }
 

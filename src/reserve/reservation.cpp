@@ -1,11 +1,11 @@
 #include "reserve/reservation.h"
 
 #include "launch/launch.h"
-#include "launch/meters.h"
 #include "launch/neighbours.h"
 #include "ledger/cards.h"
 #include "ledger/own_request.h"
 #include "os/spawn.h"
+#include "topology/meters.h"
 
 namespace gpuseat::reserve {
 namespace {
@@ -16,7 +16,7 @@ Ints card_memories(const ledger::Offer& offer) {
   const os::Finished child = os::run_forked(
       [&](const os::Descriptor& output) {
         Ints sizes;
-        for (const auto& meter : launch::meters_for(offer.node, offer.gpus, gpu::Detail::kProcesses)) {
+        for (const auto& meter : topology::meters_for(offer.node, offer.gpus, gpu::Detail::kProcesses)) {
           const gpu::Reading reading = meter->read();
           sizes.push_back(
               static_cast<int>(reading.values[gpu::kMemoryTotal].value_or(0) - reading.driver_mib));

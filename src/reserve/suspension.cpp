@@ -3,10 +3,10 @@
 #include <unistd.h>
 
 #include "exec/stop.h"
-#include "launch/meters.h"
 #include "os/files.h"
 #include "os/memory.h"
 #include "os/spawn.h"
+#include "topology/meters.h"
 #include "topology/node_members.h"
 
 namespace gpuseat::gpu {
@@ -101,7 +101,7 @@ std::string run_checkpoint(const Strings& arguments) {
   if (!move)
     throw Error(sformat("{} is run by gpuseat itself", kCheckpointCommand), "use `gpuseat queue suspend`");
   try {
-    const gpu::Meters cards = launch::meters_for(move->node, move->gpus, gpu::Detail::kProcesses);
+    const gpu::Meters cards = topology::meters_for(move->node, move->gpus, gpu::Detail::kProcesses);
     if (move->to_host) {
       move->checkpoints = gpu::move_to_host(*move->to_host, cards);
     } else {

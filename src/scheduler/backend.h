@@ -9,7 +9,7 @@
 namespace gpuseat::scheduler {
 
 /// A scheduler's names for things. Lists are separated by spaces.
-struct Facts {
+struct Conventions {
   std::string_view name = {};
   std::string_view queue_variable = {};
   std::string_view variables = {};             ///< those that bear on seating, for a bug report
@@ -25,7 +25,7 @@ struct Facts {
 };
 
 /// What to tell a user whose request to the scheduler is in the way.
-struct Advice {
+struct Remedies {
   std::string_view title = "the scheduler";
   std::string_view per_node = "ask for GPUs per node, not per task";
   std::string_view unfence = per_node;  ///< where cgroups part the ranks' GPUs
@@ -70,8 +70,8 @@ class Backend {
   Backend& operator=(const Backend&) = delete;
   virtual ~Backend() = default;
 
-  [[nodiscard]] virtual Facts facts() const { return {}; }
-  [[nodiscard]] virtual Advice advice() const { return {}; }
+  [[nodiscard]] virtual Conventions facts() const { return {}; }
+  [[nodiscard]] virtual Remedies advice() const { return {}; }
   [[nodiscard]] virtual std::optional<Job> job_in(const Environment& /*env*/) const { return {}; }
   [[nodiscard]] virtual std::optional<double> seconds_left(const Environment& /*env*/,
                                                            const Job& /*job*/) const {

@@ -33,12 +33,12 @@ std::string gpu_affinity_in(const std::string& jobspec) {
 
 class Flux final : public Backend {
  public:
-  [[nodiscard]] Facts facts() const override {
+  [[nodiscard]] Conventions facts() const override {
     return {"flux", "",     "FLUX_JOB_NNODES",           "flux batch", "#flux:", "flux",
             "",     "flux", "flux --parent batch \"$0\""};
   }
 
-  [[nodiscard]] Advice advice() const override { return {"Flux", "leave out -o gpu-affinity"}; }
+  [[nodiscard]] Remedies advice() const override { return {"Flux", "leave out -o gpu-affinity"}; }
 
   [[nodiscard]] std::optional<Job> job_in(const Environment& env) const override {
     if (!env.has("FLUX_JOB_ID")) return std::nullopt;

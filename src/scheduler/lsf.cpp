@@ -5,7 +5,7 @@ namespace {
 
 class Lsf final : public Backend {
  public:
-  [[nodiscard]] Facts facts() const override {
+  [[nodiscard]] Conventions facts() const override {
     return {"lsf",
             "LSB_QUEUE",
             "LSB_JOBID LSB_BIND_CPU_LIST CUDA_VISIBLE_DEVICES_ORIG",

@@ -30,7 +30,7 @@ std::string job_file(const Surroundings& around, std::string_view suffix) {
 
 class Pbs final : public Backend {
  public:
-  [[nodiscard]] Facts facts() const override {
+  [[nodiscard]] Conventions facts() const override {
     return {"pbs", "PBS_QUEUE", "PBS_ENVIRONMENT PBS_VNODENUM NCPUS", "qsub", "#PBS", "mpirun",
             "cd \"$PBS_O_WORKDIR\" || exit", "pbsdsh",
             // qrerun is for operators, and one job of an array must not submit the whole array.

@@ -64,7 +64,7 @@ std::string own_id(const Environment& env) {
 
 class Slurm final : public Backend {
  public:
-  [[nodiscard]] Facts facts() const override {
+  [[nodiscard]] Conventions facts() const override {
     return {"slurm",
             "SLURM_JOB_PARTITION",
             "SLURM_JOB_ID SLURM_STEP_ID SLURM_NODEID SLURM_NTASKS SLURM_JOB_NUM_NODES SLURM_TASKS_PER_NODE "
@@ -83,7 +83,7 @@ class Slurm final : public Backend {
             R"(scontrol requeue "${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID")"};
   }
 
-  [[nodiscard]] Advice advice() const override {
+  [[nodiscard]] Remedies advice() const override {
     return {"Slurm", "ask for GPUs with --gpus-per-node, not --gpus-per-task",
             "use --gpus-per-node=N --gpu-bind=none, or --gres-flags=allow-task-sharing",
             "ask for cores beside the GPUs with --gres-flags=enforce-binding",

@@ -1,39 +1,16 @@
 #include "script/job_script.h"
 
-#include <array>
-
+#include "base/pattern.h"
+#include "base/word_list.h"
+#include "catalog/launchers.h"
 #include "scheduler/backend.h"
 
 namespace gpuseat::script {
 namespace {
 
-struct LauncherLine {
-  std::string_view name;
-  std::string_view exports;  ///< variables that turn its binding off
-  std::string_view command;
-};
+using catalog::Launcher;
 
-constexpr auto kLaunchers = std::to_array<LauncherLine>({
-    {"srun", "", "srun"},
-    // Open MPI and Hydra both take these flags, and get the layout from the scheduler.
-    {"mpirun", "", "mpirun -n {ranks} --bind-to none"},
-    {"mpiexec", "", "mpiexec -n {ranks} --bind-to none"},
-    {"openmpi", "", "mpirun -n {ranks} --map-by ppr:{ranks-per-node}:node --bind-to none"},
-    {"mpich", "", "mpiexec -n {ranks} -ppn {ranks-per-node} -bind-to none"},
-    {"intelmpi", "I_MPI_PIN=off", "mpiexec -n {ranks} -ppn {ranks-per-node}"},
-    {"mvapich", "MV2_ENABLE_AFFINITY=0 MVP_ENABLE_AFFINITY=0", "mpiexec -n {ranks} -ppn {ranks-per-node}"},
-    {"pals", "", "mpiexec -n {ranks} --ppn {ranks-per-node} --cpu-bind none"},
-    {"jsrun", "",
-     "jsrun --nrs {nodes} --rs_per_host 1 --tasks_per_rs {ranks-per-node} --cpu_per_rs ALL_CPUS --gpu_per_rs "
-     "ALL_GPUS --bind none"},
-    {"blaunch", "", "blaunch -no-shell"},
-    {"pbsdsh", "", "pbsdsh --"},
-    {"flux", "", "flux run --nodes={nodes} --tasks-per-node={ranks-per-node} --exclusive"},
-    {"ibrun", "I_MPI_PIN=off MV2_ENABLE_AFFINITY=0 OMPI_MCA_hwloc_base_binding_policy=none", "ibrun"},
-    {"none", "", ""},
-});
-
-LauncherLine find_launcher(const JobSpec& request) {
+Launcher find_launcher(const JobSpec& request) {
   std::string name = lower(trim(request.launcher));
   // A batch on one node needs no MPI, but Slurm warns only what srun has started.
   if (name.empty() && request.runs_batch && request.nodes == 1 && request.scheduler != Scheduler::kSlurm)
@@ -47,16 +24,15 @@ LauncherLine find_launcher(const JobSpec& request) {
                   "name the launcher of your MPI, such as openmpi or mpich");
     }
   }
-  const auto* found = std::find_if(kLaunchers.begin(), kLaunchers.end(),
-                                   [&](const LauncherLine& line) { return line.name == name; });
-  return found == kLaunchers.end() ? LauncherLine{"", "", request.launcher} : *found;
+  if (name == "none") return {.key = "none"};
+  const auto found = std::ranges::find(catalog::launchers(), name, &Launcher::key);
+  return found == catalog::launchers().end() ? Launcher{.line = request.launcher} : *found;
 }
 
 /// srun forgets the job's --cpus-per-task and binds by itself, whatever other flags it is given.
 std::string with_sruns_flags(std::string_view command) {
   Strings given = words(command);
-  if (given.empty() || given.front().substr(given.front().rfind('/') + 1) != "srun")
-    return std::string(command);
+  if (given.empty() || without_directory(given.front()) != "srun") return std::string(command);
   const auto lacks = [&](std::string_view flag, std::string_view other) {
     return std::ranges::none_of(
         given, [&](const std::string& word) { return word.starts_with(flag) || word.starts_with(other); });
@@ -66,18 +42,15 @@ std::string with_sruns_flags(std::string_view command) {
   return join(given, " ");
 }
 
-Strings launcher_words(const JobSpec& request, const LauncherLine& launcher) {
+Strings launcher_words(const JobSpec& request, const Launcher& launcher) {
   // What ends in "--" takes no more flags.
-  const bool takes_flags = !launcher.command.empty() && !launcher.command.ends_with("--");
-  std::string text =
-      with_sruns_flags(sformat("{} {}", launcher.command, takes_flags ? request.launcher_flags : ""));
-  for (const auto& [name, value] : {std::pair("{ranks}", request.ranks()),
-                                    {"{nodes}", request.nodes},
-                                    {"{ranks-per-node}", request.ranks_per_node},
-                                    {"{cores-per-rank}", request.cores_per_rank}}) {
-    text = replaced(text, name, std::to_string(value));
-  }
-  return words(text);
+  const bool takes_flags = !launcher.line.empty() && !launcher.line.ends_with("--");
+  const std::string text =
+      with_sruns_flags(sformat("{} {}", launcher.line, takes_flags ? request.launcher_flags : ""));
+  return words(filled_in(text, {{"ranks", std::to_string(request.ranks())},
+                                {"nodes", std::to_string(request.nodes)},
+                                {"ranks-per-node", std::to_string(request.ranks_per_node)},
+                                {"cores-per-rank", std::to_string(request.cores_per_rank)}}));
 }
 
 /// On one line whatever the arguments hold, since LSF reads directives anywhere in a script.
@@ -90,15 +63,14 @@ std::string command_line(const Strings& command) {
 }
 
 /// What starts a command that follows it.
-std::string launcher_line(const JobSpec& request, const LauncherLine& launcher) {
+std::string command_prefix(const JobSpec& request, const Launcher& launcher) {
   // pbsdsh starts its tasks in the home directory.
-  if (launcher.name == "pbsdsh") return "pbsdsh -- /bin/sh -c 'cd \"$0\" && exec \"$@\"' \"$PWD\" \\\n";
+  if (launcher.key == "pbsdsh") return "pbsdsh -- /bin/sh -c 'cd \"$0\" && exec \"$@\"' \"$PWD\" \\\n";
   const std::string line = command_line(launcher_words(request, launcher));
   return line.empty() ? line : line + " ";
 }
 
-void add_run(const JobSpec& request, const LauncherLine& launcher, const std::string& program,
-             Strings& lines) {
+void add_run(const JobSpec& request, const Launcher& launcher, const std::string& program, Strings& lines) {
   lines.push_back(sformat("# {} and {} on each node. The launcher binds nothing: gpuseat gives each rank",
                           counted(request.ranks_per_node, "rank"), counted(request.gpus_per_node, "GPU")));
   lines.emplace_back(request.gpus_per_node == 0
@@ -106,15 +78,14 @@ void add_run(const JobSpec& request, const LauncherLine& launcher, const std::st
                          : "# its GPU, cores and memory, and runs MPS where ranks share a GPU.");
   if (!launcher.exports.empty()) lines.push_back(sformat("export {}", launcher.exports));
   Strings command{program, "run"};
-  if (launcher.name == "none") append(command, {"-n", std::to_string(request.ranks_per_node)});
+  if (launcher.key == "none") append(command, {"-n", std::to_string(request.ranks_per_node)});
   append(command, request.run_flags);
   command.emplace_back("--");
   append(command, request.command);
-  lines.push_back(launcher_line(request, launcher) + command_line(command));
+  lines.push_back(command_prefix(request, launcher) + command_line(command));
 }
 
-void add_batch(const JobSpec& request, const LauncherLine& launcher, const std::string& program,
-               Strings& lines) {
+void add_batch(const JobSpec& request, const Launcher& launcher, const std::string& program, Strings& lines) {
   lines.push_back(
       sformat("# One copy on each node, with {} and {}. The copies share the tasks through the journal.",
               counted(request.gpus_per_node, "GPU"), counted(request.cores_per_rank, "core")));
@@ -123,9 +94,9 @@ void add_batch(const JobSpec& request, const LauncherLine& launcher, const std::
   Strings arguments = request.run_flags;
   append(arguments, request.command);
   const std::string batch = command_line({program, "batch"});
-  const std::string start = launcher_line(request, launcher) + batch;
+  const std::string start = command_prefix(request, launcher) + batch;
   if (!request.requeues) return lines.push_back(sformat("{} {}", start, command_line(arguments)));
-  const scheduler::Facts facts = scheduler::backend(request.scheduler).facts();
+  const scheduler::Conventions facts = scheduler::backend(request.scheduler).facts();
   append(lines, {sformat("campaign=({})", command_line(arguments)),
                  sformat(R"(count() {{ {} --count "$1" "${{campaign[@]}}"; }})", batch),
                  R"(before=$(count "done") || exit)", start + R"( "${campaign[@]}")", "status=$?", "",
@@ -138,7 +109,7 @@ void add_batch(const JobSpec& request, const LauncherLine& launcher, const std::
 }  // namespace
 
 std::string job_script(const JobSpec& request, const std::string& program) {
-  const LauncherLine launcher = find_launcher(request);
+  const Launcher launcher = find_launcher(request);
   // `module` is a function that a login shell defines.
   Strings lines{request.modules.empty() && request.setup.empty() ? "#!/bin/bash" : "#!/bin/bash -l"};
   append(lines, scheduler::directive_lines(request));

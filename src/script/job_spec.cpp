@@ -3,6 +3,7 @@
 #include <array>
 #include <cmath>
 
+#include "base/pattern.h"
 #include "config/options.h"
 #include "scheduler/backend.h"
 
@@ -192,7 +193,7 @@ void check_limits(const JobSpec& request, const Queue& queue) {
 std::optional<std::string> site_gpu_request(const GpuRequests& requests, int gpus) {
   if (requests.empty() || gpus == 0) return std::nullopt;
   if (requests.contains(gpus)) return requests.at(gpus);
-  if (requests.contains(0)) return replaced(requests.at(0), "{gpus}", std::to_string(gpus));
+  if (requests.contains(0)) return requests.at(0);
   Ints possible;
   for (const auto& request : requests) possible.push_back(request.first);
   throw Error(sformat("the site has no way to ask for {} a node", counted(gpus, "GPU")),
@@ -200,17 +201,18 @@ std::optional<std::string> site_gpu_request(const GpuRequests& requests, int gpu
 }
 
 /// A kind of card that the site's request has no place for must not be dropped in silence.
-std::optional<std::string> typed(const std::optional<std::string>& request, const std::string& type) {
-  if (!request) return request;
-  if (!type.empty() && !contains(*request, "{type}")) {
-    throw Error(sformat("the site's gpu-request {} has no {{type}} to put {} in", quoted(*request), type),
+std::optional<std::string> filled_gpu_request(std::optional<std::string> text, const JobSpec& request) {
+  if (!text) return text;
+  const std::string& type = request.gpu_type;
+  const auto untyped = [](const std::string& part) { return !contains(part, "{type}"); };
+  if (!type.empty() && untyped(*text)) {
+    throw Error(sformat("the site's gpu-request {} has no {{type}} to put {} in", quoted(*text), type),
                 "give --gpus-per-node a plain number, and choose the kind with --queue or --directive");
   }
-  if (!type.empty()) return replaced(*request, "{type}", type);
   // Without a kind, the part between colons that would name one is left out.
-  const auto untyped = [](const std::string& part) { return !contains(part, "{type}"); };
-  const std::string text = request->starts_with("--") ? replaced(*request, "{type}:", "") : *request;
-  return join(filtered(split(text, ':'), untyped), ":");
+  if (type.empty() && text->starts_with("--")) text = replaced(*text, "{type}:", "");
+  if (type.empty()) text = join(filtered(split(*text, ':'), untyped), ":");
+  return filled_in(*text, {{"gpus", std::to_string(request.gpus_per_node)}, {"type", type}});
 }
 
 /// Of the letters that every scheduler takes.
@@ -258,12 +260,12 @@ JobSpec make_request(Settings settings, const Site& site, const Environment& env
   request.setup = lines_of(site.defaults.find("setup"));
   append(request.setup, queue.setup);
   request.gpu_request =
-      typed(site_gpu_request(queue.gpu_requests.empty() ? site.gpu_requests : queue.gpu_requests,
-                             request.gpus_per_node),
-            request.gpu_type);
+      filled_gpu_request(site_gpu_request(queue.gpu_requests.empty() ? site.gpu_requests : queue.gpu_requests,
+                                          request.gpus_per_node),
+                         request);
   if (site.defaults.find("queue-request") != nullptr && !request.queue.empty()) {
-    request.queue_request = replaced(line_of(site.defaults, "queue-request"), "{queue}",
-                                     scheduler::plain_value(request.queue, "--queue"));
+    request.queue_request = filled_in(line_of(site.defaults, "queue-request"),
+                                      {{"queue", scheduler::plain_value(request.queue, "--queue")}});
   }
   request.directives = lines_of(site.defaults.find("directives"));
   append(request.directives, queue.directives);

@@ -1,35 +1,14 @@
 #include "sources/mpi.h"
 
-#include <array>
-
 #include "base/lists.h"
+#include "base/word_list.h"
+#include "catalog/launchers.h"
 #include "config/options.h"
 #include "os/files.h"
 #include "scheduler/job.h"
 
 namespace gpuseat::sources {
 namespace {
-
-struct LauncherVariable {
-  const char* name;
-  const char* value;
-  bool only_in_job = false;
-};
-
-// Open MPI up to 4, Open MPI 5, MPICH and Intel MPI.
-constexpr auto kLauncherVariables = std::to_array<LauncherVariable>({
-    {"OMPI_MCA_hwloc_base_binding_policy", "none"},
-    {"OMPI_MCA_rmaps_base_oversubscribe", "1"},
-    {"OMPI_MCA_ras", "^slurm,tm,lsf", true},
-    {"OMPI_MCA_plm", "^slurm,tm,lsf", true},
-    {"PRTE_MCA_hwloc_default_binding_policy", "none"},
-    {"PRTE_MCA_ras", "^slurm,pbs,lsf", true},
-    {"PRTE_MCA_plm", "^slurm,tm,lsf", true},
-    {"HYDRA_RMK", "user", true},
-    {"HYDRA_LAUNCHER", "fork", true},
-    {"I_MPI_HYDRA_RMK", "user", true},
-    {"I_MPI_HYDRA_BOOTSTRAP", "fork", true},
-});
 
 /// Once for each kind, with the first place where it was seen.
 void warn_first(Warnings& warnings, const Warning& warning) {
@@ -40,20 +19,21 @@ void warn_first(Warnings& warnings, const Warning& warning) {
 
 Needs launcher_needs(Words command, const std::string& origin, Warnings& warnings) {
   Needs needs;
+  const catalog::Launcher* launcher = nullptr;
   bool counted_program = false;
   for (std::size_t at = 0; at < command.size(); ++at) {
     const std::string_view word = command[at];
     const std::string_view next = at + 1 < command.size() ? command[at + 1] : "";
-    const std::string_view program = word.substr(word.rfind('/') + 1);
-    const std::string_view stem = program.substr(0, program.find('.'));
-    needs.starts_ranks = needs.starts_ranks || stem == "mpirun" || stem == "mpiexec";
-    if (!needs.starts_ranks) continue;
+    if (const auto* called = catalog::launcher_called(word);
+        called != nullptr && !called->count_flags.empty())
+      launcher = called;
+    if (launcher == nullptr) continue;
+    needs.starts_ranks = true;
     counted_program = counted_program && word != ":";
     const auto count = to_int(next);
-    if ((word == "-n" || word == "-np" || word == "--np") && count > 0 &&
-        !std::exchange(counted_program, true))
+    if (is_listed(launcher->count_flags, word) && count > 0 && !std::exchange(counted_program, true))
       needs.ranks = std::min(needs.ranks.value_or(0) + std::min(*count, kMostRanks), kMostRanks);
-    if (((word == "--bind-to" || word == "-bind-to") && next != "none") || word == "--cpu-set") {
+    if (is_listed(launcher->bind_flags, word) && next != "none") {
       warn_first(
           warnings,
           {"task-binds",
@@ -65,7 +45,7 @@ Needs launcher_needs(Words command, const std::string& origin, Warnings& warning
 }
 
 Strings under_launcher(const std::string& launcher, int ranks, const Strings& flags, const Strings& command) {
-  Strings line = words(replaced(launcher, "{ranks}", std::to_string(ranks)));
+  Strings line = catalog::launcher_line(launcher, ranks);
   append(line, {os::own_executable(), "run"});
   append(line, flags);
   line.emplace_back("--");
@@ -75,9 +55,16 @@ Strings under_launcher(const std::string& launcher, int ranks, const Strings& fl
 
 void keep_launchers_in_seat(Environment& env, const Strings& kept) {
   const bool in_job = scheduler::find_job(env).scheduler != scheduler::Scheduler::kNone;
-  for (const auto& [name, value, only_in_job] : kLauncherVariables) {
-    // Schedulers and sites set those of a job themselves, for launches that span it.
-    if ((only_in_job ? in_job : !env.has(name)) && !holds<std::string>(kept, name)) env.set(name, value);
+  const auto set = [&](std::string_view list, bool overrides) {
+    for (const std::string& entry : words(list)) {
+      const std::string name = entry.substr(0, entry.find('='));
+      if ((overrides || !env.has(name)) && !holds(kept, name)) env.set(name, entry.substr(name.size() + 1));
+    }
+  };
+  for (const catalog::Launcher& launcher : catalog::launchers()) {
+    set(launcher.in_seat, false);
+    // Schedulers and sites set these themselves, for launches that span the job.
+    if (in_job) set(launcher.in_seat_of_job, true);
   }
 }
 

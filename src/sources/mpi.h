@@ -11,7 +11,7 @@ namespace gpuseat::sources {
 /// What a launcher among a command's words asks for. Warns of flags that bind its ranks.
 Needs launcher_needs(Words command, const std::string& origin, Warnings& warnings);
 
-/// The command as an MPI job whose ranks divide the seat. `launcher` has {ranks} in it.
+/// The command as an MPI job whose ranks divide the seat.
 Strings under_launcher(const std::string& launcher, int ranks, const Strings& flags, const Strings& command);
 
 /// Left alone, launchers bind to the node's first cores and spread over all nodes of the job. These variables

@@ -4,7 +4,7 @@
 #include <map>
 
 #include "base/lists.h"
-#include "os/process.h"
+#include "os/process_list.h"
 #include "sources/list_rules.h"
 #include "sources/mpi.h"
 #include "sources/task_script.h"

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "base/lists.h"
+#include "catalog/launchers.h"
 #include "config/options.h"
 #include "os/files.h"
 
@@ -55,10 +55,9 @@ TuneOptions read_tune_options(const config::Settings& settings) {
   options.lower_is_better = settings.is_on("lower-is-better");
   options.mpi = settings.is_on("mpi");
   options.whole_runs = settings.is_on("whole-runs");
-  options.launcher = words(settings.text("launcher", "mpirun"));
-  if (options.launcher.empty())
+  options.launcher = settings.text("launcher", "mpirun");
+  if (trim(options.launcher).empty())
     throw Error("--launcher is blank", "give a command such as 'srun -n {ranks}'");
-  if (!contains(join(options.launcher, " "), "{ranks}")) append(options.launcher, {"-n", "{ranks}"});
   options.check = settings.text("check");
   options.workdir = settings.text("workdir");
   if (const config::Setting* inputs = settings.find("input")) options.inputs = inputs->values;
@@ -75,10 +74,7 @@ TuneOptions read_tune_options(const config::Settings& settings) {
 }
 
 Strings launcher_line(const TuneOptions& options, int ranks) {
-  Strings line;
-  for (const std::string& word : options.launcher)
-    line.push_back(replaced(word, "{ranks}", std::to_string(ranks)));
-  return line;
+  return catalog::launcher_line(options.launcher, ranks);
 }
 
 }  // namespace gpuseat::tune

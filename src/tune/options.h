@@ -11,7 +11,7 @@ struct TuneOptions {
   bool lower_is_better = false;
   bool mpi = false;
   bool whole_runs = false;
-  Strings launcher;  ///< with {ranks} in it
+  std::string launcher;
   std::string check;
   std::string workdir;
   Strings inputs;

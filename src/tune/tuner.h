@@ -1,9 +1,9 @@
 #pragma once
 
 #include "base/environment.h"
+#include "catalog/metrics.h"
 #include "launch/say.h"
 #include "placement/plan.h"
-#include "tune/metric.h"
 #include "tune/options.h"
 #include "tune/search.h"
 
@@ -14,7 +14,7 @@ struct Tuning {
   Options seating;
   Strings seating_flags;  ///< for the ranks of an MPI job, without those that are searched
   TuneOptions options;
-  std::optional<Metric> metric;
+  std::optional<catalog::Metric> metric;
 };
 
 struct Result {

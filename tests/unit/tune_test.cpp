@@ -3,7 +3,7 @@
 
 #include <random>
 
-#include "tune/metric.h"
+#include "catalog/metrics.h"
 #include "tune/search.h"
 
 namespace gpuseat::test {
@@ -71,7 +71,7 @@ TEST(Search, StaysInsideItsSpace) {
 }
 
 std::optional<double> figure(const std::string& metric, std::string_view text) {
-  return tune::Metric(config::Setting{{metric}, "--metric"}).find(text);
+  return catalog::Metric(metric).find(text);
 }
 
 TEST(Metric, Presets) {
@@ -98,7 +98,7 @@ TEST(Metric, LeavesTheWarmUpOut) {
 
 TEST(Metric, ALastFigureThatIsNoNumberHidesTheEarlierOnes) {
   for (const char* pattern : {R"(loss: (\S+))", R"(loss: ([\d.]+))", R"(loss: (\d+\.\d+) at)"}) {
-    const tune::Metric metric(config::Setting{{pattern}, "--metric"});
+    const catalog::Metric metric(pattern);
     for (const char* last : {"nan", "-nan", "NaN", "inf", "-Infinity", "******"}) {
       const std::string text = sformat("loss: 0.5 at 1\nloss: {} at 2\ninfo: done\n", last);
       EXPECT_EQ(metric.result(text), std::nullopt) << pattern << last;
@@ -113,6 +113,7 @@ TEST(Metric, ALastFigureThatIsNoNumberHidesTheEarlierOnes) {
 
 TEST(Metric, SurvivesAVeryLongLine) {
   EXPECT_EQ(figure(R"(.*v=(\d+))", std::string(1000000, 'a') + "\nv=3"), 3);
+  EXPECT_EQ(figure(R"((\S+) ns/day)", std::string(1000000, 'y') + " and 4 ns/day"), 4);
 }
 
 }  // namespace

@@ -1,7 +1,10 @@
 // Lists, sizes, times and words.
 #include <gmock/gmock.h>
 
+#include "base/pattern.h"
+#include "catalog/launchers.h"
 #include "config/settings.h"
+#include "report/table.h"
 #include "scheduler/slurm_record.h"
 #include "support/nodes.h"
 
@@ -43,6 +46,21 @@ TEST(SlurmCounts, AreExpanded) {
   EXPECT_EQ(scheduler::slurm_counts("4,2(x3),1"), (Ints{4, 2, 2, 2, 1}));
   for (const char* bad : {"50,-8,5", "x", "2(x", "2(x0)", "2(x2000000000)"})
     EXPECT_EQ(scheduler::slurm_counts(bad), Ints()) << bad;
+}
+
+TEST(Text, IsAsWideAsATerminalShowsIt) {
+  EXPECT_EQ(report::aligned({{"NAME", "N"}, {"水分子", "1"}, {"e\u0301", "2"}}),
+            "NAME    N\n水分子  1\ne\u0301       2\n");
+  EXPECT_EQ(report::fitted("水分子", 5), "水分 ");
+}
+
+TEST(Placeholders, AreFilledInOnce) {
+  EXPECT_EQ(filled_in("{a} {b} ${a} {{a}} {c}", {{"a", "{b}"}, {"b", "2"}}), "{b} 2 ${a} {a} {c}");
+}
+
+TEST(Placeholders, ALauncherWithoutOneGetsTheRanksAtItsEnd) {
+  EXPECT_EQ(catalog::launcher_line("srun --ntasks={ranks} -u", 4), words("srun --ntasks=4 -u"));
+  EXPECT_EQ(catalog::launcher_line("mpiexec", 4), words("mpiexec -n 4"));
 }
 
 TEST(Text, StaysTextInShellsAndMessages) {

@@ -23,6 +23,7 @@ class Gpuseat(CMakePackage, CudaPackage):  # type: ignore[misc]
     depends_on("hwloc@2.1:")
     depends_on("libcsv")
     depends_on("ncurses")
+    depends_on("pcre2+jit")
 
     def cmake_args(self) -> list[str]:
         arguments = [self.define_from_variant("GPUSEAT_CUDA", "cuda"), self.define("GPUSEAT_EXAMPLES", False)]

@@ -1,14 +1,14 @@
-#include "launch/every_node.h"
+#include "scheduler/every_node.h"
 
 #include <csignal>
 
 #include "os/files.h"
 
-namespace gpuseat::launch {
+namespace gpuseat::scheduler {
 
 EveryNode::EveryNode(const Strings& arguments, const Environment& env, Reach reach)
-    : scheduler_(&scheduler::backend(scheduler::find_job(env).scheduler)) {
-  for (os::Helper& call : scheduler_->on_every_node(scheduler::look_around(env), reach == Reach::kGpus)) {
+    : scheduler_(&backend(find_job(env).scheduler)) {
+  for (os::Helper& call : scheduler_->on_every_node(look_around(env), reach == Reach::kGpus)) {
     call.command.push_back(os::own_executable());
     append(call.command, arguments);
     call.ignored_signals = {SIGUSR1, SIGUSR2};
@@ -38,4 +38,4 @@ void EveryNode::terminate() const {
   for (const os::Background& call : calls_) call.terminate();
 }
 
-}  // namespace gpuseat::launch
+}  // namespace gpuseat::scheduler

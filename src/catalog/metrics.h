@@ -2,15 +2,17 @@
 
 #include <memory>
 
-#include "config/settings.h"
+#include "base/text.h"
 
-namespace gpuseat::tune {
+namespace gpuseat::catalog {
+
+class Regex;
 
 /// A program's own figure of speed, as found in what it wrote.
 class Metric {
  public:
-  /// A preset's name or a regular expression. Throws for one that is neither.
-  explicit Metric(const config::Setting& setting);
+  /// A preset's name or a regular expression, from --metric. Throws for one that is neither.
+  explicit Metric(std::string name);
 
   /// The median of the later half of the figures in a text, which leaves the warm-up out.
   [[nodiscard]] std::optional<double> find(std::string_view text) const;
@@ -22,8 +24,6 @@ class Metric {
   [[nodiscard]] const std::string& name() const { return name_; }
 
  private:
-  struct Pattern;
-
   /// In order, with NaN for one that is no number.
   [[nodiscard]] std::vector<double> figures_in(std::string_view text) const;
 
@@ -32,7 +32,7 @@ class Metric {
   bool is_preset_ = false;
   std::string_view column_;
   std::string_view above_;
-  std::shared_ptr<const Pattern> pattern_;
+  std::shared_ptr<const Regex> regex_;
 };
 
-}  // namespace gpuseat::tune
+}  // namespace gpuseat::catalog

@@ -4,7 +4,7 @@
 
 #include "scheduler/backend.h"
 
-namespace gpuseat::launch {
+namespace gpuseat::scheduler {
 
 /// One gpuseat on every node of the job, started through its scheduler.
 class EveryNode {
@@ -22,8 +22,8 @@ class EveryNode {
   void terminate() const;
 
  private:
-  const scheduler::Backend* scheduler_;
+  const Backend* scheduler_;
   std::vector<os::Background> calls_;
 };
 
-}  // namespace gpuseat::launch
+}  // namespace gpuseat::scheduler

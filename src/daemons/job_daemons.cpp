@@ -1,4 +1,4 @@
-#include "launch/holding.h"
+#include "daemons/job_daemons.h"
 
 #include <csignal>
 
@@ -9,7 +9,7 @@
 #include "os/files.h"
 #include "os/local_socket.h"
 
-namespace gpuseat::launch {
+namespace gpuseat::daemons {
 namespace {
 
 mps::DaemonSpec job_daemon(const Launch& launch, const Daemon& daemon) {
@@ -51,7 +51,7 @@ Launch prepare_daemons(Options options, const Environment& env) {
   options.auto_share = false;
   options.local_rank = 0;
   options.local_size = 1;
-  return prepare(options, env, Purpose::kWholeNode);
+  return launch::prepare(options, env, launch::Purpose::kWholeNode);
 }
 
 os::ProcessId natural_holder(const Launch& launch) {
@@ -112,4 +112,4 @@ std::vector<mps::KeeperStatus> held_daemons(const Launch& launch) {
   return held;
 }
 
-}  // namespace gpuseat::launch
+}  // namespace gpuseat::daemons

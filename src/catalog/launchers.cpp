@@ -1,11 +1,17 @@
-#include "rank/launchers.h"
+#include "catalog/launchers.h"
 
 #include <array>
 
+#include "base/pattern.h"
+#include "base/word_list.h"
 #include "scheduler/backend.h"
 
-namespace gpuseat::rank {
+namespace gpuseat::catalog {
 namespace {
+
+using scheduler::Job;
+using scheduler::Scheduler;
+using scheduler::Surroundings;
 
 /// The place of the job's slot number `slot`, if tasks follow the scheduler's list of hosts.
 LocalPlace place_of_slot(const Surroundings& around, const Job& job, std::optional<int> slot) {
@@ -44,7 +50,7 @@ bool is_intel_mpi(const Environment& env) { return env.has("I_MPI_HYDRA_UUID") |
 bool is_mpich(const Environment& env) { return !is_intel_mpi(env); }
 bool is_deepspeed(const Environment& env) { return env.has("LOCAL_SIZE") && env.has("CROSS_SIZE"); }
 /// A batch script looks like task 0.
-bool is_srun(const Environment& env) { return !find_job(env).step.empty(); }
+bool is_srun(const Environment& env) { return !scheduler::find_job(env).step.empty(); }
 /// The job script is task 1.
 bool is_pbsdsh(const Environment& env) { return to_uint64(env.get("PBS_TASKNUM"), 16) > 1U; }
 bool is_one_of_many(const Environment& env) {
@@ -68,6 +74,7 @@ constexpr std::string_view kOfMvapich = "PMI_* MV2_COMM_* MVP_COMM_* MPIRUN_* MP
 constexpr std::string_view kOfSrun =
     "SLURM_STEP* SLURM_NTASKS SLURM_NPROCS SLURM_GTIDS SLURM_TASK_PID SLURM_SRUN_COMM_* SLURM_CPU_BIND* "
     "SLURM_PMI* I_MPI_PMI*";
+constexpr std::string_view kHydraLine = "mpiexec -n {ranks} -ppn {ranks-per-node}";
 
 // clang-format off
 constexpr auto kLaunchers = std::to_array<Launcher>({
@@ -79,47 +86,63 @@ constexpr auto kLaunchers = std::to_array<Launcher>({
     {.name = "jsrun", .sign = "JSM_NAMESPACE_LOCAL_RANK", .local_rank = "JSM_NAMESPACE_LOCAL_RANK",
      .local_size = "JSM_NAMESPACE_LOCAL_SIZE", .launch_id = "PMIX_NAMESPACE", .daemons = "jsmd jsm",
      .unbind_flag = "jsrun --rs_per_host 1 --bind none",
-     .world = "JSM_NAMESPACE_RANK JSM_NAMESPACE_SIZE", .others = "JSM_*", .traits = kResourceSets | kMayBindUnseen},
+     .world = "JSM_NAMESPACE_RANK JSM_NAMESPACE_SIZE", .others = "JSM_*", .traits = kResourceSets | kMayBindUnseen,
+     .commands = "jsrun", .key = "jsrun",
+     .line = "jsrun --nrs {nodes} --rs_per_host 1 --tasks_per_rs {ranks-per-node} --cpu_per_rs ALL_CPUS "
+             "--gpu_per_rs ALL_GPUS --bind none"},
     {.name = "Open MPI", .sign = "OMPI_COMM_WORLD_LOCAL_RANK", .local_rank = "OMPI_COMM_WORLD_LOCAL_RANK",
      .local_size = "OMPI_COMM_WORLD_LOCAL_SIZE", .launch_id = "PMIX_NAMESPACE",
      .daemons = "orted prted orterun prterun mpirun.openmpi mpiexec.openmpi",
      .bound_signs = "OMPI_MCA_orte_bound_at_launch PRTE_LAUNCHED", .unbind_flag = "mpirun --bind-to none",
      .world = "OMPI_COMM_WORLD_RANK OMPI_COMM_WORLD_SIZE", .programs = "OMPI_NUM_APP_CTX",
-     .starter = "mpirun", .others = kOfOpenMpi},
+     .starter = "mpirun", .others = kOfOpenMpi,
+     .in_seat = "OMPI_MCA_hwloc_base_binding_policy=none OMPI_MCA_rmaps_base_oversubscribe=1 "
+                "PRTE_MCA_hwloc_default_binding_policy=none",
+     .in_seat_of_job = "OMPI_MCA_ras=^slurm,tm,lsf OMPI_MCA_plm=^slurm,tm,lsf "
+                       "PRTE_MCA_ras=^slurm,pbs,lsf PRTE_MCA_plm=^slurm,tm,lsf",
+     .key = "openmpi", .line = "mpirun -n {ranks} --map-by ppr:{ranks-per-node}:node --bind-to none"},
     {.name = "MVAPICH", .sign = "MV2_COMM_WORLD_LOCAL_RANK", .local_rank = "MV2_COMM_WORLD_LOCAL_RANK",
      .local_size = "MV2_COMM_WORLD_LOCAL_SIZE", .daemons = "mpispawn", .unbind_flag = "MV2_ENABLE_AFFINITY=0",
-     .world = "MV2_COMM_WORLD_RANK MV2_COMM_WORLD_SIZE", .others = kOfMvapich, .traits = kCopiesEnvironment},
+     .world = "MV2_COMM_WORLD_RANK MV2_COMM_WORLD_SIZE", .others = kOfMvapich, .traits = kCopiesEnvironment,
+     .key = "mvapich", .line = kHydraLine, .exports = "MV2_ENABLE_AFFINITY=0 MVP_ENABLE_AFFINITY=0"},
     {.name = "MVAPICH", .sign = "MVP_COMM_WORLD_LOCAL_RANK", .local_rank = "MVP_COMM_WORLD_LOCAL_RANK",
      .local_size = "MVP_COMM_WORLD_LOCAL_SIZE", .daemons = "mpispawn", .unbind_flag = "MVP_ENABLE_AFFINITY=0",
      .world = "MVP_COMM_WORLD_RANK MVP_COMM_WORLD_SIZE", .others = kOfMvapich, .traits = kCopiesEnvironment},
     {.name = "Intel MPI", .sign = "MPI_LOCALRANKID", .local_rank = "MPI_LOCALRANKID", .local_size = "MPI_LOCALNRANKS",
      .launch_id = "I_MPI_HYDRA_UUID", .daemons = "hydra_pmi_proxy", .bound_signs = "I_MPI_PIN_INFO",
      .unbind_flag = "I_MPI_PIN=off",
-     .world = "PMI_RANK PMI_SIZE", .starter = "mpiexec", .traits = kCopiesEnvironment, .applies = is_intel_mpi},
+     .world = "PMI_RANK PMI_SIZE", .starter = "mpiexec", .traits = kCopiesEnvironment, .applies = is_intel_mpi,
+     .in_seat_of_job = "I_MPI_HYDRA_RMK=user I_MPI_HYDRA_BOOTSTRAP=fork",
+     .key = "intelmpi", .line = kHydraLine, .exports = "I_MPI_PIN=off"},
     {.name = "MPICH", .sign = "MPI_LOCALRANKID", .local_rank = "MPI_LOCALRANKID", .local_size = "MPI_LOCALNRANKS",
      .daemons = "hydra_pmi_proxy", .bound_signs = "HYDRA_USER_PROVIDED_BINDING",
      .unbind_flag = "mpiexec -bind-to none",
      .world = "PMI_RANK PMI_SIZE", .starter = "mpiexec", .others = kOfHydra, .traits = kCopiesEnvironment,
-     .applies = is_mpich},
+     .applies = is_mpich, .in_seat_of_job = "HYDRA_RMK=user HYDRA_LAUNCHER=fork",
+     .key = "mpich", .line = "mpiexec -n {ranks} -ppn {ranks-per-node} -bind-to none"},
     {.name = "Cray PALS", .sign = "PALS_LOCAL_RANKID", .local_rank = "PALS_LOCAL_RANKID",
      .local_size = "PALS_LOCAL_SIZE PMI_LOCAL_SIZE", .launch_id = "PALS_APID", .daemons = "palsd",
      .unbind_flag = "mpiexec --cpu-bind none",
-     .world = "PALS_RANKID", .others = "PALS_* PMI_* ALPS_APP_*", .traits = kCopiesEnvironment | kMayBindUnseen},
+     .world = "PALS_RANKID", .others = "PALS_* PMI_* ALPS_APP_*", .traits = kCopiesEnvironment | kMayBindUnseen,
+     .key = "pals", .line = "mpiexec -n {ranks} --ppn {ranks-per-node} --cpu-bind none"},
     {.name = "Flux", .sign = "FLUX_TASK_LOCAL_ID", .local_rank = "FLUX_TASK_LOCAL_ID", .launch_id = "FLUX_JOB_ID",
      .daemons = "flux-shell", .unbind_flag = "flux run -o cpu-affinity=on",
      .world = "FLUX_TASK_RANK FLUX_JOB_SIZE", .starter = "flux run", .others = "FLUX_TASK_* FLUX_PMI_*",
-     .traits = kMayBindUnseen | kMayMaskTasks, .derive = from_task_map},
+     .traits = kMayBindUnseen | kMayMaskTasks, .derive = from_task_map, .commands = "flux", .subcommand = "run",
+     .key = "flux", .line = "flux run --nodes={nodes} --tasks-per-node={ranks-per-node} --exclusive"},
     {.name = "srun", .sign = "SLURM_LOCALID", .local_rank = "SLURM_LOCALID", .launch_id = "SLURM_STEP_ID",
      .daemons = "slurmstepd", .unbind_flag = "srun --cpu-bind=none",
      .world = "SLURM_PROCID SLURM_STEP_NUM_TASKS", .starter = "srun", .layout = "SLURM_STEP_TASKS_PER_NODE",
-     .others = kOfSrun, .traits = kSchedulerTasks | kMayMaskTasks, .applies = is_srun,
-     .derive = from_step_layout},
+     .others = kOfSrun, .traits = kSchedulerTasks | kMayMaskTasks | kLeavesSeat, .applies = is_srun,
+     .derive = from_step_layout, .commands = "srun",
+     .valued_flags = "-n -N -c -G -p -A -J -o -e -w --mpi --gres --cpu-bind --gpu-bind --partition --account",
+     .key = "srun", .line = "srun"},
     {.name = "Cray PMI", .sign = "PMI_LOCAL_RANK", .local_rank = "PMI_LOCAL_RANK", .local_size = "PMI_LOCAL_SIZE",
      .unbind_flag = "mpiexec --cpu-bind none", .others = "PMI_*", .traits = kCopiesEnvironment | kMayBindUnseen},
     {.name = "blaunch", .sign = "LSF_PM_TASKID", .daemons = "res", .unbind_flag = "bsub without affinity[]",
-     .traits = kCopiesEnvironment | kMayBindUnseen, .derive = from_blaunch},
+     .traits = kCopiesEnvironment | kMayBindUnseen, .derive = from_blaunch, .key = "blaunch", .line = "blaunch -no-shell"},
     {.name = "pbsdsh", .sign = "PBS_TASKNUM", .daemons = "pbs_mom", .others = "PBS_VNODENUM", .applies = is_pbsdsh,
-     .derive = from_pbsdsh},
+     .derive = from_pbsdsh, .key = "pbsdsh", .line = "pbsdsh --"},
     // A global rank alone says that there is a launcher, and nothing about this node.
     {.name = "an unknown launcher", .sign = "OMPI_COMM_WORLD_RANK", .applies = is_one_of_many},
     {.name = "an unknown launcher", .sign = "PMI_RANK", .others = "PMI_*", .applies = is_one_of_many},
@@ -130,15 +153,36 @@ constexpr auto kLaunchers = std::to_array<Launcher>({
     {.name = "an unknown launcher", .sign = "MV2_COMM_WORLD_RANK"},
     {.name = "an unknown launcher", .sign = "LOCAL_RANK", .local_rank = "LOCAL_RANK", .local_size = "LOCAL_SIZE",
      .traits = kRanksPickGpu},
+    // Commands whose ranks see one of the above. Open MPI and Hydra both take these flags.
+    {.name = "mpirun", .commands = "mpirun mpiexec mpirun.* mpiexec.*",
+     .valued_flags = "-n -np -x -H -f *-host *-hosts *-hostfile *-bind-to *-map-by *-wdir",
+     .count_flags = "-n -np --np", .bind_flags = "--bind-to -bind-to --cpu-set",
+     .key = "mpirun", .line = "mpirun -n {ranks} --bind-to none"},
+    {.name = "mpiexec", .key = "mpiexec", .line = "mpiexec -n {ranks} --bind-to none"},
+    {.name = "aprun", .commands = "aprun"},
+    {.name = "ibrun", .commands = "ibrun", .key = "ibrun", .line = "ibrun",
+     .exports = "I_MPI_PIN=off MV2_ENABLE_AFFINITY=0 OMPI_MCA_hwloc_base_binding_policy=none"},
 });
 // clang-format on
 
 }  // namespace
 
 bool Launcher::shows_in(const Environment& env) const {
-  return env.has(sign) && (applies == nullptr || applies(env));
+  return !sign.empty() && env.has(sign) && (applies == nullptr || applies(env));
 }
 
 std::span<const Launcher> launchers() { return kLaunchers; }
 
-}  // namespace gpuseat::rank
+const Launcher* launcher_called(std::string_view word) {
+  const std::string_view name = without_directory(word);
+  const auto* found =
+      std::ranges::find_if(kLaunchers, [&](const Launcher& one) { return is_listed(one.commands, name); });
+  return found == kLaunchers.end() ? nullptr : found;
+}
+
+Strings launcher_line(std::string_view launcher, int ranks) {
+  const std::string text = sformat("{}{}", launcher, contains(launcher, "{ranks}") ? "" : " -n {ranks}");
+  return words(filled_in(text, {{"ranks", std::to_string(ranks)}}));
+}
+
+}  // namespace gpuseat::catalog

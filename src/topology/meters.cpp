@@ -1,8 +1,8 @@
-#include "launch/meters.h"
+#include "topology/meters.h"
 
 #include "gpu/nvml_library.h"
 
-namespace gpuseat::launch {
+namespace gpuseat::topology {
 
 std::vector<std::unique_ptr<gpu::Meter>> meters_for(const Node& node, const Ints& gpus, gpu::Detail detail) {
   std::shared_ptr<const gpu::Library> library;
@@ -22,4 +22,4 @@ std::vector<std::unique_ptr<gpu::Meter>> meters_for(const Node& node, const Ints
   return meters;
 }
 
-}  // namespace gpuseat::launch
+}  // namespace gpuseat::topology

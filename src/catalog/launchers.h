@@ -4,9 +4,10 @@
 #include <span>
 #include <string_view>
 
-#include "rank/job.h"
+#include "scheduler/job.h"
 
-namespace gpuseat::rank {
+/// The table of launchers: how each is called, and what it tells its ranks.
+namespace gpuseat::catalog {
 
 /// A rank's place on its node, as far as it is known.
 struct LocalPlace {
@@ -23,12 +24,15 @@ struct Launcher {
     kResourceSets = 1U << 3U,       ///< ranks of one node may sit in different cgroups
     kMayBindUnseen = 1U << 4U,      ///< binds without saying so in a variable
     kMayMaskTasks = 1U << 5U,       ///< may give each rank GPUs of its own, and only the scheduler knows
+    kLeavesSeat = 1U << 6U,         ///< the scheduler places its ranks, so a task cannot use it
   };
 
   std::string_view name;
-  std::string_view sign;                         ///< the variable whose presence shows this launcher
+
+  // As its ranks see it.
+  std::string_view sign = {};                    ///< the variable whose presence shows this launcher
   std::string_view local_rank = {};              ///< the variable, where there is one
-  std::string_view local_size = {};              ///< likewise; the first that is set counts
+  std::string_view local_size = {};              ///< the first of these variables that is set counts
   std::string_view launch_id = {};               ///< a variable that tells one launch from the next
   std::string_view daemons = {};                 ///< the names of the processes that start its ranks
   std::string_view bound_signs = {};             ///< variables that show that it bound the rank
@@ -40,8 +44,23 @@ struct Launcher {
   /// Its other variables that make a process a rank, or lead it to the launcher. An entry may end in *.
   std::string_view others = {};
   unsigned traits = 0;
-  bool (*applies)(const Environment&) = nullptr;                    ///< a further condition
-  LocalPlace (*derive)(const Surroundings&, const Job&) = nullptr;  ///< for what the variables leave out
+  bool (*applies)(const Environment&) = nullptr;  ///< a further condition
+  LocalPlace (*derive)(const scheduler::Surroundings&,
+                       const scheduler::Job&) = nullptr;  ///< for what the variables leave out
+
+  // As a user calls it.
+  std::string_view commands = {};  ///< its executables. An entry may end in *
+  std::string_view subcommand = {};
+  std::string_view valued_flags = {};    ///< those whose value is the next word, and need not be a number
+  std::string_view count_flags = {};     ///< those that give the number of ranks on this node, in a task
+  std::string_view bind_flags = {};      ///< those that bind its ranks, unless their value is none
+  std::string_view in_seat = {};         ///< NAME=VALUE with which its ranks inherit a task's cores
+  std::string_view in_seat_of_job = {};  ///< more of these, which keep it off a job's other nodes
+
+  // As `gpuseat script` writes it.
+  std::string_view key = {};      ///< its name for --launcher
+  std::string_view line = {};     ///< with placeholders
+  std::string_view exports = {};  ///< NAME=VALUE that turn its binding off
 
   [[nodiscard]] bool has(Trait trait) const { return (traits & trait) != 0; }
   [[nodiscard]] bool shows_in(const Environment& env) const;
@@ -49,5 +68,10 @@ struct Launcher {
 
 /// Those that usually run inside the others come first.
 std::span<const Launcher> launchers();
+/// The launcher that this word of a command runs, if any.
+const Launcher* launcher_called(std::string_view word);
 
-}  // namespace gpuseat::rank
+/// The words that start this many ranks, from --launcher or --task-launcher. Without {ranks}, -n is added.
+Strings launcher_line(std::string_view launcher, int ranks);
+
+}  // namespace gpuseat::catalog

@@ -4,7 +4,9 @@
 #include "mps/keepers.h"
 
 /// Daemons that stay between launches, for `gpuseat mps`.
-namespace gpuseat::launch {
+namespace gpuseat::daemons {
+
+using launch::Launch;
 
 /// A plan whose daemons are those of `mps start`: one for each GPU, or one for all with --visible all.
 Launch prepare_daemons(Options options, const Environment& env);
@@ -23,4 +25,4 @@ void hold_until_stopped(const Launch& launch);
 /// The keepers that hold the plan's daemons.
 std::vector<mps::KeeperStatus> held_daemons(const Launch& launch);
 
-}  // namespace gpuseat::launch
+}  // namespace gpuseat::daemons
