@@ -11,7 +11,8 @@
 namespace gpuseat {
 namespace {
 
-constexpr std::string_view kSpace = " \t\r\n";
+/// find_first_of() would call memchr for every letter.
+bool is_space(char letter) { return letter == ' ' || letter == '\t' || letter == '\r' || letter == '\n'; }
 
 template <typename Number, typename... Base>
 std::optional<Number> parse_whole(std::string_view text, Base... base) {
@@ -34,9 +35,9 @@ std::string mapped(std::string_view text, int (*change)(int)) {
 std::string errno_text(int code) { return std::generic_category().message(code); }
 
 std::string_view trim(std::string_view text) {
-  const auto first = text.find_first_not_of(kSpace);
-  if (first == std::string_view::npos) return text.substr(0, 0);
-  return text.substr(first, text.find_last_not_of(kSpace) - first + 1);
+  while (!text.empty() && is_space(text.back())) text.remove_suffix(1);
+  while (!text.empty() && is_space(text.front())) text.remove_prefix(1);
+  return text;
 }
 
 std::string lower(std::string_view text) { return mapped(text, ::tolower); }
@@ -59,7 +60,7 @@ Strings split(std::string_view text, char separator) {
 Strings words(std::string_view text) {
   Strings found;
   for (text = trim(text); !text.empty(); text = trim(text.substr(found.back().size()))) {
-    found.emplace_back(text.substr(0, text.find_first_of(kSpace)));
+    found.emplace_back(text.begin(), std::ranges::find_if(text, is_space));
   }
   return found;
 }
@@ -132,8 +133,8 @@ std::string without_bom_and_cr(std::string text) {
   if (text.starts_with(kBom)) text.erase(0, kBom.size());
   // A carriage return alone ends a line on old Macs; elsewhere it is text.
   if (!contains(text, "\n")) std::replace(text.begin(), text.end(), '\r', '\n');
-  std::size_t kept = 0;
-  for (std::size_t at = 0; at < text.size(); ++at) {
+  std::size_t kept = std::min(text.find('\r'), text.size());
+  for (std::size_t at = kept; at < text.size(); ++at) {
     if (text[at] != '\r' || (at + 1 < text.size() && text[at + 1] != '\n')) text[kept++] = text[at];
   }
   text.resize(kept);
