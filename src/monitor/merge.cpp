@@ -10,7 +10,7 @@
 namespace gpuseat::monitor {
 namespace {
 
-using Run = std::vector<Outline>;
+using Outlines = std::vector<Outline>;
 
 constexpr int kMostParts = 240;
 constexpr double kShortestPart = 0.5;
@@ -29,7 +29,7 @@ Outline settled_outline(const std::string& path, const os::Deadline& deadline) {
   return outline;
 }
 
-Run read_outlines(const std::string& path, Strings& notes) {
+Outlines read_outlines(const std::string& path, Strings& notes) {
   const auto status = os::file_status(path);
   const os::Deadline deadline(os::Milliseconds(500));
   if (status && !S_ISDIR(status->st_mode)) return {settled_outline(path, deadline)};
@@ -38,7 +38,7 @@ Run read_outlines(const std::string& path, Strings& notes) {
   if (length(names) > kMostRecordings)
     throw Error(sformat("{} has more than {} recordings", quoted(path), kMostRecordings),
                 "move the older ones away");
-  Run outlines;
+  Outlines outlines;
   for (const std::string& name : names) {
     try {
       outlines.push_back(settled_outline(path + "/" + name, deadline));
@@ -52,11 +52,11 @@ Run read_outlines(const std::string& path, Strings& notes) {
               "make some with `gpuseat run --report DIR -- ./app`");
 }
 
-std::vector<Run> group_into_runs(Run outlines) {
+std::vector<Outlines> group_into_runs(Outlines outlines) {
   std::stable_sort(outlines.begin(), outlines.end(), [](const Outline& one, const Outline& other) {
     return one.heading.start < other.heading.start;
   });
-  std::vector<Run> runs;
+  std::vector<Outlines> runs;
   double end = 0;
   for (Outline& outline : outlines) {
     const Heading& heading = outline.heading;
@@ -86,8 +86,12 @@ class Merger {
       return track_at[at];
     };
     const Contents contents = read_recording(
-        outline.path, [&](const Contents& so_far, double time, int at, const gpu::Values& values) {
+        outline.path,
+        [&](const Contents& so_far, double time, int at, const gpu::Values& values) {
           if (time <= outline.seconds) add_sample(track_for(so_far, at), offset, offset + time, values);
+        },
+        [&](const Contents& so_far, const TaskSpan& task) {
+          add_task(outline.heading.host, so_far.node, task);
         });
     for (const int at : contents.watched) {
       Track& track = summary_.tracks[track_for(contents, at)];
@@ -103,7 +107,7 @@ class Merger {
   std::int64_t damaged_lines = 0;
 
  private:
-  struct Progress {
+  struct TrackProgress {
     double until = 0;
     Means since_work;
   };
@@ -146,9 +150,15 @@ class Merger {
     }
   }
 
+  void add_task(const std::string& host, const Node& node, TaskSpan task) {
+    task.start = std::clamp(task.start - summary_.heading.start, 0.0, summary_.seconds);
+    task.end = std::clamp(task.end - summary_.heading.start, task.start, summary_.seconds);
+    summary_.tasks.add(host, node, task);
+  }
+
   void add_sample(int number, double recording_start, double to, const gpu::Values& values) {
     Track& track = summary_.tracks[number];
-    Progress& progress = progress_[number];
+    TrackProgress& progress = progress_[number];
     const double from = std::max(progress.until, recording_start);
     if (to <= from) return;
     progress.until = to;
@@ -180,7 +190,7 @@ class Merger {
   Summary& summary_;
   int parts_;
   std::map<std::string, int> nodes_;
-  std::vector<Progress> progress_;
+  std::vector<TrackProgress> progress_;
 };
 
 /// "node2" before "node10".
@@ -219,7 +229,7 @@ void note_problems(Summary& summary) {
 
 Summary summarise(const std::string& path, std::optional<int> run) {
   Summary summary{path};
-  const std::vector<Run> runs = group_into_runs(read_outlines(path, summary.notes));
+  const std::vector<Outlines> runs = group_into_runs(read_outlines(path, summary.notes));
   summary.runs = length(runs);
   summary.run = run.value_or(summary.runs);
   if (summary.run > summary.runs) {
@@ -227,7 +237,7 @@ Summary summarise(const std::string& path, std::optional<int> run) {
         sformat("{} holds {}, so there is no run {}", quoted(path), counted(runs.size(), "run"), summary.run),
         "give --run a lower number, or all");
   }
-  Run chosen;
+  Outlines chosen;
   for (int i = 0; i < summary.runs; ++i) {
     if (summary.run == kAllRuns || summary.run == i + 1) append(chosen, runs[i]);
   }
@@ -240,7 +250,7 @@ Summary summarise(const std::string& path, std::optional<int> run) {
   for (const Outline& outline : chosen) merger.add(outline);
   put_in_order(summary);
   note_problems(summary);
-  const Run unended = filtered(chosen, [](const Outline& outline) { return !outline.ended; });
+  const Outlines unended = filtered(chosen, [](const Outline& outline) { return !outline.ended; });
   if (!unended.empty()) {
     summary.notes.push_back(
         sformat("no end is marked in {}, as when a job still runs or was killed; what is there is shown",

@@ -8,7 +8,7 @@
 /// A recording is one text file from one node, only ever added to. docs/formats.md has the format.
 namespace gpuseat::monitor {
 
-inline constexpr int kRecordingVersion = 1;
+inline constexpr int kRecordingVersion = 2;
 inline constexpr std::string_view kRecordingSuffix = ".recording";
 inline constexpr int kMostRecordings = 100000;
 
@@ -22,8 +22,19 @@ struct Heading {
   std::string command;
   bool is_command_whole = true;
   std::string launcher = {};  ///< the words before gpuseat's, for a shell, where they are known
-  /// Likewise, each with its value. Release 0.1.0 kept none.
+  /// gpuseat's own flags, each with its value. Release 0.1.0 kept none.
   std::optional<Strings> flags = {};
+};
+
+/// One attempt at a batch's task.
+struct TaskSpan {
+  int id = 0;
+  Ints gpus;         ///< positions in Node::gpus
+  double start = 0;  ///< seconds since 1970
+  double end = 0;
+  std::string outcome;  ///< as the journal names it
+  std::string reason;
+  std::string command;
 };
 
 /// The value of an --env may be a secret, so the shell that the flag is pasted into must supply it.
@@ -41,6 +52,8 @@ std::string program_line(int gpu, std::string_view name);
 std::string escape_line(int gpu, std::string_view name);
 /// A program that ran under MPS without a share, while another did too.
 std::string rival_line(int gpu, std::string_view name);
+/// Keeps only the beginning of a long reason or command.
+std::string task_line(const TaskSpan& task);
 std::string end_line(double time);
 
 /// What the two ends of a file tell.
@@ -59,16 +72,18 @@ struct Contents {
   Node node;
   Ints watched;
   std::vector<RankedSeat> seats;
-  std::vector<Strings> programs;  ///< for each GPU
-  std::vector<Strings> problems;  ///< likewise
-  std::vector<Strings> escapes;   ///< likewise
-  std::vector<Strings> rivals;    ///< likewise
+  // For each GPU.
+  std::vector<Strings> programs;
+  std::vector<Strings> problems;
+  std::vector<Strings> escapes;
+  std::vector<Strings> rivals;
   int damaged_lines = 0;
 };
 
 using SampleReader = std::function<void(const Contents& so_far, double time, int gpu, const gpu::Values&)>;
+using TaskReader = std::function<void(const Contents& so_far, const TaskSpan&)>;
 
 /// Reads line by line, so that a recording of any length takes the same memory.
-Contents read_recording(const std::string& path, const SampleReader& on_sample);
+Contents read_recording(const std::string& path, const SampleReader& on_sample, const TaskReader& on_task);
 
 }  // namespace gpuseat::monitor

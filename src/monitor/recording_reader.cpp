@@ -54,7 +54,8 @@ std::optional<double> bounded(std::string_view text, double most) {
 
 class ContentsReader {
  public:
-  explicit ContentsReader(const SampleReader& on_sample) : on_sample_(on_sample) {}
+  ContentsReader(const SampleReader& on_sample, const TaskReader& on_task)
+      : on_sample_(on_sample), on_task_(on_task) {}
 
   void take(const Fields& fields) {
     if (!understand(fields)) ++contents.damaged_lines;
@@ -66,6 +67,7 @@ class ContentsReader {
   bool understand(const Fields& fields) {
     const std::string_view kind = fields.front();
     if (kind == "sample") return sample(fields);
+    if (kind == "task") return task(fields);
     if (kind == "metrics") return metrics(fields);
     if (kind == "core") return core(fields);
     if (kind == "gpu") return gpu(fields);
@@ -81,6 +83,27 @@ class ContentsReader {
   [[nodiscard]] std::optional<int> known_gpu(std::string_view text) const {
     const auto at = to_int(text);
     return at >= 0 && at < length(contents.node.gpus) ? at : std::nullopt;
+  }
+
+  bool read_gpus(std::string_view list, Ints& gpus) const {
+    for (const std::string& entry : split(list, ',')) {
+      const auto at = known_gpu(entry);
+      if (!at) return false;
+      gpus.push_back(*at);
+    }
+    return true;
+  }
+
+  bool task(const Fields& fields) {
+    if (fields.size() < 8) return false;
+    const auto start = bounded(fields[1], kLargestValue);
+    const auto end = bounded(fields[2], kLargestValue);
+    const auto id = to_int(fields[3]);
+    Ints gpus;
+    if (!start || !end || !id || !read_gpus(fields[4], gpus)) return false;
+    on_task_(contents, {*id, std::move(gpus), *start, *end, std::string(fields[5]), std::string(fields[6]),
+                        std::string(fields[7])});
+    return true;
   }
 
   bool metrics(const Fields& fields) {
@@ -143,11 +166,7 @@ class ContentsReader {
               .near_cpus = IdSet::from_list(fields[4]).value_or(IdSet()),
               .daemon = fields[5] == "mps" ? 0 : -1,
               .share = to_int(fields[6])};
-    for (const std::string& entry : split(fields[2], ',')) {
-      const auto at = known_gpu(entry);
-      if (!at) return false;
-      seat.gpus.push_back(*at);
-    }
+    if (!read_gpus(fields[2], seat.gpus)) return false;
     contents.seats.push_back({rank, seat});
     return true;
   }
@@ -159,6 +178,7 @@ class ContentsReader {
   }
 
   const SampleReader& on_sample_;
+  const TaskReader& on_task_;
   std::vector<std::size_t> columns_;  ///< the Metric of each, or kMetricCount for one that this release lacks
 };
 
@@ -199,6 +219,10 @@ Outline read_outline(const std::string& path) {
       outline.seconds = *time;
       outline.ended = outline.ended || fields[0] == "end";
     }
+    // A batch that was killed may have ended tasks after its last sample.
+    const double task_end = fields.size() >= 3 && fields[0] == "task" ? to_double(fields[2]).value_or(0) : 0;
+    if (const double time = task_end - outline.heading.start; time < kLongestSeconds && !outline.ended)
+      outline.seconds = std::max(outline.seconds, time);
     return true;
   };
   const auto status = os::file_status(path);
@@ -209,8 +233,8 @@ Outline read_outline(const std::string& path) {
   return outline;
 }
 
-Contents read_recording(const std::string& path, const SampleReader& on_sample) {
-  ContentsReader reader(on_sample);
+Contents read_recording(const std::string& path, const SampleReader& on_sample, const TaskReader& on_task) {
+  ContentsReader reader(on_sample, on_task);
   read_lines(path, 0, [&](const Fields& fields) {
     reader.take(fields);
     return true;

@@ -7,6 +7,7 @@ namespace gpuseat::monitor {
 namespace {
 
 constexpr std::size_t kLongestText = 10000;
+constexpr std::size_t kLongestTaskText = 120;
 
 std::string line(Strings fields) {
   for (std::string& field : fields) {
@@ -96,6 +97,14 @@ std::string escape_line(int gpu, std::string_view name) {
 
 std::string rival_line(int gpu, std::string_view name) {
   return line({"rival", number(gpu), std::string(name)});
+}
+
+std::string task_line(const TaskSpan& task) {
+  const auto shortened = [](const std::string& text) {
+    return text.size() > kLongestTaskText ? text.substr(0, kLongestTaskText) + "..." : text;
+  };
+  return line({"task", sformat("{:.3f}", task.start), sformat("{:.3f}", task.end), number(task.id),
+               join(task.gpus, ","), task.outcome, shortened(task.reason), shortened(task.command)});
 }
 
 std::string end_line(double time) { return line({"end", sformat("{:.3f}", time)}); }

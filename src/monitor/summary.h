@@ -1,6 +1,7 @@
 #pragma once
 
 #include "monitor/recording.h"
+#include "monitor/task_lanes.h"
 
 namespace gpuseat::monitor {
 
@@ -56,6 +57,7 @@ struct Summary {
   double seconds = 0;
   std::vector<NodeSummary> nodes;
   std::vector<Track> tracks;
+  TaskLanes tasks;
   Strings notes;
 
   [[nodiscard]] int used_gpus() const;

@@ -45,6 +45,57 @@ struct TimeAxis {
   }
 };
 
+struct FateStyle {
+  const char* name;
+  const char* colour;
+  const char* mark;  ///< so that colour alone says nothing
+};
+
+constexpr std::array<FateStyle, monitor::kFates> kFateStyles{{{"done", "#8dbbe3", ""},
+                                                              {"stopped", "#b4bcc4", "S"},
+                                                              {"to be tried again", "#f5c04a", "R"},
+                                                              {"timed out", "#d69ac4", "T"},
+                                                              {"failed", "#f0705a", "×"}}};
+
+/// What is done is thinner than the rest, which also has a mark.
+std::string task_box(monitor::Fate fate, double x, double width, int y, int height) {
+  const FateStyle& style = kFateStyles.at(static_cast<std::size_t>(fate));
+  const int margin = fate == monitor::Fate::kDone ? 2 : 0;
+  width = std::max(width - 0.5, margin > 0 ? 0.7 : 3.0);
+  const std::string box = sformat(R"(<rect x="{:.1f}" y="{}" width="{:.1f}" height="{}" fill="{}"/>)", x,
+                                  y + margin, width, height - 2 * margin, style.colour);
+  return margin > 0 ? box
+                    : box + sformat(R"(<text x="{:.1f}" y="{}">{}</text>)", x + width / 2, y + height / 2 + 4,
+                                    style.mark);
+}
+
+std::string bar_title(const monitor::Bar& bar) {
+  const monitor::TaskSpan& task = bar.shown;
+  const std::string joined = bar.attempts == 1 ? ""
+                                               : sformat("{} attempts, {} done. One of them:\n", bar.attempts,
+                                                         bar.attempts - bar.undone);
+  const std::string how =
+      sformat("task {}: {} after {}{}{}", task.id, task.outcome, duration_text(task.end - task.start),
+              task.reason.empty() ? "" : ", ", task.reason);
+  return sformat("<title>{}{}\n{}</title>", joined, escaped(how), escaped(task.command));
+}
+
+std::string lane_bars(const monitor::TaskLanes::Lane& lane, const TimeAxis& axis, int y, int height) {
+  std::string below;
+  std::string above;
+  for (const monitor::Bar& bar : lane) {
+    const double x = axis.x(bar.start);
+    const double width = axis.x(bar.end) - x;
+    // A few failures among many attempts must be seen, and must not look like more than they are.
+    const double undone = width * static_cast<double>(bar.undone) / static_cast<double>(bar.attempts);
+    (bar.undone > 0 ? above : below) +=
+        sformat("<g>{}{}{}</g>\n", bar_title(bar),
+                bar.undone < bar.attempts ? task_box(monitor::Fate::kDone, x, width, y, height) : "",
+                bar.undone > 0 ? task_box(bar.fate, x + (width - undone) / 2, undone, y, height) : "");
+  }
+  return below + above;
+}
+
 }  // namespace
 
 std::optional<double> Chart::highest() const {
@@ -139,6 +190,38 @@ std::string heat_map(const Chart& chart) {
     body += sformat(R"(<path d="{}" stroke="{}" stroke-width="{}"/>)", paths.at(shade), kShades.at(shade),
                     kRow - 2);
   return svg_document(kWidth, y + 22, chart.title, body + axis.labels(y + 14));
+}
+
+std::string task_chart(const monitor::TaskLanes& tasks, double seconds, bool with_hosts) {
+  constexpr int kWidth = 1056;
+  constexpr int kLane = 14;
+  const TimeAxis axis{with_hosts ? 170 : 80, kWidth - (with_hosts ? 190 : 100), seconds};
+  std::string labels;
+  std::string bars;
+  for (int fate = 0, x = axis.left; fate < monitor::kFates; ++fate) {
+    if (tasks.attempts.at(fate) == 0) continue;
+    const std::string name = sformat("{} {}", tasks.attempts.at(fate), kFateStyles.at(fate).name);
+    bars += task_box(static_cast<monitor::Fate>(fate), x, 16, 6, kLane - 1);
+    labels += text_at(x + 20, 17, name, kFaintText);
+    x += 7 * length(name) + 34;
+  }
+  int y = 30;
+  for (const auto& [group, lanes] : tasks.groups) {
+    if (lanes.empty()) continue;
+    const std::string name =
+        (group.gpu.empty() ? "no GPU" : "GPU " + group.gpu) + (with_hosts ? " of " + group.host : "");
+    labels += sformat(R"(<path d="M8 {}.5H{}" stroke="#dfe4e8"/>)", y - 4, kWidth - 20) +
+              text_at(axis.left - 6, y + 11, trim(fitted(printable(name), 25)),
+                      sformat(R"(text-anchor="end" {})", kFaintText));
+    for (const monitor::TaskLanes::Lane& lane : lanes) {
+      bars += lane_bars(lane, axis, y, kLane - 1);
+      y += kLane;
+    }
+    y += 6;
+  }
+  return svg_document(kWidth, y + 18, "The tasks over time",
+                      sformat(R"({}<g text-anchor="middle" font-size="11" font-weight="bold">{}</g>{})",
+                              labels, bars, axis.labels(y + 10)));
 }
 
 }  // namespace gpuseat::report

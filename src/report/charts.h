@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/text.h"
+#include "monitor/task_lanes.h"
 
 /// Values over time, as SVG.
 namespace gpuseat::report {
@@ -29,5 +30,7 @@ struct Chart {
 std::string line_chart(const Chart& chart);
 /// A band for each series, darker towards 100.
 std::string heat_map(const Chart& chart);
+/// A bar for each attempt, on an axis of this many seconds.
+std::string task_chart(const monitor::TaskLanes& tasks, double seconds, bool with_hosts);
 
 }  // namespace gpuseat::report

@@ -29,6 +29,7 @@ code{background:#eef1f4;padding:2px 6px;border-radius:4px;overflow-wrap:anywhere
 .advice{border-left:4px solid #d9730d;margin:8px 0}.advice.full{border-color:#159d78}
 .pair{display:grid;grid-template-columns:repeat(auto-fit,minmax(min(100%,420px),1fr));gap:10px;margin:10px 0}
 .pair>*{min-width:0}.pair>svg{width:100%;max-width:540px}
+.lanes{overflow:auto;max-height:720px}
 .table{overflow:auto;max-height:460px}table{border-collapse:collapse;width:100%;font-size:13px}
 th,td{text-align:right;padding:3px 7px;white-space:nowrap}th{color:#5b6670;font-weight:600}
 tr:nth-child(even){background:#f4f6f8}details{margin:8px 0}summary{cursor:pointer;font-weight:600}
@@ -123,6 +124,18 @@ std::string bands(const Summary& summary) {
   return heat_map(chart);
 }
 
+std::string task_section(const Summary& summary, const std::string& label) {
+  const monitor::TaskLanes& tasks = summary.tasks;
+  if (tasks.groups.empty()) return "";
+  std::string note = "Each lane is a place on a GPU. Point at a bar to see its task.";
+  if (tasks.grain > 0) note += " Short attempts in a row share a bar.";
+  if (tasks.left_out > 0)
+    note += sformat(" The chart has no lane left for {}.", counted(tasks.left_out, "attempt"));
+  return element("h2", escaped(label + "The tasks over time")) +
+         element("div", task_chart(tasks, summary.seconds, summary.nodes.size() > 1), "lanes") +
+         element("p", note, "faint");
+}
+
 std::string gpu_table(const Summary& summary) {
   if (summary.tracks.empty()) return "";
   std::string html;
@@ -186,12 +199,14 @@ std::string overview(const Summary& summary, const std::string& label) {
 
 std::string runs_html(const Summaries& summaries) {
   std::string body;
+  std::string tasks;
   std::string details;
   for (std::size_t run = 0; run < summaries.size(); ++run) {
     const Summary& summary = summaries[run];
     const std::string label =
         summaries.size() > 1 ? sformat("{} ({}): ", static_cast<char>('A' + run), summary.name) : "";
     body += element("section", overview(summary, label));
+    tasks += task_section(summary, label);
     details += element("section", bands(summary) + gpu_table(summary) +
                                       node_sections(summary, kMostNodeSections / length(summaries)));
   }
@@ -202,7 +217,8 @@ std::string runs_html(const Summaries& summaries) {
       "<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">"
       "<meta name=\"viewport\" content=\"width=device-width,initial-scale=1\">\n{}{}</head>\n{}</html>\n",
       element("title", escaped("gpuseat: " + summaries.front().heading.command)), element("style", kStyle),
-      element("body", element("main", side_by_side(body) + timelines(summaries) + side_by_side(details))));
+      element("body",
+              element("main", side_by_side(body) + tasks + timelines(summaries) + side_by_side(details))));
 }
 
 }  // namespace gpuseat::report

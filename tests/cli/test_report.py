@@ -253,6 +253,67 @@ def test_the_page_is_self_contained_and_names_stay_text(box):
     assert "Seen on the GPUs: " + evil.replace("\x1b", "?") in page.text
 
 
+def with_tasks(box, tasks, gpus=2):
+    """Each is a start and an end within the 100 s of the run, GPUs, an outcome, a reason and a command."""
+    text, _, end = made_up(box, lambda *_: SMALL, gpus=gpus).rpartition("end\t")
+    lines = (
+        "\t".join(map(str, ["task", 1.8e9 + start, 1.8e9 + stop, number, *rest])) + "\n"
+        for number, (start, stop, *rest) in enumerate(tasks, 1)
+    )
+    box.write("rep/a.recording", f"{text}{''.join(lines)}end\t{end}")
+    assert summary(box)["notes"] == []
+    return box.path / "rep/report.html"
+
+
+def lanes_of_tasks(path):
+    """The heights at which the middles of each task's bars lie."""
+    lanes = {}
+    for task, y, height in re.findall(
+        r'task (\d+): [^<]*</title><rect x="\S+" y="(\d+)" width="\S+" height="(\d+)"', path.read_text()
+    ):
+        lanes.setdefault(int(task), set()).add(int(y) + int(height) // 2)
+    return lanes
+
+
+def test_the_page_has_a_bar_for_each_attempt_in_the_fewest_lanes(box):
+    evil = "</title><script>alert(1)</script>"
+    tasks = [
+        (0, 10, 0, "done", "", "./app 1"),
+        (0, 20, 0, "failed", evil, evil),
+        (10, 30, 0, "timeout", "passed its time", "./app 3"),
+        (30, 40, "0,1", "done", "", "./app 4"),
+        (20, 50, 0, "retry", "exit status 2", "./app 5"),
+        (0, 60, "", "stopped", "", "./app 6"),
+    ]
+    path = with_tasks(box, tasks)
+    lanes = lanes_of_tasks(path)
+    assert lanes[1] == lanes[3] < lanes[4]
+    assert lanes[2] == lanes[5] != lanes[1]
+    assert len(set().union(*lanes.values())) == 4
+    page = Page(path)
+    assert "script" not in page.tags
+    assert f"task 2: failed after 20 s, {evil}\n{evil}\n\u00d7\n" in page.text
+    assert {"2 done", "1 failed", "1 timed out", "no GPU"} <= set(page.text.splitlines())
+
+
+def test_one_failure_among_many_tasks_is_shown_on_a_small_page(box):
+    outcomes = {77777: ("failed", "exit status 3")}
+    tasks = [
+        (n / 1000, (n + 3) / 1000, n % 2, *outcomes.get(n + 1, ("done", "")), "./app") for n in range(99000)
+    ]
+    path = with_tasks(box, tasks)
+    assert path.stat().st_size < 1e6
+    text = Page(path).text
+    assert "task 77777: failed" in text
+    assert sum(int(count) for count in re.findall(r"(\d+) attempts, ", text)) > 98000
+
+
+def test_the_stored_sample_with_tasks_opens(box):
+    shutil.copytree(ROOT / "tests/samples/recording-v2", box.path / "rep")
+    assert summary(box)["notes"] == []
+    assert set(lanes_of_tasks(box.path / "rep/report.html")) == {1, 2, 3}
+
+
 def test_a_recording_cut_anywhere_is_read_or_named(box):
     text = made_up(box, lambda *_: FULL, seconds=4)
     heading = text.index("metrics")
@@ -274,7 +335,7 @@ def test_damage_is_counted_and_the_rest_is_read(box):
         "sample\t60.000\t0", "sample\t60\t9"
     )
     box.write("rep/a.recording", damaged + "\0" * 200000)
-    box.write("rep/b.recording", "gpuseat-recording\t2\n")
+    box.write("rep/b.recording", "gpuseat-recording\t3\n")
     found = summary(box)
     assert (found["seconds"], found["whole"]["sm_percent"]) == (100, 97)
     assert "use a later gpuseat" in found["notes"][0]
