@@ -36,7 +36,7 @@ build_static() {
   (
     cd "$source"
     apt_sources update
-    apt_sources source --download-only "$1"
+    apt_sources source --download-only --tar-only "$1"
     tar --extract --strip-components=1 --file "$1"_*.orig.tar.@(gz|bz2|xz)
     ./configure --quiet --prefix="$static" "${@:2}" CFLAGS=-O2 PKG_CONFIG_LIBDIR="$static/lib/pkgconfig"
     make --silent --jobs="$(nproc)" install

@@ -34,13 +34,14 @@ requirements:
     - ncurses
     - nlohmann_json >=3.9
     - pcre2
+    - pcre2-static
     - python
     - tomlplusplus >=3
   run:
     - python
   ignore_run_exports:
-    # Only their headers are used.
-    by_name: [fmt, tomlplusplus, libxml2, libxml2-16]
+    # Only their headers or archives are used.
+    by_name: [fmt, pcre2, tomlplusplus, libxml2, libxml2-16]
 
 tests:
   - script:
@@ -51,6 +52,6 @@ tests:
       files: [lib/libgpuseat.so.1, lib/pkgconfig/gpuseat.pc]
 
 about:
-  license: Apache-2.0 AND LGPL-2.1-or-later
+  license: Apache-2.0 AND BSD-3-Clause AND LGPL-2.1-or-later
   license_file: [LICENSE, libcsv/COPYING.LESSER]
   summary: Gives each process of a job its GPU, cores and memory
