@@ -16,13 +16,18 @@ Fate fate_of(std::string_view outcome) {
 
 }  // namespace
 
+bool TaskLanes::LaneGroup::operator<(const LaneGroup& other) const {
+  if (host != other.host) return std::pair(host.size(), host) < std::pair(other.host.size(), other.host);
+  return index != other.index ? index < other.index : gpu < other.gpu;
+}
+
 void TaskLanes::add(const std::string& host, const Node& node, const TaskSpan& task) {
   const Fate fate = fate_of(task.outcome);
   const Bar bar{task.start, task.end, fate, task, 1, fate == Fate::kDone ? 0 : 1};
   ++attempts.at(static_cast<std::size_t>(fate));
-  bool drawn = task.gpus.empty() && add_to({host.size(), host, kMostGpus}, bar);
+  bool drawn = task.gpus.empty() && add_to({host, kMostGpus}, bar);
   for (const int at : task.gpus)
-    drawn = add_to({host.size(), host, node.gpus[at].index, node.gpus[at].label()}, bar) || drawn;
+    drawn = add_to({host, node.gpus[at].index, node.gpus[at].label()}, bar) || drawn;
   if (!drawn) ++left_out;
   while (bars_ > kMostBars) coarsen();
 }

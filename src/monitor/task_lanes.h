@@ -28,11 +28,11 @@ class TaskLanes {
   using Lane = std::vector<Bar>;
   /// In the order of display, where node2 comes before node10.
   struct LaneGroup {
-    std::size_t host_length = 0;
     std::string host;
     int index = 0;
     std::string gpu;  ///< its label; empty for tasks that had none
-    auto operator<=>(const LaneGroup&) const = default;
+
+    bool operator<(const LaneGroup& other) const;
   };
 
   /// Times count from the run's start. Attempts that come in the order of their ends take the fewest lanes.

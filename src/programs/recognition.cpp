@@ -58,9 +58,8 @@ bool has_flag(WordSpan command, std::string_view entry) {
       values.push_back(command[next]);
     // Only a value with a name, as in `-k on g 4`, may stand anywhere among them.
     if (wanted.size() == 1) values.resize(std::min<std::size_t>(values.size(), 1));
-    if (!std::ranges::search(values, wanted, [](auto& value, auto& one) {
-           return value_fits(one, value);
-         }).empty())
+    const auto is_wanted = [](auto& value, auto& one) { return value_fits(one, value); };
+    if (std::search(values.begin(), values.end(), wanted.begin(), wanted.end(), is_wanted) != values.end())
       return true;
   }
   return false;
