@@ -1,5 +1,8 @@
 #!/usr/bin/env python3
-"""One process with the library inside it, counting its launches, over the same without. The target is 0.98."""
+"""One process with the library inside it, counting its launches, over the same without.
+
+The target is 0.98.
+"""
 
 import argparse
 import re

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "driver/variables.h"
 #include "exec/tree.h"
 #include "ledger/cards.h"
 #include "os/files.h"
@@ -197,6 +198,7 @@ void mark_within(Environment& env, const std::string& id) {
   const std::string outer = env.get(exec::kWithinVariable);
   // A detached process keeps out of the tree that it came from, not out of those that it starts.
   const bool detached = !env.get(exec::kDetachVariable).empty();
+  if (detached) env.apply({{driver::kPageVariable, std::nullopt}});
   env.apply({{exec::kDetachVariable, std::nullopt},
              {exec::kWithinVariable, outer.empty() || detached ? id : outer + "," + id}});
 }

@@ -68,6 +68,8 @@ def cupy():
 
 def numba():
     import numpy
+
+    numpy.row_stack = numpy.vstack  # which Numba needs, and NumPy 2.5 lacks
     from numba import cuda
 
     @cuda.jit
