@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include "driver/functions.h"
+#include "driver/mask.h"
 #include "driver/report.h"
 #include "driver/sync.h"
 
@@ -34,6 +35,7 @@ GPUSEAT_EXPORT int cuInit(unsigned flags) {
   if (has_started) return call(Function::cuInit, flags);
   is_interposed = true;
   join_page();
+  const UuidsShown for_the_driver;
   const int status = request(true, 0, [&] { return call(Function::cuInit, flags); });
   if (status != 0) return status;
   set_primary_waits();
@@ -41,11 +43,13 @@ GPUSEAT_EXPORT int cuInit(unsigned flags) {
   return status;
 }
 
-/// The driver calls this from inside the first cuInit, by CUDA_INJECTION64_PATH. It is for a program that has
-/// got past the library: one that seated itself as it ran, or whose script set LD_LIBRARY_PATH anew. No other
-/// call works yet, so a thread waits for cuInit to return.
+/// The driver calls this by CUDA_INJECTION64_PATH, inside the first cuInit and before it reads the mask. It
+/// is for a program that has got past the library: one that seated itself as it ran, or whose script set
+/// LD_LIBRARY_PATH anew. No other call works yet, so a thread waits for cuInit to return.
 GPUSEAT_EXPORT int InitializeInjection() {
-  if (is_interposed || helper_process != 0 || !wants_other_wait()) return 1;
+  if (is_interposed) return 1;
+  show_uuids();
+  if (helper_process != 0 || !wants_other_wait()) return 1;
   // The program's signals are not for this thread.
   sigset_t all;
   sigset_t before;

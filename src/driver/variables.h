@@ -7,6 +7,9 @@ namespace gpuseat::driver {
 inline constexpr const char* kSyncVariable = "GPUSEAT_SEAT_SYNC";
 /// The page's System V id and its token, with a colon between.
 inline constexpr const char* kPageVariable = "GPUSEAT_SEAT_PAGE";
+/// The node's number and the UUID of each GPU in the mask, as in 2=GPU-a,3=GPU-b.
+inline constexpr const char* kNumbersVariable = "GPUSEAT_SEAT_NUMBERS";
+inline constexpr const char* kMaskVariable = "CUDA_VISIBLE_DEVICES";
 
 /// The name by which the library needs NVIDIA's, since it bears NVIDIA's own.
 inline constexpr const char* kRealDriver = "libgpuseat-nvidia.so";

@@ -18,7 +18,7 @@ namespace {
 constexpr const char* kLoaderPath = "LD_LIBRARY_PATH";
 constexpr std::string_view kDriverName = "libcuda.so.1";
 constexpr std::string_view kLinksPrefix = "interposer-";
-constexpr std::array kJobVariables{driver::kSyncVariable, driver::kPageVariable};
+constexpr std::array kJobVariables{driver::kSyncVariable, driver::kPageVariable, driver::kNumbersVariable};
 
 std::string interposer_path() { return sformat("{}/{}", os::own_prefix(), kInterposerFile); }
 
@@ -93,13 +93,21 @@ EnvironmentChanges interpose(const Environment& env, const std::string& runtime_
   const auto links = driver ? make_links(os::RuntimeDirectory(runtime_parent), *driver) : std::nullopt;
   if (!links) return {};
   EnvironmentChanges changes{{kLoaderPath, own.empty() ? *links : sformat("{}:{}", *links, own)}};
-  if (env.has(driver::kSyncVariable) && !has_foreign_injection(env))
+  if ((env.has(driver::kSyncVariable) || env.has(driver::kNumbersVariable)) && !has_foreign_injection(env))
     changes[kInjectionVariable] = sformat("{}/{}", *links, kDriverName);
   return changes;
 }
 
 bool has_interposer_job(const Environment& env) {
   return std::ranges::any_of(kJobVariables, [&](const char* name) { return env.has(name); });
+}
+
+void respell_mask(Environment& env, driver::Spelling wanted) {
+  if (!env.has(driver::kNumbersVariable) || !env.has(driver::kMaskVariable)) return;
+  std::string mask;
+  driver::respell(env.get(driver::kMaskVariable), env.get(driver::kNumbersVariable), wanted,
+                  [&](std::string_view piece) { mask += piece; });
+  env.set(driver::kMaskVariable, mask);
 }
 
 EnvironmentChanges without_interposer(const Environment& env) {

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "base/environment.h"
+#include "driver/numbers.h"
 
 /// Puts gpuseat's library between a program and NVIDIA's driver. A private directory, first on
 /// LD_LIBRARY_PATH, has a link to the library under the driver's name, and one to the driver.
@@ -20,6 +21,8 @@ bool has_foreign_injection(const Environment& env);
 EnvironmentChanges interpose(const Environment& env, const std::string& runtime_parent);
 /// Whether these variables give the library anything to do.
 bool has_interposer_job(const Environment& env);
+/// Spells the mask in either way, where GPUSEAT_SEAT_NUMBERS says how.
+void respell_mask(Environment& env, driver::Spelling wanted);
 /// What takes the library and its jobs away again.
 EnvironmentChanges without_interposer(const Environment& env);
 

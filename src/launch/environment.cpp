@@ -1,9 +1,11 @@
 #include "launch/environment.h"
 
+#include "driver/variables.h"
 #include "gpu/interposer.h"
 #include "launch/containers.h"
 #include "os/free_port.h"
 #include "placement/seat_environment.h"
+#include "placement/seat_mask.h"
 #include "placement/seat_sync.h"
 
 namespace gpuseat::launch {
@@ -33,10 +35,18 @@ void give_port(const Launch& launch, const programs::Needs& needs, Environment& 
   }
 }
 
-/// Where this seat or one around it has a job for the library.
+/// Where this seat or one around it has a job for the library. The mask keeps its UUIDs unless that is
+/// loaded.
 void settle_interposer(const Plan& plan, const programs::Needs& needs, Environment& env) {
   const bool wanted = gpu::has_interposer_job(env) && placement::sync_obstacle(plan, needs, env).empty();
-  env.apply(wanted ? gpu::interpose(env, plan.options.runtime_parent) : gpu::without_interposer(env));
+  const EnvironmentChanges changes =
+      wanted ? gpu::interpose(env, plan.options.runtime_parent) : EnvironmentChanges();
+  env.apply(changes.empty() ? gpu::without_interposer(env) : changes);
+  if (!env.has(driver::kNumbersVariable) || !env.has(driver::kMaskVariable)) return;
+  // For a container that the command does not show, which has the daemon in sight but not the library.
+  for (const char* prefix : {"APPTAINERENV_", "SINGULARITYENV_"})
+    env.set(sformat("{}{}", prefix, driver::kMaskVariable), env.get(driver::kMaskVariable));
+  gpu::respell_mask(env, driver::Spelling::kNumbers);
 }
 
 }  // namespace
@@ -55,10 +65,16 @@ Environment program_environment(const Launch& launch, int rank, const Strings& c
   env.set(rank::kSeatLaunchVariable, launch.who.mark);
   if (launch.starts_tasks && !command.empty()) rank::leave_launch(env);
   env.apply(seat);
-  settle_interposer(launch.plan, needs, env);
+  if (seat[driver::kNumbersVariable] &&
+      placement::daemon_counts_as_node(launch.plan, launch.plan.seats[rank])) {
+    gpu::respell_mask(env, driver::Spelling::kNumbers);
+    env.apply({{driver::kNumbersVariable, std::nullopt}});
+  }
+  seat.erase(driver::kNumbersVariable);
   give_port(launch, needs, env);
   if (env.has("GPUSEAT_SEAT_PORT")) seat["PET_MASTER_PORT"] = env.find("PET_MASTER_PORT");
   if (!command.empty()) carry_into_container(needs, seat, launch.env, env);
+  settle_interposer(launch.plan, needs, env);
   // These describe this launch, and a gpuseat inside the program would take them for its own.
   env.apply({{"GPUSEAT_RANKS", std::nullopt},
              {"GPUSEAT_LOCAL_RANK", std::nullopt},

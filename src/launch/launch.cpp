@@ -147,7 +147,10 @@ Launch reseat(const Launch& launch, int ranks, const Options& options) {
   return next;
 }
 
-Launch prepare(const Options& options, const Environment& env, Purpose purpose) {
+Launch prepare(const Options& options, const Environment& inherited, Purpose purpose) {
+  // As the driver would see it.
+  Environment env = inherited;
+  gpu::respell_mask(env, driver::Spelling::kUuids);
   rank::Surroundings around = rank::look_around(env);
   if (purpose >= Purpose::kWholeNode || options.topology.empty()) scheduler::add_confinement(around);
   scheduler::allow_questions(around, purpose == Purpose::kRun

@@ -33,7 +33,7 @@ struct Launch {
 Plan decide(Node node, const rank::Caller& caller, MpsFacts mps, Remarks remarks, bool for_all);
 
 /// Gathers the facts and makes the plan. From kWholeNode on it writes, and only in the runtime directory.
-Launch prepare(const Options& options, const Environment& env, Purpose purpose);
+Launch prepare(const Options& options, const Environment& inherited, Purpose purpose);
 
 /// The same GPUs and cores for another number of copies. Its remarks are only those of the new seats.
 Launch reseat(const Launch& launch, int ranks, const Options& options);

@@ -1,5 +1,7 @@
 #include "placement/seat_mask.h"
 
+#include "driver/variables.h"
+#include "placement/seat_sync.h"
 #include "rank/gpu_mask.h"
 #include "topology/pci_ids.h"
 
@@ -30,6 +32,24 @@ bool mask_can_stay(const Plan& plan, const Seat& seat) {
   return std::all_of(gpus.gpus.begin(), gpus.gpus.end(), [&](const OwnedGpu& gpu) {
     return !gpu.name.empty() || gpu.number == number_of(plan, seat, gpu.at);
   });
+}
+
+/// For a client of MPS whose mask would be in numbers without MPS. Empty if it cannot be shown those.
+std::string numbers_to_show(const Plan& plan, const Seat& seat, const programs::Needs& program,
+                            const Environment& env) {
+  if (seat.daemon < 0 || plan.options.gpu_ids != GpuIds::kAuto ||
+      std::ranges::any_of(plan.node.gpus, &Gpu::is_mig) ||
+      !(daemon_counts_as_node(plan, seat) || sync_obstacle(plan, program, env).empty()))
+    return "";
+  Strings pairs;
+  for (const int at : visible_gpus(plan, seat)) {
+    const OwnedGpu& owned = plan.owned(at);
+    const std::string& uuid = plan.node.gpus[at].uuid;
+    if (uuid.empty() || owned.number.empty() || !(owned.name.empty() || program.has(programs::kRefusesUuids)))
+      return "";
+    pairs.push_back(sformat("{}={}", owned.number, uuid));
+  }
+  return join(pairs, ",");
 }
 
 void set_amd_mask(const char* variable, const std::string& mask, const Environment& env,
@@ -68,11 +88,18 @@ Ints visible_gpus(const Plan& plan, const Seat& seat) {
   return gpus;
 }
 
+bool daemon_counts_as_node(const Plan& plan, const Seat& seat) {
+  return seat.daemon >= 0 && std::ranges::all_of(visible_gpus(plan, seat), [&](int at) {
+           return to_int(plan.owned(at).number) == position(plan.daemons[seat.daemon].gpus, at);
+         });
+}
+
 void add_mask(const Plan& plan, const Seat& seat, const programs::Needs& program, const Environment& env,
               EnvironmentChanges& changes) {
   if (seat.gpus.empty()) return hide_gpus(plan, env, changes);
   const Gpu& first = plan.node.gpus[seat.gpus.front()];
   const bool for_hip = first.vendor == Vendor::kAmd && program.has(programs::kRefusesRocrMask);
+  const std::string shown = numbers_to_show(plan, seat, program, env);
   const bool wants_numbers = program.has(programs::kRefusesUuids) && plan.options.gpu_ids == GpuIds::kAuto &&
                              std::ranges::none_of(plan.node.gpus, &Gpu::is_mig);
   if (!for_hip && !wants_numbers && mask_can_stay(plan, seat)) return;
@@ -82,14 +109,20 @@ void add_mask(const Plan& plan, const Seat& seat, const programs::Needs& program
     const bool keep_spelling = seat.daemon < 0 && !plan.owned(gpu).name.empty();
     const std::string& uuid = keep_spelling ? plan.owned(gpu).name : plan.node.gpus[gpu].uuid;
     const bool numbered =
-        ((for_hip || wants_numbers) && !plan.owned(gpu).number.empty()) || !by_uuid(plan, seat, gpu);
+        ((for_hip || (wants_numbers && shown.empty())) && !plan.owned(gpu).number.empty()) ||
+        !by_uuid(plan, seat, gpu);
     entries.push_back(numbered ? number_of(plan, seat, gpu) : uuid);
     numeric = numeric || numbered;
   }
   const char* variable = for_hip ? "HIP_VISIBLE_DEVICES" : rank::mask_variable(first.vendor);
   if (first.vendor == Vendor::kAmd) return set_amd_mask(variable, join(entries, ","), env, changes);
   changes[variable] = join(entries, ",");
-  if (first.vendor == Vendor::kNvidia && numeric) changes["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID";
+  if (!shown.empty()) changes[driver::kNumbersVariable] = shown;
+  // Those of a seat around this one hold for its UUIDs, but not for a daemon's numbers.
+  if (env.has(driver::kNumbersVariable) && (numeric || plan.options.gpu_ids == GpuIds::kUuid))
+    changes[driver::kNumbersVariable] = std::nullopt;
+  if (first.vendor == Vendor::kNvidia && (numeric || !shown.empty()))
+    changes["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID";
   if (first.vendor != Vendor::kIntel) return;
   changes["ZE_ENABLE_PCI_ID_DEVICE_ORDER"] = "1";
   if (topology::intel_tiles(first) > 1 && !env.has("ZE_FLAT_DEVICE_HIERARCHY"))

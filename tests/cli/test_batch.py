@@ -7,7 +7,6 @@ import re
 from pathlib import Path
 
 import pytest
-from make_node import gpu_uuid
 from sandbox import (
     APP,
     CPUS,
@@ -27,7 +26,7 @@ def test_tasks_get_seats_under_mps(box):
     batch = results(box, "--per-gpu", 2)
     tasks = seated(box, batch)
     assert [task["env"]["GPUSEAT_TASK_ID"] for task in tasks] == [str(id) for id in range(1, 9)]
-    assert {task["env"]["CUDA_VISIBLE_DEVICES"] for task in tasks} == {gpu_uuid(0), gpu_uuid(1)}
+    assert {task["env"]["CUDA_VISIBLE_DEVICES"] for task in tasks} == {"0", "1"}
     assert all(task["state"] == "ACTIVE" for task in tasks)
     assert len(box.events("daemon")) == 2
     assert (batch["done"], batch["failed"], batch["pending"]) == (8, 0, 0)

@@ -8,7 +8,6 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from make_node import gpu_uuid
 from sandbox import (
     APP,
     CONTROL,
@@ -44,11 +43,11 @@ def test_field_case_18_one_daemon_for_each_gpu_and_nothing_left(box, start):
     result = box.call([*start, "--", *APP, "sleep=0.7"])
     ranks = reports(result.stdout)
     assert (result.returncode, result.stderr) == (0, "")
-    assert [rank["env"]["CUDA_VISIBLE_DEVICES"] for rank in ranks] == [gpu_uuid(0)] * 3 + [gpu_uuid(1)] * 3
+    assert [rank["env"]["CUDA_VISIBLE_DEVICES"] for rank in ranks] == list("000111")
     assert all(rank["state"] == "ACTIVE" for rank in ranks)
     masks = {event[2]: event[3] for event in box.events("daemon")}
     assert all(
-        masks[rank["env"]["CUDA_MPS_PIPE_DIRECTORY"]] == "mask=" + rank["env"]["CUDA_VISIBLE_DEVICES"]
+        masks[rank["env"]["CUDA_MPS_PIPE_DIRECTORY"]] == "mask=" + rank["env"]["GPUSEAT_SEAT_UUIDS"]
         for rank in ranks
     )
     box.assert_clean()

@@ -4,7 +4,6 @@ import re
 import socket
 
 import pytest
-from make_node import gpu_uuid
 from sandbox import GPUSEAT, MPICH, OPEN_MPI, as_rank, assert_refused
 from tasks import logs, results, write_tasks
 
@@ -152,7 +151,7 @@ def test_a_container_gets_its_seat_and_keeps_its_binds_however_it_is_started(box
     program(box, "singularity", APPTAINER)
     program(box, "fold", '#!/bin/bash\nexec singularity exec -e "$IMAGE" fold "$@"\n')
     mask, pipes, binds = box.succeed("run", "--mps=on", "--", "bash", "-c", line, env=env).split()
-    assert mask == gpu_uuid(0)
+    assert mask == "0"
     assert {"/data", pipes} <= set(binds.split(","))
 
 

@@ -100,7 +100,7 @@ def test_a_process_seats_itself_once(box):
         show(refusal(gpuseat.seat))
         """,
     )
-    assert (mask, cpus, state, text, rank) == (make_node.gpu_uuid(1), [1], "ACTIVE", "a b;$c 1", 1)
+    assert (mask, cpus, state, text, rank) == ("1", [1], "ACTIVE", "a b;$c 1", 1)
     assert "seated already" in again
     box.assert_clean()
 

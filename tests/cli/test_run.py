@@ -179,5 +179,5 @@ def test_apptainer_is_told_to_let_the_seat_in(box):
         "run", "--mps", "on", "--", "./apptainer", env={"APPTAINER_BIND": "/data"}
     ).splitlines()
     env = dict(line.split("=", 1) for line in lines)
-    assert env["APPTAINERENV_CUDA_VISIBLE_DEVICES"] == gpu_uuid(0)
+    assert env["APPTAINERENV_CUDA_VISIBLE_DEVICES"] == "0"
     assert env["APPTAINER_BIND"] == "/data," + env["APPTAINERENV_CUDA_MPS_PIPE_DIRECTORY"]

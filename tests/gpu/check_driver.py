@@ -100,6 +100,25 @@ class Sync(OnRealGpu):
         self.assertIn("check=ok", output([NBODY], {"CUDA_INJECTION64_PATH": "/nowhere/libcuda.so.1"}))
 
 
+class Numbers(OnRealGpu):
+    def test_a_client_is_shown_a_number(self):
+        script = f"echo mask=$CUDA_VISIBLE_DEVICES; {LOADS} --kind jacobi --steps 10"
+        shown, ran = fields(self.gpuseat("run", "--mps=on", "--gpus-per-rank=1", "--", "sh", "-c", script))
+        self.assertTrue(shown["mask"].isdigit())
+        self.assertEqual((ran["mps"], ran["wrong"]), ("1", "0"))
+
+    def test_a_number_that_the_daemon_lacks_leads_to_its_card_with_or_without_the_daemon(self):
+        """As on a node's seventh GPU, which this one need not have."""
+        as_seventh = 'export CUDA_VISIBLE_DEVICES=6 GPUSEAT_SEAT_NUMBERS="6=$GPUSEAT_SEAT_UUIDS"'
+        past = f"export LD_LIBRARY_PATH={os.environ.get('LD_LIBRARY_PATH', '')}"
+        gone = "export CUDA_MPS_PIPE_DIRECTORY=/nowhere"
+        jacobi = f"{LOADS} --kind jacobi --steps 10"
+        seat = ["run", "--mps=on", "--gpus-per-rank=1", "--sync=yield", "--", "sh", "-ec"]
+        for steps, mps in [([], "1"), ([past], "1"), ([gone], "0"), ([past, gone], "0")]:
+            [ran] = fields(self.gpuseat(*seat, "; ".join([as_seventh, *steps, jacobi])))
+            self.assertEqual((ran["mps"], ran["wrong"]), (mps, "0"))
+
+
 class Holds(WithPage):
     def test_clients_take_turns_and_their_products_stay_right(self):
         with mps_by_hand() as mps:
