@@ -1,5 +1,6 @@
 #include "reserve/reservation.h"
 
+#include "driver/variables.h"
 #include "launch/launch.h"
 #include "launch/meters.h"
 #include "launch/neighbours.h"
@@ -79,23 +80,12 @@ class Inquiry {
     for (const std::string& card : cards) options.gpus.push_back(launch::option_word(gpu_of(card)));
     if (!options.keep_cpus && !cpus.empty()) options.cpus = cpus;
     if (!options.visible) options.visible = Visibility::kOwn;
-    if (!shares_through_mps(cards.front(), options) || !has_mps_) return;
-    options.mps = MpsMode::kOn;
-    // MPS limits each client, so copies divide the part.
-    const std::int64_t each = request_.demand_on(cards.front()).memory_mib / options.ranks.value_or(1);
-    if (each > 0) options.memory_limit_mib = std::min(each, options.memory_limit_mib.value_or(each));
-  }
-
-  [[nodiscard]] bool lacks_mps(const std::string& card, const Options& options) const {
-    return shares_through_mps(card, options) && !has_mps_;
+    if (terms_.part) options.part = {request_.demand_on(cards.front()).memory_mib, terms_.part->fraction > 0};
   }
 
  private:
   [[nodiscard]] const Gpu& gpu_of(const std::string& card) const {
     return offer_.node.gpus[offer_.gpus[position(request_.cards, card)]];
-  }
-  [[nodiscard]] bool shares_through_mps(const std::string& card, const Options& options) const {
-    return terms_.part && options.mps != MpsMode::kOff && gpu_of(card).vendor == Vendor::kNvidia;
   }
 
   void find_cards(const Options& options, const Environment& env) {
@@ -111,7 +101,6 @@ class Inquiry {
           sformat("with {}, each rank would reserve GPUs of its own", terms_.origin),
           "reserve around the launcher: `gpuseat run --reserve K -- mpirun ...`, or pass --reserve none");
     }
-    has_mps_ = launch.plan.mps.control_program || launch.plan.mps.foreign;
     whole.gpus = options.gpus;
     whole.exclude_gpus = options.exclude_gpus;
     offer_ = {launch.plan.node, launch::reseat(launch, 1, whole).plan.allocation.gpus.positions()};
@@ -142,7 +131,6 @@ class Inquiry {
   ledger::Offer offer_;
   ledger::Entry request_;
   std::vector<IdSet> cpus_by_gpu_;
-  bool has_mps_ = false;
 };
 
 }  // namespace
@@ -169,15 +157,12 @@ Reservation::Reservation(const Terms& terms, const Strings& command, Options& op
   grant_.emplace(options.ledger_directory, terms, request, inquiry.offer(), env, say);
 
   const std::string& first = grant_->cards().front();
-  if (inquiry.lacks_mps(first, options)) {
-    say("warning",
-        "MPS is missing, so the parts of this GPU take turns on it and their memory is not limited; "
-        "add nvidia-cuda-mps-control to PATH, or pass --mps off");
-  }
   inquiry.narrow(grant_->cards(), grant_->cpus(), options);
   if (const std::int64_t memory = request.demand_on(first).memory_mib; memory > 0) memory_mib_ = memory;
   request.within.push_back(grant_->id());
   env.set(launch::kReservationVariable, join(request.within, ","));
+  // A job that a task of a batch submits must not be held with that task.
+  if (!terms.id.empty()) env.apply({{driver::kPageVariable, std::nullopt}});
   launch::mark_within(env, grant_->id());
 }
 
