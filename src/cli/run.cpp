@@ -29,6 +29,14 @@ constexpr auto kRunOptions = std::to_array<OptionSpec>({
     config::kReportIntervalOption,
 });
 
+/// Whether other launches may be clients of this one's MPS server. A signal must then reach the program
+/// through gpuseat, which has its GPU work cancelled first.
+bool may_have_neighbours(const launch::Launch& launch, int rank) {
+  const Options& options = launch.plan.options;
+  return launch.plan.seats[rank].daemon >= 0 && launch.who.launcher == nullptr && launch.who.size == 1 &&
+         (options.part || options.mps == MpsMode::kOn);
+}
+
 int run(const Invocation& call) {
   Options options = config::read_options(call.settings);
   const reserve::Terms terms = reserve::own_terms(call.settings, call.tables, call.env);
@@ -69,7 +77,8 @@ int run(const Invocation& call) {
     say_once(kind, text, options.runtime_parent);
   };
   // Under a time limit gpuseat stays, since a program that saves its state may end with 0.
-  if (own_rank && !terms.time_limit_seconds) launch::become_program(launch, *own_rank, call.operands, once);
+  if (own_rank && !terms.time_limit_seconds && !may_have_neighbours(launch, *own_rank))
+    launch::become_program(launch, *own_rank, call.operands, once);
   const launch::CopiesEnding ending =
       launch::run_copies(launch, call.operands, reservation ? reservation->lifeline() : -1, once);
   if (ending.status == 0 && (reservation ? reservation->cut_short() : limit && limit->cut_short())) {

@@ -34,6 +34,8 @@
   X(cuDevicePrimaryCtxRelease_v2) \
   X(cuDevicePrimaryCtxReset)      \
   X(cuDevicePrimaryCtxReset_v2)   \
+  X(cuDeviceTotalMem_v2)          \
+  X(cuMemGetInfo_v2)              \
   X(cuMemAlloc_v2)                \
   X(cuMemAllocPitch_v2)           \
   X(cuMemAllocAsync)              \

@@ -6,6 +6,8 @@
 #include <cstdlib>
 #include <tuple>
 
+#include "driver/part.h"
+
 namespace gpuseat::driver {
 namespace {
 
@@ -50,7 +52,10 @@ Record* find_record(Kind kind, Handle handle) {
   return found == nullptr ? nullptr : *static_cast<Record**>(found);
 }
 
-void take_off(std::uint64_t bytes) { records.bytes -= bytes; }
+void take_off(std::uint64_t bytes) {
+  records.bytes -= bytes;
+  announce(records.bytes);
+}
 
 void unindex(Record* record) {
   if (find_record(record->kind, record->handle) == record) ::tdelete(record, &records.tree, compare);
@@ -87,8 +92,18 @@ Record* add_record(const Holding& holding) {
 
 bool claim(std::uint64_t bytes) {
   const Lock lock;
-  records.bytes += bytes;
-  return true;
+  if (bytes > part_size().value_or(UINT64_MAX)) return false;
+  // First, so that two processes cannot both take the last of a part.
+  announce(records.bytes += bytes);
+  if (bytes == 0 || records.bytes <= allowance()) return true;
+  take_off(bytes);
+  return false;
+}
+
+std::uint64_t claimable_bytes() {
+  const Lock lock;
+  const std::uint64_t most = allowance();
+  return most > records.bytes ? most - records.bytes : 0;
 }
 
 void unclaim(std::uint64_t bytes) {

@@ -22,8 +22,9 @@ struct Holding {
   Handle context = 0;  ///< that it ends with, if any
 };
 
-/// Comes before the driver is asked. False if the bytes may not be had.
+/// Comes before the driver is asked. False if the process's part has no room for them.
 bool claim(std::uint64_t bytes);
+std::uint64_t claimable_bytes();
 void unclaim(std::uint64_t bytes);
 /// Notes what claimed bytes have become.
 void remember(const Holding& holding);

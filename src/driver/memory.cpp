@@ -4,6 +4,7 @@
 
 #include "driver/functions.h"
 #include "driver/holdings.h"
+#include "driver/part.h"
 #include "driver/report.h"
 
 namespace gpuseat::driver {
@@ -70,6 +71,19 @@ Size array_bytes(const Volume& array) {
 }  // namespace
 
 // NOLINTBEGIN(readability-identifier-naming)
+GPUSEAT_EXPORT int cuDeviceTotalMem_v2(Size* total, int device) {
+  const int status = call(Function::cuDeviceTotalMem_v2, total, device);
+  if (status == 0 && total != nullptr) *total = std::min(*total, part_size().value_or(*total));
+  return status;
+}
+
+GPUSEAT_EXPORT int cuMemGetInfo_v2(Size* free, Size* total) {
+  const int status = call(Function::cuMemGetInfo_v2, free, total);
+  if (status == 0 && free != nullptr) *free = std::min(*free, claimable_bytes());
+  if (status == 0 && total != nullptr) *total = std::min(*total, part_size().value_or(*total));
+  return status;
+}
+
 GPUSEAT_EXPORT int cuMemAlloc_v2(Handle* address, Size bytes) {
   return allocate(in_context(Kind::kPointer, bytes), Function::cuMemAlloc_v2, address, bytes);
 }

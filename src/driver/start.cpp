@@ -7,6 +7,7 @@
 
 #include "driver/functions.h"
 #include "driver/mask.h"
+#include "driver/part.h"
 #include "driver/report.h"
 #include "driver/sync.h"
 
@@ -35,6 +36,7 @@ GPUSEAT_EXPORT int cuInit(unsigned flags) {
   if (has_started) return call(Function::cuInit, flags);
   is_interposed = true;
   join_page();
+  join_part();
   const UuidsShown for_the_driver;
   const int status = request(true, 0, [&] { return call(Function::cuInit, flags); });
   if (status != 0) return status;

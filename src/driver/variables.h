@@ -10,7 +10,12 @@ inline constexpr const char* kPageVariable = "GPUSEAT_SEAT_PAGE";
 /// The node's number and the UUID of each GPU in the mask, as in 2=GPU-a,3=GPU-b.
 inline constexpr const char* kNumbersVariable = "GPUSEAT_SEAT_NUMBERS";
 inline constexpr const char* kMaskVariable = "CUDA_VISIBLE_DEVICES";
+/// A part's MiB, the MiB of each of its processes, and a number that tells it from others, with colons
+/// between.
+inline constexpr const char* kMemoryVariable = "GPUSEAT_SEAT_MEMORY";
 
+/// Lies beside the link by which the library is loaded.
+inline constexpr const char* kAccountFile = "memory";
 /// The name by which the library needs NVIDIA's, since it bears NVIDIA's own.
 inline constexpr const char* kRealDriver = "libgpuseat-nvidia.so";
 

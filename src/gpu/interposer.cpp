@@ -1,5 +1,6 @@
 #include "gpu/interposer.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <array>
@@ -18,7 +19,8 @@ namespace {
 constexpr const char* kLoaderPath = "LD_LIBRARY_PATH";
 constexpr std::string_view kDriverName = "libcuda.so.1";
 constexpr std::string_view kLinksPrefix = "interposer-";
-constexpr std::array kJobVariables{driver::kSyncVariable, driver::kPageVariable, driver::kNumbersVariable};
+constexpr std::array kJobVariables{driver::kSyncVariable, driver::kPageVariable, driver::kNumbersVariable,
+                                   driver::kMemoryVariable};
 
 std::string interposer_path() { return sformat("{}/{}", os::own_prefix(), kInterposerFile); }
 
@@ -68,10 +70,11 @@ std::optional<std::string> make_links(const os::RuntimeDirectory& runtime, const
   const Strings made = os::list_directory(runtime.path(), prefix);
   std::string directory = runtime.file(made.empty() ? prefix + "XXXXXX" : made.front());
   if (made.empty() && ::mkdtemp(directory.data()) == nullptr) return std::nullopt;
-  // The driver's comes first, since the library does not load without it.
-  const bool linked = make_link(driver, directory, driver::kRealDriver) &&
-                      make_link(library, directory, kDriverName) &&
-                      make_link(library, directory, "libcuda.so");
+  // The driver's link comes before the library's, since the library does not load without it.
+  const bool linked =
+      os::Descriptor::open(sformat("{}/{}", directory, driver::kAccountFile), O_RDWR | O_CREAT) &&
+      make_link(driver, directory, driver::kRealDriver) && make_link(library, directory, kDriverName) &&
+      make_link(library, directory, "libcuda.so");
   return linked ? std::optional(directory) : std::nullopt;
 }
 

@@ -110,7 +110,7 @@ std::optional<Memory> MemoryGauge::read(const std::string& uuid) const {
   nvml::Device device = nullptr;
   nvml::MemoryInfo memory{};
   if (!loaded_->library.ready() || !call(api.by_uuid, uuid.c_str(), &device) ||
-      !call(api.memory, device, &memory))
+      memory_of(api, device, memory) != nvml::kSuccess)
     return std::nullopt;
   return Memory{static_cast<std::int64_t>(memory.total >> 20U),
                 static_cast<std::int64_t>(memory.free >> 20U)};

@@ -133,7 +133,7 @@ class NvidiaMeter : public Meter {
     nvml::MemoryInfo2 memory;
     nvml::Return status = status_of(api_.memory2, device_, &memory);
     if (nvml::MemoryInfo older{}; status != nvml::kSuccess) {
-      status = status_of(api_.memory, device_, &older);
+      status = memory_of(api_, device_, older);
       memory = {.total = older.total, .used = older.used};
     }
     if (status != nvml::kSuccess) return status;

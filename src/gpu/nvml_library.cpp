@@ -1,10 +1,25 @@
 #include "gpu/nvml_library.h"
 
 #include <dlfcn.h>
+#include <unistd.h>
+
+#include "os/files.h"
+#include "os/memory.h"
 
 #include "base/text.h"
 
 namespace gpuseat::gpu {
+
+nvml::Return memory_of(const nvml::Functions& api, nvml::Device device, nvml::MemoryInfo& memory) {
+  const nvml::Return status = status_of(api.memory, device, &memory);
+  if (status != nvml::kNotSupported) return status;
+  memory.total = static_cast<unsigned long long>(::sysconf(_SC_PHYS_PAGES)) * ::sysconf(_SC_PAGESIZE);
+  const double free =
+      std::clamp(os::available_memory_mib() * os::kMebibyte, 0.0, static_cast<double>(memory.total));
+  memory.free = static_cast<unsigned long long>(free);
+  memory.used = memory.total - memory.free;
+  return nvml::kSuccess;
+}
 
 std::string failure_text(nvml::Return status) {
   switch (status) {

@@ -18,6 +18,9 @@ bool call(Function* function, Args... arguments) {
   return status_of(function, arguments...) == nvml::kSuccess;
 }
 
+/// The older of NVML's two calls. A card that has no memory of its own, as in a DGX Spark, has the machine's.
+nvml::Return memory_of(const nvml::Functions& api, nvml::Device device, nvml::MemoryInfo& memory);
+
 /// Why a call failed, as a clause for the user.
 std::string failure_text(nvml::Return status);
 

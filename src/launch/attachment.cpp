@@ -51,16 +51,21 @@ mps::Keepers keepers_for(const Launch& launch) {
 
 mps::DaemonSpec daemon_spec(const Launch& launch, const Daemon& daemon, const mps::Scope& scope) {
   const Plan& plan = launch.plan;
-  mps::DaemonSpec spec{keepers_for(launch).directory_for(scope, plan.key(daemon)),
+  // A card in exclusive mode takes only one server.
+  const auto is_exclusive = [&](int at) { return plan.node.gpus[at].mode == gpu::ComputeMode::kExclusive; };
+  const bool is_common = daemon.running || std::ranges::any_of(daemon.serves, is_exclusive);
+  const std::string key = plan.key(daemon) + (is_common ? "" : launch.server_group);
+  mps::DaemonSpec spec{keepers_for(launch).directory_for(scope, key),
                        placement::daemon_mask(plan, daemon),
                        "",
                        scope,
-                       plan.key(daemon),
+                       key,
                        plan.node.gpu_labels(daemon.serves)};
   if (!plan.options.mps_log_directory.empty()) {
     std::string name = join(filtered(Strings{launch.host, scope.job, scope.step, "gpu" + spec.label},
                                      [](const std::string& part) { return !part.empty(); }),
                             "-");
+    if (key != plan.key(daemon)) name += "-" + digest(key).substr(8);
     std::replace(name.begin(), name.end(), '/', '.');
     spec.log_directory = sformat("{}/{}", os::absolute_path(plan.options.mps_log_directory), name);
   }

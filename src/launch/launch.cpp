@@ -4,6 +4,7 @@
 #include "gpu/interposer.h"
 #include "launch/attachment.h"
 #include "launch/neighbours.h"
+#include "launch/part_server.h"
 #include "launch/share_records.h"
 #include "mps/control.h"
 #include "mps/survey.h"
@@ -142,7 +143,8 @@ Launch reseat(const Launch& launch, int ranks, const Options& options) {
       launch.job,
       launch.who,
       launch.host,
-      launch.starts_tasks};
+      launch.starts_tasks,
+      launch.server_group};
   locate_daemons(next);
   return next;
 }
@@ -171,6 +173,7 @@ Launch prepare(const Options& options, const Environment& inherited, Purpose pur
   launch.starts_tasks = for_all && (purpose == Purpose::kWholeNode || launch.plan.seats.size() > 1);
   // PMI_FD is one, and Hydra leaves others open that no variable names.
   if (launch.starts_tasks && rank::is_launched(env)) os::close_sockets_on_exec();
+  launch.server_group = server_group(options, env);
   if (purpose != Purpose::kWholeNode) warn_of_order(launch.plan);
   locate_daemons(launch);
   return launch;

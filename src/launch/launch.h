@@ -27,6 +27,7 @@ struct Launch {
   std::string host;
   /// Its seats are for tasks or for several copies, which are no ranks of whatever started this process.
   bool starts_tasks = false;
+  std::string server_group = {};  ///< see part_server.h
 };
 
 /// The plan that follows from these facts, for one rank or, with `for_all`, for ranks that are yet to start.

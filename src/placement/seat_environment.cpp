@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "placement/seat_escapes.h"
 #include "placement/seat_mask.h"
+#include "placement/seat_memory.h"
 #include "placement/seat_sync.h"
 #include "placement/seat_threads.h"
 #include "placement/seat_variables.h"
@@ -37,7 +38,7 @@ void add_mps(const Plan& plan, const Seat& seat, const Environment& env, Environ
   }
   changes[kPipeVariable] = plan.daemons[seat.daemon].directory;
   if (seat.share) changes[kShareVariable] = std::to_string(*seat.share);
-  if (const auto limit = plan.options.memory_limit_mib)
+  if (const auto limit = memory_limit_mib(plan.options))
     changes["CUDA_MPS_PINNED_DEVICE_MEM_LIMIT"] = memory_limit(plan, seat, *limit);
 }
 
@@ -65,6 +66,7 @@ EnvironmentChanges seat_environment(const Plan& plan, int rank, const Environmen
   if (seat.nic >= 0) changes["GPUSEAT_SEAT_NIC"] = plan.node.nics[seat.nic].name;
   add_mask(plan, seat, program, env, changes);
   add_mps(plan, seat, env, changes);
+  add_part_memory(plan, seat, env, changes);
   add_sync(plan, seat, program, env, changes);
   add_threads(plan, seat, program, env, changes);
   add_variables(plan, rank, env, changes);

@@ -1,5 +1,6 @@
 #include "placement/seat_variables.h"
 
+#include "driver/variables.h"
 #include "placement/seat_mask.h"
 #include "programs/variables.h"
 
@@ -68,7 +69,7 @@ class SeatVariables {
   [[nodiscard]] bool shares_gpu() const {
     const GpuAllocation& gpus = plan_.allocation.gpus;
     if (seat_.gpus.empty()) return false;
-    if (seat_.daemon >= 0) return true;
+    if (seat_.daemon >= 0 || plan_.options.part || env_.has(driver::kMemoryVariable)) return true;
     if (gpus.handed_of) return plan_.allocation.ranks * length(gpus.gpus) > *gpus.handed_of;
     const auto beside = [&](const Seat& other) {
       return &other != &seat_ && std::ranges::find_first_of(other.gpus, seat_.gpus) != other.gpus.end();

@@ -1,6 +1,7 @@
 #include "placement/sharing.h"
 
 #include "base/error.h"
+#include "placement/seat_sync.h"
 #include "placement/shares.h"
 #include "rank/gpu_mask.h"
 
@@ -170,6 +171,19 @@ class SharingPlanner {
              "add the driver's programs to PATH, or pass --mps off"}};
   }
 
+  /// Why the library cannot hold a part to its memory; empty if it can. A process that seats itself has
+  /// started without it.
+  [[nodiscard]] std::string limit_obstacle() const {
+    return options_.command.empty() ? "the program has started already"
+                                    : sync_obstacle(plan_, plan_.allocation.program, env_);
+  }
+
+  /// A fraction's server is there for the launches of the same program that come later.
+  [[nodiscard]] bool part_wants_mps(const Gpu& card) const {
+    return options_.part && (options_.part->is_fraction || card.mode == gpu::ComputeMode::kExclusive ||
+                             !limit_obstacle().empty());
+  }
+
   void decide_span(const Ints& span) {
     const Ints shared = filtered(span, [&](int at) { return loads_[at] > 1; });
     const Ints exclusive =
@@ -181,7 +195,9 @@ class SharingPlanner {
             "them",
             "pass --gpus-per-rank 1 here, or --visible all to `gpuseat mps start`"});
     }
-    if (shared.empty() && options_.mps != MpsMode::kOn && !running && !wants_limits()) return;
+    if (shared.empty() && options_.mps != MpsMode::kOn && !running && !wants_limits() &&
+        !part_wants_mps(gpu(span.front())))
+      return;
     const auto blocked = obstacle(span);
     if (!blocked) return attach(span, options_.mps == MpsMode::kOn || !exclusive.empty());
     const auto& [cause, remedy] = *blocked;
@@ -193,8 +209,11 @@ class SharingPlanner {
     if (options_.mps == MpsMode::kOn) throw Error("--mps on cannot be met: " + cause, remedy);
     if (options_.mps == MpsMode::kOff) return;
     warn({"mps-unavailable",
-          sformat("{}, so ranks time-slice their GPU{}", cause,
-                  wants_limits() ? " with no share or memory limit" : ""),
+          sformat("{}, so {}{}", cause,
+                  options_.part ? "the parts of this GPU take turns on it" : "ranks time-slice their GPU",
+                  wants_limits() || (options_.part && !limit_obstacle().empty())
+                      ? " with no share or memory limit"
+                      : ""),
           remedy});
   }
 

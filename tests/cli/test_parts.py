@@ -38,7 +38,7 @@ def test_each_part_has_its_own_cores(box):
 
 def test_memory_is_waited_for_and_limited(box):
     holder, report = box.start_app("--gpu-mem=10G")
-    assert report["env"][LIMIT] == "0=10G"
+    assert (report["server"], report["env"]["GPUSEAT_SEAT_MEMORY"].split(":")[0]) == (None, "10240")
     assert entry_of(box, holder)["part"] == {"fraction": 0.625, "memory_mib": 10240}
     assert "10240 MiB of 0" in box.succeed("queue")
     assert box.gpuseat("run", "--gpu-mem=6G", "--no-wait", "--", "true").returncode == 0

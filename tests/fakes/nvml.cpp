@@ -80,6 +80,7 @@ nvml::Return nvmlDeviceGetHandleByUUID(const char* uuid, nvml::Device* device) {
 }
 nvml::Return nvmlDeviceGetMemoryInfo(nvml::Device device, nvml::MemoryInfo* memory) {
   if (number(device->uuid, "lost") != 0) return nvml::kGpuIsLost;
+  if (number(device->uuid, "unified") != 0) return nvml::kNotSupported;
   const auto used = static_cast<unsigned long long>(std::max(memory_in_use(device->uuid), 2048.0)) << 20U;
   return give(memory, nvml::MemoryInfo{16ULL << 30U, (16ULL << 30U) - used, used});
 }

@@ -4,8 +4,8 @@
 //     UUID KEY=VALUE ...
 //
 // The keys are util, memory (MiB), power (W), slowed (NVML's bits), gpmID for GPM's metric ID, gpm (the
-// status of its calls), lost, and process=PID:MIB and client=PID:MIB, which may repeat. A number that is left
-// out is 0.
+// status of its calls), lost, unified (it has no memory of its own), and process=PID:MIB and client=PID:MIB,
+// which may repeat. A number that is left out is 0.
 //
 // With busy=DIR, each running process that a file there is named after is a client. The GPM metric that
 // counter=ID names then follows curve=COUNT:PERCENT,... for the number of them that are not stopped, or
@@ -99,6 +99,7 @@ extern "C" {
 
 nvml::Return nvmlDeviceGetMemoryInfo_v2(nvml::Device device, nvml::MemoryInfo2* memory) {
   if (number(device->uuid, "lost") != 0) return nvml::kGpuIsLost;
+  if (number(device->uuid, "unified") != 0) return nvml::kNotSupported;
   return give(memory,
               nvml::MemoryInfo2{.total = 16ULL << 30U,
                                 .used = static_cast<unsigned long long>(memory_in_use(device->uuid)) << 20U});

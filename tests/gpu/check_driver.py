@@ -11,7 +11,7 @@ import time
 import unittest
 from concurrent.futures import ThreadPoolExecutor
 
-from check import BUILD, GPUSEAT, NBODY, ROOT, OnRealGpu, fields, output
+from check import BUILD, GPUSEAT, NBODY, ROOT, OnRealGpu, fields, output, wait_until
 from common import LOADS, mps_by_hand
 
 sys.path.insert(0, str(ROOT / "tests/support"))
@@ -117,6 +117,48 @@ class Numbers(OnRealGpu):
         for steps, mps in [([], "1"), ([past], "1"), ([gone], "0"), ([past, gone], "0")]:
             [ran] = fields(self.gpuseat(*seat, "; ".join([as_seventh, *steps, jacobi])))
             self.assertEqual((ran["mps"], ran["wrong"]), (mps, "0"))
+
+
+class Parts(OnRealGpu):
+    def in_parts(self, *launches):
+        def run(launch):
+            flags, variable, name = launch
+            return self.gpuseat("run", *flags.split(), "--", "env", variable, *PROGRAM, name).strip()
+
+        with ThreadPoolExecutor(len(launches)) as pool:
+            return list(pool.map(run, launches))
+
+    def test_frameworks_take_the_part_for_the_card(self):
+        allocators = ["backend:native", "backend:cudaMallocAsync", "expandable_segments:True"]
+        torch = [("--gpu-mem=8G", f"PYTORCH_CUDA_ALLOC_CONF={name}", "torch_part") for name in allocators]
+        torch.append(("--gpu-mem=8G --mps=on", "A=", "torch_part"))
+        jax = ("--gpu-mem=8G", "XLA_PYTHON_CLIENT_PREALLOCATE=true", "jax_part")
+        self.assertEqual(self.in_parts(*torch, jax), ["8 8 7 7 7"] * 4 + ["6"])
+
+    def test_a_parts_processes_share_its_memory(self):
+        first = f"{NBODY} --hold 2000 --seconds 6 & sleep 4"
+        said = self.gpuseat(
+            "run", "--gpu-mem=4G", "--", "sh", "-c", f"{first}; {NBODY} --hold 2000 2>&1; wait"
+        )
+        self.assertIn("out of memory", said)
+        self.assertEqual(said.count("check=ok"), 1)
+
+    def test_two_programs_have_a_server_each_and_one_is_stopped_without_harm(self):
+        part = [GPUSEAT, "run", "--reserve=1/8", "--"]
+        fp16 = [*part, LOADS, "--kind", "fp16", "--seconds", "8"]
+        commands = [fp16, fp16, [*part, NBODY, "--seconds", "8"]]
+        stopped, same, other = (
+            subprocess.Popen(one, env=os.environ | self.env, text=True, **PIPES) for one in commands
+        )
+        self.assertTrue(
+            wait_until(lambda: sorted(len(server["clients"]) for server in self.servers()) == [1, 2])
+        )
+        time.sleep(2)
+        stopped.terminate()  # gpuseat has its GPU work cancelled first
+        stopped.communicate()
+        self.assertNotEqual(stopped.returncode, 0)
+        self.assertIn("wrong=0", same.communicate()[0])
+        self.assertIn("check=ok", other.communicate()[0])
 
 
 class Holds(WithPage):

@@ -92,5 +92,34 @@ def too_much():
         return "recovered"
 
 
+def torch_part():
+    """In GiB: the card by two calls, what is free, and what it can have before and after giving it back."""
+    import torch
+
+    def fill():
+        blocks = []
+        try:
+            while len(blocks) < 12:
+                blocks.append(torch.ones(2**30, dtype=torch.uint8, device="cuda"))
+        except torch.OutOfMemoryError:
+            pass
+        return len(blocks)
+
+    first = fill()
+    torch.cuda.synchronize()
+    torch.cuda.empty_cache()
+    free, total = torch.cuda.mem_get_info()
+    sizes = [total, torch.cuda.get_device_properties(0).total_memory, free]
+    return " ".join(map(str, [*(size >> 30 for size in sizes), first, fill()]))
+
+
+def jax_part():
+    """The GiB that JAX takes for itself."""
+    import jax
+
+    jax.numpy.ones(8).block_until_ready()
+    return round(jax.devices("gpu")[0].memory_stats()["bytes_limit"] / 2**30)
+
+
 if __name__ == "__main__":
     print(globals()[sys.argv[1]]())
