@@ -44,5 +44,7 @@ target_link_libraries(libgpuseat PRIVATE gpuseat_os own_runtime ${CMAKE_DL_LIBS}
 target_link_options(libgpuseat PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/library/exports.map)
 target_compile_definitions(libgpuseat PRIVATE GPUSEAT_VERSION="${PROJECT_VERSION}")
 
-add_subdirectory(driver)
-add_dependencies(gpuseat gpuseat-driver)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|aarch64)$")
+  add_subdirectory(driver)
+  add_dependencies(gpuseat gpuseat-driver)
+endif()
