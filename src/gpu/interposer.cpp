@@ -1,5 +1,6 @@
 #include "gpu/interposer.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <array>
@@ -18,7 +19,8 @@ namespace {
 constexpr const char* kLoaderPath = "LD_LIBRARY_PATH";
 constexpr std::string_view kDriverName = "libcuda.so.1";
 constexpr std::string_view kLinksPrefix = "interposer-";
-constexpr std::array kJobVariables{driver::kSyncVariable, driver::kPageVariable};
+constexpr std::array kJobVariables{driver::kSyncVariable, driver::kPageVariable, driver::kNumbersVariable,
+                                   driver::kMemoryVariable};
 
 std::string interposer_path() { return sformat("{}/{}", os::own_prefix(), kInterposerFile); }
 
@@ -68,10 +70,11 @@ std::optional<std::string> make_links(const os::RuntimeDirectory& runtime, const
   const Strings made = os::list_directory(runtime.path(), prefix);
   std::string directory = runtime.file(made.empty() ? prefix + "XXXXXX" : made.front());
   if (made.empty() && ::mkdtemp(directory.data()) == nullptr) return std::nullopt;
-  // The driver's comes first, since the library does not load without it.
-  const bool linked = make_link(driver, directory, driver::kRealDriver) &&
-                      make_link(library, directory, kDriverName) &&
-                      make_link(library, directory, "libcuda.so");
+  // The driver's link comes before the library's, since the library does not load without it.
+  const bool linked =
+      os::Descriptor::open(sformat("{}/{}", directory, driver::kAccountFile), O_RDWR | O_CREAT) &&
+      make_link(driver, directory, driver::kRealDriver) && make_link(library, directory, kDriverName) &&
+      make_link(library, directory, "libcuda.so");
   return linked ? std::optional(directory) : std::nullopt;
 }
 
@@ -93,13 +96,21 @@ EnvironmentChanges interpose(const Environment& env, const std::string& runtime_
   const auto links = driver ? make_links(os::RuntimeDirectory(runtime_parent), *driver) : std::nullopt;
   if (!links) return {};
   EnvironmentChanges changes{{kLoaderPath, own.empty() ? *links : sformat("{}:{}", *links, own)}};
-  if (env.has(driver::kSyncVariable) && !has_foreign_injection(env))
+  if ((env.has(driver::kSyncVariable) || env.has(driver::kNumbersVariable)) && !has_foreign_injection(env))
     changes[kInjectionVariable] = sformat("{}/{}", *links, kDriverName);
   return changes;
 }
 
 bool has_interposer_job(const Environment& env) {
   return std::ranges::any_of(kJobVariables, [&](const char* name) { return env.has(name); });
+}
+
+void respell_mask(Environment& env, driver::Spelling wanted) {
+  if (!env.has(driver::kNumbersVariable) || !env.has(driver::kMaskVariable)) return;
+  std::string mask;
+  driver::respell(env.get(driver::kMaskVariable), env.get(driver::kNumbersVariable), wanted,
+                  [&](std::string_view piece) { mask += piece; });
+  env.set(driver::kMaskVariable, mask);
 }
 
 EnvironmentChanges without_interposer(const Environment& env) {

@@ -27,13 +27,14 @@ struct Launch {
   std::string host;
   /// Its seats are for tasks or for several copies, which are no ranks of whatever started this process.
   bool starts_tasks = false;
+  std::string server_group = {};  ///< see part_server.h
 };
 
 /// The plan that follows from these facts, for one rank or, with `for_all`, for ranks that are yet to start.
 Plan decide(Node node, const rank::Caller& caller, MpsFacts mps, Remarks remarks, bool for_all);
 
 /// Gathers the facts and makes the plan. From kWholeNode on it writes, and only in the runtime directory.
-Launch prepare(const Options& options, const Environment& env, Purpose purpose);
+Launch prepare(const Options& options, const Environment& inherited, Purpose purpose);
 
 /// The same GPUs and cores for another number of copies. Its remarks are only those of the new seats.
 Launch reseat(const Launch& launch, int ranks, const Options& options);
