@@ -61,13 +61,18 @@ def year() -> None:
         files = [Path(env["GPUSEAT_HISTORY_DIR"], f"gpuseat-history-{month}") for month in range(12)]
         starts = [time.time() - 864 * (job + 10) for job in range(36500)]
         for month, file in enumerate(files):
-            lines = (
-                f"{at + 3600:014.3f} 050.0 {at:.3f} 1 {job % 8} {job:08x}\n"
+            records: list[object] = [
+                {"format": "gpuseat-history", "version": 2},
+                {"host": os.uname().nodename},
+            ]
+            records += [
+                {"end": round(at + 3600, 3), "seconds": 3600.0, "fraction": 1.0, "gpu": str(job % 8)}
+                | {"job": f"{job:08x}", "id": f"{job:08x}", "busy": 50.0}
                 for job, at in enumerate(starts)
                 if job % 12 == month
-            )
-            file.write_text(f"gpuseat-history 1 {os.uname().nodename}\n" + "".join(lines))
-        times = [seconds_of(["awk", "{s += $1 - $3}", *files]) for _ in range(5)]
+            ]
+            file.write_text("".join(json.dumps(record) + "\n" for record in records))
+        times = [seconds_of(["awk", "{s += $4}", *files]) for _ in range(5)]
         print(f"awk, summing the same files: {spread(times, 3)} s")
         for by in ("user", "job"):
             times = [seconds_of([GPUSEAT, "usage", "--since=366d", "--by", by], env) for _ in range(5)]

@@ -86,6 +86,7 @@ Verdict admit(const Demand& demand, std::span<const Demand> ahead, const Grants&
 struct Part {
   double fraction = 0;
   std::int64_t memory_mib = 0;
+  bool operator==(const Part&) const = default;
 };
 Part part_of(const Demand& demand, const Card& card, const Capacity& capacity);
 

@@ -1,23 +1,21 @@
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <array>
+#include <deque>
+#include <set>
 
 #include "cli/messages.h"
 #include "cli/queue.h"
+#include "cli/submit.h"
 #include "config/options.h"
-#include "exec/stop.h"
 #include "ledger/ledger.h"
 #include "os/files.h"
-#include "os/spawn.h"
 #include "report/job_views.h"
 
 namespace gpuseat::cli {
 namespace {
 
-using reserve::Job;
-using reserve::JobState;
-using reserve::JobStore;
+using jobs::JobState;
+using jobs::JobStore;
+using jobs::SubmittedJob;
 
 constexpr std::array kLogOptions{config::OptionSpec{"follow", "", "go on printing until the job has ended",
                                                     config::OptionSpec::kFlagOnly, 'f'}};
@@ -25,44 +23,48 @@ constexpr std::array kHistoryOptions{
     config::OptionSpec{"json", "", "print JSON", config::OptionSpec::kFlagOnly}};
 constexpr std::array kRequeueOptions{config::kLedgerOption};
 constexpr double kFollowSeconds = 0.1;
+constexpr double kWaitLookSeconds = 1;
 
-std::vector<Job> own_jobs(const JobStore& store) {
+JobStore revived_store(const Invocation& call) {
+  JobStore store = own_store(call.env);
+  store.revive();
+  return store;
+}
+
+std::vector<SubmittedJob> own_jobs(const JobStore& store) {
   return store.all([](const Error& error) { say("warning", error.what()); });
 }
 
 /// Those that the call names, or else all of which `usual` is true.
 Strings chosen_jobs(const Invocation& call, const JobStore& store,
-                    const std::function<bool(const Job&)>& usual) {
-  Strings ids = queue_words(call);
-  for (const std::string& id : ids) static_cast<void>(store.find(id));
-  for (const Job& job : ids.empty() ? own_jobs(store) : std::vector<Job>()) {
+                    const std::function<bool(const SubmittedJob&)>& usual) {
+  Strings ids = named_jobs(store, queue_words(call));
+  for (const SubmittedJob& job : ids.empty() ? own_jobs(store) : std::vector<SubmittedJob>()) {
     if (usual(job)) ids.push_back(job.id);
   }
   return ids;
 }
 
 int show_log(const Invocation& call) {
-  const Strings ids = queue_words(call);
-  if (ids.size() != 1) throw Error("`gpuseat queue log` takes one job's id", "see `gpuseat queue history`");
-  const JobStore store(call.env);
-  const Job job = store.find(ids.front());
-  const os::ProcessWatch process(job.process);
+  const Strings given = queue_words(call);
+  if (given.size() != 1) throw Error("`gpuseat queue log` takes one job's id", "see `gpuseat queue history`");
+  const JobStore store = revived_store(call);
+  const std::string id = named_jobs(store, given).back();
   off_t shown = 0;
-  for (bool more = true; more;) {
-    more =
-        call.settings.is_on("follow") && !job.is_over() && !process.wait(os::Deadline::after(kFollowSeconds));
-    for (std::string text; !(text = os::read_from(store.log_path(job.id), shown)).empty();) print(text);
-  }
+  const auto show_more = [&] {
+    for (std::string text; !(text = os::read_from(store.log_path(id), shown)).empty();) print(text);
+  };
+  if (call.settings.is_on("follow")) store.await_end(id, kFollowSeconds, show_more);
+  show_more();
   return 0;
 }
 
 int await_jobs(const Invocation& call) {
-  const JobStore store(call.env);
+  const JobStore store = revived_store(call);
   int status = 0;
-  for (const std::string& id : chosen_jobs(call, store, [](const Job& job) { return !job.is_over(); })) {
-    Job job = store.find(id);
-    for (; !job.is_over(); job = store.find(id))
-      static_cast<void>(os::ProcessWatch(job.process).wait(os::Deadline::never()));
+  for (const std::string& id :
+       chosen_jobs(call, store, [](const SubmittedJob& job) { return !job.is_over(); })) {
+    const SubmittedJob job = store.await_end(id, kWaitLookSeconds, [] {});
     if (job.state == JobState::kDone) continue;
     say("warning",
         sformat("job {} ended as {}; see `gpuseat queue log {}`", id, job_state_name(job.state), id));
@@ -72,56 +74,41 @@ int await_jobs(const Invocation& call) {
 }
 
 int show_history(const Invocation& call) {
-  const JobStore store(call.env);
-  const std::vector<Job> jobs = own_jobs(store);
-  print(call.settings.is_on("json") ? report::jobs_json(jobs, store) : report::jobs_text(jobs));
+  const JobStore store = revived_store(call);
+  const std::vector<SubmittedJob> all = own_jobs(store);
+  print(call.settings.is_on("json") ? report::jobs_json(all, store) : report::jobs_text(all));
   return 0;
 }
 
-/// As it was submitted: in its directory, with its variables. Returns why not, or empty text.
-std::string submit_again(const Job& job, const ledger::Ledger& ledger) {
-  if (!job.is_over()) return "it has not ended; see `gpuseat queue`";
-  // The last attempt's request has the job's id, and lasts until all of its tree has gone.
-  const os::Deadline deadline = os::Deadline::after(2 * exec::kGraceSeconds);
-  for (os::Backoff backoff; ledger.find(job.id);) {
-    if (!backoff.wait(deadline)) return "what it started still runs; see `gpuseat queue`";
-  }
-  // A killed guard leaves its files, and may have gone only since the last sweep.
-  if (os::exists(ledger.path_of(job.id))) ledger.sweep(true);
-  Strings command{os::own_executable(), "submit", "--again", job.id};
-  append(command, job.arguments);
-  const os::Finished submitter = os::run_forked(
-      [&](const os::Descriptor& output) {
-        os::keep_only_descriptors({-1, -1, output.get()});
-        ::umask(job.umask);
-        const int reason = ::chdir(job.directory.c_str()) == 0 ? os::execute(command, job.env) : errno;
-        print_to_errors(
-            sformat("cannot start in {}: {}; submit it anew", quoted(job.directory), errno_text(reason)));
-        return kStatusFailure;
-      },
-      os::Deadline::never());
-  return submitter.status == 0 ? "" : std::string(trim(submitter.output));
-}
-
 int requeue(const Invocation& call) {
-  const JobStore store(call.env);
-  const ledger::Ledger ledger(call.settings.text("reserve-dir"));
-  // A request from before a reboot would still have the job's id.
-  ledger.sweep(true);
-  std::vector<Job> jobs;
-  for (const std::string& id :
-       chosen_jobs(call, store, [](const Job& job) { return job.state == JobState::kInterrupted; }))
-    jobs.push_back(store.find(id));
-  // One that follows another must find that one queued.
-  std::sort(jobs.begin(), jobs.end(),
-            [](const Job& one, const Job& other) { return one.submitted < other.submitted; });
+  const JobStore store = revived_store(call);
+  std::deque<SubmittedJob> left;
+  std::set<std::string> ids;
+  for (const std::string& id : chosen_jobs(
+           call, store, [](const SubmittedJob& job) { return job.state == JobState::kInterrupted; })) {
+    if (auto job = store.find(id); job && ids.insert(id).second)
+      left.emplace_back(std::move(*job)).variables = Strings();
+  }
+  std::ranges::sort(left, {}, &SubmittedJob::submitted);
   int status = 0;
-  for (const Job& job : jobs) {
-    const std::string failure = submit_again(job, ledger);
-    if (failure.empty()) print(job.id + "\n");
-    if (failure.empty()) continue;
-    say("error", sformat("job {} is not queued again: {}", job.id, failure));
-    status = kStatusFailure;
+  for (std::size_t passed = 0; !left.empty(); left.pop_front()) {
+    // One that follows another must find that one queued, even if the clock was set back between them.
+    const auto is_left = [&](const std::string& other) { return ids.contains(other); };
+    if (std::ranges::any_of(left.front().after, is_left) && ++passed < left.size()) {
+      left.push_back(left.front());
+      continue;
+    }
+    passed = 0;
+    const std::string id = left.front().id;
+    ids.erase(id);
+    try {
+      store.requeue(id, task_from_arguments);
+    } catch (const Error& error) {
+      say("error", sformat("job {} is not queued again: {}", id, error.what()));
+      status = kStatusFailure;
+      continue;
+    }
+    print(id + "\n");
   }
   return status;
 }
@@ -146,5 +133,39 @@ constexpr auto kJobCommands = std::to_array<Command>({
 }  // namespace
 
 std::span<const Command> job_commands() { return kJobCommands; }
+
+JobStore own_store(const Environment& env) {
+  auto store = JobStore::usual(env);
+  if (!store) throw Error("HOME is not set, so there is no place for jobs", "set it, or XDG_STATE_HOME");
+  return std::move(*store);
+}
+
+Strings ids_named(const std::string& word, const JobStore* store, const std::function<Strings()>& requests) {
+  if (ledger::is_id(word)) return {word};
+  if (word.empty()) return {};
+  Strings named;
+  Strings begun = filtered(requests(), [&](const std::string& id) { return id.starts_with(word); });
+  for (const SubmittedJob& job :
+       store == nullptr ? std::vector<SubmittedJob>() : store->all([](const Error&) {})) {
+    if (lower(job.name) == word) named.push_back(job.id);
+    if (job.id.starts_with(word)) intern(begun, job.id);
+  }
+  if (named.empty() && begun.size() > 1) {
+    throw Error(
+        sformat("{} begins {} ids, such as {} and {}", quoted(word), begun.size(), begun[0], begun[1]),
+        "give more of it");
+  }
+  return named.empty() ? begun : named;
+}
+
+Strings named_jobs(const JobStore& store, const Strings& given) {
+  Strings ids;
+  for (const std::string& word : given) {
+    const Strings some = ids_named(word, &store, [] { return Strings(); });
+    if (some.empty() || !store.find(some.front())) throw jobs::no_such_job(word);
+    for (const std::string& id : some) intern(ids, id);
+  }
+  return ids;
+}
 
 }  // namespace gpuseat::cli

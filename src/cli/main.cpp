@@ -4,8 +4,10 @@
 #include "cli/library.h"
 #include "cli/manual.h"
 #include "cli/messages.h"
+#include "cli/submit.h"
 #include "config/options.h"
 #include "config/variables.h"
+#include "jobs/queue_log.h"
 #include "monitor/recorder.h"
 #include "mps/keeper.h"
 #include "os/process.h"
@@ -31,6 +33,8 @@ int dispatch(const Strings& arguments, Invocation& call) {
   if (first == mps::kKeeperCommand) return mps::run_keeper({arguments.begin() + 1, arguments.end()});
   if (first == monitor::kRecorderCommand) return monitor::run_recorder();
   if (first == kLibraryCommand) return serve_library({arguments.begin() + 1, arguments.end()});
+  if (first == jobs::kHelperCommand)
+    return run_job_helper({arguments.begin() + 1, arguments.end()}, call.env);
   if (first == kManualCommand && arguments.size() == 2) {
     write_manual(arguments.back());
     return 0;

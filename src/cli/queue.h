@@ -1,6 +1,12 @@
 #pragma once
 
+#include <functional>
+
 #include "cli/command.h"
+
+namespace gpuseat::jobs {
+class JobStore;
+}
 
 /// What the `queue` commands share.
 namespace gpuseat::cli {
@@ -16,5 +22,16 @@ inline Strings queue_words(const Invocation& call) {
   }
   return all;
 }
+
+/// Throws for a user without a home.
+jobs::JobStore own_store(const Environment& env);
+
+/// The ids that a word in lower case stands for: an id, all jobs with that name, or the one id that begins
+/// so. It is looked for among the user's jobs, if there is a store, and `requests`. Throws if it begins
+/// several.
+Strings ids_named(const std::string& word, const jobs::JobStore* store,
+                  const std::function<Strings()>& requests);
+/// Likewise for jobs alone. Throws for a word that stands for none.
+Strings named_jobs(const jobs::JobStore& store, const Strings& given);
 
 }  // namespace gpuseat::cli

@@ -31,13 +31,17 @@ std::vector<os::ProcessStatus> Tree::marked_since(const os::PidCounter& earlier,
   return marked;
 }
 
-Members Tree::with_descendants(const std::vector<os::ProcessStatus>& roots) {
+Members Tree::with_descendants(const std::vector<os::ProcessStatus>& roots) const {
   os::Parentage parentage;
   std::map<pid_t, os::ProcessStatus> found;
   for (std::vector<os::ProcessStatus> left = roots; !left.empty();) {
     const os::ProcessStatus process = std::move(left.back());
     left.pop_back();
-    if (found.contains(process.id.pid) || is_detached(process.id.pid)) continue;
+    if (found.contains(process.id.pid)) continue;
+    // A root that has left another tree has not left its own, and neither have the helpers that it forks.
+    if (is_detached(process.id.pid) && process.id != root_ &&
+        !(root_ && process.parent == root_->pid && is_detached(root_->pid)))
+      continue;
     found.emplace(process.id.pid, process);
     append(left, parentage.children_of(process.id.pid));
   }

@@ -34,7 +34,7 @@ class Tree {
  private:
   [[nodiscard]] std::vector<os::ProcessStatus> marked_since(const os::PidCounter& earlier,
                                                             const os::PidCounter& now) const;
-  [[nodiscard]] static Members with_descendants(const std::vector<os::ProcessStatus>& roots);
+  [[nodiscard]] Members with_descendants(const std::vector<os::ProcessStatus>& roots) const;
 
   std::optional<os::ProcessId> root_;
   std::string mark_;

@@ -68,7 +68,7 @@ void read_rank(Entry& entry, const Strings& fields) {
 }
 
 bool read_reservation(Entry& entry, const Values& values) {
-  entry.count = to_int(values["count"]).value_or(0);
+  entry.count = to_int(values["count"]).value_or(-1);
   entry.priority = std::clamp(to_int(values["priority"]).value_or(0), -kMostPriority, kMostPriority);
   entry.time_limit = to_double(values["time-limit"]);
   entry.cancelled = values.has("cancel");
@@ -78,13 +78,14 @@ bool read_reservation(Entry& entry, const Values& values) {
   entry.order = values["order"];
   entry.answer = values["answer"];
   entry.obstacle = values["obstacle"];
+  entry.is_queued_job = values["queued-job"] == "yes";
   if (values.has("part")) {
     const double fraction = to_double(values["part"]).value_or(1);
     entry.part = {fraction >= 0 && fraction <= 1 ? fraction : 1, values.numbers("memory", 1).front()};
     entry.memories = values.numbers("card-memory", entry.cards.size());
     entry.admits_other_users = values["other-users"] == "yes";
   }
-  return entry.count >= 1 && entry.count <= length(entry.cards);
+  return entry.count >= 0 && entry.count <= length(entry.cards);
 }
 
 void read_launch(Entry& entry, const Values& values) {
@@ -113,15 +114,16 @@ int Entry::memory_of(const std::string& card) const {
   return at >= 0 && at < length(memories) ? memories[at] : 0;
 }
 
-Part Entry::demand_on(const std::string& card) const {
-  if (!part) return {1, 0};
-  const double memory = memory_of(card);
-  Part demand = *part;
-  if (demand.fraction == 0)
-    demand.fraction = memory > 0 ? static_cast<double>(demand.memory_mib) / memory : 1;
-  if (demand.memory_mib == 0) demand.memory_mib = static_cast<std::int64_t>(demand.fraction * memory);
-  demand.fraction = std::clamp(demand.fraction, 1.0 / kMostParts, 1.0);
-  return demand;
+admit::Demand Entry::demand() const {
+  return {.cards = count,
+          .fraction = part ? part->fraction : 1,
+          .memory_mib = part ? part->memory_mib : 0,
+          .user = static_cast<int>(user),
+          .admits_other_users = admits_other_users};
+}
+
+admit::Part Entry::demand_on(const std::string& card) const {
+  return admit::part_of(demand(), {.memory_mib = part ? memory_of(card) : 0}, {});
 }
 
 bool comes_before(const Entry& one, const Entry& other) {
@@ -137,8 +139,8 @@ std::string entry_text(const Entry& entry) {
       entry.pid_space, entry.process.pid, entry.process.started, entry.arrival, join(entry.cards, ","),
       join(entry.labels, ","), one_line(join(entry.within, ",")), entry.command_words);
   if (reserves) {
-    text += sformat("priority {}\ncount {}\ntime-limit {}\n", entry.priority, entry.count,
-                    entry.time_limit ? sformat("{}", *entry.time_limit) : "");
+    text += change_lines(entry.priority, entry.time_limit) +
+            sformat("count {}\nqueued-job {}\n", entry.count, entry.is_queued_job ? "yes" : "no");
   } else {
     text += sformat("kind {}\nhost {}\nloads {}\nmps {}\nleft-out {}\nonly-cpus {}\nsize {}\n",
                     entry.kind == Kind::kBatch ? "batch" : "run", one_line(entry.host),
@@ -165,6 +167,10 @@ std::string state_lines(const Entry& entry) {
   return sformat("cpus {}\nobstacle {}\nstage {} {} {}\n", entry.cpus.list(), one_line(entry.obstacle),
                  kStageNames.at(static_cast<std::size_t>(entry.stage)), entry.since,
                  join(entry.stage == Stage::kWaiting ? entry.unavailable : entry.taken, ","));
+}
+
+std::string change_lines(int priority, std::optional<double> time_limit) {
+  return sformat("priority {}\ntime-limit {}\n", priority, time_limit ? sformat("{}", *time_limit) : "");
 }
 
 std::string rank_line(int rank, const os::ProcessId& process) {

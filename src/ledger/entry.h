@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "admit/admit.h"
 #include "base/id_set.h"
 #include "base/lists.h"
 #include "base/text.h"
@@ -11,7 +12,7 @@
 /// it, and it may outlast its process, so it holds no command. docs/formats.md has the format.
 namespace gpuseat::ledger {
 
-inline constexpr int kRequestVersion = 3;
+inline constexpr int kRequestVersion = 4;
 inline constexpr int kLaunchVersion = 2;
 inline constexpr int kMostPriority = 1000;
 /// As many as an MPS server has clients.
@@ -27,13 +28,6 @@ enum class Stage {
   kWaiting,
   kTaking,  ///< it has announced cards, and is looking whether another did so too
   kHolding,
-};
-
-/// Zero stands for "in proportion to the other", or for a memory that is unknown.
-struct Part {
-  double fraction = 0;
-  std::int64_t memory_mib = 0;
-  bool operator==(const Part&) const = default;
 };
 
 /// What an entry has, or why it has nothing yet.
@@ -71,18 +65,19 @@ struct Entry : State {
 
   // Of a reservation.
   int priority = 0;
-  int count = 1;
-  std::optional<Part> part;
-  Ints memories;  ///< of the same cards in MiB, for a part
+  int count = 1;                    ///< 0 for a submitted job that needs no GPU
+  std::optional<admit::Part> part;  ///< in which 0 stands for "in proportion to the other"
+  Ints memories;                    ///< of the same cards in MiB, for a part
   bool admits_other_users = false;
   std::optional<double> time_limit;
   double seconds_used = 0;  ///< of the time limit, before it was last suspended
   bool cancelled = false;
-  bool expired = false;    ///< its time limit has been reached
-  bool suspended = false;  ///< its program is stopped, and has left its cards
-  std::string order;       ///< to its guard: "suspend ID" or "resume ID"
-  std::string answer;      ///< the ID of the last order that was dealt with, and why it failed if it did
-  bool guarded = true;     ///< false if its guard was killed, and only the program is left to go by
+  bool expired = false;        ///< its time limit has been reached
+  bool suspended = false;      ///< its program is stopped, and has left its cards
+  std::string order;           ///< to its guard: "suspend ID" or "resume ID"
+  std::string answer;          ///< the ID of the last order that was dealt with, and why it failed if it did
+  bool guarded = true;         ///< false if its guard was killed, and only the program is left to go by
+  bool is_queued_job = false;  ///< has no process yet, so `process` is its user's dispatcher
 
   // Of a launch.
   std::string host;
@@ -98,8 +93,10 @@ struct Entry : State {
 
   /// "0,3".
   [[nodiscard]] std::string labels_of(const Strings& some) const;
+  /// Without the cards that would do, and without its time limit.
+  [[nodiscard]] admit::Demand demand() const;
   /// What it takes of one of its cards. A whole card's memory is not counted.
-  [[nodiscard]] Part demand_on(const std::string& card) const;
+  [[nodiscard]] admit::Part demand_on(const std::string& card) const;
   /// When its time limit ends, if it is granted at `start`. Infinite without one.
   [[nodiscard]] double end_after(double start) const;
   /// In MiB; 0 if unknown.
@@ -113,6 +110,7 @@ bool comes_before(const Entry& one, const Entry& other);
 std::string entry_text(const Entry& entry);
 /// What is added to the file when the state changes.
 std::string state_lines(const Entry& entry);
+std::string change_lines(int priority, std::optional<double> time_limit);
 std::string rank_line(int rank, const os::ProcessId& process);
 std::string entry_line(std::string_view key, const std::string& value = "");
 

@@ -3,25 +3,27 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <nlohmann/json.hpp>
+
 #include "ledger/ledger.h"
+#include "migrate/history.h"
 #include "os/files.h"
 
 namespace gpuseat::ledger {
 namespace {
 
+using record::Log;
+using record::Record;
+
+constexpr record::Format kHistoryFormat{"gpuseat-history", 2, "ask its owner"};
 constexpr std::string_view kHistoryPrefix = "gpuseat-history-";
+constexpr std::string_view kRunningWord = "running-";
 constexpr double kDaySeconds = 86400;
 constexpr double kFileSeconds = 30 * kDaySeconds;
-/// About a million tenures.
-constexpr std::size_t kLargestHistory = 64 * os::kMebibyte;
-
-std::string heading() { return sformat("gpuseat-history {} {}\n", kHistoryVersion, os::host_name()); }
-
-/// Always of one length.
-std::string changing_fields(const Tenure& tenure) {
-  return sformat("{:014.3f} {}", tenure.end,
-                 tenure.busy ? sformat("{:05.1f}", std::min(*tenure.busy, 100.0)) : "-----");
-}
+/// About half a million tenures.
+constexpr off_t kLargestHistory = 64 * os::kMebibyte;
+/// Anyone can put anything into the directory.
+constexpr int kWarily = O_NOFOLLOW | O_NONBLOCK;
 
 std::optional<struct stat> plain_file_status(const os::Descriptor& file) {
   struct stat status {};
@@ -29,101 +31,141 @@ std::optional<struct stat> plain_file_status(const os::Descriptor& file) {
                                                                               : std::nullopt;
 }
 
-os::Descriptor open_history(const std::string& path, int flags) {
-  return os::Descriptor::open(path, flags | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY);
+std::string own_history_prefix() {
+  return sformat("{}{}-{}-", kHistoryPrefix, ::geteuid(), digest(os::host_name()).substr(8));
 }
 
-std::optional<Tenure> parse_tenure(std::string_view line) {
-  const Strings fields = words(line);
-  if (fields.size() < 6) return std::nullopt;
-  const Tenure tenure{to_double(fields[2]).value_or(-1),
-                      to_double(fields[0]).value_or(-1),
-                      to_double(fields[1]),
-                      to_double(fields[3]).value_or(-1),
-                      fields[4],
-                      fields[5]};
+Record record_of(const Tenure& tenure) {
+  const auto rounded = [](double value, double parts) { return std::round(value * parts) / parts; };
+  Record record{{"end", std::floor(tenure.end * 1e3) / 1e3},
+                {"seconds", rounded(tenure.end - tenure.start, 1e3)},
+                {"fraction", rounded(tenure.fraction, 1e6)},
+                {"gpu", tenure.gpu},
+                {"job", tenure.job},
+                {"id", tenure.id}};
+  if (tenure.busy) record["busy"] = rounded(std::min(*tenure.busy, 100.0), 10);
+  return record;
+}
+
+std::optional<Tenure> tenure_of(const Record& record) {
+  Tenure tenure{.end = record.at("end"),
+                .fraction = record.at("fraction"),
+                .gpu = record.at("gpu"),
+                .job = record.at("job"),
+                .id = record.value("id", "")};
+  tenure.start = tenure.end - record.at("seconds").get<double>();
+  if (record.contains("busy")) tenure.busy = record["busy"].get<double>();
   const bool is_sound = tenure.start >= 0 && tenure.end >= tenure.start && tenure.end < 1e10 &&
                         tenure.fraction > 0 && tenure.fraction <= 1 && tenure.busy.value_or(0) >= 0 &&
                         tenure.busy.value_or(0) <= 100;
   return is_sound ? std::optional(tenure) : std::nullopt;
 }
 
-/// Returns how many lines are damaged.
-int visit_tenures(std::string_view text, uid_t user, const std::function<void(const Tenure&)>& visit) {
-  int damaged = 0;
-  for (std::size_t end = 0; (end = text.find('\n')) != std::string_view::npos; text.remove_prefix(end + 1)) {
-    if (auto tenure = parse_tenure(text.substr(0, end))) {
-      tenure->user = user;
-      visit(*tenure);
-    } else if (!trim(text.substr(0, end)).empty()) {
-      ++damaged;
+Log begin_history(const std::string& path, const Tenure& first) {
+  Log log =
+      Log::create(path, kHistoryFormat, std::vector<Record>{{{"host", os::host_name()}}, record_of(first)});
+  // Cleaners of old files leave a sticky one alone.
+  ::fchmod(log.file().get(), S_ISVTX | 0644);
+  return log;
+}
+
+/// Also removes this user's files that are older than kHistoryDays.
+void add_to_month(const std::string& directory, const Tenure& tenure) {
+  const std::string own = own_history_prefix();
+  const std::string current =
+      sformat("{}v{}-{:.0f}-", own, kHistoryFormat.version, std::floor(tenure.end / kFileSeconds));
+  std::string path;
+  for (const std::string& name : os::list_directory(directory, own)) {
+    const std::string candidate = sformat("{}/{}", directory, name);
+    const auto status = plain_file_status(os::Descriptor::open(candidate, O_RDONLY | kWarily));
+    if (!status || status->st_uid != ::geteuid() || status->st_nlink != 1) continue;
+    if (tenure.end - static_cast<double>(status->st_mtime) > kHistoryDays * kDaySeconds) {
+      ::unlink(candidate.c_str());
+    } else if (name.starts_with(current) && (status->st_mode & S_IROTH) != 0 &&
+               status->st_size < kLargestHistory / 2) {
+      path = candidate;
     }
   }
-  return damaged;
+  if (auto log = path.empty() ? std::nullopt : Log::open(path, kHistoryFormat, O_RDWR | kWarily))
+    return log->append(record_of(tenure));
+  // With a name that nobody can take first.
+  begin_history(sformat("{}/{}{}", directory, current, random_id()), tenure);
+}
+
+/// Returns how many lines are damaged.
+int read_history_file(const std::string& path, double since,
+                      const std::function<void(const Tenure&)>& visit) {
+  const os::Descriptor file = os::Descriptor::open(path, O_RDONLY | kWarily);
+  const auto status = plain_file_status(file);
+  if (!status || static_cast<double>(status->st_mtime) + 1 < since) return 0;
+  if (status->st_size > kLargestHistory) throw Error(quoted(path) + " is too large", "ask its owner");
+  bool is_of_this_host = false;
+  const auto take = [&](const Record& record) {
+    if (record.contains("host")) is_of_this_host = record["host"] == os::host_name();
+    if (record.contains("host") || !is_of_this_host) return true;
+    auto tenure = tenure_of(record);
+    if (tenure) tenure->user = status->st_uid;
+    if (tenure && tenure->end > since) visit(*tenure);
+    return tenure.has_value();
+  };
+  if (const std::string start = file.read_all(0).value_or(""); start.starts_with(migrate::kHistoryV1Heading))
+    return migrate::convert_history(start + file.read_all(kLargestHistory).value_or(""), take);
+  auto log = Log::open(path, kHistoryFormat, O_RDONLY | kWarily);
+  if (log) log->read(take);
+  return log ? log->damaged() : 0;
 }
 
 }  // namespace
 
-HistoryWriter::HistoryWriter(const std::string& directory, double now) {
-  const std::string own = sformat("{}{}-{}-", kHistoryPrefix, ::geteuid(), digest(os::host_name()).substr(8));
-  const std::string current = sformat("{}{:.0f}-", own, std::floor(now / kFileSeconds));
-  std::string path;
-  for (const std::string& name : os::list_directory(directory, own)) {
-    const std::string candidate = sformat("{}/{}", directory, name);
-    const auto status = plain_file_status(open_history(candidate, O_RDONLY));
-    if (!status || status->st_uid != ::geteuid() || status->st_nlink != 1) continue;
-    if (now - static_cast<double>(status->st_mtime) > kHistoryDays * kDaySeconds) ::unlink(candidate.c_str());
-    // It has no heading until it may be read.
-    if (name.starts_with(current) && (status->st_mode & S_IROTH) != 0) path = candidate;
+void HistoryWriter::add_running(const Tenure& tenure) {
+  try {
+    if (running_) {
+      running_->append(record_of(tenure));
+    } else {
+      running_path_ = sformat("{}/{}{}{}", directory_, own_history_prefix(), kRunningWord, random_id());
+      running_ = begin_history(running_path_, tenure);
+    }
+    running_ids_.insert(tenure.id);
+  } catch (const Error&) {
+    return;  // the next one says all that this did
   }
-  if (path.empty()) {
-    // With a name that nobody can take first.
-    path = sformat("{}/{}{}", directory, current, random_id());
-    const os::Descriptor fresh = open_history(path, O_WRONLY | O_CREAT | O_EXCL);
-    // Cleaners of old files leave a sticky one alone.
-    if (!fresh || !fresh.write_all(heading()) || ::fchmod(fresh.get(), S_ISVTX | 0644) != 0) return;
-  }
-  end_ = open_history(path, O_WRONLY | O_APPEND);
-  anywhere_ = open_history(path, O_WRONLY);
 }
 
-std::optional<off_t> HistoryWriter::add(const Tenure& tenure) const {
-  const std::string line =
-      sformat("{} {:.3f} {:.4g} {} {}\n", changing_fields(tenure), tenure.start, tenure.fraction,
-              join(words(tenure.gpu), "_"), join(words(tenure.job), "_"));
-  const auto status = plain_file_status(end_);
-  if (!status || status->st_size + line.size() > kLargestHistory || !end_.write_all(line))
-    return std::nullopt;
-  return ::lseek(end_.get(), 0, SEEK_CUR) - static_cast<off_t>(line.size());
-}
-
-void HistoryWriter::update(off_t place, const Tenure& tenure) const {
-  if (::lseek(anywhere_.get(), place, SEEK_SET) == place)
-    static_cast<void>(anywhere_.write_all(changing_fields(tenure)));
+void HistoryWriter::add_ended(const Tenure& tenure) {
+  try {
+    add_to_month(directory_, tenure);
+  } catch (const Error&) {
+    return add_running(tenure);
+  }
+  running_ids_.erase(tenure.id);
+  if (!running_ || !running_ids_.empty()) return;
+  ::unlink(running_path_.c_str());
+  running_.reset();
 }
 
 Strings read_history(const std::string& directory, double since,
                      const std::function<void(const Tenure&)>& visit) {
   Strings problems;
-  for (const std::string& name : os::list_directory(directory, kHistoryPrefix)) {
-    const std::string path = sformat("{}/{}", directory, name);
-    const os::Descriptor file = open_history(path, O_RDONLY);
-    const auto status = plain_file_status(file);
-    if (!status || static_cast<double>(status->st_mtime) + 1 < since) continue;
-    const std::string text = file.read_all(kLargestHistory).value_or("");
-    const std::size_t body = text.find('\n') + 1;
-    const Strings head = words(std::string_view(text).substr(0, body));
-    if (head.size() != 3 || head[0] != "gpuseat-history" || to_int(head[1]) != kHistoryVersion) {
-      problems.push_back(sformat("{} is not a history that this release reads", quoted(path)));
-    } else if (head[2] == os::host_name()) {
-      const int damaged =
-          visit_tenures(std::string_view(text).substr(body), status->st_uid, [&](const Tenure& tenure) {
-            if (tenure.end > since) visit(tenure);
-          });
-      if (damaged > 0)
-        problems.push_back(sformat("{} has {}", quoted(path), counted(damaged, "damaged line")));
+  std::map<std::pair<uid_t, std::string>, Tenure> running;
+  // The running ones first, since they may end meanwhile.
+  for (const bool of_running : {true, false}) {
+    const auto take = [&](const Tenure& tenure) {
+      if (of_running) return static_cast<void>(running[{tenure.user, tenure.id}] = tenure);
+      running.erase({tenure.user, tenure.id});
+      visit(tenure);
+    };
+    for (const std::string& name : os::list_directory(directory, kHistoryPrefix)) {
+      const std::string path = sformat("{}/{}", directory, name);
+      try {
+        if (const int damaged =
+                contains(name, kRunningWord) == of_running ? read_history_file(path, since, take) : 0)
+          problems.push_back(sformat("{} has {}", quoted(path), counted(damaged, "damaged line")));
+      } catch (const Error& error) {
+        problems.push_back(error.cause());
+      }
     }
   }
+  for (const auto& [key, tenure] : running) visit(tenure);
   return problems;
 }
 

@@ -1,15 +1,15 @@
 #pragma once
 
 #include <functional>
+#include <set>
 
 #include "ledger/entry.h"
-#include "os/descriptor.h"
+#include "record/log.h"
 
 /// Who held which card when, and how busy it was. Each user has a file for each month that only they can
 /// write, and it names no command. docs/formats.md has the format.
 namespace gpuseat::ledger {
 
-inline constexpr int kHistoryVersion = 1;
 inline constexpr int kHistoryDays = 400;
 /// Unlike the ledger's own directory, it outlasts a reboot.
 inline constexpr const char* kUsualHistoryDirectory = "/var/tmp";
@@ -22,23 +22,25 @@ struct Tenure {
   double fraction = 1;
   std::string gpu = {};
   std::string job = {};  ///< the scheduler's job, else the request's id
+  std::string id = {};   ///< tells its records from those of other tenures
   uid_t user = 0;
 };
 
-/// Adds to this user's history. A history that cannot be written stops nothing.
+/// Adds one reservation to this user's history. A history that cannot be written stops nothing.
 class HistoryWriter {
  public:
-  /// Also removes this user's files that are older than kHistoryDays.
-  HistoryWriter(const std::string& directory, double now);
+  explicit HistoryWriter(std::string directory) : directory_(std::move(directory)) {}
 
-  /// Returns its place, for update().
-  [[nodiscard]] std::optional<off_t> add(const Tenure& tenure) const;
-  /// Overwrites its end and how busy it was, so that a crash loses only the time since.
-  void update(off_t place, const Tenure& tenure) const;
+  /// How it stands so far, so that a crash loses only the time since. These records go into a file of the
+  /// reservation's own, which is removed once the month's file has all of its tenures.
+  void add_running(const Tenure& tenure);
+  void add_ended(const Tenure& tenure);
 
  private:
-  os::Descriptor end_;
-  os::Descriptor anywhere_;
+  std::string directory_;
+  std::string running_path_;
+  std::optional<record::Log> running_;
+  std::set<std::string> running_ids_;
 };
 
 /// Visits this host's tenures that end after `since`. Returns what had to be passed over, for the user.

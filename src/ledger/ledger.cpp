@@ -2,15 +2,19 @@
 
 #include <fcntl.h>
 #include <sys/random.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <climits>
 #include <cstring>
 #include <ctime>
+#include <set>
 
 #include "base/error.h"
+#include "ledger/backlog.h"
 #include "os/files.h"
+#include "os/range_lock.h"
 
 namespace gpuseat::ledger {
 namespace {
@@ -48,12 +52,7 @@ std::string usual_directory() {
 }
 
 /// Anyone who can read a file can take a read lock on it, so those mean nothing.
-bool has_write_lock(const os::Descriptor& file) {
-  struct flock lock {
-    .l_type = F_RDLCK, .l_whence = SEEK_SET, .l_start = 0, .l_len = 1
-  };
-  return ::fcntl(file.get(), F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
-}
+bool has_write_lock(const os::Descriptor& file) { return os::is_byte_locked(file, 0); }
 
 bool runs_as(const os::ProcessId& process, uid_t user) {
   const auto status = os::file_status(sformat("/proc/{}", process.pid));
@@ -78,6 +77,12 @@ std::string boot_id() {
   return std::string(trim(os::read_file("/proc/sys/kernel/random/boot_id").value_or("")));
 }
 
+std::uint64_t nanoseconds_since_boot() {
+  timespec now{};
+  ::clock_gettime(CLOCK_BOOTTIME, &now);
+  return now.tv_sec * 1000000000ULL + now.tv_nsec;
+}
+
 std::string request_name(const std::string& id) { return std::string(kRequestPrefix) + id; }
 
 std::string random_id() {
@@ -88,6 +93,7 @@ std::string random_id() {
 }
 
 std::string command_of(const Entry& entry) {
+  if (entry.is_queued_job) return "";
   os::ProcessId process = entry.process;
   for (auto rank = entry.ranks.begin(); rank != entry.ranks.end() && !runs_as(process, entry.user); ++rank)
     process = rank->second;
@@ -211,7 +217,19 @@ Entries Ledger::find_all(const Strings& ids) const {
   return found;
 }
 
-Entries Ledger::requests() const {
+Entries Ledger::requests() const { return with_backlogs(requests_with_files()); }
+
+Entries Ledger::with_backlogs(Entries requests) const {
+  std::set<std::string> known;
+  for (const Entry& request : requests) known.insert(request.id);
+  for (Entry& job : read_backlogs(*this)) {
+    if (known.insert(job.id).second) requests.push_back(std::move(job));
+  }
+  sort_by_turn(requests);
+  return requests;
+}
+
+Entries Ledger::requests_with_files() const {
   Listing listing = list();
   for (const std::string& place : listing.places) intern(listing.requests, id_in_place(place));
   return find_all(listing.requests);
@@ -291,19 +309,26 @@ void Ledger::tell_guard(const Entry& request, const std::string& line) const {
     static_cast<void>(place.write_all("\n"));
 }
 
+void Ledger::require_writable() const {
+  if (::access(path_.c_str(), W_OK) != 0) throw cannot_write();
+  if (struct statvfs space{};
+      ::fstatvfs(directory_.get(), &space) == 0 && space.f_blocks > 0 && space.f_bfree == 0) {
+    errno = ENOSPC;
+    throw cannot_write();
+  }
+}
+
 Error Ledger::cannot_write() const {
   const std::string remedy = os::remedy_for_open(errno == ENOSPC ? "free some space there" : kNameAnother);
   return {sformat("cannot write to the ledger in {}: {}", quoted(path_), errno_text(errno)), remedy};
 }
 
 void Ledger::stamp(Entry& entry) const {
-  timespec now{};
-  ::clock_gettime(CLOCK_BOOTTIME, &now);
   entry.user = ::geteuid();
   entry.boot = boot_;
   entry.pid_space = pid_space_;
   entry.host = entry.kind == Kind::kReservation ? "" : os::host_name();
-  if (entry.arrival == 0) entry.arrival = now.tv_sec * 1000000000ULL + now.tv_nsec;
+  if (entry.arrival == 0) entry.arrival = nanoseconds_since_boot();
   if (entry.since == 0) entry.since = std::time(nullptr);
 }
 

@@ -22,6 +22,10 @@ class Ledger {
 
   /// The requests that count, in the order in which they are served.
   [[nodiscard]] Entries requests() const;
+  /// The same without the waiting jobs that only a Backlog lists, none of which can be next.
+  [[nodiscard]] Entries requests_with_files() const;
+  /// Adds those jobs to some requests.
+  [[nodiscard]] Entries with_backlogs(Entries requests) const;
   /// The same without most waiters, so that a long queue costs little: only `own` and, nearest first, those
   /// ahead of it until `enough` says so.
   [[nodiscard]] Entries requests_near(const Entry& own,
@@ -32,6 +36,8 @@ class Ledger {
   [[nodiscard]] std::optional<Entry> find(const std::string& id) const;
   /// Removes this user's files that count no more. The queue is looked through only if `all`.
   void sweep(bool all) const;
+  /// Throws unless it could take a request now.
+  void require_writable() const;
   /// One of this user's requests that has a guard, or throws.
   [[nodiscard]] Entry own_request(const std::string& id) const;
   /// Adds a line to it, for its guard to act on.
@@ -43,6 +49,9 @@ class Ledger {
   void write_launch(Entry& launch) const;
   void add_rank(const std::string& id, int rank, const os::ProcessId& process) const;
   void remove_launch(const std::string& id) const;
+
+  /// Fills in who, where and when, but keeps times that it has.
+  void stamp(Entry& entry) const;
 
   [[nodiscard]] const std::string& path() const { return path_; }
   [[nodiscard]] std::string path_of(const std::string& id) const;
@@ -65,7 +74,6 @@ class Ledger {
   [[nodiscard]] std::optional<Entry> read(const std::string& name, const std::string& id) const;
   [[nodiscard]] Entries find_all(const Strings& ids) const;
   void remove(const std::string& name) const;
-  void stamp(Entry& entry) const;
   [[nodiscard]] Error cannot_write() const;
 
   std::string path_;
@@ -76,6 +84,8 @@ class Ledger {
 
 /// The same until the machine boots again.
 std::string boot_id();
+/// The clock of `arrival`.
+std::uint64_t nanoseconds_since_boot();
 std::string request_name(const std::string& id);
 /// Eight hex digits that cannot be foreseen, so that nobody can take the name first.
 std::string random_id();

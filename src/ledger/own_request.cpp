@@ -29,8 +29,14 @@ bool is_removed(const os::Descriptor& file) {
 
 }  // namespace
 
-OwnRequest::OwnRequest(Ledger& ledger, Entry request) : ledger_(ledger), entry_(std::move(request)) {
+OwnRequest::OwnRequest(Ledger& ledger, Entry request, os::Descriptor file)
+    : ledger_(ledger), entry_(std::move(request)), file_(std::move(file)) {
   ledger.stamp(entry_);
+  if (file_) {
+    refresh();
+    add(entry_text(entry_));
+    return;
+  }
   const bool is_named = !entry_.id.empty();
   do {
     if (!is_named) entry_.id = random_id();
@@ -43,7 +49,7 @@ OwnRequest::OwnRequest(Ledger& ledger, Entry request) : ledger_(ledger), entry_(
 
 OwnRequest::~OwnRequest() {
   presence_.hide();
-  ledger_.remove(request_name(entry_.id));
+  if (file_) ledger_.remove(request_name(entry_.id));
   leave_place();
 }
 
@@ -78,6 +84,11 @@ void OwnRequest::announce(const State& state) {
 
 void OwnRequest::add(const std::string& lines) const {
   if (!file_.write_all(lines)) throw ledger_.cannot_write();
+}
+
+void OwnRequest::change(int priority, std::optional<double> time_limit) {
+  add(change_lines(priority, time_limit));
+  refresh();
 }
 
 void OwnRequest::expire() {

@@ -8,16 +8,19 @@ namespace gpuseat::ledger {
 /// A guard's request, which is in the ledger for as long as this lives, whatever cleaners of files do.
 class OwnRequest {
  public:
-  /// Fills in the times, and the id unless it has one.
-  OwnRequest(Ledger& ledger, Entry request);
+  /// Fills in the times and the id unless it has them. `file` is from another's hand_over().
+  OwnRequest(Ledger& ledger, Entry request, os::Descriptor file = {});
   OwnRequest(const OwnRequest&) = delete;
   OwnRequest& operator=(const OwnRequest&) = delete;
   ~OwnRequest();
 
   [[nodiscard]] const Entry& entry() const { return entry_; }
+  /// Leaves it in the ledger, with its turn, for as long as some process has this descriptor.
+  os::Descriptor hand_over() { return std::move(file_); }
   void announce(const State& state);
   /// Puts its files back if they were removed, and reads what its owner has added.
   void refresh();
+  void change(int priority, std::optional<double> time_limit);
   void expire();
   /// `failure` is empty if the order was carried out.
   void answer_order(const std::string& failure);

@@ -1,5 +1,7 @@
 #include "ledger/turns.h"
 
+#include <deque>
+
 #include "ledger/cards.h"
 #include "placement/nearness.h"
 
@@ -7,7 +9,6 @@ namespace gpuseat::ledger {
 namespace {
 
 constexpr int kMostNamed = 3;
-/// So that three thirds fit.
 constexpr double kRounding = 1e-6;
 
 /// A request made inside a reservation deals out that reservation's cards.
@@ -23,26 +24,54 @@ Entries holders_of(const std::string& card, const Entry& own, const Entries& all
   return holders;
 }
 
-Part held_of(const std::string& card, const Entries& holders) {
-  Part held;
-  for (const Entry& holder : holders) {
-    const Part demand = holder.demand_on(card);
-    held = {held.fraction + demand.fraction, held.memory_mib + demand.memory_mib};
-  }
-  return held;
+double fraction_held(const std::string& card, const Entries& holders) {
+  double fraction = 0;
+  for (const Entry& holder : holders) fraction += holder.demand_on(card).fraction;
+  return fraction;
 }
 
-bool fits(const Entry& own, const std::string& card, const Entries& all) {
-  const Entries holders = holders_of(card, own, all);
-  const auto shares_with = [&](const Entry& holder) {
-    return own.part && holder.part &&
-           (holder.user == own.user || (holder.admits_other_users && own.admits_other_users));
+/// Puts the question to admit::admit, which knows cards by number. Those of `own` come first.
+admit::Verdict verdict_on(const Entry& own, const std::vector<const Entry*>& ahead, const Entries& all,
+                          std::optional<double> now) {
+  Strings names;
+  admit::Capacity capacity;
+  const auto numbers = [&](const Entry& entry, const Strings& cards) {
+    Ints found;
+    for (const std::string& card : cards) {
+      const int number = found.emplace_back(intern(names, card));
+      if (number == length(capacity.cards)) capacity.cards.push_back({number});
+      if (const int mib = entry.memory_of(card); mib > 0) capacity.cards[number].memory_mib = mib;
+    }
+    return found;
   };
-  const Part held = held_of(card, holders);
-  const Part wanted = own.demand_on(card);
-  return holders.empty() ||
-         (std::ranges::all_of(holders, shares_with) && held.fraction + wanted.fraction <= 1 + kRounding &&
-          (own.memory_of(card) == 0 || held.memory_mib + wanted.memory_mib <= own.memory_of(card)));
+  const auto demand_of = [&](const Entry& entry) {
+    admit::Demand demand = entry.demand();
+    demand.eligible = numbers(entry, entry.cards);
+    if (now && entry.time_limit) demand.seconds = entry.end_after(0);
+    return demand;
+  };
+  const admit::Demand demand = demand_of(own);
+  std::vector<admit::Demand> waiting;
+  for (auto other = ahead.rbegin(); other != ahead.rend(); ++other) waiting.push_back(demand_of(**other));
+  std::deque<admit::Grant> grants;
+  admit::Grants held;
+  for (const Entry& other : all) {
+    if (!is_rival_holder(own, other)) continue;
+    admit::Grant& grant = grants.emplace_back(admit::Grant{other.demand(), numbers(other, other.taken)});
+    if (now && other.time_limit)
+      grant.ends = other.end_after(other.stage == Stage::kHolding ? static_cast<double>(other.since) : *now);
+    held.push_back(&grant);
+  }
+  return admit::admit(demand, waiting, held, capacity, admit::Backfill::kWithoutDelay, now.value_or(0));
+}
+
+Strings own_cards(const Entry& own, Ints numbers) {
+  std::ranges::sort(numbers);
+  Strings cards;
+  for (const int number : numbers) {
+    if (number < length(own.cards)) cards.push_back(own.cards[number]);
+  }
+  return cards;
 }
 
 /// The least used of a card's cores, as many as the part is of the card.
@@ -61,41 +90,56 @@ bool keeps_cards(const Entry& waiter) {
   return waiter.stage == Stage::kWaiting && length(without(waiter.cards, waiter.unavailable)) >= waiter.count;
 }
 
+bool is_rival_waiter(const Entry& own, const Entry& other) {
+  return other.within == own.within && keeps_cards(other) && !common(own.cards, other.cards).empty();
+}
+
 /// A cleaner may have removed its file. To count it last then would have two requests wait for each other.
 Entries::const_iterator position_of(const Entry& own, const Entries& all) {
   const auto found = std::ranges::find(all, own.id, &Entry::id);
   return found != all.end() ? found : std::lower_bound(all.begin(), all.end(), own, comes_before);
 }
 
-std::string named(const std::vector<const Entry*>& requests) {
+std::string named(const std::vector<const Entry*>& requests, bool has_more = false) {
   Strings ids;
   for (int i = 0; i < std::min(length(requests), kMostNamed); ++i) ids.push_back(requests[i]->id);
-  return join(ids, ", ") +
-         (length(requests) > kMostNamed ? sformat(" and {} more", length(requests) - kMostNamed) : "");
+  return join(ids, ", ") + (has_more ? " and more"
+                            : length(requests) > kMostNamed
+                                ? sformat(" and {} more", length(requests) - kMostNamed)
+                                : "");
 }
 
 }  // namespace
 
-Standing standing_of(const Entry& own, const Entries& all) {
+Standing standing_of(const Entry& own, const Entries& all, std::optional<double> now) {
   Standing standing;
-  Strings unpromised = own.cards;
-  const auto place = position_of(own, all);
+  if (!own.time_limit) now.reset();
+  std::vector<const Entry*> nearest;
+  Strings uncontested = own.cards;
   // Nearest first, so that in a long queue each watches only the one before it.
-  for (auto ahead = std::make_reverse_iterator(place); ahead != all.rend() && !standing.behind_others;
-       ++ahead) {
-    if (!keeps_cards(*ahead) || ahead->within != own.within || common(unpromised, ahead->cards).empty())
-      continue;
-    unpromised = without(unpromised, ahead->cards);
-    standing.blockers.push_back(&*ahead);
-    standing.behind_others = length(unpromised) < own.count;
+  for (auto ahead = std::make_reverse_iterator(position_of(own, all));
+       ahead != all.rend() && (now || length(uncontested) >= own.count); ++ahead) {
+    if (!is_rival_waiter(own, *ahead)) continue;
+    if (length(uncontested) >= own.count && !common(uncontested, ahead->cards).empty()) {
+      uncontested = without(uncontested, ahead->cards);
+      standing.blockers.push_back(&*ahead);
+    }
+    if (now) nearest.push_back(&*ahead);
+    if (!now || length(nearest) <= kBackfillDepth) continue;
+    // Once that one has gone, it may be near enough to the front.
+    now.reset();
+    intern(standing.blockers, &*ahead);
   }
-  standing.held = filtered(own.cards, [&](const std::string& card) { return !fits(own, card, all); });
+  if (now) standing.blockers = nearest;
+  standing.behind_others = !now && length(uncontested) < own.count;
+  const admit::Verdict verdict = verdict_on(own, standing.blockers, all, now);
+  standing.held = own_cards(own, verdict.full);
+  standing.promised = own_cards(own, verdict.promised);
+  standing.open = own_cards(own, verdict.open);
   for (const Entry& other : all) {
     if (!standing.behind_others && is_rival_holder(own, other) && !common(own.cards, other.taken).empty())
       standing.blockers.push_back(&other);
   }
-  standing.open = without(unpromised, standing.held);
-  standing.promised = without(without(own.cards, unpromised), standing.held);
   return standing;
 }
 
@@ -114,10 +158,10 @@ State choose(const Entry& own, const Strings& open, const Entries& all, const Of
         std::ranges::any_of(holders, [&](const Entry& holder) { return holder.user != own.user; });
     // An empty card, if possible without a launch that reserved nothing; then the user's own least busy one.
     if (holders.empty()) return load_on(card, launches) > 0 ? 0.5 : 0;
-    return (has_strangers ? 3 : 1) + held_of(card, holders).fraction;
+    return (has_strangers ? 3 : 1) + fraction_held(card, holders);
   };
   State state{Stage::kTaking};
-  for (const int gpu : cheapest(offer.node, gpus, own.count, cost))
+  for (const int gpu : own.count == 0 ? Ints() : cheapest(offer.node, gpus, own.count, cost))
     state.taken.push_back(own.cards[position(offer.gpus, gpu)]);
   state.cpus = cpus_of(own, state.taken, all, offer);
   return state;
@@ -133,23 +177,30 @@ IdSet cpus_of(const Entry& own, const Strings& cards, const Entries& all, const 
 }
 
 bool is_contested(const Entry& own, const Entries& all, const Offer& offer) {
-  return !std::ranges::all_of(own.taken, [&](const std::string& card) { return fits(own, card, all); }) ||
+  return !common(own.taken, own_cards(own, verdict_on(own, {}, all, std::nullopt).full)).empty() ||
          cpus_of(own, own.taken, all, offer) != own.cpus;
 }
 
-bool is_unsettled(const Entry& own, const Entries& all) {
+bool is_unsettled(const Entry& own, const Entries& all, double now) {
   return std::any_of(all.begin(), all.end(), [&](const Entry& other) {
     if (other.id == own.id || other.stage == Stage::kHolding || common(own.cards, other.cards).empty())
       return false;
     return other.stage == Stage::kTaking ||
-           length(without(standing_of(other, all).open, other.unavailable)) >= other.count;
+           length(without(standing_of(other, all, now).open, other.unavailable)) >= other.count;
   });
 }
 
-std::map<std::string, double> latest_starts(Entries all, double now) {
+Entries front_of(const Entries& all) {
+  Entries front;
   int waiters = 0;
-  std::erase_if(all,
-                [&](const Entry& one) { return one.stage == Stage::kWaiting && ++waiters > kMostEstimated; });
+  for (const Entry& one : all) {
+    if (one.stage != Stage::kWaiting || ++waiters <= kMostEstimated) front.push_back(one);
+  }
+  return front;
+}
+
+std::map<std::string, double> latest_starts(const Entries& requests, double now) {
+  Entries all = front_of(requests);
   std::map<std::string, double> starts;
   const auto end_of = [&](const Entry& one) {
     if (one.stage == Stage::kWaiting) return HUGE_VAL;
@@ -157,8 +208,9 @@ std::map<std::string, double> latest_starts(Entries all, double now) {
   };
   while (!all.empty()) {
     for (Entry& waiter : all) {
-      Strings open =
-          keeps_cards(waiter) ? without(standing_of(waiter, all).open, waiter.unavailable) : Strings();
+      if (!keeps_cards(waiter) || waiter.count == 0) continue;
+      // Without backfill, which a holder that ends early can spoil.
+      Strings open = without(standing_of(waiter, all, std::nullopt).open, waiter.unavailable);
       if (length(open) < waiter.count) continue;
       open.resize(waiter.count);
       static_cast<State&>(waiter) = {Stage::kHolding, open};
@@ -172,7 +224,7 @@ std::map<std::string, double> latest_starts(Entries all, double now) {
   return starts;
 }
 
-std::string part_text(const Part& part) {
+std::string part_text(const admit::Part& part) {
   if (part.fraction == 0) return sformat("{} MiB", part.memory_mib);
   const double parts = 1 / part.fraction;
   return std::abs(parts - std::round(parts)) < kRounding ? sformat("1/{:.0f}", parts)
@@ -185,18 +237,18 @@ std::string wanted_text(const Entry& request) {
 
 std::string why_waiting(const Entry& own, const Entries& all) {
   if (own.suspended) return own.obstacle;
-  const Standing standing = standing_of(own, all);
+  if (own.count == 0) return own.obstacle.empty() ? "until its user has a core free" : own.obstacle;
+  const Standing standing = standing_of(own, all, std::nullopt);
   std::vector<const Entry*> holders;
   std::vector<const Entry*> ahead;
   const Entry* const place = std::to_address(position_of(own, all));
   for (const Entry& other : all) {
     if (is_rival_holder(own, other) && !common(standing.held, other.taken).empty()) holders.push_back(&other);
-    if (&other < place && keeps_cards(other) && other.within == own.within &&
-        !common(own.cards, other.cards).empty())
-      ahead.push_back(&other);
+    if (&other < place && is_rival_waiter(own, other)) ahead.push_back(&other);
   }
   Strings reasons;
-  if (!ahead.empty()) reasons.push_back("behind " + named(ahead));
+  const bool is_past_front = length(ahead) == kMostEstimated;
+  if (!ahead.empty()) reasons.push_back("behind " + named(ahead, is_past_front));
   if (!holders.empty())
     reasons.push_back(sformat("GPU {} held by {}", own.labels_of(standing.held), named(holders)));
   if (!without(own.unavailable, standing.held).empty()) reasons.push_back(own.obstacle);

@@ -3,11 +3,13 @@
 #include "ledger/ledger.h"
 #include "topology/node.h"
 
-/// Whose turn it is, with no I/O.
+/// Whose turn it is, as admit::admit has it for the ledger's entries. No I/O.
 namespace gpuseat::ledger {
 
 /// Waiters past so many get no estimate of their start.
 inline constexpr int kMostEstimated = 64;
+/// A request with more rivals than this ahead of it does not backfill, so it need not read them all.
+inline constexpr int kBackfillDepth = 16;
 
 /// How a waiting request stands. Each of its cards is in one of the first three lists.
 struct Standing {
@@ -21,9 +23,10 @@ struct Standing {
 };
 
 /// A waiter keeps all cards that would do for it from those behind it, so that a request for many is not
-/// starved. The exception is one for which too few cards are available, which nobody's waiting would help.
-/// `all` is in the order of service, and need not have `own`.
-Standing standing_of(const Entry& own, const Entries& all);
+/// starved. The exceptions are a waiter for which too few cards are available, which nobody's waiting would
+/// help, and backfill, for which `now` is needed, in seconds since 1970. `all` is in the order of service,
+/// and need not have `own`.
+Standing standing_of(const Entry& own, const Entries& all, std::optional<double> now);
 
 /// Whether another request holds a part of the card.
 bool is_shared(const Entry& own, const std::string& card, const Entries& all);
@@ -43,17 +46,19 @@ IdSet cpus_of(const Entry& own, const Strings& cards, const Entries& all, const 
 /// Whether what this request is taking no longer fits, since another has announced the same.
 bool is_contested(const Entry& own, const Entries& all, const Offer& offer);
 /// Whether some request is about to take cards, so that what is free is not yet clear.
-bool is_unsettled(const Entry& own, const Entries& all);
+bool is_unsettled(const Entry& own, const Entries& all, double now);
 
 /// The time by which each of the first waiters starts, if all use up their time limits and nobody comes with
 /// a higher priority. One that waits for a request without a limit is left out.
-std::map<std::string, double> latest_starts(Entries all, double now);
+std::map<std::string, double> latest_starts(const Entries& requests, double now);
 
 /// "2 GPUs", "1/4 of a GPU" or "10240 MiB of a GPU".
 std::string wanted_text(const Entry& request);
 /// "1/4", "0.3" or "10240 MiB".
-std::string part_text(const Part& part);
+std::string part_text(const admit::Part& part);
 /// "GPU 0,1 is held by request 1a2b3c4d".
 std::string why_waiting(const Entry& own, const Entries& all);
+/// The holders and the first kMostEstimated waiters: enough to say why any of a long queue waits.
+Entries front_of(const Entries& all);
 
 }  // namespace gpuseat::ledger

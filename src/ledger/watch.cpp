@@ -35,13 +35,13 @@ bool Watch::wait(const Sources& sources, const os::Deadline& deadline) {
     watches.push_back(::inotify_add_watch(notices_.get(), ledger_.path_of(request->id).c_str(), kEvents));
     blind = blind || watches.back() < 0 || !request->guarded;
   }
-  std::vector<pollfd> events{
-      {sources.descriptor, POLLIN, 0}, {notices_.get(), POLLIN, 0}, {process, POLLIN, 0}};
+  std::vector<pollfd> events{{notices_.get(), POLLIN, 0}, {process, POLLIN, 0}};
+  for (const int descriptor : sources.descriptors) events.push_back({descriptor, POLLIN, 0});
   for (const os::Descriptor& place : places) events.push_back({place.get(), 0, 0});
 
   const auto unchanged = [&](const Entry* request) { return ledger_.find(request->id) == *request; };
   const auto is_due = [&] {
-    return events.front().revents != 0 || (sources.process != nullptr && sources.process->ended()) ||
+    return (sources.process != nullptr && sources.process->ended()) ||
            !std::ranges::all_of(sources.requests, unchanged);
   };
   // The kernel announces a closed file just before it lifts the lock, so every event is looked into again.
@@ -52,8 +52,8 @@ bool Watch::wait(const Sources& sources, const os::Deadline& deadline) {
     for (std::array<char, 4096> notices{};
          notices_ && ::read(notices_.get(), notices.data(), notices.size()) > 0;)
       pause_ms = 1;
-    due = std::any_of(events.end() - length(places), events.end(),
-                      [](const pollfd& place) { return place.revents != 0; });
+    due =
+        std::any_of(events.begin() + 2, events.end(), [](const pollfd& event) { return event.revents != 0; });
   }
   for (const int watch : watches) ::inotify_rm_watch(notices_.get(), watch);
   return due;

@@ -12,9 +12,9 @@ class Watch {
   struct Sources {
     std::vector<const Entry*> requests;  ///< as they were last read
     const os::ProcessWatch* process = nullptr;
-    int descriptor = -1;
+    Ints descriptors = {};
   };
-  /// True if a request may have changed or gone, the process has ended or the descriptor is readable.
+  /// True if a request may have changed or gone, the process has ended or a descriptor is readable.
   bool wait(const Sources& sources, const os::Deadline& deadline);
 
  private:

@@ -51,6 +51,7 @@ void match_processes(GpuView& view, const std::function<bool(const gpu::Process&
 
 void add_claims(Snapshot& snapshot, const Strings& cards, const ledger::Entries& requests,
                 const std::function<bool(const gpu::Process&)>& is_tolerated) {
+  const ledger::Entries front = ledger::front_of(requests);
   for (const ledger::Entry& request : requests) {
     // One inside another only divides what that one holds.
     const auto is_around = [&](const ledger::Entry& other) { return holds(request.within, other.id); };
@@ -68,7 +69,7 @@ void add_claims(Snapshot& snapshot, const Strings& cards, const ledger::Entries&
             request.part ? request.demand_on(cards[i]).fraction : 1;
     }
     if (!waits || !concerns_us) continue;
-    if (length(snapshot.waiters) < kMostReasons) claim.reason = ledger::why_waiting(request, requests);
+    if (length(snapshot.waiters) < kMostReasons) claim.reason = ledger::why_waiting(request, front);
     snapshot.waiters.push_back(std::move(claim));
   }
   for (GpuView& view : snapshot.gpus) match_processes(view, is_tolerated);

@@ -17,6 +17,17 @@ namespace gpuseat::os {
 
 namespace fs = std::filesystem;
 
+namespace {
+
+std::string installed_path() {
+  // The kernel adds this once an upgrade has replaced the file.
+  constexpr std::string_view kReplaced = " (deleted)";
+  const std::string path = fs::read_symlink("/proc/self/exe");
+  return path.substr(0, path.size() - (path.ends_with(kReplaced) ? kReplaced.size() : 0));
+}
+
+}  // namespace
+
 std::optional<std::string> read_file(const std::string& path, std::size_t limit) {
   const Descriptor file = Descriptor::open(path, O_RDONLY);
   if (!file) return std::nullopt;
@@ -142,10 +153,13 @@ std::string host_name() {
   return names.nodename;
 }
 
-std::string own_executable() { return fs::read_symlink("/proc/self/exe"); }
+std::string own_executable() {
+  std::string path = installed_path();
+  return exists(path) ? path : sformat("/proc/{}/exe", ::getpid());
+}
 
 std::string own_prefix() {
-  const std::string program = own_executable();
+  const std::string program = installed_path();
   const std::string directory = program.substr(0, program.rfind('/'));
   return directory.substr(0, directory.rfind('/'));
 }

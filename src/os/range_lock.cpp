@@ -54,6 +54,12 @@ bool try_lock_byte(const Descriptor& file, std::uint64_t byte, Sharing sharing) 
   throw no_locks();
 }
 
+bool try_lock_bytes(const Descriptor& file, std::uint64_t first, std::uint64_t count) {
+  struct flock range = range_of(first, F_WRLCK);
+  range.l_len = static_cast<off_t>(count);
+  return count == 0 || ::fcntl(file.get(), F_OFD_SETLK, &range) == 0;
+}
+
 bool is_byte_locked(const Descriptor& file, std::uint64_t byte) {
   struct flock range = range_of(byte, F_RDLCK);
   return ::fcntl(file.get(), F_OFD_GETLK, &range) == 0 && range.l_type != F_UNLCK;

@@ -11,6 +11,8 @@ namespace gpuseat::os {
 
 /// False if another holds the byte. Throws where the file system has no locks.
 bool try_lock_byte(const Descriptor& file, std::uint64_t byte, Sharing sharing = Sharing::kAlone);
+/// Likewise for so many bytes from the first on.
+bool try_lock_bytes(const Descriptor& file, std::uint64_t first, std::uint64_t count);
 bool is_byte_locked(const Descriptor& file, std::uint64_t byte);
 void unlock_byte(const Descriptor& file, std::uint64_t byte);
 

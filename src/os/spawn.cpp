@@ -127,6 +127,14 @@ int execute(const Strings& command, const Environment& env) {
   return errno;
 }
 
+int execute_self(const Strings& arguments, const Environment& env) {
+  Strings command{"gpuseat"};
+  append(command, arguments);
+  Strings entries = env.entries();
+  ::execve("/proc/self/exe", pointers(command).data(), pointers(entries).data());
+  return errno;
+}
+
 int shell_status(int wait_status) {
   return WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
 }

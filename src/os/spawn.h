@@ -32,6 +32,8 @@ void reset_signals(const std::vector<int>& ignored = {});
 std::vector<char*> pointers(Strings& strings);
 /// Becomes the program, found as a shell would find it. Returns errno if that fails.
 int execute(const Strings& command, const Environment& env);
+/// Becomes this very build of gpuseat, even if its file has been replaced or removed.
+int execute_self(const Strings& arguments, const Environment& env);
 
 /// An exit status as a shell gives it: 128 plus the signal for a process that was killed.
 int shell_status(int wait_status);

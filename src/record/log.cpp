@@ -131,9 +131,10 @@ void Log::read_heading() {
     const Record heading = parse_line(line);
     if (!heading.contains("format") || heading["format"] != format_.name || !heading.contains("version") ||
         !heading["version"].is_number_integer())
-      throw Error(sformat("{} is damaged, or is no {} file", quoted(path_), format_.name), "move it away");
+      throw Unreadable(sformat("{} is damaged, or is no {} file", quoted(path_), format_.name),
+                       "move it away");
     if (heading["version"] > format_.version)
-      throw Error(sformat("{} is from a newer gpuseat", quoted(path_)), "use that release");
+      throw Unreadable(sformat("{} is from a newer gpuseat", quoted(path_)), "use that release");
     has_heading_ = true;
     return false;
   });

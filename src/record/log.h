@@ -19,6 +19,12 @@ struct Format {
   std::string_view remedy;  ///< for a file that cannot be read or written
 };
 
+/// A file that holds something else than it should, so that it is no use to try again.
+class Unreadable : public Error {
+ public:
+  using Error::Error;
+};
+
 /// Writers on one host need no lock, since each append is one write with O_APPEND. Writers on several hosts
 /// hold a lock of their own around append(), as a network file system does not append atomically.
 class Log {

@@ -1,10 +1,10 @@
 #pragma once
 
-#include "reserve/jobs.h"
+#include "jobs/store.h"
 
 namespace gpuseat::report {
 
-std::string jobs_text(const std::vector<reserve::Job>& jobs);
-std::string jobs_json(const std::vector<reserve::Job>& jobs, const reserve::JobStore& store);
+std::string jobs_text(const std::vector<jobs::SubmittedJob>& all);
+std::string jobs_json(const std::vector<jobs::SubmittedJob>& all, const jobs::JobStore& store);
 
 }  // namespace gpuseat::report

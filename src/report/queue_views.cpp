@@ -17,10 +17,16 @@ Role role_of(const Entry& entry) {
 }
 
 ledger::Entries requests_among(const ledger::Entries& entries) {
-  return filtered(entries, [](const Entry& entry) { return role_of(entry) != kLaunch; });
+  return filtered(ledger::front_of(entries), [](const Entry& entry) { return role_of(entry) != kLaunch; });
+}
+
+JobLabel label_of(const Entry& entry, const JobLabels& labels) {
+  const auto found = labels.find(entry.id);
+  return found == labels.end() ? JobLabel{"", ledger::command_of(entry)} : found->second;
 }
 
 std::string gpus_text(const Entry& entry) {
+  if (entry.count == 0) return "none";
   if (entry.suspended) return entry.labels_of(entry.cards);
   if (role_of(entry) == kWaiter)
     return entry.part ? ledger::part_text(*entry.part) + " of any" : sformat("any {}", entry.count);
@@ -38,9 +44,16 @@ Json gpus_json(const Entry& entry) {
 
 Json part_json(const Entry& entry) {
   if (!entry.part) return {};
-  const ledger::Part part = entry.taken.empty() ? *entry.part : entry.demand_on(entry.taken.front());
+  const admit::Part part = entry.taken.empty() ? *entry.part : entry.demand_on(entry.taken.front());
   return {{"fraction", part.fraction > 0 ? Json(part.fraction) : Json()},
           {"memory_mib", part.memory_mib > 0 ? Json(part.memory_mib) : Json()}};
+}
+
+/// A queue has thousands of entries, and each look-up may ask a server.
+const std::string& owner_name(uid_t user) {
+  static std::map<uid_t, std::string> names;
+  if (!names.contains(user)) names[user] = os::user_name(user);
+  return names[user];
 }
 
 double seconds_so_far(const Entry& entry) {
@@ -49,39 +62,46 @@ double seconds_so_far(const Entry& entry) {
 
 }  // namespace
 
-std::string queue_text(const ledger::Entries& entries) {
+std::string queue_text(const ledger::Entries& entries, const JobLabels& labels) {
   if (entries.empty()) return "Nobody holds or waits for a GPU.\n";
   const ledger::Entries requests = requests_among(entries);
   const double now = os::wall_time();
   const auto starts = ledger::latest_starts(requests, now);
-  std::vector<Strings> rows{
-      {"ID", "USER", "PID", "STATE", "GPUS", "PRIORITY", "FOR", "LIMIT", "STARTS WITHIN", "COMMAND", "WHY"}};
+  std::vector<Strings> rows{{"ID", "NAME", "USER", "PID", "STATE", "GPUS", "PRIORITY", "FOR", "LIMIT",
+                             "STARTS WITHIN", "COMMAND", "WHY"}};
   for (const Role role : {kHolder, kWaiter, kLaunch}) {
     for (const Entry& entry : entries) {
       if (role_of(entry) != role) continue;
-      rows.push_back(
-          {role == kLaunch ? "-" : entry.id, os::user_name(entry.user), std::to_string(entry.process.pid),
-           entry.suspended ? "suspended" : std::array{"holds", "waits", "uses"}.at(role), gpus_text(entry),
-           role == kLaunch ? "" : std::to_string(entry.priority), duration_text(seconds_so_far(entry)),
-           entry.time_limit ? duration_text(*entry.time_limit) : "",
-           starts.contains(entry.id) ? duration_text(starts.at(entry.id) - now) : "",
-           std::string(trim(fitted(printable(ledger::command_of(entry)), 40))),
-           role == kWaiter ? ledger::why_waiting(entry, requests) : ""});
+      const JobLabel label = label_of(entry, labels);
+      rows.push_back({role == kLaunch ? "-" : entry.id, printable(label.name), owner_name(entry.user),
+                      std::to_string(entry.process.pid),
+                      entry.suspended ? "suspended" : std::array{"holds", "waits", "uses"}.at(role),
+                      gpus_text(entry), role == kLaunch ? "" : std::to_string(entry.priority),
+                      duration_text(seconds_so_far(entry)),
+                      entry.time_limit ? duration_text(*entry.time_limit) : "",
+                      starts.contains(entry.id) ? duration_text(starts.at(entry.id) - now) : "",
+                      std::string(trim(fitted(printable(label.command), 40))),
+                      role == kWaiter ? ledger::why_waiting(entry, requests) : ""});
     }
   }
   return aligned(rows);
 }
 
-std::string queue_json(const ledger::Entries& entries) {
+std::string queue_json(const ledger::Entries& entries, const JobLabels& labels) {
   const ledger::Entries requests = requests_among(entries);
   const auto starts = ledger::latest_starts(requests, os::wall_time());
   Json document{
       {"schema", 1}, {"holders", Json::array()}, {"waiters", Json::array()}, {"launches", Json::array()}};
   for (const Entry& entry : entries) {
     const Role role = role_of(entry);
-    Json json{{"id", entry.id},       {"user", os::user_name(entry.user)},
-              {"uid", entry.user},    {"pid", entry.process.pid},
-              {"since", entry.since}, {"command", ledger::command_of(entry)}};
+    const JobLabel label = label_of(entry, labels);
+    Json json{{"id", entry.id},
+              {"user", owner_name(entry.user)},
+              {"uid", entry.user},
+              {"pid", entry.process.pid},
+              {"since", entry.since},
+              {"command", label.command},
+              {"name", text_or_null(label.name)}};
     if (role != kLaunch)
       json.update({{"count", entry.count},
                    {"part", part_json(entry)},

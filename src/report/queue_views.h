@@ -4,8 +4,15 @@
 
 namespace gpuseat::report {
 
-/// `requests` are in the order of service.
-std::string queue_text(const ledger::Entries& entries);
-std::string queue_json(const ledger::Entries& entries);
+/// What only its owner can know of a job.
+struct JobLabel {
+  std::string name;
+  std::string command;
+};
+using JobLabels = std::map<std::string, JobLabel>;
+
+/// The requests among `entries` are in the order of service.
+std::string queue_text(const ledger::Entries& entries, const JobLabels& labels = {});
+std::string queue_json(const ledger::Entries& entries, const JobLabels& labels = {});
 
 }  // namespace gpuseat::report

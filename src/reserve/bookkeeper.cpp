@@ -10,18 +10,21 @@ constexpr double kPartBetweenEntries = 0.005;
 }  // namespace
 
 Bookkeeper::~Bookkeeper() {
-  for (auto& [name, card] : cards_) bring_up_to_now(card, std::nullopt);
+  for (auto& [name, card] : cards_) history_.add_ended(up_to_now(card, std::nullopt));
 }
 
-void Bookkeeper::bring_up_to_now(Card& card, std::optional<double> busy) const {
+const ledger::Tenure& Bookkeeper::up_to_now(Card& card, std::optional<double> busy) {
   ledger::Tenure& tenure = card.tenure;
-  const double seconds = std::max(os::wall_time() - tenure.end, 1e-6);
-  tenure.end += seconds;
+  // The wall clock may have been set meanwhile, so it only says when the time ended.
+  const double held = card.held.seconds();
+  const double seconds = std::max(held - (tenure.end - tenure.start), 1e-6);
+  tenure.end = os::wall_time();
+  tenure.start = tenure.end - held;
   if (busy) {
     card.measured_seconds += seconds;
     tenure.busy = std::lerp(tenure.busy.value_or(0), *busy, seconds / card.measured_seconds);
   }
-  if (card.place) history_.update(*card.place, tenure);
+  return tenure;
 }
 
 void Bookkeeper::follow(const ledger::Entry& request) {
@@ -30,17 +33,17 @@ void Bookkeeper::follow(const ledger::Entry& request) {
   const bool is_due = due_.passed();
   for (auto card = cards_.begin(); card != cards_.end();) {
     const bool stays = holds(held, card->first);
-    if (!stays || is_due)
-      bring_up_to_now(card->second,
-                      stays ? meters_.read(card->first).values[gpu::kUtilisation] : std::nullopt);
+    if (!stays) history_.add_ended(up_to_now(card->second, std::nullopt));
+    if (stays && is_due)
+      history_.add_running(up_to_now(card->second, meters_.read(card->first).values[gpu::kUtilisation]));
     card = stays ? std::next(card) : cards_.erase(card);
   }
   for (const std::string& name : held) {
     if (cards_.contains(name)) continue;
-    const double now = os::wall_time();
-    const ledger::Tenure tenure{now, now, {}, request.demand_on(name).fraction, request.labels_of({name}),
-                                job_};
-    cards_.emplace(name, Card{tenure, history_.add(tenure)});
+    cards_[name].tenure = {.fraction = request.demand_on(name).fraction,
+                           .gpu = request.labels_of({name}),
+                           .job = job_,
+                           .id = ledger::random_id()};
   }
   if (is_due)
     due_ = os::Deadline::after(

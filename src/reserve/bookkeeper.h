@@ -9,7 +9,7 @@ namespace gpuseat::reserve {
 class Bookkeeper {
  public:
   Bookkeeper(const std::string& directory, std::string job, CardMeters& meters)
-      : history_(directory, os::wall_time()), job_(std::move(job)), meters_(meters) {}
+      : history_(directory), job_(std::move(job)), meters_(meters) {}
   Bookkeeper(const Bookkeeper&) = delete;
   Bookkeeper& operator=(const Bookkeeper&) = delete;
   ~Bookkeeper();
@@ -21,11 +21,11 @@ class Bookkeeper {
  private:
   struct Card {
     ledger::Tenure tenure;
-    std::optional<off_t> place;
+    os::Stopwatch held = {};
     double measured_seconds = 0;
   };
 
-  void bring_up_to_now(Card& card, std::optional<double> busy) const;
+  static const ledger::Tenure& up_to_now(Card& card, std::optional<double> busy);
 
   ledger::HistoryWriter history_;
   std::string job_;

@@ -1,6 +1,7 @@
 #include "reserve/guard.h"
 
 #include <poll.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
@@ -17,30 +18,35 @@
 
 namespace gpuseat::reserve {
 
-/// The first has only the id, and says that the request is in the queue.
 struct Answer {
   std::string refusal;
   std::string id;
   Strings cards;
   IdSet cpus;
+  bool is_cancelled = false;
 };
 
 void members(auto& archive, Answer& answer) {
-  auto& [refusal, id, cards, cpus] = answer;
-  archive(refusal, id, cards, cpus);
+  auto& [refusal, id, cards, cpus, is_cancelled] = answer;
+  archive(refusal, id, cards, cpus, is_cancelled);
 }
 
 namespace {
 
 constexpr int kChannelDescriptor = 3;
+constexpr int kRequestDescriptor = 4;
+
+double monotonic_seconds() {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
 
 /// From a guard, before it signals the program: a status of 0 then no longer means that the work is done.
 constexpr std::string_view kNotice = "cut short";
 
 bool has_notice(const os::Channel& guard) { return guard.has_news() && guard.receive().has_value(); }
 
-os::Channel become_guard(const os::Channel& channel) {
-  os::keep_only_descriptors({-1, -1, STDERR_FILENO, channel.descriptor()});
+os::Channel become_guard(const os::Channel& channel, int request_file = -1) {
+  os::keep_only_descriptors({-1, -1, STDERR_FILENO, channel.descriptor(), request_file});
   os::reset_signals({SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGPIPE, SIGTTOU});
   ::prctl(PR_SET_NAME, "gpuseat-guard");
   return os::Channel(os::Descriptor(kChannelDescriptor));
@@ -56,21 +62,21 @@ launch::Say unless_stalled(const launch::Say& say) {
 class Guard {
  public:
   Guard(const std::string& ledger_directory, const Terms& terms, const ledger::Entry& request,
-        const ledger::Offer& offer, const Environment& env, const launch::Say& say)
+        os::Descriptor file, const ledger::Offer& offer, const Environment& env, launch::Say say,
+        const SuspendedTime& suspended)
       : ledger_(ledger_directory),
         meters_(offer),
-        request_(ledger_, request),
+        request_(ledger_, request, std::move(file)),
         terms_(terms),
         offer_(offer),
         env_(env),
-        say_(say) {}
+        say_(std::move(say)),
+        suspended_(suspended) {}
 
   void run(os::Channel& client) {
-    client.send(archive::encode(Answer{"", entry_.id}));
     const auto held_back = [&] {
-      if (os::process_status(entry_.process.pid).value_or(os::ProcessStatus()).stopped)
-        return std::string("its process is stopped, so it lets others pass");
-      return terms_.held_back ? terms_.held_back() : "";
+      const bool is_stopped = os::process_status(entry_.process.pid).value_or(os::ProcessStatus()).stopped;
+      return is_stopped ? "its process is stopped, so it lets others pass" : "";
     };
     await_turn({terms_.patience_seconds, terms_.ignored_programs, held_back});
     TreeWatch program(entry_.process, entry_.id, entry_.time_limit, terms_.warn_signal, env_, say_,
@@ -107,8 +113,9 @@ class Guard {
       books.follow(entry_);
       const int patience =
           std::min({program.next_step().left_ms(), books.due().left_ms(), stored ? INT_MAX : 200});
-      watch_.wait({stored ? std::vector{&*stored} : std::vector<const ledger::Entry*>(), process,
-                   client.descriptor()},
+      watch_.wait({stored ? std::vector{&*stored} : std::vector<const ledger::Entry*>(),
+                   process,
+                   {client.descriptor()}},
                   os::Deadline(os::Milliseconds(patience)));
     }
   }
@@ -140,6 +147,7 @@ class Guard {
     if (!terms_.can_suspend)
       throw Error("this reservation was made from inside a program",
                   "only those of `run`, `batch` and `submit` can be suspended");
+    if (entry_.count == 0) throw Error("this job has no GPU to give up", "let it run, or cancel it");
     ledger::Offer held{offer_.node};
     double gpu_mib = 0;
     for (const std::string& card : entry_.taken) {
@@ -151,7 +159,14 @@ class Guard {
       const gpu::Reading reading = meters_.read(card);
       gpu_mib += reading.values[gpu::kMemoryUsed].value_or(0);
     }
-    suspension_.suspend(program.tree(), held, gpu_mib);
+    // First, since the program may ask at the very moment at which it is woken.
+    suspended_.begin();
+    try {
+      suspension_.suspend(program.tree(), held, gpu_mib);
+    } catch (const Error&) {
+      suspended_.end();
+      throw;
+    }
     program.stop_clock();
     offer_ = std::move(held);
     give_up_cards(program);
@@ -176,6 +191,7 @@ class Guard {
       if (!suspension_.loss().empty()) say_("error", suspension_.loss());
       throw;
     }
+    suspended_.end();
     program.start_clock();
     say_("note", "the job goes on");
   }
@@ -190,36 +206,55 @@ class Guard {
   ledger::Offer offer_;  ///< in the order of the request's cards
   const Environment& env_;
   launch::Say say_;
+  const SuspendedTime& suspended_;
   Suspension suspension_{env_};
 };
 
 }  // namespace
 
-Grant::Grant(const std::string& ledger_directory, const Terms& terms, const ledger::Entry& request,
-             const ledger::Offer& offer, const Environment& env, const launch::Say& say) {
+SuspendedTime::SuspendedTime() {
+  void* page = ::mmap(nullptr, sizeof(*sum_), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (page == MAP_FAILED) throw std::bad_alloc();
+  sum_.reset(new (page) std::atomic<double>(0),
+             [](std::atomic<double>* sum) { ::munmap(sum, sizeof(*sum)); });
+}
+
+void SuspendedTime::begin() const { *sum_ = seconds() - monotonic_seconds(); }
+void SuspendedTime::end() const { *sum_ = seconds(); }
+
+double SuspendedTime::seconds() const {
+  const double sum = *sum_;
+  return sum < 0 ? sum + monotonic_seconds() : sum;
+}
+
+CardGuard::CardGuard(const std::string& ledger_directory, const Terms& terms, const ledger::Entry& request,
+                     os::Descriptor file, const ledger::Offer& offer, const Environment& env,
+                     const launch::Say& say) {
   auto ends = os::Channel::make();
   os::fork_detached([&] {
-    os::Channel client = become_guard(ends.second);
+    os::Channel client = become_guard(ends.second, file.get());
     try {
-      Guard(ledger_directory, terms, request, offer, env, unless_stalled(say)).run(client);
+      Guard(ledger_directory, terms, request, os::Descriptor(file ? kRequestDescriptor : -1), offer, env,
+            unless_stalled(say), suspended_)
+          .run(client);
+    } catch (const Cancelled& cancelled) {
+      client.send(archive::encode(Answer{.id = cancelled.id(), .is_cancelled = true}));
     } catch (const Error& error) {
       client.send(archive::encode(Answer{error.what()}));
     }
     return 0;
   });
+  file.close();
   ends.second.close();
-  guard_.emplace(std::move(ends.first));
-  for (bool queued = false; cards_.empty(); queued = true) {
-    const auto message = guard_->receive();
-    const auto answer = message ? archive::decode<Answer>(message->bytes) : std::nullopt;
-    if (!answer) throw Error("the process that queues for the GPUs was killed", "run the command again");
-    if (!answer->refusal.empty()) throw Error::relayed(answer->refusal);
-    std::tie(id_, cards_, cpus_) = std::tie(answer->id, answer->cards, answer->cpus);
-    if (!queued && terms.on_queued) terms.on_queued();
-  }
+  const auto message = guard_.emplace(std::move(ends.first)).receive();
+  const auto answer = message ? archive::decode<Answer>(message->bytes) : std::nullopt;
+  if (!answer) throw GuardKilled();
+  if (answer->is_cancelled) throw Cancelled(answer->id);
+  if (!answer->refusal.empty()) throw Error::relayed(answer->refusal);
+  std::tie(id_, cards_, cpus_) = std::tie(answer->id, answer->cards, answer->cpus);
 }
 
-bool Grant::cut_short() const { return has_notice(*guard_); }
+bool CardGuard::cut_short() const { return has_notice(*guard_); }
 
 TimeLimit::TimeLimit(const Terms& terms, const Environment& env, const launch::Say& say)
     : id_(ledger::random_id()) {

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <atomic>
+#include <memory>
+
 #include "launch/say.h"
 #include "ledger/turns.h"
 #include "os/channel.h"
@@ -10,12 +13,33 @@
 /// it could lose.
 namespace gpuseat::reserve {
 
-/// What a guard holds for this process.
-class Grant {
+/// A guard was killed before its request had its cards.
+class GuardKilled : public Error {
  public:
-  /// Starts a guard, and returns once that holds the cards. The guard calls `say` too.
-  Grant(const std::string& ledger_directory, const Terms& terms, const ledger::Entry& request,
-        const ledger::Offer& offer, const Environment& env, const launch::Say& say);
+  GuardKilled() : Error("the process that queues for the GPUs was killed", "run the command again") {}
+};
+
+/// The time for which a guard has had its program suspended, in memory that both processes share.
+class SuspendedTime {
+ public:
+  SuspendedTime();
+
+  void begin() const;
+  void end() const;
+  [[nodiscard]] double seconds() const;
+
+ private:
+  /// The sum so far. During a suspension the clock's reading at its beginning is taken off, which makes it
+  /// negative.
+  std::shared_ptr<std::atomic<double>> sum_;
+};
+
+/// A guard for a request in the ledger.
+class CardGuard {
+ public:
+  /// Starts it, and returns once it holds the cards. It calls `say` too. `file` is as for an OwnRequest.
+  CardGuard(const std::string& ledger_directory, const Terms& terms, const ledger::Entry& request,
+            os::Descriptor file, const ledger::Offer& offer, const Environment& env, const launch::Say& say);
 
   [[nodiscard]] const std::string& id() const { return id_; }
   [[nodiscard]] const Strings& cards() const { return cards_; }
@@ -25,8 +49,10 @@ class Grant {
   void give_back(const std::string& card) const { guard_->send(card); }
   /// Whether the guard has warned the program or asked it to stop. Ask once, after the program's end.
   [[nodiscard]] bool cut_short() const;
+  [[nodiscard]] double seconds_suspended() const { return suspended_.seconds(); }
 
  private:
+  SuspendedTime suspended_;
   std::optional<os::Channel> guard_;
   std::string id_;
   Strings cards_;
@@ -40,7 +66,7 @@ class TimeLimit {
 
   /// Marks the program's tree.
   [[nodiscard]] const std::string& id() const { return id_; }
-  /// As for a Grant.
+  /// As for a CardGuard.
   [[nodiscard]] bool cut_short() const;
 
  private:

@@ -1,14 +1,35 @@
 #include "reserve/reservation.h"
 
+#include "base/archive.h"
 #include "launch/launch.h"
 #include "launch/meters.h"
 #include "launch/neighbours.h"
 #include "ledger/cards.h"
 #include "ledger/own_request.h"
+#include "os/binding.h"
+#include "os/process_list.h"
+#include "os/runtime_directory.h"
 #include "os/spawn.h"
 
 namespace gpuseat::reserve {
 namespace {
+
+/// The CPUs from before the outermost reservation, and then NAME=VALUE for the variables below.
+constexpr const char* kOutsideVariable = "GPUSEAT_SEAT_OUTSIDE";
+constexpr char kOutsideSeparator = ';';
+constexpr std::string_view kMasks =
+    "CUDA_VISIBLE_DEVICES ROCR_VISIBLE_DEVICES HIP_VISIBLE_DEVICES GPU_DEVICE_ORDINAL ZE_AFFINITY_MASK";
+constexpr std::string_view kMpsVariables =
+    "CUDA_MPS_PIPE_DIRECTORY CUDA_MPS_ACTIVE_THREAD_PERCENTAGE CUDA_MPS_PINNED_DEVICE_MEM_LIMIT";
+
+void note_outside(Environment& env) {
+  if (env.has(kOutsideVariable)) return;
+  std::string text = os::affinity().value_or(IdSet()).list();
+  for (const std::string& name : words(sformat("{} {}", kMasks, kMpsVariables))) {
+    if (env.has(name)) text += sformat("{}{}={}", kOutsideSeparator, name, env.get(name));
+  }
+  env.set(kOutsideVariable, text);
+}
 
 /// What each card has for programs, in MiB; 0 where no driver says. In a child, since NVML does not survive
 /// the fork of the guard.
@@ -21,11 +42,10 @@ Ints card_memories(const ledger::Offer& offer) {
           sizes.push_back(
               static_cast<int>(reading.values[gpu::kMemoryTotal].value_or(0) - reading.driver_mib));
         }
-        return output.write_all(join(sizes, " ")) ? 0 : 1;
+        return output.write_all(archive::encode(sizes)) ? 0 : 1;
       },
       os::Deadline::after(120));
-  Ints sizes;
-  for (const std::string& size : words(child.output)) sizes.push_back(to_int(size).value_or(0));
+  Ints sizes = archive::decode<Ints>(child.output).value_or(Ints());
   sizes.resize(offer.gpus.size());
   return sizes;
 }
@@ -34,30 +54,10 @@ Ints card_memories(const ledger::Offer& offer) {
 class Inquiry {
  public:
   Inquiry(const Terms& terms, const Options& options, const Environment& env) : terms_(terms) {
-    if (!options.map_gpu.empty() || options.visible == Visibility::kKeep || options.gpus_per_rank == 0) {
-      throw Error(
-          sformat("{} chooses the GPUs, so it cannot go with --map-gpu, --visible keep or --gpus-per-rank 0",
-                  terms.origin),
-          "leave that out, narrow the choice with --gpus, or pass --reserve none");
-    }
-    find_cards(options, env);
-    if (terms.part || terms.least_memory_mib > 0) keep_large_enough();
-    const int count = terms.count.value_or(1);
-    if (count > length(offer_.gpus)) {
-      throw Error(sformat("{} {} is more than the {} that can be had here", terms.origin, count,
-                          counted(offer_.gpus.size(), "GPU")),
-                  sformat("ask for {} or fewer", offer_.gpus.size()));
-    }
-    ledger::name_cards(request_, offer_.node, offer_.gpus);
-    for (const int gpu : offer_.gpus) offer_.cpus.push_back(cpus_by_gpu_[gpu]);
     request_.priority = terms.priority;
-    request_.count = count;
-    request_.part = terms.part;
+    request_.count = terms.count.value_or(1);
     request_.time_limit = terms.time_limit_seconds;
-    // In exclusive mode a second user's MPS server could not start.
-    request_.admits_other_users = terms.admits_other_users && std::ranges::none_of(offer_.gpus, [&](int gpu) {
-                                    return offer_.node.gpus[gpu].mode == gpu::ComputeMode::kExclusive;
-                                  });
+    if (request_.count > 0) ask_for_cards(options, env);
     // What would be refused after the wait is refused before it.
     Options trial = options;
     narrow_as_if_idle(trial);
@@ -74,6 +74,7 @@ class Inquiry {
   }
 
   void narrow(const Strings& cards, const IdSet& cpus, Options& options) const {
+    if (cards.empty()) return;
     options.gpus.clear();
     options.exclude_gpus.clear();
     for (const std::string& card : cards) options.gpus.push_back(launch::option_word(gpu_of(card)));
@@ -96,6 +97,31 @@ class Inquiry {
   }
   [[nodiscard]] bool shares_through_mps(const std::string& card, const Options& options) const {
     return terms_.part && options.mps != MpsMode::kOff && gpu_of(card).vendor == Vendor::kNvidia;
+  }
+
+  void ask_for_cards(const Options& options, const Environment& env) {
+    if (!options.map_gpu.empty() || options.visible == Visibility::kKeep || options.gpus_per_rank == 0) {
+      throw Error(
+          sformat("{} chooses the GPUs, so it cannot go with --map-gpu, --visible keep or --gpus-per-rank 0",
+                  terms_.origin),
+          "leave that out, narrow the choice with --gpus, or pass --reserve none");
+    }
+    find_cards(options, env);
+    if (terms_.part || terms_.least_memory_mib > 0) keep_large_enough();
+    const int count = request_.count;
+    if (count > length(offer_.gpus)) {
+      throw Error(sformat("{} {} is more than the {} that can be had here", terms_.origin, count,
+                          counted(offer_.gpus.size(), "GPU")),
+                  sformat("ask for {} or fewer", offer_.gpus.size()));
+    }
+    ledger::name_cards(request_, offer_.node, offer_.gpus);
+    for (const int gpu : offer_.gpus) offer_.cpus.push_back(cpus_by_gpu_[gpu]);
+    request_.part = terms_.part;
+    // In exclusive mode a second user's MPS server could not start.
+    request_.admits_other_users =
+        terms_.admits_other_users && std::ranges::none_of(offer_.gpus, [&](int gpu) {
+          return offer_.node.gpus[gpu].mode == gpu::ComputeMode::kExclusive;
+        });
   }
 
   void find_cards(const Options& options, const Environment& env) {
@@ -148,11 +174,11 @@ class Inquiry {
 }  // namespace
 
 Reservation::Reservation(const Terms& terms, const Strings& command, Options& options, Environment& env,
-                         const launch::Say& say)
+                         const launch::Say& say, KeptTurn turn)
     : ledger_directory_(options.ledger_directory) {
   const Inquiry inquiry(terms, options, env);
   ledger::Entry request = inquiry.request();
-  request.id = terms.id;
+  std::tie(request.id, request.arrival, request.since) = std::tie(turn.id, turn.arrival, turn.since);
   request.process = os::own_process();
   request.command_words = length(command);
   // A shell can outlive the reservation that it was started in.
@@ -166,29 +192,58 @@ Reservation::Reservation(const Terms& terms, const Strings& command, Options& op
                           outer->id),
                   "leave out " + terms.origin);
   }
-  grant_.emplace(options.ledger_directory, terms, request, inquiry.offer(), env, say);
+  guard_.emplace(options.ledger_directory, terms, request, std::move(turn.file), inquiry.offer(), env, say);
+  held_ = {};
 
-  const std::string& first = grant_->cards().front();
+  const std::string first = guard_->cards().empty() ? "" : guard_->cards().front();
   if (inquiry.lacks_mps(first, options)) {
     say("warning",
         "MPS is missing, so the parts of this GPU take turns on it and their memory is not limited; "
         "add nvidia-cuda-mps-control to PATH, or pass --mps off");
   }
-  inquiry.narrow(grant_->cards(), grant_->cpus(), options);
+  inquiry.narrow(guard_->cards(), guard_->cpus(), options);
   if (const std::int64_t memory = request.demand_on(first).memory_mib; memory > 0) memory_mib_ = memory;
-  request.within.push_back(grant_->id());
+  note_outside(env);
+  request.within.push_back(guard_->id());
   env.set(launch::kReservationVariable, join(request.within, ","));
-  launch::mark_within(env, grant_->id());
+  launch::mark_within(env, guard_->id());
 }
 
 std::optional<double> Reservation::seconds_left() const {
   const auto request = ledger::Ledger(ledger_directory_).find(id());
   if (!request || !request->time_limit) return std::nullopt;
-  return request->end_after(static_cast<double>(request->since)) - os::wall_time();
+  return *request->time_limit - held_.seconds() + seconds_suspended();
 }
 
 void imagine_reservation(const Terms& terms, Options& options, const Environment& env) {
   Inquiry(terms, options, env).narrow_as_if_idle(options);
+}
+
+ledger::Entry request_for(const Terms& terms, const Options& options, const Environment& env) {
+  return Inquiry(terms, options, env).request();
+}
+
+void leave_reservations(Environment& env, const RuntimeOptions& options) {
+  const std::string noted = env.get(kOutsideVariable);
+  const Environment outside =
+      Environment::from_block(replaced(noted, {&kOutsideSeparator, 1}, {"\0", 1}) + '\0');
+  const Strings seat = split(env.get("GPUSEAT_SEAT_GPUS") + "," + env.get("GPUSEAT_SEAT_UUIDS"), ',');
+  for (const std::string& name : noted.empty() ? Strings() : words(kMasks)) {
+    // A mask with none of the seat's GPUs is the user's own.
+    const Strings mask = split(env.get(name), ',');
+    if (mask.empty() || !common(mask, seat).empty()) env.apply({{name, outside.find(name)}});
+  }
+  // The daemon of any seat goes with that seat.
+  const bool is_seats_daemon =
+      env.get("CUDA_MPS_PIPE_DIRECTORY").starts_with(os::RuntimeDirectory(options.runtime_parent).path()) &&
+      env.has("GPUSEAT_SEAT_INDEX");
+  for (const std::string& name : noted.empty() && !is_seats_daemon ? Strings() : words(kMpsVariables))
+    env.apply({{name, outside.find(name)}});
+  if (const auto cpus = IdSet::from_list(noted.substr(0, noted.find(kOutsideSeparator)));
+      cpus && !cpus->empty())
+    static_cast<void>(os::set_affinity(*cpus));
+  for (const char* name : {kOutsideVariable, launch::kReservationVariable, os::kWithinVariable})
+    env.apply({{name, std::nullopt}});
 }
 
 Terms own_terms(const config::Settings& settings, const std::vector<config::TableEntry>& tables,

@@ -5,32 +5,51 @@
 
 namespace gpuseat::reserve {
 
+/// The turn that a submitted job has had in the queue before it had a process.
+struct KeptTurn {
+  std::string id;
+  std::uint64_t arrival = 0;
+  std::uint64_t since = 0;
+  os::Descriptor file;  ///< of its request
+};
+
 /// GPUs, or a part of one, that are this process's until all that it starts has gone.
 class Reservation {
  public:
   /// Waits for them, and narrows `options` to them and their cores. `env` gains the reservation's id.
   Reservation(const Terms& terms, const Strings& command, Options& options, Environment& env,
-              const launch::Say& say);
+              const launch::Say& say, KeptTurn turn = {});
 
-  [[nodiscard]] const std::string& id() const { return grant_->id(); }
-  [[nodiscard]] int lifeline() const { return grant_->lifeline(); }
-  /// See Grant.
-  [[nodiscard]] bool cut_short() const { return grant_->cut_short(); }
+  [[nodiscard]] const std::string& id() const { return guard_->id(); }
+  [[nodiscard]] int lifeline() const { return guard_->lifeline(); }
+  /// See CardGuard.
+  [[nodiscard]] bool cut_short() const { return guard_->cut_short(); }
   /// The part's memory, if it is a part and that is known.
   [[nodiscard]] std::optional<std::int64_t> memory_mib() const { return memory_mib_; }
   /// Of its time limit, which `gpuseat queue` may have changed. Nothing without one.
   [[nodiscard]] std::optional<double> seconds_left() const;
+  /// For how long `gpuseat queue suspend` has stopped this process in all, on a monotonic clock. It is up to
+  /// date whenever this process runs, and costs no system call.
+  [[nodiscard]] double seconds_suspended() const { return guard_->seconds_suspended(); }
   /// By its name in the ledger.
-  void give_back(const std::string& card) const { grant_->give_back(card); }
+  void give_back(const std::string& card) const { guard_->give_back(card); }
 
  private:
   std::string ledger_directory_;
-  std::optional<Grant> grant_;
+  std::optional<CardGuard> guard_;
+  os::Stopwatch held_;
   std::optional<std::int64_t> memory_mib_;
 };
 
 /// Narrows `options` as on an idle machine, and takes nothing.
 void imagine_reservation(const Terms& terms, Options& options, const Environment& env);
+
+/// The request that a Reservation would make. Throws what that would throw before its wait.
+ledger::Entry request_for(const Terms& terms, const Options& options, const Environment& env);
+
+/// Gives `env` and this process the GPUs and CPUs from before the reservations that they are inside, for
+/// something that is to outlive those.
+void leave_reservations(Environment& env, const RuntimeOptions& options);
 
 /// read_terms() for this process.
 Terms own_terms(const config::Settings& settings, const std::vector<config::TableEntry>& tables,

@@ -45,7 +45,7 @@ void Suspension::move(const ledger::Offer& cards, const std::optional<Ints>& pid
   const os::Finished helper = os::run_forked(
       [&](const os::Descriptor& output) {
         os::keep_only_descriptors({input.get(), output.get(), -1});
-        return os::execute({"/proc/self/exe", kCheckpointCommand}, env_);
+        return os::execute_self({kCheckpointCommand}, env_);
       },
       os::Deadline::never());
   const auto outcome = archive::decode<Move>(helper.output);

@@ -105,7 +105,7 @@ Terms read_wanted(const Setting* amount, const Setting* memory) {
   if (amount == nullptr || (!terms.part && memory->level < amount->level)) {
     terms.count = 1;
     terms.origin = memory->origin;
-    terms.part = ledger::Part();
+    terms.part = admit::Part();
   }
   if (terms.part) terms.part->memory_mib = terms.least_memory_mib;
   return terms;
@@ -114,16 +114,20 @@ Terms read_wanted(const Setting* amount, const Setting* memory) {
 }  // namespace
 
 Terms read_terms(const config::Settings& settings, const std::vector<config::TableEntry>& tables,
-                 const std::function<bool()>& inside_reservation, const Setting* otherwise) {
+                 const std::function<bool()>& inside_reservation, const Setting* for_job) {
   const Policy policy = read_policy(tables);
   const Setting* amount = settings.find("reserve");
   if (amount == nullptr && policy.usual) amount = &*policy.usual;
   const Setting* memory = settings.find("gpu-mem");
-  if (amount == nullptr && memory == nullptr) amount = otherwise;
+  if (amount == nullptr && memory == nullptr) amount = for_job;
   const auto is_flag = [](const Setting* setting) {
     return setting != nullptr && setting->level == config::Level::kFlag;
   };
-  Terms terms = read_wanted(amount, memory);
+  const bool needs_no_gpu =
+      for_job != nullptr && is_flag(amount) && holds<std::string>({"none", "0"}, lower(trim(amount->text())));
+  if (needs_no_gpu && is_flag(memory))
+    throw memory->refuse("needs a GPU", "leave out --reserve none, or this");
+  Terms terms = needs_no_gpu ? Terms{.count = 0, .origin = amount->origin} : read_wanted(amount, memory);
   if (terms.count && !is_flag(amount) && !is_flag(memory) && inside_reservation()) terms = {};
   const Setting* limit = settings.find("time-limit");
   if (limit != nullptr) terms.time_limit_seconds = limit->as_seconds();

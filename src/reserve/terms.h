@@ -10,7 +10,7 @@ namespace gpuseat::reserve {
 /// What a call asks for, within what the site allows.
 struct Terms {
   std::optional<int> count;  ///< absent without a reservation, when only the time limit can be set
-  std::optional<ledger::Part> part;
+  std::optional<admit::Part> part;
   std::int64_t least_memory_mib = 0;  ///< of each card
   std::string origin;                 ///< the flag, variable or line that asks for it
   std::optional<double> patience_seconds;
@@ -21,18 +21,13 @@ struct Terms {
   Strings ignored_programs;  ///< besides a desktop's own
   std::string history_directory;
   bool can_suspend = true;  ///< false where the program is no part of the requesting process's tree
-
-  // For a submitted job.
-  std::string id;
-  std::function<void()> on_queued;
-  /// Why it may not start yet, or empty text. Throws if it never may. Its guard calls it.
-  std::function<std::string()> held_back;
 };
 
 /// What a variable or a file asks for has been met already
-/// if `inside_reservation` says so. `otherwise` stands for a --reserve that nobody gives.
+/// if `inside_reservation` says so. `for_job` is what a submitted job gets if nobody gives
+/// --reserve. A job can also ask for no GPU, and then has a count of 0.
 Terms read_terms(const config::Settings& settings, const std::vector<config::TableEntry>& tables,
-                 const std::function<bool()>& inside_reservation, const config::Setting* otherwise = nullptr);
+                 const std::function<bool()>& inside_reservation, const config::Setting* for_job = nullptr);
 
 /// These two throw unless the site allows it.
 int permitted_priority(const config::Setting& asked, const std::vector<config::TableEntry>& tables);

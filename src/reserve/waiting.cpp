@@ -37,7 +37,7 @@ class Waiter {
     for (bool said_why = false;;) {
       require_wanted();
       const Entries all = read();
-      const Standing standing = ledger::standing_of(own_, all);
+      const Standing standing = ledger::standing_of(own_, all, os::wall_time());
       const State waiting = obstacles(standing, all);
       const Strings open = without(standing.open, waiting.unavailable);
       const Strings unseen = standing.behind_others ? Strings() : request_.held_unseen(open, all);
@@ -63,12 +63,13 @@ class Waiter {
  private:
   void require_wanted() {
     request_.refresh();
-    if (own_.cancelled || process_.ended()) throw cancellation(own_.id);
+    if (own_.cancelled || process_.ended()) throw Cancelled(own_.id);
   }
 
   [[nodiscard]] Entries read() const {
-    return ledger_.requests_near(
-        own_, [&](const Entries& some) { return ledger::standing_of(own_, some).behind_others; });
+    return ledger_.requests_near(own_, [&](const Entries& some) {
+      return ledger::standing_of(own_, some, os::wall_time()).behind_others;
+    });
   }
 
   [[nodiscard]] std::string estimate(const Entries& near) const {
@@ -77,7 +78,7 @@ class Waiter {
     const auto too_many = [](const Entries& some) { return length(some) > ledger::kMostEstimated; };
     const Entries all = ledger_.requests_near(own_, too_many);
     const double now = os::wall_time();
-    const auto starts = ledger::latest_starts(too_many(all) ? Entries() : all, now);
+    const auto starts = ledger::latest_starts(too_many(all) ? Entries() : ledger_.with_backlogs(all), now);
     return starts.contains(own_.id)
                ? "; by the time limits it starts within " + duration_text(starts.at(own_.id) - now)
                : "";
@@ -129,11 +130,12 @@ class Waiter {
   [[nodiscard]] double patience_left() const {
     const double left = rules_.patience_seconds.value_or(HUGE_VAL) - clock_.seconds();
     if (left > 0) return left;
-    const Entries all = ledger_.requests();
+    const Entries all = ledger_.requests_with_files();
+    const double now = os::wall_time();
     const bool may_yet =
-        ledger::is_unsettled(own_, all) ||
+        ledger::is_unsettled(own_, all, now) ||
         std::ranges::any_of(all, [&](const ledger::Entry& other) { return is_ending(other); }) ||
-        length(without(ledger::standing_of(own_, all).open, own_.unavailable)) >= own_.count;
+        length(without(ledger::standing_of(own_, all, now).open, own_.unavailable)) >= own_.count;
     if (left > -kSettlingSeconds && may_yet) return left;
     throw Error(sformat("{} {} not free{}: {}", ledger::wanted_text(own_), own_.count == 1 ? "is" : "are",
                         rules_.patience_seconds > 0 ? " after " + duration_text(clock_.seconds()) : "",
@@ -148,7 +150,7 @@ class Waiter {
     // What its owner added before it had a place woke nobody.
     require_wanted();
     while (own_.priority == priority &&
-           !watch_.wait({standing.blockers, &process_, request_.take_place()},
+           !watch_.wait({standing.blockers, &process_, {request_.take_place()}},
                         os::Deadline::after(std::min(seconds - asleep.seconds(), kRefreshSeconds))) &&
            asleep.seconds() < seconds) {
       require_wanted();
@@ -168,10 +170,6 @@ class Waiter {
 };
 
 }  // namespace
-
-Error cancellation(const std::string& id) {
-  return {sformat("request {} was cancelled", id), "run the command again to queue anew"};
-}
 
 void wait_for_turn(const Queueing& queueing, const WaitRules& rules,
                    const std::function<void(const std::string& why)>& on_wait) {

@@ -27,7 +27,16 @@ struct WaitRules {
   std::function<std::string(const std::string& card, const gpu::Reading&)> unfit = {};
 };
 
-Error cancellation(const std::string& id);
+class Cancelled : public Error {
+ public:
+  explicit Cancelled(const std::string& id)
+      : Error(sformat("request {} was cancelled", id), "run the command again to queue anew"), id_(id) {}
+
+  [[nodiscard]] const std::string& id() const { return id_; }
+
+ private:
+  std::string id_;
+};
 
 /// Returns once the request holds its cards. Throws if the patience runs out, the request is cancelled, or
 /// its process ends. `on_wait` is called once, with the reason, unless the wait is very short.

@@ -41,13 +41,16 @@ def test_arguments_are_shown_from_the_process_and_are_in_no_file_for_others(box,
 def test_a_waiting_job_shows_its_program_and_its_helpers_no_value(box):
     request(box, 1)
     submit(box, "--env", f"KEY={SECRET}", f"--env=OTHER={SECRET}", "printenv", "KEY", "OTHER")
-    (waiter,) = queue(box)["waiters"]
+    submit(box, "--on-end", f"true {SECRET}", "true", SECRET)
+    waiter, _ = queue(box)["waiters"]
     assert waiter["command"] == "printenv KEY OTHER"
-    assert b"KEY=" in arguments_in(box)
+    assert files_that_tell(box, stat.S_IROTH | stat.S_IRGRP) == []
+    assert b"dispatch" in arguments_in(box)
     assert b"sesame" not in arguments_in(box)
     box.succeed("queue", "cancel", queue(box)["holders"][0]["id"])
     box.succeed("queue", "wait", waiter["id"])
     assert box.succeed("queue", "log", waiter["id"]).endswith(f"{SECRET}\n" * 2)
+    box.assert_clean()
     assert files_that_tell(box, stat.S_IROTH | stat.S_IRGRP) == []
 
 

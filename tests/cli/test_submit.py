@@ -190,7 +190,15 @@ def test_the_job_of_version_1_opens_and_a_damaged_one_is_named(box):
         ("submit", "no program", 125),
         ("submit -- ./missing", "./missing", 127),
         ("submit --reserve=2 -- true", "the 1 GPU", 125),
-        ("submit --reserve=none -- true", "always waits", 125),
+        ("submit -- ./node.xml", "./node.xml", 126),
+        ("submit --reserve=none --gpus=0 -- true", "no GPU", 125),
+        ("submit --reserve=none --gpu-mem=1G -- true", "needs a GPU", 125),
+        ("submit --name=a,b -- true", "cannot name", 125),
+        ("submit --name=12345678 -- true", "cannot name", 125),
+        ("submit --on-end=( -- true", "no command for sh", 125),
+        ("submit --reserve-dir=node.xml -- true", "a link or a file", 125),
+        ("queue cancel", "--all", 125),
+        ("queue cancel --all 12345678", "--all", 125),
         ("submit --share=33 -- true", "not verified", 125),
         ("submit --after=12345678 -- true", "no job", 125),
         ("queue log ../x", "no job", 125),
@@ -202,6 +210,123 @@ def test_the_job_of_version_1_opens_and_a_damaged_one_is_named(box):
 def test_what_cannot_work_is_refused_and_leaves_no_job(box, arguments, word, status):
     assert_refused(box.gpuseat(*arguments.split()), word, status=status)
     assert jobs(box) == {}
+
+
+def test_the_job_of_version_2_opens_and_runs_again(box):
+    store(box).mkdir(parents=True)
+    sample = (ROOT / "tests/samples/job-v2").read_text().replace("/run/lock", box.env["GPUSEAT_RESERVE_DIR"])
+    variables = "".join(f'"{name}={value}",' for name, value in box.env.items())
+    for old, new in [
+        ("/var/tmp", box.path),
+        ("/srv/node.xml", box.env["GPUSEAT_TOPOLOGY"]),
+        ("/srv/run", box.path),
+    ]:
+        sample = sample.replace(old, str(new))
+    box.write(store(box) / "1a2b3c4d.job", sample.replace('"variables":[', '"variables":[' + variables))
+    job = jobs(box)["1a2b3c4d"]
+    assert (job["name"], job["state"], job["status"], job["gpus"]) == ("who", "failed", 3, "0")
+    box.succeed("queue", "requeue", "who")
+    box.succeed("queue", "wait", "who")
+    assert (store(box) / "1a2b3c4d.log").read_bytes() == b"two\nlines\xff\n"
+
+
+def test_a_name_or_the_beginning_of_an_id_stands_for_a_job(box):
+    running = submit(box, "--name=Long run", *HOLD)
+    sweep = [submit(box, "--name=sweep", "--", "echo", number) for number in range(2)]
+    last = submit(box, "--after=sweep", "--", "true")
+    assert jobs(box)[last]["after"] == sweep
+    await_state(box, running, "running")
+    assert [one["name"] for one in queue(box)["holders"] + queue(box)["waiters"]] == [
+        "Long run",
+        "sweep",
+        "sweep",
+        None,
+    ]
+    assert_refused(box.gpuseat("queue", "priority", "sweep", 1), "2 jobs are named")
+    box.succeed("queue", "priority", sweep[1][:7], 1)
+    assert queue(box)["waiters"][0]["id"] == sweep[1]
+    box.succeed("queue", "cancel", "long run")
+    box.succeed("queue", "wait", "sweep", last[:7])
+    assert box.succeed("queue", "log", sweep[0][:7]) == "0\n"
+    for twin in ("abc00000", "abc11111"):
+        shutil.copy(store(box) / f"{last}.job", store(box) / f"{twin}.job")
+    assert_refused(box.gpuseat("queue", "log", "abc"), "give more")
+
+
+def test_cancel_goes_on_past_what_has_ended_or_is_unknown_and_all_takes_the_rest(box):
+    done = submit(box, "--", "true")
+    box.succeed("queue", "wait", done)
+    running, named, waiting = (submit(box, *HOLD) for _ in range(3))
+    submit(box, "--after", waiting, "--", "true")
+    terminal = request(box, 1)
+    await_state(box, running, "running")
+    assert_refused(box.gpuseat("queue", "cancel", done, "nonesuch", named), "nonesuch")
+    assert states(box) == ["done", "running", "cancelled", "waiting", "waiting"]
+    box.succeed("queue", "cancel", "--all")
+    assert (states(box), terminal.wait(60)) == (["done"] + ["cancelled"] * 4, 125)
+    assert jobs(box)[waiting]["started"] is None
+    box.assert_clean()
+
+
+@pytest.mark.parametrize("flag", ["--reserve=none", "--reserve=0", "--gpus-per-rank=0"])
+def test_a_job_without_a_gpu_waits_for_none_and_sees_none(box, flag):
+    request(box, 1)
+    job = submit(box, flag, "--", "sh", "-c", 'echo "[${CUDA_VISIBLE_DEVICES-all}]"')
+    box.succeed("queue", "wait", job)
+    assert box.succeed("queue", "log", job) == "[]\n"
+
+
+def test_jobs_without_a_gpu_run_one_to_a_cpu_and_can_be_stopped(box):
+    assert_refused(box.gpuseat("submit", "--", "true", env={"GPUSEAT_RESERVE": "none"}), "--reserve 1")
+    late = submit(box, "--reserve=none", "--time-limit=0.1s", *HOLD)
+    await_state(box, late, "timeout")
+    ids = [submit(box, "--reserve=none", *HOLD) for _ in range(os.cpu_count() + 1)]
+    await_state(box, ids[0], "running")
+    box.succeed("queue", "wait", submit(box, "--", "true"))
+    assert jobs(box)[ids[-1]]["state"] == "waiting"
+    assert "none" in box.succeed("queue")
+    box.succeed("queue", "cancel", *ids[:-1])
+    await_state(box, ids[-1], "running")
+
+
+def test_on_end_hears_once_of_each_kind_of_ending(box):
+    hook = [
+        "--on-end",
+        'echo "$GPUSEAT_END_NAME $GPUSEAT_END_STATE $GPUSEAT_END_STATUS" >> ends; echo told; exit 3',
+    ]
+    killed = submit(box, "--name=a", *hook, *HOLD)
+    failed = submit(box, "--name=b", *hook, "--", "sh", "-c", "exit 7")
+    submit(box, "--name=c", *hook, "--after", failed, "--", "true")
+    box.succeed("queue", "cancel", submit(box, "--name=d", *hook, "--", "true"))
+    done = submit(box, "--name=e", *hook, "--", "true")
+    await_state(box, killed, "running")
+    os.kill(box.pid_of("gpuseat-job"), signal.SIGKILL)
+    box.succeed("queue", "wait", done)
+    box.assert_clean()
+    ends = sorted((box.path / "ends").read_text().splitlines())
+    assert ends == ["a interrupted ", "b failed 7", "c skipped ", "d cancelled ", "e done 0"]
+    log = box.succeed("queue", "log", done)
+    assert (log.startswith("told\n"), "ended with status 3" in log) == (True, True)
+
+
+def test_a_job_gives_up_after_its_wait(box):
+    request(box, 1)
+    patient = submit(box, "--", "true")
+    for job in submit(box, "--wait=0.1s", "--", "true"), submit(box, "--no-wait", "--", "true"):
+        assert box.gpuseat("queue", "wait", job).returncode == 125
+        assert "not free" in box.succeed("queue", "log", job)
+    assert jobs(box)[patient]["state"] == "waiting"
+
+
+@pytest.mark.parametrize("start", [["run", "--reserve=1"], ["submit"]], ids=["request", "job"])
+def test_a_short_one_backfills(box, start):
+    box.use_driver(2)
+    request(box, 1, "--time-limit=2h")
+    large = submit(box, "--reserve=2", "--", "true")
+    submit(box, "--reserve=2", "--", "true")
+    box.succeed(*start, "--time-limit=1h", "--", "touch", "short")
+    assert wait_until((box.path / "short").exists)
+    assert jobs(box)[large]["state"] == "waiting"
 
 
 def test_a_running_job_is_not_queued_twice(box):

@@ -59,19 +59,34 @@ def test_a_killed_guard_loses_only_the_time_since_its_last_entry(box):
     assert usage(box, "gpu")["0"]["gpu_hours"] * 3600 > 1
 
 
+def test_the_file_of_a_running_reservation_goes_into_the_months_at_its_end(box):
+    began = time.monotonic()
+    holder = request(box, 1)
+    assert wait_until(lambda: usage(box, "gpu"))
+    (running,) = box.path.glob("gpuseat-history-*running*")
+    text = running.read_text()
+    holder.kill()
+    box.assert_clean()
+    hours = usage(box, "gpu")["0"]["gpu_hours"]
+    assert (running.exists(), 0 < hours * 3600 < time.monotonic() - began) == (False, True)
+    # As if the guard had been killed between the two steps.
+    running.write_text(text)
+    assert usage(box, "gpu")["0"]["gpu_hours"] == hours
+
+
 def test_a_reservation_inside_another_is_not_counted_again(box):
     inner = [GPUSEAT, "run", "--reserve=1", "--", "sleep", 0.1]
     box.succeed("run", "--reserve=1", "--", *inner, env={"PBS_JOBID": "7.server"})
     box.assert_clean()
-    # Each of the two guards may have begun a file.
-    history = "".join(path.read_text().removeprefix(HEADING) for path in box.path.glob("gpuseat-history-*"))
-    assert (len(history.splitlines()), "sleep" in history) == (1, False)
+    (history,) = [path.read_text() for path in box.path.glob("gpuseat-history-*")]
+    assert (history.count('"gpu"'), "sleep" in history) == (1, False)
     assert [*usage(box, "job")] == ["pbs-7.server"]
 
 
-def test_the_history_of_version_1_as_a_table_and_csv(box):
+@pytest.mark.parametrize("version", [1, 2])
+def test_the_history_of_each_version_as_a_table_and_csv(box, version):
     shift = int(time.time()) - DAY - 1798260500
-    sample = (ROOT / "tests/samples/history-v1").read_text().replace("gpuseat-history 1 n1\n", HEADING)
+    sample = re.sub(r"\bn1\b", os.uname().nodename, (ROOT / f"tests/samples/history-v{version}").read_text())
     box.write("gpuseat-history-x", re.sub(r"\d{10}", lambda found: str(int(found[0]) + shift), sample))
     assert (
         " ".join(box.succeed("usage", "--by=gpu").split()[5:])
@@ -96,7 +111,7 @@ def test_only_the_period_and_this_host_count(box):
 def test_damage_is_named_and_others_text_stays_text(box):
     lines = [tenure(1, 1, "=1+1\x1b[2J"), "nan nan nan nan 0 a\n", tenure(1, -1), tenure(1, 1, busy="999.0")]
     box.write("gpuseat-history-x", HEADING + "".join(lines).replace("\n", "\r\n") + tenure(1, 1)[:20])
-    box.write("gpuseat-history-y", "gpuseat-history 2 n1\n")
+    box.write("gpuseat-history-y", '{"format":"gpuseat-history","version":3}\n')
     os.mkfifo(box.path / "gpuseat-history-z")
     result = box.gpuseat("usage", "--by=job")
     assert ("3 damaged lines" in result.stderr, "history-y" in result.stderr) == (True, True)

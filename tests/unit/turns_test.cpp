@@ -13,8 +13,8 @@
 namespace gpuseat::test {
 namespace {
 
+using admit::Part;
 using ledger::Entry;
-using ledger::Part;
 using ledger::Stage;
 
 constexpr int kCardMib = 16000;
@@ -54,7 +54,7 @@ class Queue {
  private:
   void serve() {
     for (Entry& entry : all_) {
-      const Strings open = without(ledger::standing_of(entry, all_).open, entry.unavailable);
+      const Strings open = without(ledger::standing_of(entry, all_, 0).open, entry.unavailable);
       if (entry.stage != Stage::kWaiting || length(open) < entry.count) continue;
       static_cast<ledger::State&>(entry) = ledger::choose(entry, open, all_, offer_, {});
       entry.stage = Stage::kHolding;
@@ -78,6 +78,47 @@ Entry part_of_card(Part part, uid_t user = 1, bool admits_other_users = false) {
   entry.part = part;
   entry.admits_other_users = admits_other_users;
   return entry;
+}
+
+Entry limited(Entry entry, double seconds) {
+  entry.time_limit = seconds;
+  return entry;
+}
+
+TEST(Turns, AShortRequestBackfillsOnlyWhereItDelaysNobody) {
+  Queue queue(2);
+  const std::string holder = queue.add(limited(whole_cards(1), 60));
+  const std::string large = queue.add(whole_cards(2));
+  EXPECT_EQ(queue.ask(whole_cards(2)), "waits");
+  EXPECT_EQ(queue.ask(limited(whole_cards(2), 2)), "waits");
+  const std::string small = queue.add(limited(whole_cards(1), 60));
+  EXPECT_EQ(queue.state_of(small), "1:4-7");
+  queue.end(small);
+  EXPECT_EQ(queue.ask(limited(whole_cards(1), 61)), "waits");
+  EXPECT_EQ(queue.ask(whole_cards(1)), "waits");
+  queue.end(holder);
+  EXPECT_EQ(queue.state_of(large), "0,1:0-7");
+}
+
+TEST(Turns, NothingBackfillsBesideAHolderThatMayEndAtOnce) {
+  Queue queue(2);
+  queue.add(whole_cards(1));
+  queue.add(whole_cards(2));
+  EXPECT_EQ(queue.ask(limited(whole_cards(1), 1)), "waits");
+}
+
+TEST(Turns, BackfillLooksOnlySoFarAndWatchesTheOneThatKeepsItOut) {
+  Queue queue(2);
+  queue.add(limited(whole_cards(1), 60));
+  const std::string first = queue.add(whole_cards(2));
+  for (int i = 0; i < ledger::kBackfillDepth; ++i) queue.add(whole_cards(2));
+  const std::string small = queue.add(limited(whole_cards(1), 2));
+  const ledger::Standing standing = ledger::standing_of(queue.all().back(), queue.all(), 0);
+  EXPECT_TRUE(standing.behind_others);
+  ASSERT_EQ(standing.blockers.size(), 2);
+  EXPECT_EQ(standing.blockers.back()->id, first);
+  queue.end(first);
+  EXPECT_EQ(queue.state_of(small), "1:4-7");
 }
 
 TEST(Turns, APartTakesAnEmptyCardAndThenTheLeastBusyWithCoresOfItsOwn) {
@@ -116,7 +157,7 @@ TEST(Turns, AWaiterKeepsItsTurnWhileItsFileIsMissing) {
   all.erase(all.begin() + 2);
   EXPECT_EQ(ledger::why_waiting(second, all), "behind " + first.id + ", and GPU 0 held by " + all[0].id);
   all.erase(all.begin(), all.begin() + 2);
-  EXPECT_EQ(ledger::standing_of(first, all).open, first.cards);
+  EXPECT_EQ(ledger::standing_of(first, all, 0).open, first.cards);
 }
 
 TEST(Turns, UsersShareACardOnlyIfBothMay) {
@@ -199,10 +240,6 @@ TEST(Turns, AtRandomNothingIsGivenTwiceAndAllAreServedInOrder) {
 
 TEST(Turns, StartsAreEstimatedFromTheLimitsOfThoseAhead) {
   Queue queue(2);
-  const auto limited = [](Entry entry, double seconds) {
-    entry.time_limit = seconds;
-    return entry;
-  };
   queue.add(limited(whole_cards(1), 100));
   queue.add(limited(whole_cards(1), 300));
   queue.add(limited(whole_cards(2), 50));
@@ -232,6 +269,12 @@ TEST(HostMemory, IsTheLeastThatTheMachineAndEachCgroupLeave) {
 
 Entry sample_entry(const std::string& name) {
   return ledger::parse_entry(os::read_file(GPUSEAT_SOURCE_DIR "/tests/samples/" + name).value()).value();
+}
+
+TEST(LedgerFormats, ARequestOfVersion4MayBeForAJobWithoutAProcessOrAGpu) {
+  const Entry entry = sample_entry("request-v4");
+  EXPECT_EQ(std::tuple(entry.stage, entry.count, entry.is_queued_job), std::tuple(Stage::kWaiting, 0, true));
+  EXPECT_EQ(ledger::parse_entry(ledger::entry_text(entry)), entry);
 }
 
 TEST(LedgerFormats, ARequestOfVersion3) {
