@@ -74,14 +74,16 @@ int await_jobs(const Invocation& call) {
 }
 
 int show_history(const Invocation& call) {
-  const JobStore store = revived_store(call);
+  const JobStore store = own_store(call.env);
+  store.settle();
   const std::vector<SubmittedJob> all = own_jobs(store);
   print(call.settings.is_on("json") ? report::jobs_json(all, store) : report::jobs_text(all));
   return 0;
 }
 
 int requeue(const Invocation& call) {
-  const JobStore store = revived_store(call);
+  const JobStore store = own_store(call.env);
+  store.settle();
   std::deque<SubmittedJob> left;
   std::set<std::string> ids;
   for (const std::string& id : chosen_jobs(

@@ -212,6 +212,13 @@ void JobStore::await_dispatchers() const {
   for (const QueueLog& queue : queues(O_RDONLY)) queue.await_dispatcher();
 }
 
+void JobStore::settle() const {
+  // A notice of no job asks for an answer, which also tells a live dispatcher from one that is just dying.
+  tell_dispatchers("", std::nullopt);
+  await_dispatchers();
+  revive();
+}
+
 SubmittedJob JobStore::await_end(const std::string& id, double seconds,
                                  const std::function<void()>& on_look) const {
   std::optional<os::FileWatch> watch;

@@ -28,6 +28,8 @@ class JobStore {
   void revive() const;
   /// Until the ledger shows all changes so far.
   void await_dispatchers() const;
+  /// Until the jobs' states follow from all that has happened, kills included.
+  void settle() const;
   /// Returns once the job has ended and its process has gone. Calls `on_look` every `seconds` at least.
   SubmittedJob await_end(const std::string& id, double seconds,  // NOLINT(*-nodiscard)
                          const std::function<void()>& on_look) const;
