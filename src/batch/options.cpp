@@ -4,6 +4,7 @@
 
 #include "config/options.h"
 #include "config/variables.h"
+#include "exec/on_end.h"
 
 namespace gpuseat::batch {
 namespace {
@@ -35,6 +36,7 @@ constexpr auto kOptions = std::to_array<config::OptionSpec>({
     {"retries", "N", "run a task that fails up to N more times", kFlagOnly},
     {"timeout", "TIME", "stop a task after this long", kFlagOnly},
     {"halt", "", "start no more tasks once one has failed", kFlagOnly},
+    exec::kOnEndOption,
     {"time-limit", "TIME", "end within this time (default: the job's)", kFlagOnly},
     {"journal", "DIR", "for the journal and the logs (default: FILE.gpuseat)", kFlagOnly},
     {"join", "", "work together with other batches on this journal, as the jobs of an array do", kFlagOnly},
@@ -86,8 +88,8 @@ BatchOptions read_batch_options(const config::Settings& settings) {
       sources::set_need(options.needs, need, *value);
   }
   if (const config::Setting* launcher = settings.find("task-launcher")) {
-    if (!contains(launcher->text(), "{ranks}"))
-      throw launcher->refuse("has no place for the number of ranks", "write it as 'mpiexec -n {ranks}'");
+    if (trim(launcher->text()).empty())
+      throw launcher->refuse("names no launcher", "write it as 'mpiexec -n {ranks}'");
     options.launcher = launcher->text();
   }
   const Options seating = config::read_options(settings);

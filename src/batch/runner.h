@@ -27,7 +27,7 @@ struct Machine {
   /// Once the engine has that, and so its claim.
   std::function<void()> on_script_start = [] {};
   /// Hears of each attempt once the journal has its end.
-  std::function<void(const TaskSeat&)> on_task_end = [](const TaskSeat&) {};
+  std::function<void(const TaskSeat&, const TaskEnd&)> on_task_end = [](const TaskSeat&, const TaskEnd&) {};
 };
 
 struct Ending {

@@ -9,6 +9,7 @@
 #include "cli/messages.h"
 #include "cli/recording.h"
 #include "cli/saving.h"
+#include "exec/on_end.h"
 #include "launch/environment.h"
 #include "monitor/recording.h"
 #include "os/files.h"
@@ -56,6 +57,16 @@ std::string record(engine::SeatPool& pool, const monitor::RecordRequest& request
   return path;
 }
 
+void record_task(const std::string& recording, const Journal& journal, const batch::TaskSeat& seat,
+                 const batch::TaskEnd& end) {
+  const batch::TaskState& state = journal.state(seat.task);
+  const double now = os::wall_time();
+  monitor::add_to_recording(
+      recording,
+      monitor::task_line({state.id, seat.gpus, now - end.seconds, now, std::string(outcome_name(end.outcome)),
+                          batch::why_it_failed(state), journal.tasks().shown(seat.task, state.id)}));
+}
+
 /// It sees all of the batch's GPUs, for whatever it runs by itself.
 exec::Program script_program(const GivenTasks& given, const engine::SeatPool& pool, bool keeps_output_free) {
   const batch::Definition& definition = given.definition;
@@ -99,7 +110,9 @@ batch::Ending run_on_node(Journal& journal, batch::Intake& intake, const Setup& 
   append(signals, exec::stop_signals());
   const auto supervisor =
       exec::make_supervisor(exec::Ground::kBackground, signals, reservation ? reservation->lifeline() : -1);
-  const engine::Clock clock = engine::steady_clock();
+  const engine::Clock clock = [&setup, steady = engine::steady_clock()] {
+    return steady() - (setup.reservation ? setup.reservation->seconds_suspended() : 0);
+  };
   batch::NodeCards cards(pool, seating, options, reserved, batch::workload_of(journal),
                          launch::needs_of(pool.launch(), tasks.size() > 0 ? tasks.command(0, 1) : Strings()),
                          console.say);
@@ -112,6 +125,7 @@ batch::Ending run_on_node(Journal& journal, batch::Intake& intake, const Setup& 
                          script,
                          [&] { script_claim.close(); }};
   if (machine.script) machine.script->claim = script_claim.get();
+  if (!recording.empty()) machine.on_task_end = std::bind_front(record_task, recording, std::cref(journal));
   return batch::run_tasks(journal, intake, machine, options, company, console);
 }
 
@@ -158,7 +172,23 @@ int status_of(const Journal& journal, const batch::Intake& intake, const batch::
   return journal.failures() > 0 || ending.script_status ? 1 : 0;
 }
 
-int run_batch(const Invocation& call) {
+/// For --on-end. Empty until the batch has begun, and in all copies but one.
+using EndVariables = std::map<std::string, std::string>;
+
+EndVariables end_variables(const Journal& journal, const batch::Ending& ending) {
+  const bool has_failed = journal.failures() > 0 || (ending.script_status && ending.reason.empty());
+  return {{"STATE", journal.unfinished() > 0 || !ending.reason.empty() ? "unfinished"
+                    : has_failed                                       ? "failed"
+                                                                       : "done"},
+          {"DONE", std::to_string(journal.count(Outcome::kDone))},
+          {"FAILED", std::to_string(journal.failures())},
+          {"LEFT", std::to_string(journal.unfinished())},
+          {"SECONDS", sformat("{:.0f}", ending.seconds)},
+          {"JOURNAL", os::absolute_path(journal.directory())},
+          {"SUMMARY", report::batch_counts(journal)}};
+}
+
+int run_to_the_end(const Invocation& call, EndVariables& at_end) {
   const config::Settings& settings = call.settings;
   Options seating = config::read_options(settings);
   const reserve::Terms terms = reserve::own_terms(settings, call.tables, call.env);
@@ -224,7 +254,9 @@ int run_batch(const Invocation& call) {
   if (leads) say_how_it_resumes(journal, given);
   if (recording) setup.recording = record(pool, *recording);
   BatchConsole console(journal, leads);
+  if (leads) at_end = {{"STATE", "error"}, {"JOURNAL", os::absolute_path(journal.directory())}};
   const batch::Ending ending = run_on_node(journal, intake, setup, std::move(script_claim), console.hooks());
+  if (leads) at_end = end_variables(journal, ending);
   if (ending.stopped) console.hurry();
   // One copy speaks for all: a launcher would kill it in mid-sentence if another failed first.
   if (leads) {
@@ -237,6 +269,27 @@ int run_batch(const Invocation& call) {
   }
   if (ending.interrupted) return kInterrupted;
   return leads ? status_of(journal, intake, ending, company, unfinished_status) : 0;
+}
+
+int run_batch(const Invocation& call) {
+  const std::string on_end = call.settings.text("on-end");
+  if (!on_end.empty()) exec::check_on_end(on_end, call.env);
+  EndVariables at_end;
+  // Only once the GPUs are free again.
+  const auto tell = [&](int status) {
+    if (on_end.empty() || at_end.empty()) return status;
+    at_end["STATUS"] = std::to_string(status);
+    if (const std::string failure = exec::run_on_end(on_end, call.env, at_end); !failure.empty())
+      say("warning", failure);
+    return status;
+  };
+  try {
+    return tell(run_to_the_end(call, at_end));
+  } catch (const Error& error) {
+    if (!at_end.empty()) at_end["SUMMARY"] = error.what();
+    tell(error.status());
+    throw;
+  }
 }
 
 }  // namespace

@@ -27,7 +27,7 @@ bool is_launcher(const Member& member) {
   const auto runs_it = [&](const catalog::Launcher& launcher) {
     return holds(words(launcher.daemons), name);
   };
-  return is_gpuseat(member) || name == "srun" || name.starts_with("mpirun") || name.starts_with("mpiexec") ||
+  return is_gpuseat(member) || catalog::launcher_called(name) != nullptr ||
          std::ranges::any_of(catalog::launchers(), runs_it);
 }
 

@@ -112,7 +112,7 @@ def test_a_full_disk_loses_nothing(box):
     write_tasks(box, [f"touch ran-{id}" for id in range(60)])
     full = lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (2500, 2500))  # noqa: E731
     result = box.gpuseat("batch", "--slots", 1, "tasks", preexec_fn=full)
-    assert_refused(result, "cannot write the journal", "same command again")
+    assert_refused(result, "cannot write 'tasks.gpuseat/journal'", "same command again")
     assert 0 < results(box, "--status")["done"] < 60
     batch = results(box)
     assert len(list(box.path.glob("ran-*"))) == 60
@@ -120,7 +120,8 @@ def test_a_full_disk_loses_nothing(box):
 
 
 @pytest.mark.parametrize(
-    ("content", "cause"), [("gpuseat-journal 99\nx\n", "newer"), ("notes\n", "not a journal")]
+    ("content", "cause"),
+    [('{"format":"gpuseat-journal","version":99}\nx\n', "newer"), ("notes\n", "no gpuseat-journal file")],
 )
 def test_a_foreign_journal_is_refused_untouched(box, content, cause):
     write_tasks(box, ["true"])
