@@ -17,14 +17,14 @@ std::string program_of(const Strings& command, const std::string& search_path) {
   if (found.last == Executables::kShellText || found.last == Executables::kPythonText ||
       found.last == Executables::kPythonModule)
     return word;
-  if (programs::is_listed("bash sh dash zsh ksh python python3*", programs::without_directory(word)))
+  if (is_listed("bash sh dash zsh ksh python python3*", without_directory(word)))
     return "";
   const bool is_searched = found.last == Executables::kProgram && !contains(word, "/");
   Strings files{os::real_path(
       os::absolute_path(is_searched ? os::find_program(word, search_path).value_or(word) : word))};
   // It may be an interpreter or a launcher that the table of wrappers lacks.
   for (int at = found.positions.back() + 1; at < length(command); ++at) {
-    if (programs::is_listed("*.py *.sh *.jl *.R *.pl *.jar", command[at]))
+    if (is_listed("*.py *.sh *.jl *.R *.pl *.jar", command[at]))
       files.push_back(os::real_path(os::absolute_path(command[at])));
   }
   return join(files, " ");
