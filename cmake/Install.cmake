@@ -14,7 +14,7 @@ install(EXPORT gpuseat NAMESPACE gpuseat:: FILE gpuseat-config.cmake DESTINATION
 install(FILES ${generated}/gpuseat-config-version.cmake DESTINATION lib/cmake/gpuseat)
 install(FILES ${generated}/gpuseat.pc DESTINATION lib/pkgconfig)
 install(DIRECTORY include ${generated}/share DESTINATION .)
-install(FILES README.md LICENSE DESTINATION share/doc/gpuseat)
+install(FILES README.md CHANGELOG.md LICENSE DESTINATION share/doc/gpuseat)
 install(DIRECTORY docs examples DESTINATION share/doc/gpuseat PATTERN __pycache__ EXCLUDE)
 
 install(DIRECTORY packaging/monitoring/ DESTINATION share/gpuseat USE_SOURCE_PERMISSIONS)
