@@ -320,7 +320,7 @@ class Runner : public engine::Source {
       journal_.record_end(number, end);
       JournalLocks::release(journal_.tasks().key(number), task.claim);
     }
-    machine_.on_task_end(task.seat);
+    machine_.on_task_end(task.seat, end);
     if (is_final(end.outcome)) {
       ++ending_.ran;
       dispatcher_.task_ended();

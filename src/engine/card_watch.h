@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "launch/meters.h"
+#include "topology/meters.h"
 
 namespace gpuseat::engine {
 
@@ -10,7 +10,7 @@ namespace gpuseat::engine {
 class CardWatch {
  public:
   CardWatch(const Node& node, const Ints& gpus)
-      : meters_(launch::meters_for(node, gpus, gpu::Detail::kProcesses)) {}
+      : meters_(topology::meters_for(node, gpus, gpu::Detail::kProcesses)) {}
 
   /// In MiB, for each of these first processes with all that it has started.
   std::map<pid_t, int> read(const std::vector<pid_t>& firsts);

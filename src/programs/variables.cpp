@@ -2,7 +2,8 @@
 
 #include <array>
 
-#include "base/lists.h"
+#include "base/pattern.h"
+#include "base/word_list.h"
 
 namespace gpuseat::programs {
 namespace {
@@ -26,7 +27,9 @@ constexpr auto kVariables = std::to_array<Variable>({
     {"CUDA_MPS_ACTIVE_THREAD_PERCENTAGE", "the rank's share of the GPU under MPS"},
     {"CUDA_MPS_PINNED_DEVICE_MEM_LIMIT", "the GPU memory that MPS lets the rank take"},
     {"CUDA_DEVICE_MAX_CONNECTIONS", "the work queues that --connections asks for"},
-    {"GPUSEAT_SEAT_SYNC", "has gpuseat's library make the program give up its core while it waits for the GPU"},
+    {"CUDA_INJECTION64_PATH", "the library that makes the program give up its core while it waits for the GPU"},
+    {"LD_PRELOAD", "the same library, for a program that makes a CUDA context of its own"},
+    {"GPUSEAT_SEAT_SYNC", "tells that library how to wait"},
     {"OMP_NUM_THREADS", "one thread a core, for OpenMP, GROMACS, LAMMPS, Kokkos, PyTorch and BLAS"},
     {"OMP_PLACES", "OMP_PROC_BIND is set, so OpenMP pins its threads to these cores, the near ones first"},
     {"OMP_PROC_BIND", "is yours to set"},
@@ -51,41 +54,26 @@ constexpr auto kVariables = std::to_array<Variable>({
 });
 // clang-format on
 
-/// The name in the placeholder that begins at `open`: lower-case letters and hyphens in braces.
-std::string_view placeholder_at(std::string_view text, std::size_t open) {
-  const std::size_t close = text.find_first_not_of("abcdefghijklmnopqrstuvwxyz-", open + 1);
-  const bool whole = text[open] == '{' && close != std::string_view::npos && text[close] == '}';
-  return whole && (open == 0 || text[open - 1] != '$') ? text.substr(open + 1, close - open - 1) : "";
-}
-
 }  // namespace
 
 std::span<const Variable> variables() { return kVariables; }
 
 std::optional<std::string> unknown_placeholder(std::string_view text) {
-  std::optional<std::string> unknown;
-  fill_in(text, [&](std::string_view name) {
-    if (!holds(words(kPlaceholders), std::string(name))) unknown = name;
-    return "known";
-  });
-  return unknown;
+  for (const std::string& name : names_in_braces({std::string(text)})) {
+    if (name.find_first_not_of("abcdefghijklmnopqrstuvwxyz-") == std::string::npos &&
+        !is_listed(kPlaceholders, name))
+      return name;
+  }
+  return std::nullopt;
 }
 
 std::optional<std::string> fill_in(std::string_view text,
                                    const std::function<std::string(std::string_view name)>& value_of) {
-  std::string filled;
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    const std::string_view name = text[at] == '{' ? placeholder_at(text, at) : "";
-    if (name.empty()) {
-      filled += text[at];
-      continue;
-    }
-    const std::string value = value_of(name);
-    if (value.empty()) return std::nullopt;
-    filled += value;
-    at += name.size() + 1;
+  std::map<std::string, std::string> values;
+  for (const std::string& name : names_in_braces({std::string(text)})) {
+    if (is_listed(kPlaceholders, name) && (values[name] = value_of(name)).empty()) return std::nullopt;
   }
-  return filled;
+  return filled_in(text, values);
 }
 
 }  // namespace gpuseat::programs

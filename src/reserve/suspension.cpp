@@ -3,10 +3,10 @@
 #include <unistd.h>
 
 #include "exec/stop.h"
-#include "launch/meters.h"
 #include "os/files.h"
 #include "os/memory.h"
 #include "os/spawn.h"
+#include "topology/meters.h"
 #include "topology/node_members.h"
 
 namespace gpuseat::gpu {
@@ -45,7 +45,7 @@ void Suspension::move(const ledger::Offer& cards, const std::optional<Ints>& pid
   const os::Finished helper = os::run_forked(
       [&](const os::Descriptor& output) {
         os::keep_only_descriptors({input.get(), output.get(), -1});
-        return os::execute({"/proc/self/exe", kCheckpointCommand}, env_);
+        return os::execute_self({kCheckpointCommand}, env_);
       },
       os::Deadline::never());
   const auto outcome = archive::decode<Move>(helper.output);
@@ -101,7 +101,7 @@ std::string run_checkpoint(const Strings& arguments) {
   if (!move)
     throw Error(sformat("{} is run by gpuseat itself", kCheckpointCommand), "use `gpuseat queue suspend`");
   try {
-    const gpu::Meters cards = launch::meters_for(move->node, move->gpus, gpu::Detail::kProcesses);
+    const gpu::Meters cards = topology::meters_for(move->node, move->gpus, gpu::Detail::kProcesses);
     if (move->to_host) {
       move->checkpoints = gpu::move_to_host(*move->to_host, cards);
     } else {

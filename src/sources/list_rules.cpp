@@ -1,6 +1,7 @@
 #include "sources/list_rules.h"
 
 #include "base/lists.h"
+#include "catalog/launchers.h"
 #include "programs/escapes.h"
 
 namespace gpuseat::sources {
@@ -346,9 +347,11 @@ void check_stays_in_seat(Words assignments, Words words) {
   }
   if (const auto escape = programs::leaves_seat(words))
     throw Error("would leave its seat: " + escape->cause(), escape->remedy());
-  if (!words.empty() && words[0].substr(words[0].rfind('/') + 1) == "srun") {
-    throw Error("calls srun, whose processes Slurm would place outside the task's seat",
-                "leave srun out, and for an MPI program use mpirun or --task-ranks");
+  const catalog::Launcher* launcher = words.empty() ? nullptr : catalog::launcher_called(words[0]);
+  if (launcher != nullptr && launcher->has(catalog::Launcher::kLeavesSeat)) {
+    throw Error(
+        sformat("calls {}, whose processes the scheduler would place outside the task's seat", words[0]),
+        sformat("leave {} out, and for an MPI program use mpirun or --task-ranks", words[0]));
   }
 }
 
