@@ -283,7 +283,8 @@ bool Journal::apply_end(TaskState& state, int task, const Record& record) {
   if (state.outcome == Outcome::kRetry) ++state.retries;
   if (state.outcome == Outcome::kDone) durations_.add(seconds);
   timing_.ended += is_final(state.outcome) && state.outcome != Outcome::kCancelled ? 1 : 0;
-  timing_.last_event = std::max(timing_.last_event, state.started + seconds);
+  timing_.last_event =
+      std::max(timing_.last_event, std::max<double>(state.started, timing_.run_began) + seconds);
   return true;
 }
 

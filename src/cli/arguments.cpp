@@ -65,8 +65,9 @@ class FlagReader {
         if (flag.starts_with("--") ? spec->name == flag.substr(2) : spec->letter == flag[1]) return *spec;
       }
     }
-    throw Error(sformat("{} is not an option of `gpuseat {}`", quoted(flag), command_.name),
-                help_hint(command_));
+    throw Error(
+        sformat("{} is not an option of `gpuseat {}`", quoted(flag), command_.name),
+        help_hint(command_) + (command_.name == "batch" ? "; a script's own options go after --" : ""));
   }
 
   /// The next word, even if it begins with a hyphen, unless the value may be left out.

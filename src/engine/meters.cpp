@@ -24,7 +24,7 @@ Meters::Times Meters::remove(int task) {
                                     : std::nullopt};
 }
 
-search::TaskReadings Meters::read(int card, const Engine& engine) {
+search::TaskReadings Meters::read(int card, Engine& engine) {
   const double now = meter::Page::now();
   const double offset = engine.now() - now;
   search::TaskReadings readings;
@@ -32,6 +32,8 @@ search::TaskReadings Meters::read(int card, const Engine& engine) {
     if (task.card != card) continue;
     const meter::Reading reading = task.page.read();
     if (std::exchange(task.launches, reading.launches()) != reading.launches()) task.last_launch = now;
+    engine.extend_limit(number,
+                        reading.held_seconds - std::exchange(task.held_seconds, reading.held_seconds));
     search::TaskReading& added = readings.emplace_back(
         search::TaskReading{number, task.launches, reading.held_seconds, task.last_launch + offset,
                             reading.contexts > 0, engine.attempts().at(number).verdict.has_value()});

@@ -23,8 +23,8 @@ class Meters {
            exec::Program& program);
   Times remove(int task);
 
-  /// On the clock of `engine`.
-  search::TaskReadings read(int card, const Engine& engine);
+  /// On the clock of `engine`, whose time limits grow by what the tasks have waited for their turns.
+  search::TaskReadings read(int card, Engine& engine);
   /// Lets all others of the card go.
   void hold(int card, const Ints& tasks);
   [[nodiscard]] meter::Page& page(int task) { return tasks_.at(task).page; }
@@ -36,6 +36,7 @@ class Meters {
     meter::Page page;
     double started = meter::Page::now();
     std::uint64_t launches = 0;
+    double held_seconds = 0;
     double last_launch = started;
   };
 

@@ -6,13 +6,6 @@
 // The keys are util, memory (MiB), power (W), slowed (NVML's bits), gpmID for GPM's metric ID, gpm (the
 // status of its calls), lost, unified (it has no memory of its own), and process=PID:MIB and client=PID:MIB,
 // which may repeat. A number that is left out is 0.
-//
-// With busy=DIR, each running process that a file there is named after is a client. The GPM metric that
-// counter=ID names then follows curve=COUNT:PERCENT,... for the number of them that are not stopped, or
-// curveSHARE=... if they have that share. A count takes the value of the next one that is listed. With
-// connecting=1 they hold only the few MiB of a context that is not yet made.
-#include <csignal>
-#include <filesystem>
 #include <vector>
 
 #include "nvml_device.h"
@@ -24,57 +17,8 @@ struct nvml::OpaqueGpmSample {
 
 namespace {
 
-struct Client {
-  std::string pid;
-  bool stopped;
-};
-
-/// The value in a line of /proc/PID/status, or nothing for a process that has gone.
-std::string status_value(const std::string& status, const std::string& name) {
-  const std::size_t at = status.find("\n" + name + ":");
-  std::string value;
-  if (at != std::string::npos) std::istringstream(status.substr(at + name.size() + 2)) >> value;
-  return value;
-}
-
-std::vector<Client> busy_clients(const State& state) {
-  std::vector<Client> clients;
-  if (!state.contains("busy")) return clients;
-  for (const auto& file : std::filesystem::directory_iterator(state.find("busy")->second)) {
-    const std::string pid = file.path().filename();
-    std::string status;
-    std::getline(std::ifstream("/proc/" + pid + "/status"), status, '\0');
-    const std::string letter = status_value(status, "State");
-    if (letter.empty() || letter == "Z" || letter == "X") continue;
-    // One that waits for a core stops only once it gets it, but does no more work before that either.
-    const auto pending = std::stoull(status_value(status, "ShdPnd"), nullptr, 16);
-    clients.push_back({pid, letter == "T" || (pending & (1ULL << (SIGSTOP - 1))) != 0});
-  }
-  return clients;
-}
-
-double activity(const State& state) {
-  int awake = 0;
-  std::string key = "curve";
-  for (const Client& client : busy_clients(state)) {
-    awake += client.stopped ? 0 : 1;
-    std::ifstream variables("/proc/" + client.pid + "/environ");
-    for (std::string entry; std::getline(variables, entry, '\0');) {
-      const std::string own = "curve" + entry.substr(entry.find('=') + 1);
-      if (entry.starts_with("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE=") && state.contains(own)) key = own;
-    }
-  }
-  std::istringstream points(state.find(key)->second);
-  int count = 0;
-  double percent = 0;
-  for (char mark = 0; count < awake && points >> count >> mark >> percent;) points >> mark;
-  return percent;
-}
-
 nvml::Return list(nvml::Device device, const std::string& key, unsigned* count, nvml::ProcessInfo* infos) {
-  State state = state_of(device->uuid);
-  for (const Client& client : busy_clients(state))
-    state.emplace("client", client.pid + (state.contains("connecting") ? ":14" : ":500"));
+  const State state = state_of(device->uuid);
   const bool fits = state.count(key) <= *count;
   *count = static_cast<unsigned>(state.count(key));
   if (!fits) return nvml::kInsufficientSize;
@@ -149,8 +93,6 @@ nvml::Return nvmlGpmMetricsGet(nvml::GpmQuery* query) {
   for (unsigned i = 0; i < query->count; ++i) {
     nvml::GpmMetric& metric = query->metrics.at(i);
     metric.value = number(query->later->uuid, "gpm" + std::to_string(metric.id));
-    if (number(query->later->uuid, "counter") == metric.id)
-      metric.value = activity(state_of(query->later->uuid));
     metric.status = metric.value < 0 ? nvml::kNotSupported : nvml::kSuccess;
   }
   return nvml::kSuccess;
