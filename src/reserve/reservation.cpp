@@ -7,6 +7,7 @@
 #include "ledger/cards.h"
 #include "ledger/own_request.h"
 #include "os/spawn.h"
+#include "placement/seat_memory.h"
 
 namespace gpuseat::reserve {
 namespace {
@@ -81,6 +82,9 @@ class Inquiry {
     if (!options.keep_cpus && !cpus.empty()) options.cpus = cpus;
     if (!options.visible) options.visible = Visibility::kOwn;
     if (terms_.part) options.part = {request_.demand_on(cards.front()).memory_mib, terms_.part->fraction > 0};
+    // A process that reserves for itself has started without gpuseat's library, so MPS must limit it.
+    if (!terms_.can_suspend && options.mps != MpsMode::kOff)
+      options.memory_limit_mib = placement::memory_limit_mib(options);
   }
 
  private:
