@@ -171,17 +171,15 @@ class SharingPlanner {
              "add the driver's programs to PATH, or pass --mps off"}};
   }
 
-  /// Why the library cannot hold a part to its memory; empty if it can. A process that seats itself has
-  /// started without it.
-  [[nodiscard]] std::string limit_obstacle() const {
-    return options_.command.empty() ? "the program has started already"
-                                    : sync_obstacle(plan_, plan_.allocation.program, env_);
+  /// Whether the library will hold a part to its memory. The tasks of a batch may be containers.
+  [[nodiscard]] bool library_limits_part() const {
+    return !options_.command.empty() && sync_obstacle(plan_, plan_.allocation.program, env_).empty();
   }
 
   /// A fraction's server is there for the launches of the same program that come later.
   [[nodiscard]] bool part_wants_mps(const Gpu& card) const {
     return options_.part && (options_.part->is_fraction || card.mode == gpu::ComputeMode::kExclusive ||
-                             !limit_obstacle().empty());
+                             !library_limits_part());
   }
 
   void decide_span(const Ints& span) {
@@ -211,7 +209,7 @@ class SharingPlanner {
     warn({"mps-unavailable",
           sformat("{}, so {}{}", cause,
                   options_.part ? "the parts of this GPU take turns on it" : "ranks time-slice their GPU",
-                  wants_limits() || (options_.part && !limit_obstacle().empty())
+                  wants_limits() || (options_.part && !library_limits_part())
                       ? " with no share or memory limit"
                       : ""),
           remedy});

@@ -156,7 +156,8 @@ def test_a_ranks_child_keeps_the_daemon(box):
             '"$@" until=go & until [ -e leave ]; do sleep 0.01; done',
             "sh",
             *APP,
-        ]
+        ],
+        as_rank(0, 1),
     )
     assert reports(process.stdout.readline())[0]["server"]
     box.write("leave", "")

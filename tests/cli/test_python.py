@@ -228,9 +228,7 @@ def test_workers_are_seated_under_mps(box, as_file):
         """,
         as_file,
     )
-    assert sorted(worker[:3] for worker in workers) == [
-        ["ACTIVE", make_node.gpu_uuid(gpu), [gpu]] for gpu in (0, 0, 1, 1)
-    ]
+    assert sorted(worker[:3] for worker in workers) == [["ACTIVE", str(gpu), [gpu]] for gpu in (0, 0, 1, 1)]
     if as_file:
         assert sorted(worker[3] for worker in workers) == [[str(seat), [seat // 2]] for seat in range(4)]
     box.assert_clean()

@@ -5,7 +5,6 @@ import os
 import shlex
 
 import pytest
-from make_node import gpu_uuid
 from sandbox import APP, GPUSEAT, cards, reports, wait_until
 from tasks import PROGRAM, meeting, results, write_tasks
 
@@ -70,9 +69,7 @@ def test_a_two_node_mps_job_is_one_line(login, launcher):
     output = login.batch(f"{TWO_BY_TWO} --gpus-per-node=1", f"{launcher} gpuseat run -- {program}")
     ranks = reports(output)
     assert "gpuseat:" not in output
-    assert [(rank["env"]["CUDA_VISIBLE_DEVICES"], rank["state"]) for rank in ranks] == [
-        (gpu_uuid(0), "ACTIVE")
-    ] * 4
+    assert [(rank["env"]["CUDA_VISIBLE_DEVICES"], rank["state"]) for rank in ranks] == [("0", "ACTIVE")] * 4
     assert ranks[0]["server"] == ranks[1]["server"] != ranks[2]["server"] == ranks[3]["server"]
     login.assert_clean()
 

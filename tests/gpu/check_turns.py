@@ -127,7 +127,7 @@ class Turns(OnRealGpu):
 
     def test_a_job_is_not_restored_onto_a_full_card(self):
         # Parts, since a request for the whole card waits for any stranger, whatever memory is free.
-        part = ["--gpu-mem=1G", "--mps=off", "--"]
+        part = ["--gpu-mem=1G", "--mps=off", "--interpose=off", "--"]
         job = self.submit_and_await_output(*part, ITERATE, "--mib", 4096, "--steps", 3000)
         self.gpuseat("queue", "suspend", job)
         filler = self.submit_and_await_output(*part, sys.executable, "-c", FILLER, 2048)
@@ -147,7 +147,7 @@ class Turns(OnRealGpu):
         self.assertEqual(self.last_words(job), {"steps": "3000", "asked": "0", "wrong": "0"})
 
     def test_a_job_is_restored_soon_after_there_is_just_room(self):
-        part = ["--gpu-mem=1G", "--mps=off", "--"]
+        part = ["--gpu-mem=1G", "--mps=off", "--interpose=off", "--"]
         job = self.submit_and_await_output(*part, ITERATE, "--mib", 4096, "--steps", 3000)
         self.gpuseat("queue", "suspend", job)
         # The filler gives back 16 MiB at a time, until the job has gone on.

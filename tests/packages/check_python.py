@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 
-import make_node
 import pytest
 from installation import check_main_job, check_python, succeed
 from sandbox import APP, ROOT, reports
@@ -61,7 +60,7 @@ def test_a_notebook(box, wheel):
         "holders: 1",
         "waits for 2 GPUs",
         "KeyboardInterrupt",
-        f"{{'{make_node.gpu_uuid(0)}'}}",
+        "{'0'}",
         "CudaStartedError",
         "0=10G",
         "holders: 0",

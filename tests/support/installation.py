@@ -28,7 +28,7 @@ def check_main_job(box, prefix):
     box.env["PATH"] = f"{prefix}/bin:{FAKES}:/usr/bin:/bin"
     ranks = reports(succeed(box, *OPEN_MPI, "-n", 4, "gpuseat", "run", "--", *APP, "sleep=0.3"))
     assert [(rank["env"]["CUDA_VISIBLE_DEVICES"], rank["state"]) for rank in ranks] == [
-        (make_node.gpu_uuid(gpu), "ACTIVE") for gpu in (0, 0, 1, 1)
+        (str(gpu), "ACTIVE") for gpu in (0, 0, 1, 1)
     ]
     box.assert_clean()
 
@@ -56,5 +56,5 @@ def check_python(box, python, env=None):
         "    with gpuseat.Executor(gpus=1, mps=True) as pool:\n"
         "        print(*set(pool.map(os.getenv, ['CUDA_VISIBLE_DEVICES'] * 3)))\n",
     )
-    assert succeed(box, python, "-B", "pool.py", env=env) == make_node.gpu_uuid(1) + "\n"
+    assert succeed(box, python, "-B", "pool.py", env=env) == "1\n"
     box.assert_clean()
