@@ -56,7 +56,7 @@ bool is_shutting_down(int status, double seconds_run) {
 }
 
 struct Ending {
-  JobState state;
+  JobState state = JobState::kFailed;
   std::optional<int> status = {};
 };
 

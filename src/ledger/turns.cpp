@@ -30,7 +30,8 @@ double fraction_held(const std::string& card, const Entries& holders) {
   return fraction;
 }
 
-/// Puts the question to admit::admit, which knows cards by number. Those of `own` come first.
+/// Puts the question to admit::admit, which knows cards by number. Those of `own` come first. `ahead` has
+/// the nearest first.
 admit::Verdict verdict_on(const Entry& own, const std::vector<const Entry*>& ahead, const Entries& all,
                           std::optional<double> now) {
   Strings names;
@@ -52,7 +53,9 @@ admit::Verdict verdict_on(const Entry& own, const std::vector<const Entry*>& ahe
   };
   const admit::Demand demand = demand_of(own);
   std::vector<admit::Demand> waiting;
-  for (auto other = ahead.rbegin(); other != ahead.rend(); ++other) waiting.push_back(demand_of(**other));
+  waiting.reserve(ahead.size());
+  for (const Entry* other : ahead) waiting.push_back(demand_of(*other));
+  std::ranges::reverse(waiting);
   std::deque<admit::Grant> grants;
   admit::Grants held;
   for (const Entry& other : all) {
