@@ -10,6 +10,7 @@
 #include "os/process_list.h"
 #include "os/runtime_directory.h"
 #include "os/spawn.h"
+#include "placement/gpu_selection.h"
 
 namespace gpuseat::reserve {
 namespace {
@@ -61,8 +62,9 @@ class Inquiry {
     // What would be refused after the wait is refused before it.
     Options trial = options;
     narrow_as_if_idle(trial);
-    launch::reseat(launch::prepare(trial, env, launch::Purpose::kWholeNode), options.ranks.value_or(1),
-                   trial);
+    const launch::Launch launch = launch::prepare(trial, env, launch::Purpose::kWholeNode);
+    if (const int ranks = options.ranks.value_or(1); ranks != length(launch.plan.seats))
+      launch::reseat(launch, ranks, trial);
   }
 
   [[nodiscard]] const ledger::Offer& offer() const { return offer_; }
@@ -140,7 +142,10 @@ class Inquiry {
     has_mps_ = launch.plan.mps.control_program || launch.plan.mps.foreign;
     whole.gpus = options.gpus;
     whole.exclude_gpus = options.exclude_gpus;
-    offer_ = {launch.plan.node, launch::reseat(launch, 1, whole).plan.allocation.gpus.positions()};
+    GpuAllocation wanted = launch.plan.allocation.gpus;
+    Remarks unheard;
+    placement::select_gpus(launch.plan.node, whole, wanted, unheard);
+    offer_ = {launch.plan.node, wanted.positions()};
     cpus_by_gpu_.resize(offer_.node.gpus.size());
     for (const Seat& seat : launch.plan.seats) {
       for (const int gpu : options.keep_cpus ? Ints() : seat.gpus) cpus_by_gpu_[gpu] |= seat.cpus;
