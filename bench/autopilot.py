@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""On a real GPU: what gpuseat finds by the GPU's counters, beside the best setting by hand.
+"""On a real GPU: what gpuseat finds by counting launches, beside the best setting by hand.
 
 A sweep of steady rates finds that setting. It and the autopilot then each run a whole batch, with its start
 and its tail. For `tune`, which gets a run that never ends, its pick and the sweep's are measured again.
@@ -36,7 +36,7 @@ def batch_rate(program: Program, tasks: int, steps: int, flags: list[str], journ
     if journals:
         with journals.open("a") as kept:
             kept.write(f"\n{program.task(steps)}: {' '.join(flags)}\n{journal}")
-    choice = re.findall(r"^sharing \S+ (.*)", journal, re.MULTILINE)[-1:]
+    choice = re.findall(r'"sharing":"([^"]*)', journal)[-1:]
     print(f"{' '.join(['batch', *flags])}: {seconds:.1f} s.", *choice, flush=True)
     return tasks * steps / seconds
 

@@ -18,7 +18,12 @@ WORK = f"{CUDA_APP} launch-until=go"
 def use_card(box, curve=None):
     """One card, which takes so many launches a second from so many processes, and two cores."""
     box.use_node(make_node.Node(1, 1, min(CPUS[-1] + 1, 2), 1, make_node.on(make_node.H100, [0])))
-    box.env |= cards(1) | {"FAKE_CUDA_CARDS": str(box.path)} | ({"FAKE_CUDA_CURVE": curve} if curve else {})
+    (box.path / "cards").mkdir()
+    box.env |= (
+        cards(1)
+        | {"FAKE_CUDA_CARDS": str(box.path / "cards")}
+        | ({"FAKE_CUDA_CURVE": curve} if curve else {})
+    )
 
 
 def status(box):
@@ -145,7 +150,9 @@ def test_a_task_that_is_too_large_for_the_card_fails_and_no_other(box):
 
 def test_tune_sweeps_a_run_that_never_ends_and_stops_it(box):
     use_card(box, PEAK_AT_3)
-    found = json.loads(box.succeed("tune", "--json", "--max-per-gpu=8", "--", *WORK.split()))
+    found = json.loads(
+        box.succeed("tune", "--json", "--max-per-gpu=8", "--writable=cards", "--", *WORK.split())
+    )
     assert (found["unit"], found["best"]["gain"]) == ("launches/s", pytest.approx(2.7, rel=0.2))
     assert re.fullmatch("gpuseat batch --per-gpu 3 .*TASKS", found["use"])
     box.assert_clean()

@@ -220,9 +220,11 @@ def test_on_end_is_checked_first_and_hears_of_a_stop(box):
 def test_the_report_shows_the_tasks_over_time(box):
     box.use_driver(1)
     write_tasks(box, ["sleep 0.2", "sleep 0.2; false '<b>'"])
-    box.gpuseat("batch", "--report=out", "tasks")
-    page = wait_until(lambda: list((box.path / "out").glob("*.html")))[0].read_text()
-    assert "exit status 1" in page and "false &#39;&lt;b&gt;" in page
+    box.gpuseat("batch", "--report=out", "--report-interval=0.1", "tasks")
+    box.assert_clean()
+    box.succeed("report", "out")
+    page = (box.path / "out/report.html").read_text()
+    assert "task 1: done" in page and "exit status 1" in page and "&lt;b&gt;" in page
 
 
 def test_no_fed_task_is_lost_or_done_twice_under_kills(box):

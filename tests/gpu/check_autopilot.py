@@ -30,23 +30,24 @@ class Autopilot(OnRealGpu):
         self.addCleanup(directory.cleanup)
         self.tasks = Path(directory.name, "tasks")
 
-    def test_half_precision_products_stay_right_while_tasks_pause_and_yield(self):
-        self.tasks.write_text(f"{LOADS} --kind fp16 --seconds 10\n" * 8)
+    def test_half_precision_products_stay_right_while_tasks_take_turns_and_yield(self):
+        self.tasks.write_text(f"{LOADS} --kind fp16 --seconds 6\n" * 8)
         for flags in [[], ["--share=50"], ["--share=auto"], ["--share=13"]]:
             batch = json.loads(self.gpuseat("batch", "--json", "--fresh", "--sync=yield", *flags, self.tasks))
             found = [fields(Path(task["log"]).read_text())[0] for task in batch["tasks"]]
             self.assertEqual({(one["mps"], one["wrong"]) for one in found}, {("1", "0")})
-            self.assertIn("counter", self.gpuseat("batch", "--status", self.tasks))
+            self.assertIn("launches", self.gpuseat("batch", "--status", self.tasks))
 
-    def test_tasks_that_mps_turns_away_run_again_among_fewer(self):
+    def test_tasks_that_mps_turns_away_get_their_turn(self):
         self.tasks.with_suffix(".py").write_text(THREE_CONTEXTS)
         self.tasks.write_text(f"{sys.executable} {self.tasks}.py\n" * 22)
         batch = json.loads(self.gpuseat("batch", "--json", "--per-gpu=22", self.tasks))
         self.assertEqual(batch["done"], 22)
-        self.assertGreater(max(task["attempts"] for task in batch["tasks"]), 1)
 
-    def test_a_killed_batch_leaves_no_task_paused(self):
-        self.tasks.write_text(f"echo $$ >> {self.tasks}.pids; exec {LOADS} --kind jacobi --seconds 60\n" * 8)
+    def test_a_killed_batch_leaves_no_task_held(self):
+        self.tasks.write_text(
+            f"echo $BASHPID >> {self.tasks}.pids; exec {LOADS} --kind jacobi --seconds 60\n" * 8
+        )
 
         def states():
             pids = Path(f"{self.tasks}.pids")
@@ -54,9 +55,9 @@ class Autopilot(OnRealGpu):
             return {file.read_text().rpartition(")")[2].split()[0] for file in files if file.exists()} - {"Z"}
 
         with subprocess.Popen([GPUSEAT, "batch", self.tasks], env={**os.environ, **self.env}) as batch:
-            paused = wait_until(lambda: "T" in states())
+            measured = wait_until(lambda: "does best" in self.gpuseat("batch", "--status", self.tasks))
             batch.kill()  # its reapers cancel each task's GPU work before they stop it
-        self.assertTrue(paused)
+        self.assertTrue(measured)
         self.assertTrue(wait_until(lambda: not states()), states())
 
 
