@@ -17,7 +17,7 @@ namespace gpuseat::driver {
 namespace {
 
 struct Entry {
-  const char* name;
+  const char* name = nullptr;
   void* real = nullptr;
   void* own = nullptr;  ///< the same, for one that is only called
 };
