@@ -9,6 +9,7 @@
 #include "mps/control.h"
 #include "mps/inspect.h"
 #include "mps/survey.h"
+#include "gpu/interposer.h"
 #include "os/files.h"
 #include "placement/seat_environment.h"
 #include "placement/sharing.h"
@@ -19,7 +20,8 @@ namespace {
 
 using placement::kShareVariable;
 
-FoundLibraries find_libraries(const Environment& env) {
+FoundLibraries find_libraries(Environment env) {
+  env.apply(gpu::without_interposer(env));
   FoundLibraries found;
   const Strings loader_path = split(env.get("LD_LIBRARY_PATH"), ':');
   for (const std::string& directory : loader_path) {
