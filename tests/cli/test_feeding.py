@@ -224,7 +224,9 @@ def test_the_report_shows_the_tasks_over_time(box):
     box.assert_clean()
     box.succeed("report", "out")
     page = (box.path / "out/report.html").read_text()
-    assert "task 1: done" in page and "exit status 1" in page and "<b>" not in page.partition("task 2")[2][:200]
+    assert (
+        "task 1: done" in page and "exit status 1" in page and "<b>" not in page.partition("task 2")[2][:200]
+    )
 
 
 def test_no_fed_task_is_lost_or_done_twice_under_kills(box):

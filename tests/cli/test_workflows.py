@@ -1,5 +1,6 @@
 """The manual's recipes for workflow managers, with the real ones."""
 
+import os
 import re
 import shlex
 
@@ -27,3 +28,30 @@ def test_eight_programs_share_one_server(box, manager):
     ] * 8
     assert most_at_once(box) == 8
     box.assert_clean()
+
+
+FEEDING = (ROOT / "docs/feeding.md").read_text()
+OPTIMISERS = os.environ.get("GPUSEAT_TEST_OPTIMISERS")
+needs_optimisers = pytest.mark.skipif(not OPTIMISERS, reason="GPUSEAT_TEST_OPTIMISERS names no environment")
+
+
+@needs_optimisers
+def test_optuna_finds_the_least_loss_that_its_tasks_report(box):
+    box.write("study.py", re.search(r"```python\n(.*?)```", FEEDING, re.DOTALL)[1])
+    box.write("train", '#!/bin/sh\necho "$2" > "$4"\n')
+    (box.path / "train").chmod(0o755)
+    best = box.succeed("batch", "study.py", env={"PATH": f"{OPTIMISERS}/bin:{box.env['PATH']}"})
+    losses = [float(path.read_text()) for path in box.path.glob("loss-*")]
+    assert (len(losses), best) == (16, f"{ {'rate': min(losses)} }\n")
+
+
+@needs_optimisers
+def test_hydra_runs_get_their_overrides_and_a_directory_each(box):
+    box.write("config.yaml", "rate: 1\nmodel: none\n")
+    box.write("train.py", "import hydra\nhydra.main('.', 'config', None)(lambda config: None)()\n")
+    line = re.search(r"^gpuseat batch .*hydra.*", FEEDING, re.MULTILINE)[0]
+    result = box.call(["sh", "-c", line], {"PATH": f"{OPTIMISERS}/bin:{box.env['PATH']}"})
+    assert result.returncode == 0, result.stderr
+    assert {path.read_text() for path in box.path.glob("runs/*/.hydra/config.yaml")} == {
+        f"rate: {rate}\nmodel: {model}\n" for rate in (0.1, 0.01) for model in ("small", "large")
+    }
