@@ -6,12 +6,13 @@ import io
 import json
 import os
 import random
+import shutil
 import signal
 import time
 from collections import Counter
 
 import pytest
-from sandbox import GPUSEAT, assert_refused, wait_until
+from sandbox import GPUSEAT, ROOT, assert_refused, wait_until
 from tasks import results, write_tasks
 
 JOURNAL = "--journal=tasks.gpuseat"
@@ -253,3 +254,23 @@ def test_no_fed_task_is_lost_or_done_twice_under_kills(box):
     runs = Counter(lines(box))
     assert set(runs) == {str(i) for i in range(1, count + 1)}
     assert finished and all(runs[number] == seen for number, seen in finished.items())
+
+
+def test_the_journal_of_version_3_opens_with_its_feed(box):
+    shutil.copytree(ROOT / "tests/samples/journal-v3", box.path, dirs_exist_ok=True)
+    tasks = json.loads(box.succeed("batch", "--status", "--json", "--journal=sweep.sh.gpuseat"))["tasks"]
+    assert [task["state"] for task in tasks] == ["done", "done", "failed", "cancelled", "pending"]
+    assert "3 done, 1 failed" in box.gpuseat("batch", "sweep.sh").stderr
+    assert lines(box) == ["330"]
+
+
+def test_a_task_behind_a_wait_runs_again_when_the_script_adds_more_before_it(box):
+    write_script(
+        box,
+        """for T; do gpuseat add -- sh -c 'echo $0 >> ran' $T; done
+        gpuseat add --wait
+        gpuseat add -- sh -c 'wc -l < ran > total'""",
+    )
+    for values in (["1"], ["1", "2"]):
+        box.succeed("batch", "tasks", *values)
+        assert (lines(box), lines(box, "total")) == (values, [str(len(values))])
