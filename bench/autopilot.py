@@ -1,13 +1,12 @@
 #!/usr/bin/env python3
 """On a real GPU: what gpuseat finds by counting launches, beside the best setting by hand.
 
-A sweep of steady rates finds that setting. It and the autopilot then each run a whole batch, with its start
-and its tail. For `tune`, which gets a run that never ends, its pick and the sweep's are measured again.
-Under `taskset`, all of it runs on fewer cores.
+A sweep of steady rates finds that setting. xargs under MPS with it, and the autopilot, then each run a whole
+batch, with its start and its tail. For `tune`, which gets a run that never ends, its pick and the sweep's
+are measured again. Under `taskset`, all of it runs on fewer cores.
 """
 
 import argparse
-import functools
 import json
 import math
 import os
@@ -18,7 +17,7 @@ import tempfile
 from pathlib import Path
 
 from by_hand import COMMANDS, COUNTS, Gromacs, Program, Setting, sweep
-from common import GPUSEAT, gpu_name, output, own_runtime, seconds_of, spread
+from common import GPUSEAT, gpu_name, mps_by_hand, output, own_runtime, seconds_of, spread
 
 WAYS = ["default", "share", "tune"]
 # A share that gains less than this in the sweep is taken for noise.
@@ -38,6 +37,17 @@ def batch_rate(program: Program, tasks: int, steps: int, flags: list[str], journ
             kept.write(f"\n{program.task(steps)}: {' '.join(flags)}\n{journal}")
     choice = re.findall(r'"sharing":"([^"]*)', journal)[-1:]
     print(f"{' '.join(['batch', *flags])}: {seconds:.1f} s.", *choice, flush=True)
+    return tasks * steps / seconds
+
+
+def xargs_rate(program: Program, tasks: int, steps: int, setting: Setting) -> float:
+    with mps_by_hand() as mps, tempfile.TemporaryDirectory() as directory:
+        share = {"CUDA_MPS_ACTIVE_THREAD_PERCENTAGE": str(setting.share)}
+        command = ["xargs", "-d", "\n", "-n1", f"-P{setting.copies}", "bash", "-c"]
+        seconds = seconds_of(
+            command, {**mps, **share, "TMPDIR": directory}, f"{program.task(steps)}\n" * tasks
+        )
+    print(f"xargs at {setting}: {seconds:.1f} s", flush=True)
     return tasks * steps / seconds
 
 
@@ -90,21 +100,18 @@ def main() -> None:
         program = (Gromacs if options.program == "gromacs" else Program)(command, env)
         rates = sweep(program, settings, options.sweep_seconds)
 
-        @functools.cache
-        def rate_of(best: Setting, *flags: str) -> float:
-            steps = max(round(rates[best] * options.seconds / options.tasks), 1)
-            return batch_rate(program, options.tasks, steps, list(flags), options.journals)
-
         for way in options.ways:
             if way == "tune":
                 compare_tune(program, max(rates, key=rates.__getitem__), 2 * options.sweep_seconds)
                 continue
             allowed = [one for one in rates if way == "share" or one.share == 100]
             best = max(allowed, key=lambda one: rates[one] * (GAIN_OF_A_SHARE if one.share == 100 else 1))
-            found = rate_of(best, *["--share=auto"] * (way == "share"))
+            steps = max(round(rates[best] * options.seconds / options.tasks), 1)
+            flags = ["--share=auto"] * (way == "share")
+            found = batch_rate(program, options.tasks, steps, flags, options.journals)
             baselines = {"the steady rate": rates[best], "one process": rates[Setting(1)]}
             if found < options.enough * rates[best]:
-                baselines["by hand"] = rate_of(best, f"--per-gpu={best.copies}", f"--share={best.share}")
+                baselines["by hand"] = xargs_rate(program, options.tasks, steps, best)
             print(", ".join(f"{found / rate:.3f} x {name}" for name, rate in baselines.items()), flush=True)
 
 
