@@ -12,8 +12,9 @@ constexpr double kAsGood = 0.985;
 
 std::optional<double> SteadyWatch::see(const search::TaskReadings& readings, double now) {
   const double seconds = now - std::exchange(last_step_, now);
-  window_.add(turns_.see(readings, now), seconds);
-  if (turns_.working() < copies_) {
+  const std::vector<search::Turns::Step> steps = turns_.see(readings, now);
+  window_.add(steps, seconds);
+  if (length(steps) < copies_) {
     window_ = {};
     last_rate_.reset();
   }
