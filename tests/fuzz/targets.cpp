@@ -94,8 +94,8 @@ const std::string& scratch_directory() {
 }
 
 void journals(std::string_view bytes) {
-  static const sources::TaskList list =
-      sources::TaskList::from_file(GPUSEAT_SOURCE_DIR "/tests/samples/journal-v1/tasks");
+  static const sources::TaskList list = sources::TaskList::from_text(
+      sources::read_task_text(GPUSEAT_SOURCE_DIR "/tests/samples/journal-v1/tasks"), "tasks");
   os::write_user_file(scratch_directory() + "/journal", bytes);
   const batch::Journal journal(scratch_directory(), list, {});
   expect(journal.count(batch::Outcome::kDone) + journal.failures() <= list.size());

@@ -4,20 +4,24 @@
 
 namespace gpuseat::test {
 
-batch::Room even_room(int cards, int seats_on_each) {
-  batch::Room room{.cores = cards * seats_on_each};
-  for (int seat = 0; seat < room.cores; ++seat) {
-    const int card = seat / seats_on_each;
-    if (card == length(room.cards))
-      room.cards.push_back({.id = card, .mib = 80 * 1024, .daemon = std::to_string(card)});
-    room.cards.back().seats.push_back(seat);
-    room.seat_cores.push_back(IdSet::range(seat, seat));
+admit::Capacity even_capacity(int cards, int slots_on_each) {
+  admit::Capacity capacity;
+  for (int card = 0; card < cards; ++card) {
+    capacity.cards.push_back(
+        {.id = card,
+         .memory_mib = 80 * 1024,
+         .cores = IdSet::range(card * slots_on_each, (card + 1) * slots_on_each - 1).ids(),
+         .usual_tasks = slots_on_each});
   }
-  return room;
+  return capacity;
 }
 
 std::vector<ImaginedNode::Attempt> ImaginedNode::attempts_at(int task) const {
   return filtered(attempts_, [&](const Attempt& attempt) { return attempt.task == task; });
+}
+
+void ImaginedNode::at(double time, std::function<void()> action) {
+  mishaps_.emplace(time, [action = std::move(action)](exec::Events&) { action(); });
 }
 
 void ImaginedNode::signal_at(double time, int signal) {
@@ -48,7 +52,7 @@ exec::TreeId ImaginedNode::start(const exec::Program& program) {
   attempts_.push_back({.task = program.env.number("GPUSEAT_TASK_ID").value(),
                        .card = card,
                        .started = now_,
-                       .ended = now_ + to_double(traits.front()).value(),
+                       .ended = now_ + to_double(traits.front()).value_or(1),
                        .traits = traits,
                        .status = common<std::string>(traits, {"fails", "faults"}).empty() ? 0 : 1});
   if (holds<std::string>(traits, "warned")) attempts_.back().status = 128 + SIGUSR1;
@@ -71,20 +75,6 @@ void ImaginedNode::stop(exec::TreeId tree, exec::Step first, double /*warning_se
   const bool saves = holds<std::string>(attempt.traits, "saves") && first != exec::Step::kKill;
   attempt.ended = std::min(attempt.ended, now_ + (saves ? 2 : 0));
   attempt.status = saves ? 0 : 128 + SIGTERM;
-}
-
-void ImaginedNode::set_paused(exec::TreeId /*tree*/, bool /*paused*/) {
-  throw std::logic_error("a batch pauses no task");
-}
-
-std::map<pid_t, engine::GpuUse> ImaginedNode::read_cards(const std::vector<pid_t>& firsts) {
-  std::map<pid_t, engine::GpuUse> uses;
-  for (const pid_t first : filtered(firsts, [](pid_t pid) { return pid != 0; })) uses[first] = {518, {first}};
-  return uses;
-}
-
-void ImaginedNode::steer(const batch::Progress& progress) {
-  if (progress.is_short_of_time && !told_short_of_time_) told_short_of_time_ = now_;
 }
 
 void ImaginedNode::pass_on(exec::TreeId /*tree*/, os::Signal /*signal*/) {
@@ -116,38 +106,43 @@ exec::Events ImaginedNode::wait(double seconds) {
   return events;
 }
 
-batch::Slot ImaginedNode::slot_for(batch::Holding holding) const {
-  batch::Slot slot{std::move(holding)};
-  slot.gpus = join(slot.holding.cards, ",");
-  if (slot.holding.cards.size() == 1) slot.daemon = slot.gpus;
-  return slot;
-}
-
-exec::Program ImaginedNode::occupy(batch::Slot& slot, const Strings& command,
-                                   const batch::Progress& /*progress*/, double /*beside*/) {
-  ++loads_[slot.card()];
+exec::Program ImaginedNode::occupy(batch::TaskSeat& seat, const Strings& command,
+                                   const EnvironmentChanges& /*variables*/,
+                                   const batch::Progress& /*progress*/) {
+  ++loads_[seat.card()];
+  seat.gpus = seat.grant.cards;
+  seat.labels = labels_of(seat.gpus);
+  if (seat.gpus.size() == 1) seat.daemon = daemon_of(seat.card());
   exec::Program program{command, {}};
-  program.env.set("CARD", std::to_string(slot.card()));
+  program.env.set("CARD", std::to_string(seat.card()));
   return program;
 }
 
-void ImaginedNode::review(bool none_waits, int /*unfinished*/) {
+void ImaginedNode::vacate(const batch::TaskSeat& seat, batch::Outcome /*outcome*/,
+                          const batch::Progress& /*progress*/) {
+  --loads_[seat.card()];
+}
+
+double ImaginedNode::steer(engine::Engine& /*engine*/, const batch::Progress& progress) {
+  if (progress.is_short_of_time && !told_short_of_time_) told_short_of_time_ = now_;
+  return HUGE_VAL;
+}
+
+std::map<pid_t, int> ImaginedNode::review(const batch::Workload& /*workload*/, bool none_waits,
+                                          const std::vector<pid_t>& firsts) {
   if (none_waits && !told_none_waits_) told_none_waits_ = now_;
+  std::map<pid_t, int> memories;
+  for (const pid_t first : firsts) memories[first] = 518;
+  return memories;
 }
 
-bool ImaginedNode::drop_if_lost(const batch::Slot& slot) {
-  if (!lost_.contains(slot.card())) return false;
-  std::erase_if(room_.cards, [&](const batch::Room::Card& card) { return card.id == slot.card(); });
-  return true;
+bool ImaginedNode::drop_if_lost(const Ints& cards) {
+  const Ints lost = filtered(cards, [&](int card) { return lost_.contains(card); });
+  std::erase_if(capacity_.cards, [&](const admit::Card& card) { return holds(lost, card.id); });
+  return !lost.empty();
 }
 
-Strings ImaginedNode::daemons() const {
-  Strings names;
-  for (int card = 0; card < cards_; ++card) names.push_back(std::to_string(card));
-  return names;
-}
-
-bool ImaginedNode::daemon_is_there(const std::string& daemon) const {
+bool ImaginedNode::is_there(const std::string& daemon) const {
   return !health_.contains(daemon) || health_.at(daemon).state != engine::DaemonHealth::kGone;
 }
 

@@ -7,11 +7,11 @@
 
 namespace gpuseat::test {
 
-/// Cards with 80 GiB and a core for each seat.
-batch::Room even_room(int cards, int seats_on_each);
+/// Cards with 80 GiB and a core for each slot.
+admit::Capacity even_capacity(int cards, int slots_on_each);
 
-/// Slots and processes for a batch's runner, on a clock that jumps from one event to the next. Card N has the
-/// daemon "N". A task's line is its seconds, and then any of these words:
+/// Cards and processes for a batch's runner, on a clock that jumps from one event to the next. Card N has the
+/// daemon "N". A task's line is its seconds (one if it names none), and then any of these words:
 ///
 ///     fails     ends with status 1
 ///     faults    ends with status 1, and faults its daemon's server
@@ -21,9 +21,9 @@ batch::Room even_room(int cards, int seats_on_each);
 ///     skips     says that it ran out of GPU memory unless it is alone, and ends with 0
 ///     greedy    runs out of GPU memory unless it is alone on its card
 ///     huge      runs out of it even then
-class ImaginedNode : public batch::Slots, public exec::Supervisor {
+class ImaginedNode : public batch::Cards, public exec::Supervisor {
  public:
-  ImaginedNode(int cards, int slots_on_each) : cards_(cards), room_(even_room(cards, slots_on_each)) {}
+  ImaginedNode(int cards, int slots_on_each) : capacity_(even_capacity(cards, slots_on_each)) {}
 
   /// One attempt at a task.
   struct Attempt {
@@ -44,6 +44,7 @@ class ImaginedNode : public batch::Slots, public exec::Supervisor {
   /// When the runner first said that no task waits.
   [[nodiscard]] std::optional<double> told_none_waits() const { return told_none_waits_; }
 
+  void at(double time, std::function<void()> action);
   void signal_at(double time, int signal);
   void kill_daemon_at(double time, int card);
   void lose_card_at(double time, int card);
@@ -53,31 +54,27 @@ class ImaginedNode : public batch::Slots, public exec::Supervisor {
 
   exec::TreeId start(const exec::Program& program) override;
   void stop(exec::TreeId tree, exec::Step first, double warning_seconds) override;
-  void set_paused(exec::TreeId tree, bool paused) override;
   void pass_on(exec::TreeId tree, os::Signal signal) override;
   exec::Events wait(double seconds) override;
 
-  [[nodiscard]] int size() const override { return length(room_.seat_cores); }
-  [[nodiscard]] const batch::Room& room() override { return room_; }
-  [[nodiscard]] batch::Slot slot_for(batch::Holding holding) const override;
-  exec::Program occupy(batch::Slot& slot, const Strings& command, const batch::Progress& progress,
-                       double beside) override;
-  void vacate(const batch::Slot& slot, bool /*succeeded*/) override { --loads_[slot.card()]; }
-  void task_ended(const batch::Slot& /*slot*/, autopilot::Pauser::Times /*times*/,
-                  const batch::Progress& /*progress*/) override {}
-  void steer(const batch::Progress& progress) override;
-  void review(bool none_waits, int unfinished) override;
-  std::map<pid_t, engine::GpuUse> read_cards(const std::vector<pid_t>& firsts) override;
-  [[nodiscard]] bool is_measuring() const override { return false; }
-  [[nodiscard]] std::vector<batch::Sharing> choices() const override { return {}; }
-  bool make_room(const batch::Slot& /*slot*/, batch::Shortage /*shortage*/, int /*task*/,
-                 int beside) override {
+  [[nodiscard]] bool has_gpus() const override { return true; }
+  [[nodiscard]] std::string labels_of(const Ints& cards) const override { return join(cards, ","); }
+  const admit::Capacity& capacity(const batch::Progress& /*progress*/) override { return capacity_; }
+  exec::Program occupy(batch::TaskSeat& seat, const Strings& command, const EnvironmentChanges& variables,
+                       const batch::Progress& progress) override;
+  void vacate(const batch::TaskSeat& seat, batch::Outcome outcome, const batch::Progress& progress) override;
+  bool make_room(const batch::TaskSeat& /*seat*/, batch::Shortage /*shortage*/, int beside) override {
     return beside > 0;
   }
-  bool drop_if_lost(const batch::Slot& slot) override;
-  [[nodiscard]] Strings daemons() const override;
-  [[nodiscard]] bool shares_daemon(const batch::Slot& /*slot*/) const override { return false; }
-  [[nodiscard]] bool daemon_is_there(const std::string& daemon) const override;
+  double steer(engine::Engine& engine, const batch::Progress& progress) override;
+  [[nodiscard]] std::vector<batch::Sharing> findings() const override { return {}; }
+  std::map<pid_t, int> review(const batch::Workload& workload, bool none_waits,
+                              const std::vector<pid_t>& firsts) override;
+
+  [[nodiscard]] std::string daemon_of(int card) const override { return std::to_string(card); }
+  [[nodiscard]] bool shares_daemon(int /*card*/) const override { return false; }
+  [[nodiscard]] bool is_there(const std::string& daemon) const override;
+  bool drop_if_lost(const Ints& cards) override;
   engine::DaemonHealth examine(const std::string& daemon) override;
   bool renew(const std::string& daemon) override;
 
@@ -85,8 +82,7 @@ class ImaginedNode : public batch::Slots, public exec::Supervisor {
   void fail_tasks_on(int card);
   [[nodiscard]] int load_on(int card) const { return loads_.contains(card) ? loads_.at(card) : 0; }
 
-  int cards_;
-  batch::Room room_;
+  admit::Capacity capacity_;
   double now_ = 0;
   std::vector<Attempt> attempts_;
   std::multimap<double, std::function<void(exec::Events&)>> mishaps_;

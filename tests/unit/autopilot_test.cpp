@@ -1,14 +1,21 @@
-// The autopilot, replayed on an imagined card with measured curves and noise.
+// The search for the number of tasks on a card, replayed on an imagined one with measured curves and noise.
 #include <gmock/gmock.h>
 
+#include <random>
+
+#include "search/relief.h"
 #include "support/imagined_card.h"
 #include "tune/long_run.h"
 
 namespace gpuseat::test {
 namespace {
 
-using autopilot::Setting;
-using testing::HasSubstr;
+using search::Climb;
+using search::kStepSeconds;
+using search::TaskReading;
+using search::TaskReadings;
+using testing::ElementsAre;
+using testing::IsEmpty;
 
 const Curve& curve_of(const std::string& name) {
   return std::ranges::find(recorded_curves(), name, &std::pair<std::string, Curve>::first)->second;
@@ -20,283 +27,300 @@ double with_shares(int count, int share) {
   return count * share > 1000 ? 2.5 : std::min(count * each, share == 13 ? 11 : share == 25 ? 9.3 : 7);
 }
 
-TEST(Autopilot, FindsAGoodNumber) {
-  for (const auto& [name, curve] : recorded_curves()) {
-    const Replay run = replay({.curve = curve, .tasks = 96, .seconds_alone = 2.5 * peak_of(curve) + 4});
-    EXPECT_GT(curve(run.last.count, 100), 0.9 * peak_of(curve)) << name << ": " << run.reason;
+/// Makes a comparison each second, whose logarithm is off by `error`.
+void climb_on(Climb& climb, const Curve& curve, int from, int until, const std::function<double()>& error) {
+  for (int now = from; now < until; ++now) {
+    if (const auto count = climb.next(1, 32, now))
+      climb.record(*count, {std::log(curve(*count, 100) / curve(climb.best(), 100)) + error(), 0.01}, now);
   }
 }
 
-TEST(Autopilot, SaysSoIfTheBatchEndedBeforeMoreTasksWereMeasured) {
-  const auto reason = [](const char* name, int tasks) {
-    return replay({.curve = curve_of(name), .tasks = tasks, .seconds_alone = 30, .noise = 0.002}).reason;
+TEST(Climb, FindsAboutTheBestFromAnyStartInSpiteOfNoise) {
+  std::mt19937 random(5);  // NOLINT(cert-msc*): seeded so that it repeats
+  std::normal_distribution<> noise(0, 0.01);
+  for (const auto& [name, curve] : recorded_curves()) {
+    for (const int first : {1, 8, 16, 32}) {
+      Climb climb(first);
+      climb_on(climb, curve, 0, 40, [&] { return noise(random); });
+      EXPECT_GT(curve(climb.best(), 100), 0.94 * peak_of(curve))
+          << name << " from " << first << " to " << climb.best();
+    }
+  }
+}
+
+TEST(Climb, HoldsNoTaskForNothingAndRestsOnceItKnows) {
+  Climb climb(32);
+  int comparisons = 0;
+  climb_on(climb, measured({{1, 1}}), 0, 600, [&] { return ++comparisons * 0.0; });
+  EXPECT_EQ(climb.best(), 32);
+  EXPECT_TRUE(climb.is_settled(1, 32));
+  EXPECT_LT(comparisons, 600 / 4);
+}
+
+TEST(Climb, ANoisyReadingIsRepeated) {
+  Climb climb(8);
+  ASSERT_EQ(climb.next(8, 32, 0), 12);
+  climb.record(12, {-0.05, 0.1}, 0);
+  EXPECT_EQ(climb.undecided(), 1);
+  ASSERT_EQ(climb.next(8, 32, 1), 12);
+  climb.record(12, {0.4, 0.01}, 1);
+  EXPECT_EQ(climb.best(), 12);
+}
+
+TEST(Climb, AFalseReadingDoesNotEndTheSearch) {
+  for (const char* name : {"training", "Jacobi"}) {
+    for (int false_one = 0; false_one < 5; ++false_one) {
+      for (const double error : {-1.0, 1.0}) {
+        Climb climb(8);
+        int reading = 0;
+        climb_on(climb, curve_of(name), 0, 40, [&] { return reading++ == false_one ? error : 0; });
+        EXPECT_GT(curve_of(name)(climb.best(), 100), 0.97 * peak_of(curve_of(name)))
+            << name << ", reading " << false_one << " off by " << error;
+      }
+    }
+  }
+}
+
+TEST(Climb, FollowsALoadThatChanges) {
+  Climb climb(8);
+  climb_on(climb, curve_of("Jacobi"), 0, 300, [] { return 0.0; });
+  EXPECT_THAT(climb.best(), testing::AnyOf(3, 4));
+  climb_on(climb, curve_of("training"), 300, 400, [] { return 0.0; });
+  EXPECT_GE(climb.best(), 14);
+}
+
+/// Tasks that share a card's launches equally while they are not held.
+struct Launching {
+  TaskReadings readings;
+  double now = 0;
+
+  explicit Launching(int tasks) {
+    for (int task = 0; task < tasks; ++task) readings.push_back({task});
+  }
+  void step(const Ints& held, double launches_each = 10) {
+    now += kStepSeconds;
+    std::vector<bool> is_held(readings.size());
+    for (const int task : held) is_held.at(task) = true;
+    for (TaskReading& reading : readings) {
+      reading.held_seconds += is_held.at(reading.task) ? kStepSeconds : 0;
+      reading.launches += is_held.at(reading.task) ? 0 : std::lround(launches_each);
+    }
+  }
+};
+
+TEST(CardTurns, AllGetEqualMeasureAndNobodyWaitsHalfASecond) {
+  for (const auto& [tasks, awake] :
+       {std::pair(2, 1), {3, 2}, {8, 3}, {8, 6}, {16, 1}, {16, 4}, {16, 11}, {16, 15}, {32, 3}, {48, 1}}) {
+    Launching card(tasks);
+    search::Turns turns;
+    std::vector<double> last_awake(tasks);
+    double longest_wait = 0;
+    for (Ints held; card.now < 6.4;) {
+      card.step(held);
+      turns.see(card.readings, card.now);
+      for (const int task : held) longest_wait = std::max(longest_wait, card.now - last_awake[task]);
+      for (const int task : without(first_numbers(tasks), held)) last_awake[task] = card.now;
+      held = turns.deal(awake, card.now);
+      if (card.now < 0.1) continue;
+      ASSERT_EQ(tasks - length(held), std::max(awake, turns.fewest_awake()));
+    }
+    SCOPED_TRACE(sformat("{} of {}", awake, tasks));
+    EXPECT_LT(longest_wait, 0.5);
+    const auto [least, most] = std::ranges::minmax(card.readings, {}, &TaskReading::held_seconds);
+    EXPECT_LT(most.held_seconds - least.held_seconds, 0.15);
+  }
+}
+
+TEST(CardTurns, OnlyTasksThatLaunchAreHeldOrCounted) {
+  Launching card(5);
+  card.readings[3].is_stopping = true;
+  card.readings[4].lack = {{1024, 0}};
+  search::Turns turns;
+  std::set<int> ever_held;
+  for (Ints held; card.now < 2;) {
+    card.step(held);
+    card.readings[0].launches = 0;
+    turns.see(card.readings, card.now);
+    held = turns.deal(1, card.now);
+    ever_held.insert(held.begin(), held.end());
+  }
+  EXPECT_EQ(turns.working(), 2);
+  EXPECT_THAT(ever_held, ElementsAre(1, 2));
+  card.readings.erase(card.readings.begin() + 1);
+  turns.see(card.readings, card.now + kStepSeconds);
+  EXPECT_THAT(turns.deal(1, card.now + kStepSeconds), IsEmpty()) << "the other has ended";
+}
+
+TEST(Autopilot, FindsAGoodNumberForUnlikeTasks) {
+  for (const char* name : {"Jacobi", "yielding n-body", "training", "large n-body"}) {
+    const Curve& curve = curve_of(name);
+    const Replay run =
+        replay({.curve = curve, .tasks = 96, .seconds_alone = 100, .are_unlike = true}, {}, 20);
+    ASSERT_TRUE(run.finding && run.finding->by_launches) << name;
+    EXPECT_GT(curve(run.finding->count, 100), 0.94 * peak_of(curve)) << name << ": " << run.finding->count;
+    EXPECT_LT(run.longest_wait, 0.5) << name;
+  }
+}
+
+TEST(Autopilot, AWholeBatchIsAboutAsQuickAsWithTheBestNumberByHand) {
+  for (const auto& [name, best] : {std::pair("Jacobi", 3), {"yielding n-body", 10}, {"FP64", 32}}) {
+    const Curve& curve = curve_of(name);
+    const ImaginedBatch batch{.curve = curve, .tasks = 40, .seconds_alone = peak_of(curve), .spread = 0.3};
+    EXPECT_GT(replay(batch, best).seconds / replay(batch).seconds, 0.85) << name;
+  }
+}
+
+TEST(Autopilot, SaysSoIfMoreTasksMightHaveDoneBetter) {
+  const auto more_may_pay = [](const char* name) {
+    const Replay run = replay({.curve = curve_of(name), .tasks = 8, .seconds_alone = 100}, {}, 10);
+    return run.finding.value().more_may_pay;
   };
-  EXPECT_THAT(reason("FP64", 12), HasSubstr("have not been measured"));
-  EXPECT_THAT(reason("FP64", 64), testing::Not(HasSubstr("have not been measured")));
+  EXPECT_TRUE(more_may_pay("FP64"));
+  EXPECT_FALSE(more_may_pay("Jacobi"));
 }
 
-TEST(Autopilot, WaitsForNewTasksToWarmUp) {
-  const Replay run =
-      replay({.curve = curve_of("DHFR"), .tasks = 32, .seconds_alone = 10, .warm_up = 6, .noise = 0.002});
-  EXPECT_GE(run.last.count, 16) << run.reason;
-}
-
-TEST(Autopilot, DoesNotJudgeTasksWhoseContextsHoldEachOtherUp) {
-  const Replay run =
-      replay({.curve = curve_of("FP64"), .tasks = 64, .seconds_alone = 30, .context = 0.13, .noise = 0.002});
-  EXPECT_GE(run.last.count, 16) << run.reason;
-}
-
-TEST(Autopilot, WaitsForTheSecondContextOfAProgramThatMakesTwo) {
-  const Replay run = replay({.curve = curve_of("FP64"),
-                             .tasks = 96,
-                             .seconds_alone = 20,
-                             .context = 0.2,
-                             .makes_two_contexts = true,
-                             .noise = 0.002});
-  EXPECT_GE(run.last.count, 16) << run.reason;
-}
-
-TEST(Autopilot, GivesTasksLongerToWarmUpWhereTheyOutnumberTheCores) {
-  const Curve rising = measured({{1, 1}, {32, 20}});
-  const Replay run = replay({.curve = rising, .tasks = 40, .seconds_alone = 90, .warm_up = 3, .cores = 8});
-  EXPECT_EQ(run.last.count, 32) << run.reason;
-}
-
-TEST(Autopilot, DoesNotExpectLaterTasksToCompileAgain) {
-  const Replay run = replay({.curve = curve_of("yielding n-body"),
-                             .tasks = 40,
-                             .seconds_alone = 30,
-                             .compiling = 10,
-                             .noise = 0.002});
-  EXPECT_THAT(run.last.count, testing::AnyOf(10, 12)) << run.reason;
-  EXPECT_LT(run.found_at, 22);
+TEST(Autopilot, WaitsForNewTasksToStartUp) {
+  const Replay run = replay({.curve = curve_of("FP64"), .seconds_alone = 100, .start_up = 6}, {}, 18);
+  EXPECT_GE(run.finding.value().count, 16);
 }
 
 TEST(Autopilot, KeepsToItsLimit) {
-  const Replay run = replay({.curve = curve_of("DHFR"), .tasks = 30, .seconds_alone = 4, .most = 11});
+  const Replay run = replay({.curve = curve_of("FP64"), .tasks = 30, .seconds_alone = 4, .most = 11});
   EXPECT_EQ(run.most_started, 11);
 }
 
-TEST(Autopilot, FinishedTasksHaveTheLastWord) {
-  ImaginedBatch batch{
-      .curve = curve_of("small n-body"), .tasks = 400, .seconds_alone = 5, .counter = curve_of("Jacobi")};
-  const Replay misled = replay(batch);
-  EXPECT_THAT(misled.last.count, testing::AnyOf(8, 9, 10));
-  EXPECT_THAT(misled.reason, HasSubstr("had said otherwise"));
-  EXPECT_THAT(replay({.curve = curve_of("DHFR"), .tasks = 500, .seconds_alone = 2}).reason,
-              HasSubstr("bore that out"));
-}
-
-TEST(Autopilot, WithoutCountersItGoesByFinishedTasks) {
-  const auto found = [](const Curve& curve, int tasks) {
-    const Replay run = replay({.curve = curve, .tasks = tasks, .seconds_alone = 4, .has_counters = false});
-    return run.last.count;
+TEST(Autopilot, WithoutLaunchesItGoesByFinishedTasks) {
+  const auto run = [](const Curve& curve, int tasks, bool is_container) {
+    return replay({.curve = curve,
+                   .tasks = tasks,
+                   .seconds_alone = 0.5,
+                   .start_up = 0,
+                   .load_library = false,
+                   .is_container = is_container});
   };
-  EXPECT_EQ(found(measured({{1, 1}, {16, 16}}), 90), 12);
-  EXPECT_LE(found(curve_of("Jacobi"), 150), 5);
-  EXPECT_EQ(found(curve_of("Jacobi"), 40), 8) << "too few are left to repay a trial";
-}
-
-TEST(Autopilot, ShortTasksKeepOneConnectionOnlyIfItPays) {
-  ImaginedBatch batch{.curve = curve_of("small n-body"),
-                      .tasks = 200,
-                      .seconds_alone = 0.01,
-                      .context = 0.16,
-                      .quick_context = 0.08};
-  const Replay run = replay(batch);
-  EXPECT_TRUE(run.last.one_connection);
-  EXPECT_GE(run.with_one_connection, 200 - 16) << "it is tried from the second wave on";
-  EXPECT_LT(run.seconds, 1.1 * replay(batch, Setting{8, 100, true}).seconds);
-  EXPECT_FALSE(replay({.curve = batch.curve, .tasks = 200, .seconds_alone = 1.5}).last.one_connection);
-}
-
-TEST(Autopilot, LongTasksThatFollowShortOnesGetTheirConnectionsBack) {
-  for (const int short_ones : {8, 100}) {
-    const Replay run = replay({.curve = curve_of("DHFR"),
-                               .tasks = short_ones + 100,
-                               .empty_tasks = short_ones,
-                               .context = 0.16,
-                               .quick_context = 0.08});
-    EXPECT_FALSE(run.last.one_connection);
-    EXPECT_GT(run.with_one_connection, 0);
-    EXPECT_LE(run.with_one_connection, short_ones + 8);
+  for (const bool is_container : {true, false}) {
+    const auto finding = run(curve_of("Jacobi"), 150, is_container).finding.value();
+    EXPECT_LE(finding.count, 5) << is_container;
+    EXPECT_FALSE(finding.by_launches);
   }
-}
-
-TEST(Autopilot, ALongBatchFindsOutThatOnlyTheFirstWaveWasSlow) {
-  const Replay run =
-      replay({.curve = curve_of("FP64"), .tasks = 4000, .seconds_alone = 0.01, .compiling = 1});
-  EXPECT_GT(run.with_one_connection, 0);
-  EXPECT_FALSE(run.last.one_connection) << run.reason;
-}
-
-TEST(Autopilot, ChoosesAShareOnlyAmongThoseThatItIsGiven) {
-  ImaginedBatch batch{.curve = with_shares, .tasks = 900, .seconds_alone = 4, .noise = 0.005};
-  EXPECT_EQ(replay(batch).last.share, 100);
-  batch.shares = {100, 50, 25, 13};
-  const Setting last = replay(batch).last;
-  EXPECT_GE(with_shares(last.count, last.share), 9.3) << last.count << " at " << last.share;
-  batch = {.curve = curve_of("Jacobi"), .tasks = 60, .seconds_alone = 8, .shares = batch.shares};
-  EXPECT_EQ(replay(batch).last.share, 50);
-}
-
-TEST(Autopilot, LowersTheShareOnlyForTasksThatUseLittleOfIt) {
-  ImaginedBatch batch{
-      .curve = curve_of("small n-body"), .tasks = 96, .seconds_alone = 7, .shares = {100, 50, 25, 13}};
-  for (batch.seed = 1; batch.seed <= 5; ++batch.seed)
-    EXPECT_GT(replay(batch, Setting{32, 13}).seconds / replay(batch).seconds, 0.92) << batch.seed;
-  batch.curve = curve_of("DHFR");
-  EXPECT_EQ(replay(batch).last.share, 25);
-}
-
-TEST(Autopilot, LooksAgainOnceTheLargerShareIsGone) {
-  const Curve bad_mixture =
-      measured({{1, 10}}, {{25, {{8, 60}, {16, 90}, {32, 30}}}, {13, {{16, 80}, {32, 110}}}});
-  const Setting last =
-      replay({.curve = bad_mixture, .tasks = 128, .seconds_alone = 10, .shares = {100, 50, 25, 13}}).last;
-  EXPECT_EQ(last, (Setting{32, 13}));
-}
-
-TEST(Pauser, ATaskThatWarmsUpTakesNoPlace) {
-  autopilot::Pauser pauser;
-  const auto balance = [&](double now) {
-    return pauser.balance([](int) { return autopilot::Quota{.most = 1, .warm_up = {3, 3}}; }, now);
-  };
-  for (const int task : {0, 1}) {
-    pauser.add(task, 0, true, 10 * task);
-    pauser.saw(task, {100 + task}, 518, 10 * task);
-  }
-  for (const double now : {10.1, 11.5, 12.9}) EXPECT_THAT(balance(now), testing::IsEmpty()) << now;
-  EXPECT_THAT(balance(14), testing::ElementsAre(std::pair(1, true)));
-}
-
-TEST(Pauser, ATaskThatHasBegunAnotherContextIsWoken) {
-  autopilot::Pauser pauser;
-  const auto balance = [&](double now) {
-    return pauser.balance([](int) { return autopilot::Quota{0}; }, now);
-  };
-  pauser.add(0, 0, true, 0);
-  pauser.saw(0, {100}, 14, 0);
-  EXPECT_THAT(balance(60), testing::IsEmpty()) << "it is still making its first";
-  pauser.saw(0, {100}, 432, 60);
-  EXPECT_THAT(balance(61), testing::ElementsAre(std::pair(0, true)));
-  pauser.saw(0, {100}, 14, 62);
-  EXPECT_THAT(balance(62), testing::ElementsAre(std::pair(0, false)));
-}
-
-TEST(WarmUp, MemoryThatKeepsRisingDelaysItsEndOnlyALittle) {
-  const autopilot::WarmUp warm_up = autopilot::WarmUp{1, 1}.among_others(1);
-  autopilot::SetUpWatch watch;
-  int reading = 0;
-  for (; reading < 100 && !warm_up.is_over(watch.at(reading / 4.0)); ++reading)
-    watch.saw(518 + 2 * reading, reading / 4.0);
-  EXPECT_NEAR(reading / 4.0, 3.25, 0.3);
+  EXPECT_GE(run(measured({{1, 1}, {16, 16}}), 400, true).finding.value().count, 12);
+  const Replay few = run(curve_of("Jacobi"), 40, true);
+  EXPECT_TRUE(!few.finding && few.most_started == 8) << "too few are left to repay a trial";
 }
 
 TEST(TaskGauge, AStragglerDoesNotHoldItUp) {
-  autopilot::TaskGauge gauge;
-  gauge.restart(2, false);
+  search::TaskGauge gauge;
+  gauge.restart(2);
   gauge.task_started(0);
   int ended = 0;
   while (ended < 100 && !gauge.task_ended(gauge.task_started(5.0 * ended), 5.0 * ended + 5)) ++ended;
   EXPECT_LT(ended, 30);
 }
 
-TEST(CounterGauge, TakesArithmeticBeforeMemoryAndWaitsForItToMove) {
-  const auto counter = [](const autopilot::Activity& activity) {
-    autopilot::CounterGauge gauge(2);
-    for (int time = 0; time < 9; ++time) gauge.add(activity, time);
-    return std::string(gauge.counter());
-  };
-  EXPECT_EQ(counter({2, 0, 0, 0, 60}), "FP32");
-  EXPECT_EQ(counter({2, 9, 0, 0, 60}), "FP64");
-  EXPECT_EQ(counter({2, 0, 1, 30, 60}), "tensor");
-  EXPECT_EQ(counter({0, 0, 0, 0, 60}), "memory");
-  EXPECT_EQ(counter({}), "");
+TEST(Pacer, StartsSpareTasksInProportionToTheirStartUp) {
+  search::Pacer pacer;
+  EXPECT_EQ(pacer.to_start(4, 1000), 4);
+  pacer.task_ended(12, 4);
+  EXPECT_EQ(pacer.to_start(4, 1000), 6);
+  EXPECT_FALSE(pacer.mostly_starting());
+  for (int task = 0; task < 50; ++task) pacer.task_ended(5, 4.99);
+  EXPECT_EQ(pacer.to_start(4, 1000), 36) << "but not without bound";
+  EXPECT_TRUE(pacer.mostly_starting());
+  for (int task = 0; task < 20; ++task) pacer.task_ended(60, 1);
+  EXPECT_EQ(pacer.to_start(4, 1000), 5) << "long tasks have followed the short ones";
+  EXPECT_FALSE(pacer.mostly_starting());
+}
+
+TEST(Pacer, LeavesNoSmallLastWave) {
+  EXPECT_EQ(search::Pacer().to_start(8, 13), 8);
+  EXPECT_EQ(search::Pacer().to_start(8, 12), 12);
+}
+
+TaskReading at_work(int task, double last_launch) {
+  return {.task = task, .last_launch = last_launch, .has_context = true};
+}
+
+TaskReading lacking(int task, double since, std::int64_t wanted_mib = 500) {
+  return {.task = task, .has_context = true, .lack = {{wanted_mib, since}}};
+}
+
+TEST(Relief, AFailedAllocationWaitsWhileOthersWork) {
+  const search::Relief relief =
+      search::relieve({lacking(1, 0), at_work(2, 999), lacking(3, 0)}, 1000, 1000.3);
+  EXPECT_THAT(relief.retry, ElementsAre(1)) << "the oldest has the first go";
+  EXPECT_TRUE(relief.fail.empty() && !relief.evict);
+}
+
+TEST(Relief, EveryCallIsTriedAgainBeforeTheYoungestIsEvicted) {
+  std::set<int> retried;
+  for (int step = 0; step < 100; ++step) {
+    const double now = 7.01 + step * kStepSeconds;
+    const search::Relief relief =
+        search::relieve({lacking(1, 0), lacking(2, 7), lacking(3, 0), {4}}, 1000, now);
+    EXPECT_THAT(relief.fail, IsEmpty());
+    EXPECT_EQ(relief.evict, now > 8.5 ? std::optional(3) : std::nullopt)
+        << "the fourth has no memory to give";
+    if (!relief.evict) retried.insert(relief.retry.begin(), relief.retry.end());
+  }
+  EXPECT_THAT(retried, ElementsAre(1, 2, 3));
+}
+
+TEST(Relief, EvictsOneAtATimeAndNobodyWhoMayYetEnd) {
+  TaskReadings readings{lacking(1, 0), at_work(2, 0)};
+  EXPECT_EQ(search::relieve(readings, 1000, 60).evict, std::nullopt);
+  EXPECT_EQ(search::relieve(readings, 1000, 200).evict, 2) << "it may be waiting for the first";
+  readings.push_back(lacking(3, 0));
+  readings.back().is_stopping = true;
+  const search::Relief relief = search::relieve(readings, 1000, 200);
+  EXPECT_EQ(relief.evict, std::nullopt);
+  EXPECT_THAT(relief.fail, ElementsAre(3)) << "so that it can leave";
+}
+
+TEST(Relief, WhatWouldNotFitAloneFails) {
+  EXPECT_THAT(search::relieve({at_work(1, 0), lacking(2, 0, 1001)}, 1000, 0).fail, ElementsAre(2));
+  EXPECT_THAT(search::relieve({lacking(1, 0)}, {}, 1).fail, IsEmpty())
+      << "memory takes a moment to come free";
+  const search::Relief alone = search::relieve({lacking(1, 0)}, {}, 2);
+  EXPECT_TRUE(alone.fail == Ints{1} && !alone.evict);
 }
 
 TEST(LongRun, WaitsForCopiesThatHaveYetToBegin) {
-  double now = 0;
-  const auto glance = [&](int count, double activity) {
-    now += 0.25;
-    return tune::Glance{now, {count, count, count, {now, now}}, autopilot::Activity{activity}};
-  };
-  tune::SoloWatch solo;
-  while (!solo.has_seen_enough(glance(1, 7))) continue;
-  tune::Sweep sweep(solo, 8, 16, false);
-  while (sweep.see(glance(8, now < 20 ? 0 : 50))) continue;
-  EXPECT_NEAR(sweep.best().second.value, 50, 1);
-}
-
-/// Of a first copy whose activity falls from 7 to `left` for a while.
-tune::SoloWatch watch_with_dip(double from, double seconds, double left) {
-  tune::SoloWatch solo;
-  for (int reading = 0;; ++reading) {
-    const double now = 0.2 * reading;
-    const double activity = now >= from && now < from + seconds ? left : 7;
-    if (solo.has_seen_enough({now, {1, 1, 1, {now, now}}, autopilot::Activity{activity}})) return solo;
-  }
-}
-
-int readings_of_sweep(const tune::SoloWatch& solo) {
-  tune::Sweep sweep(solo, 24, 16, true);
-  int readings = 0;
-  for (std::optional<int> count = 24; count; ++readings) {
-    count = sweep.see(
-        {0.2 * readings, {24, *count, *count, {99, 99}}, autopilot::Activity{7 * std::sqrt(*count)}});
-  }
-  return readings;
-}
-
-TEST(LongRun, AShortDipOfTheFirstCopyDoesNotSlowTheSweeps) {
-  const int calm = readings_of_sweep(watch_with_dip(0, 0, 7));
-  for (int tenths = 0; tenths < 100; ++tenths) {
-    for (const auto& [seconds, left] : {std::pair(0.2, 0.0), {0.2, 5.0}, {1.0, 0.0}, {1.0, 5.0}}) {
-      const tune::SoloWatch solo = watch_with_dip(tenths / 10.0, seconds, left);
-      SCOPED_TRACE(sformat("{} for {} s from {} s", left, seconds, tenths / 10.0));
-      EXPECT_EQ(readings_of_sweep(solo), calm);
-      // Before its work has been steady, a dip may as well be a part of its start.
-      EXPECT_LT(solo.warm_up().seconds, tenths < 20 ? 4 : 0.1);
-    }
-  }
-}
-
-TEST(LongRun, ALongDipOfTheFirstCopyIsAPartOfItsStart) {
-  for (const double left : {0.0, 2.0}) EXPECT_GE(watch_with_dip(3, 5, left).warm_up().seconds, 7.8) << left;
+  Launching card(8);
+  tune::Sweep sweep(8, false);
+  while (card.now < 60 && sweep.see(card.readings, card.now)) card.step(card.now < 5 ? Ints{7} : Ints());
+  EXPECT_GT(card.now, 5);
+  EXPECT_NEAR(sweep.scores().at(8).mean(), 8 * 10 / kStepSeconds, 50);
 }
 
 TEST(LongRun, ComesCloseToTheBestOfAllSettingsInAMinute) {
-  std::vector<std::pair<std::string, Curve>> curves = recorded_curves();
-  curves.emplace_back("with shares", with_shares);
-  for (const auto& named : curves) {
+  for (const auto& named : {std::pair("small n-body", curve_of("small n-body")),
+                            {"Jacobi", curve_of("Jacobi")},
+                            {"DHFR", curve_of("DHFR")},
+                            {"with shares", with_shares}}) {
     const Curve& curve = named.second;
-    double now = 0;
-    const auto glance = [&](int count, int share, double age) {
-      const double noise = 1 + 0.01 * std::sin(7 * now);
-      return tune::Glance{
-          now += 0.25, {count, count, count, {age, age}}, autopilot::Activity{curve(count, share) * noise}};
-    };
-    tune::SoloWatch solo;
-    while (!solo.has_seen_enough(glance(1, 100, now))) continue;
     const tune::Space space{.most_per_gpu = 32,
                             .cores_per_gpu = 16,
                             .with_mps = true,
                             .shares = {100, 50, 25, 13},
                             .vary_sync = true};
     tune::Search search(space);
-    search.record({}, solo.score());
+    search.record({}, 1000 / kStepSeconds);
+    double seconds = 0;
     const auto run = [&](const tune::Choice& choice, tune::Sweep& sweep) {
-      now += 0.1 * choice.per_gpu + 1;  // their contexts, and their end
-      for (std::optional<int> count = choice.per_gpu; count;)
-        count = sweep.see(glance(*count, choice.share, 9));
+      Launching card(choice.per_gpu);
+      for (std::optional<Ints> held = Ints(); held && card.now < 60;
+           held = sweep.see(card.readings, card.now)) {
+        const int awake = choice.per_gpu - length(*held);
+        card.step(*held, 1000 * curve(awake, choice.share) / awake * (1 + 0.01 * std::sin(7 * card.now)));
+      }
+      seconds += card.now + 0.1 * choice.per_gpu + 1;  // with their contexts, and their end
       return true;
     };
-    tune::search_long_run(space, solo, run, search);
+    tune::search_long_run(space, run, search);
     const tune::Choice best = search.winner().choice;
     EXPECT_GT(curve(best.per_gpu, best.share), 0.97 * std::max(peak_of(curve), peak_of(curve, 13)))
-        << named.first;
-    EXPECT_LT(now, 60) << named.first;
+        << named.first << ": " << best.per_gpu << " at " << best.share;
+    EXPECT_LT(seconds, 60) << named.first;
   }
 }
 

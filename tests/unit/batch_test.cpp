@@ -23,6 +23,22 @@ TEST(TaskList, KeysFollowTheTextAndNotThePlace) {
   EXPECT_EQ(before.find(after.key(1)), -1);
 }
 
+TEST(TaskList, AFileThatGrowsHasTheKeysOfOneThatIsReadWhole) {
+  TaskList tasks = TaskList::from_text("a\nb\n", "");
+  EXPECT_FALSE(tasks.extend("b\na\nc\n"));
+  const std::string text = "a\nb\nwait\nb\nc\n";
+  ASSERT_TRUE(tasks.extend(text));
+  const TaskList whole = TaskList::from_text(text, "");
+  ASSERT_EQ(tasks.size(), 4);
+  for (int task = 0; task < 4; ++task) {
+    EXPECT_EQ(tasks.find(whole.key(task)), task);
+    EXPECT_EQ(tasks.shown(task, 1), whole.shown(task, 1));
+  }
+  ASSERT_EQ(tasks.barriers().size(), 1);
+  EXPECT_EQ(tasks.barriers().front().before, 2);
+  EXPECT_FALSE(TaskList::from_text("a\nb", "").extend("a\nbc\n")) << "its last line has changed";
+}
+
 /// The ids of all tasks, after those named have run.
 Ints ids_after_running(const Scratch& scratch, const std::string& lines, const Ints& run) {
   const TaskList tasks = TaskList::from_text(lines, "");
@@ -70,6 +86,56 @@ TEST(Journal, Version1ResumesThoughItsLinesAreNowReadAsAScript) {
   EXPECT_EQ(journal.state(2).id, 3) << "that release gave all three the same id";
 }
 
+void copy_sample(const std::string& name, const Scratch& scratch) {
+  os::write_user_file(scratch.file("journal"),
+                      os::read_file(GPUSEAT_SOURCE_DIR "/tests/samples/" + name + "/journal").value());
+}
+
+Strings facts_of(const Journal& journal) {
+  Strings facts;
+  for (int task = 0; task < journal.tasks().size(); ++task) {
+    const batch::TaskState& state = journal.state(task);
+    facts.push_back(sformat("{} {} x{}", state.id, engine::outcome_name(state.outcome), state.attempts));
+    if (state.attempts == 0) continue;
+    const batch::Place& place = journal.place(state);
+    facts.back() += sformat(" {}:{} {}MiB {}", place.host, place.gpus, state.peak_mib, why_it_failed(state));
+  }
+  return facts;
+}
+
+/// A reader leaves it as it is, and the first writer converts it.
+void expect_before_and_after_conversion(const Scratch& scratch, const TaskList& tasks, const Strings& facts) {
+  for (const bool is_converted : {false, true}) {
+    if (is_converted) {
+      EXPECT_EQ(Journal(scratch.path(), tasks, {Journal::Access::kAlone}).damaged_lines(), 0);
+    }
+    const Journal journal(scratch.path(), tasks, {});
+    EXPECT_EQ(facts_of(journal), facts);
+    EXPECT_EQ(journal.damaged_lines(), 0);
+    EXPECT_EQ(os::read_file(scratch.file("journal")).value().starts_with("{"), is_converted);
+  }
+}
+
+TEST(Journal, TheSampleOfVersion1OpensWhole) {
+  const Scratch scratch;
+  copy_sample("journal-v1/tasks.gpuseat", scratch);
+  expect_before_and_after_conversion(
+      scratch,
+      TaskList::from_text(sources::read_task_text(GPUSEAT_SOURCE_DIR "/tests/samples/journal-v1/tasks"), ""),
+      {"1 done x1 n1:0 0MiB ", "2 done x1 n1:0,1 0MiB ", "3 failed x2 n1:0 0MiB exit status 3",
+       "4 timeout x1 n1:0 0MiB passed its time", "5 stopped x1 n1:0 0MiB ", "6 pending x0"});
+}
+
+TEST(Journal, TheSampleOfVersion2OpensWhole) {
+  const Scratch scratch;
+  copy_sample("journal-v2/grid.gpuseat", scratch);
+  expect_before_and_after_conversion(
+      scratch,
+      TaskList::from_template({"./sim", "{T}"}, {sources::parse_grid("T=290,300,310")},
+                              {.workdir = "out/{T}"}),
+      {"3 pending x0", "1 done x1 n1:0 2048MiB ", "2 failed x1 n1:0 0MiB ran out of GPU memory"});
+}
+
 TEST(Journal, CutAtAnyByteLosesOnlyTheCutRecord) {
   const Scratch scratch;
   const TaskList tasks = TaskList::from_text("a\nb\nc\n", "");
@@ -88,7 +154,7 @@ TEST(Journal, CutAtAnyByteLosesOnlyTheCutRecord) {
     const std::string cut = whole.substr(0, size);
     os::write_user_file(scratch.file("journal"), cut);
     const Strings lines = split(cut.substr(0, cut.rfind('\n') + 1), '\n');
-    const auto ends = filtered(lines, [](const std::string& line) { return line.starts_with("end "); });
+    const auto ends = filtered(lines, [](const std::string& line) { return line.starts_with(R"({"end":)"); });
     EXPECT_EQ(Journal(scratch.path(), tasks, {}).count(Outcome::kDone), length(ends)) << size;
     finish_all();
     const Journal mended(scratch.path(), tasks, {});

@@ -3,6 +3,7 @@
 
 #include <random>
 
+#include "batch/memory_caps.h"
 #include "batch/quarantine.h"
 #include "support/imagined_node.h"
 #include "support/scratch.h"
@@ -23,18 +24,41 @@ struct BatchRun {
 /// `lines` has semicolons between the tasks.
 BatchRun run_batch_on(ImaginedNode& node, const std::string& lines, const batch::BatchOptions& options = {},
                       std::optional<double> job_seconds_left = {}, const Scratch& scratch = Scratch()) {
-  const auto tasks = sources::TaskList::from_text(replaced(lines, ";", "\n"), "");
+  auto tasks = sources::TaskList::from_text(replaced(lines, ";", "\n"), "");
   batch::Journal journal(scratch.path(), tasks, {batch::Journal::Access::kAlone});
+  batch::Intake intake(tasks, journal);
   BatchRun run;
   const batch::Console console{[&](std::string_view, const std::string& text) { run.said += text + "\n"; },
                                [](const std::string&) {}, [] { return true; }, [] {}};
-  run.ending = batch::run_tasks(journal, {node, node, [&] { return node.now(); }, "n1", job_seconds_left},
-                                options, batch::Company::kNone, console);
+  run.ending =
+      batch::run_tasks(journal, intake, {node, node, [&] { return node.now(); }, "n1", job_seconds_left},
+                       options, batch::Company::kNone, console);
   Strings states;
   for (int task = 0; task < tasks.size(); ++task)
-    states.emplace_back(batch::outcome_name(journal.state(task).outcome));
+    states.emplace_back(engine::outcome_name(journal.state(task).outcome));
   run.states = join(states, " ");
   return run;
+}
+
+/// As `gpuseat add` does. An added task's last word stands for a line.
+void add_task(const Scratch& scratch, const std::string& line, const char* needs = "") {
+  EXPECT_TRUE(batch::feed_task(
+      scratch.path(), {{"app", line}, scratch.path(), {}, sources::parse_needs(needs, "")}, {"user"}, ""));
+}
+
+/// As another process does to a running batch.
+void give_order(const Scratch& scratch, const std::string& lines, void (batch::Journal::*order)(int),
+                int task) {
+  const auto tasks = sources::TaskList::from_text(replaced(lines, ";", "\n"), "");
+  batch::Journal journal(scratch.path(), tasks, {batch::Journal::Access::kSteer});
+  const batch::Journal::Turn turn(journal);
+  (journal.*order)(task - 1);
+}
+
+Ints order_of_starts(const ImaginedNode& node) {
+  Ints tasks;
+  for (const auto& attempt : node.attempts()) tasks.push_back(attempt.task);
+  return tasks;
 }
 
 TEST(Runner, RefillsAFreedSlotAtOnce) {
@@ -85,6 +109,18 @@ TEST(Runner, EveryRunUnderATimeLimitGetsSomethingDone) {
   }
 }
 
+TEST(Runner, AResumedSampleOfVersion1RunsOnlyWhatWasLeft) {
+  const Scratch scratch;
+  const std::string sample = GPUSEAT_SOURCE_DIR "/tests/samples/journal-v1/";
+  os::write_user_file(scratch.file("journal"), os::read_file(sample + "tasks.gpuseat/journal").value());
+  const std::string lines = os::read_file(sample + "tasks").value();
+  for (const Ints& left : {Ints({5, 6}), Ints()}) {
+    ImaginedNode node(1, 1);
+    EXPECT_EQ(run_batch_on(node, lines, {}, {}, scratch).states, "done done failed timeout done done");
+    EXPECT_EQ(order_of_starts(node), left);
+  }
+}
+
 TEST(Runner, ATaskThatStatesItsTimeIsLeftForALaterRunOrStoppedAtIt) {
   ImaginedNode node(1, 1);
   const BatchRun run =
@@ -121,6 +157,16 @@ TEST(Runner, ATaskThatNeverFitsIsNamedAndTheRestRun) {
   EXPECT_THAT(run.ending.reason, HasSubstr("do not fit"));
 }
 
+TEST(Runner, AnErrorStartsNoMoreAndLetsRunningTasksFinish) {
+  const Scratch scratch;
+  ImaginedNode node(1, 2);
+  node.at(1, [&] { os::remove_tree(scratch.file("locks")); });
+  EXPECT_THROW(run_batch_on(node, "2;9;1", {}, {}, scratch), Error);
+  ImaginedNode later(1, 2);
+  EXPECT_EQ(run_batch_on(later, "2;9;1", {}, {}, scratch).states, "done done done");
+  EXPECT_THAT(order_of_starts(later), ElementsAre(3));
+}
+
 TEST(Runner, NoTaskPassesABarrier) {
   ImaginedNode node(1, 4);
   const BatchRun run = run_batch_on(node, "1 fails;7;#DISBATCH BARRIER;2;#DISBATCH BARRIER CHECK;1");
@@ -131,13 +177,15 @@ TEST(Runner, NoTaskPassesABarrier) {
 
 TEST(Runner, FollowsAReservationThatIsExtended) {
   const Scratch scratch;
-  const auto tasks = sources::TaskList::from_text("15\n100\n", "");
+  auto tasks = sources::TaskList::from_text("15\n100\n", "");
   batch::Journal journal(scratch.path(), tasks, {batch::Journal::Access::kAlone});
+  batch::Intake intake(tasks, journal);
   ImaginedNode node(1, 2);
   const batch::Machine machine{node, node, [&] { return node.now(); },
                                "n1", {},   [&] { return (node.now() < 5 ? 10 : 20) - node.now(); }};
   const batch::Console console{[](std::string_view, const std::string&) {}, {}, {}, [] {}};
-  EXPECT_NEAR(batch::run_tasks(journal, machine, {}, batch::Company::kNone, console).seconds, 20, 0.2);
+  EXPECT_NEAR(batch::run_tasks(journal, intake, machine, {}, batch::Company::kNone, console).seconds, 20,
+              0.2);
   EXPECT_EQ(journal.count(batch::Outcome::kDone), 1);
 }
 
@@ -274,6 +322,122 @@ TEST(Runner, RandomMishapsBlameOnlyTheGuiltyAndLoseNoTask) {
     }
     EXPECT_EQ(run_batch_on(node, lines).states, join(expected, " ")) << "round " << round << ": " << lines;
   }
+}
+
+TEST(Runner, TasksThatAreAddedMeanwhileStartAsSoonAsThereIsRoom) {
+  const Scratch scratch;
+  ImaginedNode node(1, 2);
+  node.at(3, [&] {
+    add_task(scratch, "4");
+    add_task(scratch, "4");
+  });
+  const BatchRun run = run_batch_on(node, "9", {}, {}, scratch);
+  ASSERT_EQ(run.states, "done done done");
+  EXPECT_NEAR(node.attempts_at(2).front().started, 3, 0.11);
+  EXPECT_EQ(node.attempts_at(3).front().started, node.attempts_at(2).front().ended);
+  EXPECT_EQ(run.ending.ran, 3);
+}
+
+TEST(Runner, ATaskThatIsAddedAsTheLastOneEndsStillRuns) {
+  const Scratch scratch;
+  ImaginedNode node(1, 1);
+  node.at(2.05, [&] { add_task(scratch, "1"); });
+  EXPECT_EQ(run_batch_on(node, "2.05", {}, {}, scratch).states, "done done");
+  ImaginedNode later(1, 1);
+  EXPECT_EQ(run_batch_on(later, "2.05", {}, {}, scratch).states, "done done");
+  EXPECT_THAT(later.attempts(), testing::IsEmpty());
+}
+
+TEST(Runner, AnAddedTaskDoesNotWaitAtTheFilesBarrier) {
+  const Scratch scratch;
+  ImaginedNode node(1, 2);
+  node.at(1, [&] { add_task(scratch, "20"); });
+  ASSERT_EQ(run_batch_on(node, "9;wait;1", {}, {}, scratch).states, "done done done");
+  EXPECT_THAT(order_of_starts(node), ElementsAre(1, 3, 2));
+  EXPECT_EQ(node.attempts_at(2).front().started, 9) << "nor does the barrier wait for it";
+}
+
+TEST(Runner, AnAddedTaskThatNeverFitsFailsAtOnce) {
+  const Scratch scratch;
+  ImaginedNode node(1, 2);
+  node.at(1, [&] { add_task(scratch, "1", "gpus=2"); });
+  const BatchRun run = run_batch_on(node, "5;5;5", {}, {}, scratch);
+  EXPECT_EQ(run.states, "done done done failed");
+  EXPECT_THAT(run.said, HasSubstr("it needs gpus=2, and the batch has 1 GPU"));
+  EXPECT_EQ(run.ending.reason, "");
+}
+
+TEST(Runner, ACancelledTaskThatWaitsNeverStartsAndHaltsNothing) {
+  const Scratch scratch;
+  ImaginedNode node(1, 1);
+  node.at(1, [&] { give_order(scratch, "5;6;7", &batch::Journal::record_cancel, 2); });
+  EXPECT_EQ(run_batch_on(node, "5;6;7", {.halt = true}, {}, scratch).states, "done cancelled done");
+  EXPECT_THAT(order_of_starts(node), ElementsAre(1, 3));
+}
+
+TEST(Runner, ACancelledTaskThatRunsIsWarnedAndIsNeitherDoneNorRetried) {
+  const Scratch scratch;
+  ImaginedNode node(1, 1);
+  node.at(5, [&] { give_order(scratch, "100 saves;1", &batch::Journal::record_cancel, 1); });
+  const BatchRun run = run_batch_on(node, "100 saves;1", {.retries = 2}, {}, scratch);
+  EXPECT_EQ(run.states, "cancelled done");
+  EXPECT_THAT(order_of_starts(node), ElementsAre(1, 2));
+  EXPECT_THAT(node.attempts().front().steps, ElementsAre(Step::kWarn));
+  EXPECT_NEAR(node.attempts().front().ended, 7, 0.11);
+  EXPECT_EQ(run.said, "");
+}
+
+TEST(Runner, ATaskThatIsMovedToTheFrontStartsNextButPassesNoBarrier) {
+  for (const auto& [lines, order] :
+       {std::pair("5;1;2;3", Ints({1, 4, 2, 3})), {"5;1;wait;2;3", Ints({1, 2, 4, 3})}}) {
+    const Scratch scratch;
+    ImaginedNode node(1, 1);
+    node.at(1, [&, lines = lines] { give_order(scratch, lines, &batch::Journal::record_promotion, 4); });
+    run_batch_on(node, lines, {}, {}, scratch);
+    EXPECT_EQ(order_of_starts(node), order) << lines;
+  }
+}
+
+TEST(Runner, ATaskFromFarBackIsMovedToTheFrontAndRunsOnce) {
+  const Scratch scratch;
+  ImaginedNode node(1, 1);
+  const std::string lines = "5;" + join(Strings(599, "0.001"), ";");
+  node.at(1, [&] { give_order(scratch, lines, &batch::Journal::record_promotion, 590); });
+  run_batch_on(node, lines, {}, {}, scratch);
+  ASSERT_EQ(node.attempts().size(), 600);
+  EXPECT_EQ(node.attempts()[1].task, 590);
+}
+
+TEST(Runner, CountsTheMostTasksThatRanAtOnce) {
+  for (const auto& [lines, most] : {std::pair("1;1;1", 3),
+                                    {"1;1;wait;1;1", 2},
+                                    {"#gpuseat gpus=1;1;1;1", 2},
+                                    {"1;1;1;1;1;1;1;1;1;1", 8}}) {
+    ImaginedNode node(2, 4);
+    EXPECT_EQ(run_batch_on(node, lines).ending.most_at_once, most) << lines;
+  }
+}
+
+TEST(Runner, TasksWithAndWithoutASizeShareACard) {
+  ImaginedNode node(1, 4);
+  ASSERT_EQ(run_batch_on(node, "9 #gpuseat gpus=1/2;2;3;4;1 #gpuseat gpus=1").states,
+            "done done done done done");
+  std::vector<double> starts;
+  for (int task = 1; task <= 5; ++task) starts.push_back(node.attempts_at(task).front().started);
+  EXPECT_THAT(starts, ElementsAre(0, 0, 0, 2, 9));
+}
+
+TEST(MemoryCaps, OneTaskCapsNothingAndACapIsLiftedAgain) {
+  batch::MemoryCaps caps;
+  EXPECT_FALSE(caps.ran_out(0, 1, 7) || caps.ran_out(0, 1, 3) || caps.ran_out(1, 2, 3));
+  EXPECT_TRUE(caps.ran_out(0, 3, 2));
+  Ints most;
+  for (int done = 0; done < 8; ++done) {
+    caps.succeeded(0);
+    most.push_back(caps.most_on(0).value());
+  }
+  EXPECT_EQ(most, Ints({2, 2, 2, 3, 3, 3, 3, 4}));
+  EXPECT_EQ(caps.most_on(1), std::nullopt);
 }
 
 TEST(Quarantine, OpensAfterAFreshServerAndEachSuspect) {
