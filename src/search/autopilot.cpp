@@ -12,26 +12,41 @@ const Ints& Autopilot::step(const TaskReadings& readings, const Backlog& backlog
   // Memory or the end of the batch may keep the card from ever having as many.
   const int at_hand = std::min(backlog.most, backlog.running + backlog.waiting);
   if (at_hand < climb_.best() && at_hand > 0 && backlog.running <= at_hand) {
-    climb_ = Climb(at_hand);
-    trials_.restart();
+    if (climb_.best() != cut_to_) uncut_ = climb_.best();
+    climb_from(cut_to_ = at_hand);
     is_tail_ = backlog.waiting == 0 && finding_.has_value();
+  } else if (cut_to_ > 0 && at_hand > cut_to_) {
+    // More have come, and it goes back up unless fewer have done better meanwhile.
+    const bool goes_back = climb_.best() == cut_to_ && cut_to_ < uncut_;
+    if (goes_back) climb_from(std::min(at_hand, uncut_));
+    cut_to_ = goes_back && at_hand < uncut_ ? at_hand : 0;
+    is_tail_ = is_tail_ && cut_to_ > 0;
   }
   const Ints& held = trials_.step(readings, climb_, now);
   if (trials_.completed() && goes_by_launches()) note_finding(now);
   return held;
 }
 
-void Autopilot::task_ended(long mark, double seconds, std::optional<double> before_work, const Backlog& backlog, double now) {
+void Autopilot::climb_from(int count) {
+  climb_ = Climb(count);
+  trials_.restart();
+  finished_.restart(count);
+  tried_.reset();
+  best_rate_.reset();
+}
+
+void Autopilot::task_ended(long mark, double seconds, std::optional<double> before_work,
+                           const Backlog& backlog, double now) {
   if (before_work) pacer_.task_ended(seconds, *before_work);
   if (goes_by_launches()) return;
   // Too many cannot be held after all.
-  if (!before_work && std::exchange(takes_turns_, false) && climb_.best() > kUsualPerCard) {
-    climb_ = Climb(kUsualPerCard);
-    trials_.restart();
-    finished_.restart(kUsualPerCard);
+  if (!before_work && std::exchange(takes_turns_, false)) {
+    uncut_ = std::min(uncut_, kUsualPerCard);
+    if (climb_.best() > kUsualPerCard) climb_from(kUsualPerCard);
   }
   // With none waiting, the last tasks have the card to themselves.
-  if (const auto rate = finished_.task_ended(mark, now); rate && backlog.waiting > 0) take_rate(*rate, backlog, now);
+  if (const auto rate = finished_.task_ended(mark, now); rate && backlog.waiting > 0)
+    take_rate(*rate, backlog, now);
 }
 
 void Autopilot::take_rate(Gain rate, const Backlog& backlog, double now) {
@@ -44,7 +59,8 @@ void Autopilot::take_rate(Gain rate, const Backlog& backlog, double now) {
   }
   if (!tried || climb_.best() != best) best_rate_ = rate;
   // One that is undecided is compared with a new rate of the best.
-  if (climb_.undecided() == 0 || !tried) tried_ = climb_.next(1, std::min(backlog.most, backlog.waiting / kWavesForTrial), now);
+  if (climb_.undecided() == 0 || !tried)
+    tried_ = climb_.next(1, std::min(backlog.most, backlog.waiting / kWavesForTrial), now);
   if (backlog.waiting < kWavesForTrial * climb_.best()) tried_.reset();
   if (tried || tried_) finished_.restart(tried_.value_or(climb_.best()));
 }
@@ -52,7 +68,8 @@ void Autopilot::take_rate(Gain rate, const Backlog& backlog, double now) {
 int Autopilot::to_start(const Backlog& backlog, double now) const {
   int count = tried_.value_or(climb_.best());
   if (goes_by_launches()) count = climb_.best();
-  if (goes_by_launches() || (takes_turns_ && !best_rate_)) count = pacer_.to_start(count, backlog.running + backlog.waiting);
+  if (goes_by_launches() || (takes_turns_ && !best_rate_))
+    count = pacer_.to_start(count, backlog.running + backlog.waiting);
   if (goes_by_launches()) count = std::max(count, climb_.more_may_pay(now).value_or(0));
   return std::clamp(count, 1, std::max(backlog.most, 1));
 }
@@ -60,7 +77,8 @@ int Autopilot::to_start(const Backlog& backlog, double now) const {
 void Autopilot::note_finding(double now) {
   const std::map<int, double> curve = climb_.curve();
   if (curve.size() > 1 && !is_tail_)
-    finding_ = {climb_.best(), curve, goes_by_launches(), curve.rbegin()->first == climb_.best() && climb_.more_may_pay(now)};
+    finding_ = {climb_.best(), curve, goes_by_launches(),
+                curve.rbegin()->first == climb_.best() && climb_.more_may_pay(now)};
 }
 
 }  // namespace gpuseat::search

@@ -52,12 +52,15 @@ class Autopilot {
 
  private:
   [[nodiscard]] bool goes_by_launches() const { return trials_.comparisons() > 0; }
+  void climb_from(int count);
   void take_rate(Gain rate, const Backlog& backlog, double now);
   void note_finding(double now);
 
   Climb climb_;
   bool takes_turns_;
   bool is_tail_ = false;  ///< too few are left to say what is best
+  int cut_to_ = 0;        ///< since it had only so many tasks, or room for them
+  int uncut_ = 0;         ///< its best before that
   Trials trials_;
   Pacer pacer_;
   TaskGauge finished_;
