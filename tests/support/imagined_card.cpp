@@ -10,7 +10,11 @@ using search::kStepSeconds;
 class CardReplay {
  public:
   CardReplay(const ImaginedBatch& batch, std::optional<int> by_hand)
-      : batch_(batch), by_hand_(by_hand), pilot_(std::min({batch.is_container ? 8 : 16, batch.most, batch.tasks}), !batch.is_container), sizes_(batch.seed), noise_(batch.seed) {}
+      : batch_(batch),
+        by_hand_(by_hand),
+        pilot_(std::min({batch.is_container ? 8 : 16, batch.most, batch.tasks}), !batch.is_container),
+        sizes_(batch.seed),
+        noise_(batch.seed) {}
 
   Replay run(double most_seconds) {
     while ((length(result_.work) < batch_.tasks || !tasks_.empty()) && now_ < most_seconds) {
@@ -35,13 +39,18 @@ class CardReplay {
     std::optional<double> held_since = {};
   };
 
-  [[nodiscard]] search::Backlog backlog() const { return {length(tasks_), batch_.tasks - length(result_.work), batch_.most}; }
+  [[nodiscard]] search::Backlog backlog() const {
+    return {length(tasks_), (now_ < batch_.only_one_until ? 1 : batch_.tasks) - length(result_.work),
+            batch_.most};
+  }
 
   void start_tasks() {
     while (backlog().waiting > 0 && length(tasks_) < by_hand_.value_or(pilot_.to_start(backlog(), now_))) {
       const double size = 1 + batch_.spread * std::uniform_real_distribution(-1.0, 1.0)(sizes_);
-      const double density = batch_.are_unlike ? std::exp(std::uniform_real_distribution(6.0, 11.0)(sizes_)) : 1e4;
-      tasks_.emplace(length(result_.work), Task{pilot_.task_started(now_), now_, batch_.seconds_alone * size, density});
+      const double density =
+          batch_.are_unlike ? std::exp(std::uniform_real_distribution(6.0, 11.0)(sizes_)) : 1e4;
+      tasks_.emplace(length(result_.work),
+                     Task{pilot_.task_started(now_), now_, batch_.seconds_alone * size, density});
       result_.work.push_back(0);
     }
     result_.most_started = std::max(result_.most_started, length(tasks_));
@@ -49,7 +58,8 @@ class CardReplay {
 
   void advance() {
     const auto is_ready = [&](const Task& task) { return now_ > task.started + batch_.start_up; };
-    const auto count = static_cast<int>(std::ranges::count_if(tasks_, [&](const auto& entry) { return is_ready(entry.second) && !entry.second.held_since; }));
+    const auto count = static_cast<int>(std::ranges::count_if(
+        tasks_, [&](const auto& entry) { return is_ready(entry.second) && !entry.second.held_since; }));
     const Curve& curve = batch_.later_curve && now_ >= batch_.change_at ? batch_.later_curve : batch_.curve;
     const double each = count == 0 ? 0 : kStepSeconds * curve(count, 100) / count;
     Ints ended;
@@ -65,14 +75,16 @@ class CardReplay {
     for (const int number : ended) {
       const Task task = tasks_.extract(number).mapped();
       if (by_hand_) continue;
-      pilot_.task_ended(task.mark, now_ - task.started - task.held_seconds, batch_.load_library ? std::optional(batch_.start_up) : std::nullopt, backlog(), now_);
+      pilot_.task_ended(task.mark, now_ - task.started - task.held_seconds,
+                        batch_.load_library ? std::optional(batch_.start_up) : std::nullopt, backlog(), now_);
     }
   }
 
   void take_turns() {
     search::TaskReadings readings;
     for (const auto& [number, task] : tasks_) {
-      if (batch_.load_library) readings.push_back({number, static_cast<std::uint64_t>(task.launches), task.held_seconds});
+      if (batch_.load_library)
+        readings.push_back({number, static_cast<std::uint64_t>(task.launches), task.held_seconds});
     }
     const Ints& held = pilot_.step(readings, backlog(), now_);
     for (auto& [number, task] : tasks_)
@@ -126,7 +138,8 @@ const std::vector<std::pair<std::string, Curve>>& recorded_curves() {
       {"memory", measured({{1, 6396}, {2, 10635}, {4, 13824}, {8, 15006}, {16, 14797}})},
       {"FP64", measured({{1, 9727}, {4, 38832}, {8, 69620}, {12, 79765}, {16, 86323}, {32, 89931}})},
       {"training", measured({{1, 80}, {4, 330}, {6, 500}, {8, 660}, {12, 830}, {16, 910}, {20, 910}})},
-      {"unlike models", measured({{1, 1}, {2, 1.95}, {4, 3.71}, {8, 5.82}, {12, 6.1}, {16, 5.35}, {20, 5.18}})},
+      {"unlike models",
+       measured({{1, 1}, {2, 1.95}, {4, 3.71}, {8, 5.82}, {12, 6.1}, {16, 5.35}, {20, 5.18}})},
       // The point for 4 is by the counter.
       {"GROMACS", measured({{1, 10013}, {4, 17000}, {8, 18092}, {16, 18409}})},
       {"DHFR",

@@ -33,6 +33,7 @@ struct ImaginedBatch {
   bool is_container = false;  ///< so that it is known beforehand that they do not
   Curve later_curve = {};
   double change_at = 0;
+  double only_one_until = 0;  ///< the others are added then
   int most = 32;
   unsigned seed = 1;
 };

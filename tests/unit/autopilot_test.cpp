@@ -184,6 +184,13 @@ TEST(Autopilot, WaitsForNewTasksToStartUp) {
   EXPECT_GE(run.finding.value().count, 16);
 }
 
+TEST(Autopilot, ABatchThatIsFedDoesNotStayWithItsFirstTask) {
+  const ImaginedBatch batch{.curve = curve_of("training"), .seconds_alone = 100, .only_one_until = 1};
+  const Replay run = replay(batch, {}, 12);
+  EXPECT_GE(run.most_started, 16);
+  EXPECT_GE(run.finding.value().count, 13);
+}
+
 TEST(Autopilot, KeepsToItsLimit) {
   const Replay run = replay({.curve = curve_of("FP64"), .tasks = 30, .seconds_alone = 4, .most = 11});
   EXPECT_EQ(run.most_started, 11);
