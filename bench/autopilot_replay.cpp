@@ -47,7 +47,8 @@ std::string row(const std::string& name, const gpuseat::test::Curve& curve, doub
       }
     }
   }
-  return sformat("{:15} {:5.0f} s  {}  {}  {}", name, seconds, eight.text(), launches.text(), finished.text());
+  return sformat("{:15} {:5.0f} s  {}  {}  {}", name, seconds, eight.text(), launches.text(),
+                 finished.text());
 }
 
 }  // namespace

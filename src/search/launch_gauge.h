@@ -30,8 +30,8 @@ class Window {
   double launches_ = 0;
 };
 
-/// The throughput of `trial` over that of the windows before and after it. Each task is judged against its own
-/// speed, so they need not be alike. Nothing if too few were measured in all three.
+/// The throughput of `trial` over that of the windows before and after it. Each task is judged against its
+/// own speed, so they need not be alike. Nothing if too few were measured in all three.
 std::optional<Gain> compare(const Window& before, const Window& trial, const Window& after);
 
 }  // namespace gpuseat::search

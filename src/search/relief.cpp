@@ -16,7 +16,8 @@ constexpr double kStuckSeconds = 120;
 
 Relief relieve(const TaskReadings& readings, std::optional<std::int64_t> card_mib, double now) {
   Relief relief;
-  const TaskReadings holders = filtered(readings, [](const TaskReading& reading) { return reading.has_context; });
+  const TaskReadings holders =
+      filtered(readings, [](const TaskReading& reading) { return reading.has_context; });
   bool is_oldest = true;
   bool has_waiter = false;
   for (const TaskReading& reading : readings) {
@@ -34,9 +35,11 @@ Relief relieve(const TaskReadings& readings, std::optional<std::int64_t> card_mi
   }
   const auto is_stuck = [&](const TaskReading& reading) {
     if (reading.is_stopping || holds(relief.fail, reading.task)) return false;
-    return reading.lack ? now - reading.lack->since > kDeadlockSeconds : now - reading.last_launch > kStuckSeconds;
+    return reading.lack ? now - reading.lack->since > kDeadlockSeconds
+                        : now - reading.last_launch > kStuckSeconds;
   };
-  if (has_waiter && holders.size() > 1 && std::ranges::all_of(holders, is_stuck)) relief.evict = holders.back().task;
+  if (has_waiter && holders.size() > 1 && std::ranges::all_of(holders, is_stuck))
+    relief.evict = holders.back().task;
   return relief;
 }
 

@@ -3,12 +3,13 @@
 #include <deque>
 #include <optional>
 
-#include "search/reading.h"
 #include "base/statistics.h"
+#include "search/reading.h"
 
 namespace gpuseat::search {
 
-/// Reads the logarithm of the throughput, in tasks a second, off the time that tasks take while a known number of them run.
+/// Reads the logarithm of the throughput, in tasks a second, off the time that tasks take while a known
+/// number of them run.
 class TaskGauge {
  public:
   /// Only tasks that start from now on count.

@@ -18,14 +18,16 @@ std::vector<Turns::Step> Turns::see(const TaskReadings& readings, double now) {
   for (const TaskReading& reading : readings) {
     const Task before = tasks_[reading.task];
     const bool has_tried = reading.launches > before.launches || reading.held_seconds > before.held_seconds;
-    const Task& task = tasks[reading.task] = {reading.launches, reading.held_seconds, has_tried ? now : before.active_at};
+    const Task& task =
+        tasks[reading.task] = {reading.launches, reading.held_seconds, has_tried ? now : before.active_at};
     const auto place = std::ranges::find(order_, reading.task);
     if (now - task.active_at > kIdleSeconds || reading.is_stopping || reading.lack) {
       if (place != order_.end()) order_.erase(place);
     } else if (place == order_.end()) {
       order_.push_back(reading.task);
     } else {
-      steps.push_back({reading.task, reading.launches - before.launches, holds(held_, reading.task) ? 0 : seconds});
+      steps.push_back(
+          {reading.task, reading.launches - before.launches, holds(held_, reading.task) ? 0 : seconds});
     }
   }
   tasks_ = std::move(tasks);
@@ -39,7 +41,8 @@ int Turns::fewest_awake() const {
 
 double Turns::turn_seconds(int awake) const {
   const int turns_waited = std::max(divide_up(working(), awake) - 1, 1);
-  return std::max(std::floor(std::min(kLongestTurn, kLongestWait / turns_waited) / kStepSeconds), 1.0) * kStepSeconds;
+  return std::max(std::floor(std::min(kLongestTurn, kLongestWait / turns_waited) / kStepSeconds), 1.0) *
+         kStepSeconds;
 }
 
 double Turns::round_seconds(int awake) const {
