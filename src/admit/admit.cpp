@@ -1,6 +1,7 @@
 #include "admit/admit.h"
 
 #include <cmath>
+#include <map>
 
 #include "admit/cores.h"
 
@@ -111,10 +112,22 @@ Verdict admit(const Demand& demand, std::span<const Demand> ahead, const Grants&
     append(verdict.promised, cards);
     verdict.open = without(verdict.open, cards);
   };
+  // One that waits cannot start before those further ahead that keep its cards from it.
+  std::map<int, double> kept_until;
   for (const Demand& other : backfill == Backfill::kWithoutDelay ? ahead : std::span<const Demand>()) {
-    const Ints contested =
-        filtered(verdict.open, [&](int card) { return other.cards > 0 && would_do(other, card); });
-    if (!contested.empty() && could_delay(other)) promise(contested);
+    if (other.cards == 0) continue;
+    double start = ends ? earliest_start(other, held, capacity, now) : now;
+    std::vector<double> free_from;
+    for (const Card& card : capacity.cards) {
+      const double kept = kept_until.try_emplace(card.id, now).first->second;
+      const bool backfills = other.seconds && now + *other.seconds <= kept;
+      if (would_do(other, card.id)) free_from.push_back(backfills ? now : kept);
+    }
+    std::ranges::sort(free_from);
+    if (other.cards <= length(free_from)) start = std::max(start, free_from[other.cards - 1]);
+    for (auto& [card, kept] : kept_until) kept = would_do(other, card) ? std::max(kept, start) : kept;
+    if (!ends || *ends > start)
+      promise(filtered(verdict.open, [&](int card) { return would_do(other, card); }));
   }
   verdict.grant = grant_on(verdict.open, demand, held, capacity);
   if (verdict.grant && backfill == Backfill::kWithoutStarvation && !ahead.empty() &&

@@ -100,6 +100,15 @@ TEST(Turns, AShortRequestBackfillsOnlyWhereItDelaysNobody) {
   EXPECT_EQ(queue.state_of(large), "0,1:0-7");
 }
 
+TEST(Turns, OneThatIsItselfKeptWaitingDoesNotPreventBackfill) {
+  Queue queue(2);
+  queue.add(limited(whole_cards(1), 60));
+  queue.add(whole_cards(2));
+  EXPECT_EQ(queue.ask(whole_cards(1)), "waits");
+  EXPECT_EQ(queue.ask(limited(whole_cards(1), 61)), "waits");
+  EXPECT_EQ(queue.ask(limited(whole_cards(1), 2)), "1:4-7");
+}
+
 TEST(Turns, NothingBackfillsBesideAHolderThatMayEndAtOnce) {
   Queue queue(2);
   queue.add(whole_cards(1));
