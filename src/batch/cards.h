@@ -55,7 +55,7 @@ class Cards : public Daemons {
 
   /// Measures the tasks, and lets them take turns. Returns the seconds until it is due again.
   virtual double steer(engine::Engine& engine, const Progress& progress) = 0;
-  [[nodiscard]] virtual std::vector<Sharing> findings() const = 0;
+  [[nodiscard]] virtual std::vector<SharingFound> findings() const = 0;
   /// From time to time: follows the ledger and the tasks that are left. With `none_waits`, it gives up the
   /// cards that have no task. Returns the GPU memory below each of these processes, in MiB.
   virtual std::map<pid_t, int> review(const Workload& workload, bool none_waits,

@@ -20,7 +20,7 @@ constexpr int kSpareDescriptors = 14;
 }  // namespace
 
 NodeCards::NodeCards(engine::SeatPool& pool, Options seating, const BatchOptions& options, Reserved reserved,
-                     const Workload& workload, const programs::Needs& program, launch::Say say)
+                     const Workload& workload, const programs::Requirements& program, launch::Say say)
     : pool_(pool),
       seating_(std::move(seating)),
       options_(options),
@@ -53,7 +53,7 @@ NodeCards::NodeCards(engine::SeatPool& pool, Options seating, const BatchOptions
   arrange({.waiting = workload.tasks});
 }
 
-void NodeCards::begin_steering(const programs::Needs& program) {
+void NodeCards::begin_steering(const programs::Requirements& program) {
   const Plan& plan = pool_.plan();
   largest_task_mib_ = kSmallestTaskMib;
   // The parts of a card share one server's clients, so each keeps to a task on each of its cores.
@@ -204,7 +204,7 @@ exec::Program NodeCards::occupy(TaskSeat& task, const Strings& command, const En
   task.gpus = seat.gpus;
   task.labels = launch.plan.node.gpu_labels(seat.gpus);
   task.daemon = seat.daemon < 0 ? "" : launch.plan.daemons[seat.daemon].directory;
-  const programs::Needs needs = launch::needs_of(launch, command);
+  const programs::Requirements needs = launch::needs_of(launch, command);
   if (const auto escape = placement::escape_error(launch.plan, needs.escapes)) {
     pool_.vacate(task.grant, index);
     throw Error(*escape);
@@ -229,7 +229,7 @@ void NodeCards::vacate(const TaskSeat& seat, Outcome outcome, const Progress& pr
   pool_.vacate(seat.grant, seat.index);
   if (outcome == Outcome::kDone) caps_.succeeded(seat.card());
   last_ends_[seat.card()] = progress.now;
-  const engine::Meters::Times times = meters_.remove(seat.task);
+  const engine::TaskMeters::Times times = meters_.remove(seat.task);
   if (steering_ && seat.grant.cards.size() == 1)
     steering_->task_ended(seat.task, seat.card(), times, progress);
 }

@@ -21,7 +21,7 @@ class NodeCards : public Cards {
  public:
   /// `program` is what the first task is known to need.
   NodeCards(engine::SeatPool& pool, Options seating, const BatchOptions& options, Reserved reserved,
-            const Workload& workload, const programs::Needs& program, launch::Say say);
+            const Workload& workload, const programs::Requirements& program, launch::Say say);
 
   [[nodiscard]] bool has_gpus() const override { return pool_.has_gpus(); }
   [[nodiscard]] std::string labels_of(const Ints& cards) const override { return pool_.labels_of(cards); }
@@ -31,8 +31,8 @@ class NodeCards : public Cards {
   void vacate(const TaskSeat& seat, Outcome outcome, const Progress& progress) override;
   bool make_room(const TaskSeat& seat, Shortage shortage, int beside) override;
   double steer(engine::Engine& engine, const Progress& progress) override;
-  [[nodiscard]] std::vector<Sharing> findings() const override {
-    return steering_ ? steering_->findings() : std::vector<Sharing>();
+  [[nodiscard]] std::vector<SharingFound> findings() const override {
+    return steering_ ? steering_->findings() : std::vector<SharingFound>();
   }
   std::map<pid_t, int> review(const Workload& workload, bool none_waits,
                               const std::vector<pid_t>& firsts) override;
@@ -52,7 +52,7 @@ class NodeCards : public Cards {
 
  private:
   void leave_out_unusable_cards();
-  void begin_steering(const programs::Needs& program);
+  void begin_steering(const programs::Requirements& program);
   /// Of the tasks that state no size, on one card.
   [[nodiscard]] int usual_on(int card, const Progress& progress) const;
   void arrange(const Progress& progress);
@@ -82,7 +82,7 @@ class NodeCards : public Cards {
   admit::Capacity capacity_;
   bool must_arrange_ = true;
   std::optional<Steering> steering_;
-  engine::Meters meters_;
+  engine::TaskMeters meters_;
   double last_step_ = 0;
   std::map<int, double> last_ends_;  ///< of a task, by card
   std::set<int> lacking_;            ///< cards on which a call waits for room

@@ -38,7 +38,7 @@ struct Ending {
   bool stopped = false;  ///< by a signal or the time limit
   bool interrupted = false;
   std::optional<int> script_status = {};  ///< unless the script ran to its end, and succeeded
-  std::vector<Sharing> findings = {};
+  std::vector<SharingFound> findings = {};
 };
 
 /// Of the journal's unfinished tasks.

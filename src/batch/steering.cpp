@@ -32,14 +32,14 @@ std::string curve_text(const search::Autopilot::Finding& finding) {
 
 }  // namespace
 
-std::string sharing_text(const std::vector<Sharing>& findings) {
+std::string sharing_text(const std::vector<SharingFound>& findings) {
   Strings sentences;
   for (const auto& [gpus, model, setting, reason, share_may_pay] : findings) {
     sentences.push_back(
         sformat("GPU {} does best with {} at once{}. {}", gpus, counted(setting.count, "task"),
                 setting.share < 100 ? sformat(", each with a share of {}", setting.share) : "", reason));
   }
-  if (std::ranges::any_of(findings, &Sharing::share_may_pay))
+  if (std::ranges::any_of(findings, &SharingFound::share_may_pay))
     sentences.emplace_back("With so many at once, --share auto may get more done.");
   return join(sentences, " ");
 }
@@ -53,8 +53,7 @@ Steering::Steering(const engine::SeatPool& pool, const Options& seating, int tas
       may_use_one_connection_(leaves_connections_open(seating, pool.launch().env)),
       most_on_(std::move(most_on)),
       host_mib_at_start_(os::available_memory_mib()) {
-  first_ = std::min({std::max(divide_up(tasks, pool.card_count()), 1),
-                     takes_turns ? kFirstWithTurns : kUsualPerCard, pool.seats_by_cores(seating)});
+  first_ = std::min(takes_turns ? kFirstWithTurns : kUsualPerCard, pool.seats_by_cores(seating));
   for (const auto& [card, names] : pool.cards_not_dropped())
     pilots_.try_emplace(card, std::min(first_, limit_of(card).most), takes_turns);
 }
@@ -72,14 +71,14 @@ Steering::Limit Steering::limit_of(int card) const {
                   [](const Limit& one, const Limit& other) { return one.most < other.most; });
 }
 
-search::Backlog Steering::backlog_of(int card, const Progress& progress) const {
+search::Supply Steering::supply_of(int card, const Progress& progress) const {
   return {pool_.tasks_on(card),
           holds(pool_.cards(), card) ? divide_up(progress.waiting, pool_.card_count()) : 0,
           limit_of(card).most};
 }
 
 int Steering::to_start(int card, const Progress& progress) const {
-  return pilots_.at(card).to_start(backlog_of(card, progress), progress.now);
+  return pilots_.at(card).to_start(supply_of(card, progress), progress.now);
 }
 
 int Steering::share_for(int count) const {
@@ -99,17 +98,18 @@ CardSetting Steering::setting(int card, const Progress& progress) const {
 
 const Ints& Steering::step(int card, const search::TaskReadings& readings, const Progress& progress) {
   is_short_of_time_ = is_short_of_time_ || progress.is_short_of_time;
-  return pilots_.at(card).step(readings, backlog_of(card, progress), progress.now);
+  return pilots_.at(card).step(readings, supply_of(card, progress), progress.now);
 }
 
 void Steering::task_started(int task, int card, double now) {
   starts_[task] = {pilots_.at(card).task_started(now), now};
 }
 
-void Steering::task_ended(int task, int card, const engine::Meters::Times& times, const Progress& progress) {
+void Steering::task_ended(int task, int card, const engine::TaskMeters::Times& times,
+                          const Progress& progress) {
   const auto [mark, started] = starts_.extract(task).mapped();
   pilots_.at(card).task_ended(mark, progress.now - started - times.held, times.before_work,
-                              backlog_of(card, progress), progress.now);
+                              supply_of(card, progress), progress.now);
 }
 
 /// It only keeps the number from growing: a job's tasks were meant to fit, one to a core.
@@ -121,16 +121,17 @@ void Steering::note_host_memory() {
   most_by_host_memory_ = std::max((length(starts_) + static_cast<int>(more)) / pool_.card_count(), first_);
 }
 
-std::vector<Sharing> Steering::findings() const {
+std::vector<SharingFound> Steering::findings() const {
   const Plan& plan = pool_.plan();
-  std::vector<Sharing> findings;
+  std::vector<SharingFound> findings;
   for (const auto& [card, pilot] : pilots_) {
     const auto& finding = pilot.finding();
     if (!finding) continue;
     const CardSetting setting{finding->count, share_for(finding->count),
                               may_use_one_connection_ && pilot.mostly_starting()};
     const std::string label = plan.node.gpu_labels({card});
-    if (const auto alike = std::ranges::find(findings, setting, &Sharing::setting); alike != findings.end()) {
+    if (const auto alike = std::ranges::find(findings, setting, &SharingFound::setting);
+        alike != findings.end()) {
       alike->gpus += "," + label;
       continue;
     }

@@ -27,7 +27,7 @@ struct CardSetting {
 };
 
 /// What the autopilot found for some GPUs.
-struct Sharing {
+struct SharingFound {
   std::string gpus;  ///< for people
   std::string gpu_model;
   CardSetting setting;
@@ -36,7 +36,7 @@ struct Sharing {
 };
 
 /// In whole sentences, on one line.
-std::string sharing_text(const std::vector<Sharing>& findings);
+std::string sharing_text(const std::vector<SharingFound>& findings);
 
 /// An autopilot for each card of a pool, with the limits of the node.
 class Steering {
@@ -54,11 +54,11 @@ class Steering {
   /// Returns the tasks to hold.
   const Ints& step(int card, const search::TaskReadings& readings, const Progress& progress);
   void task_started(int task, int card, double now);
-  void task_ended(int task, int card, const engine::Meters::Times& times, const Progress& progress);
+  void task_ended(int task, int card, const engine::TaskMeters::Times& times, const Progress& progress);
   void note_host_memory();
 
   /// Cards that are set alike come together.
-  [[nodiscard]] std::vector<Sharing> findings() const;
+  [[nodiscard]] std::vector<SharingFound> findings() const;
 
  private:
   struct Limit {
@@ -67,7 +67,7 @@ class Steering {
   };
 
   [[nodiscard]] Limit limit_of(int card) const;
-  [[nodiscard]] search::Backlog backlog_of(int card, const Progress& progress) const;
+  [[nodiscard]] search::Supply supply_of(int card, const Progress& progress) const;
   [[nodiscard]] int share_for(int count) const;
 
   const engine::SeatPool& pool_;

@@ -156,7 +156,7 @@ void save_choice(const ProfileToSave& profile, const batch::Ending& ending, Opti
                "no profile is saved, since the batch compared no two ways of sharing; give it more or longer "
                "tasks of one size, and no --slots, --per-gpu or --profile");
   }
-  const batch::Sharing& choice = ending.findings.front();
+  const batch::SharingFound& choice = ending.findings.front();
   if (choice.setting.share < 100) seating.share = choice.setting.share;
   if (choice.setting.one_connection) seating.connections = 1;
   profile.save(choice.gpu_model, choice.setting.count, seating, std::nullopt, command);

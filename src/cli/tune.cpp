@@ -23,8 +23,8 @@ std::string chart_path(const config::Settings& settings) {
   return ::access(".", W_OK) == 0 ? path : "";
 }
 
-std::string line_to_use(const tune::Tuning& request, const tune::Result& result) {
-  const tune::Choice& best = result.search.winner().choice;
+std::string line_to_use(const tune::Tuning& request, const tune::TuneResult& result) {
+  const tune::Candidate& best = result.search.winner().choice;
   const bool has_gpu = !result.gpu_model.empty();
   Strings flags = request.seating_flags;
   if (has_gpu) append(flags, tune::sharing_flags(best));
@@ -50,11 +50,11 @@ int run_tune(const Invocation& call) {
   const ProfileToSave profile(call);
   const std::string chart = chart_path(settings);
 
-  const tune::Result result = tune::tune(request, call.env, say);
+  const tune::TuneResult result = tune::tune(request, call.env, say);
   const std::string use = line_to_use(request, result);
   print(settings.is_on("json") ? report::tune_json(result, use) : report::tune_text(result, use));
   if (result.signal != 0) return result.signal == SIGINT ? kInterrupted : 128 + result.signal;
-  if (const tune::Finding& best = result.search.winner(); profile) {
+  if (const tune::TrialFinding& best = result.search.winner(); profile) {
     profile.save(result.gpu_model, best.choice.per_gpu, tune::with_choice(request.seating, best.choice),
                  result.gain(best), call.operands);
   }

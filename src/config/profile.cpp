@@ -27,7 +27,7 @@ void add_profile(Settings& settings, const Setting& name, const Environment& env
   if (!os::exists(path))
     throw name.refuse(sformat("is not a profile: there is no {}", path),
                       "make it with `gpuseat tune --save NAME`");
-  for (const Entry& entry : read_toml_file(path)) {
+  for (const TomlEntry& entry : read_toml_file(path)) {
     const std::string key = normal_key(join(entry.key, "."));
     const bool is_option = holds<std::string>({"mps", "share", "connections", "sync"}, key);
     if (!is_option && !holds<std::string>({"per-gpu", "gpu-model", "gain", "command"}, key)) {

@@ -29,7 +29,7 @@ bool is_setting(const std::string& name) {
 }
 
 /// An entry whose key, from `depth` on, is an option, or a variable under [env].
-void add_entry(const Entry& entry, std::size_t depth, Level level, Settings& settings) {
+void add_entry(const TomlEntry& entry, std::size_t depth, Level level, Settings& settings) {
   const std::string name = normal_key(entry.key[depth]);
   const std::size_t below = entry.key.size() - depth - 1;
   if (!is_setting(name) || below > (name == "env" ? 1 : 0)) {
@@ -44,8 +44,8 @@ void add_entry(const Entry& entry, std::size_t depth, Level level, Settings& set
 void add_file(const std::string& path, Level level, const std::string& queue, Settings& settings,
               std::vector<TableEntry>& tables) {
   if (path.empty()) return;
-  std::vector<Entry> for_all_queues;
-  for (Entry& entry : read_toml_file(path)) {
+  std::vector<TomlEntry> for_all_queues;
+  for (TomlEntry& entry : read_toml_file(path)) {
     const std::string name = normal_key(entry.key.front());
     if (name == "queues" && entry.key.size() > 2 && is_setting(normal_key(entry.key[2]))) {
       if (entry.key[1] == queue) add_entry(entry, 2, level, settings);
@@ -58,7 +58,7 @@ void add_file(const std::string& path, Level level, const std::string& queue, Se
     }
   }
   // After the queue's own, which then stand.
-  for (const Entry& entry : for_all_queues) add_entry(entry, 0, level, settings);
+  for (const TomlEntry& entry : for_all_queues) add_entry(entry, 0, level, settings);
 }
 
 }  // namespace

@@ -10,7 +10,7 @@ namespace gpuseat::config {
 
 /// An entry under [script], [queues] or [reserve], which the command that needs it interprets.
 struct TableEntry {
-  Entry entry;
+  TomlEntry entry;
   Level level = Level::kUserFile;
 };
 

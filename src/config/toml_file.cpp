@@ -28,9 +28,9 @@ std::string text_of(const toml::node& value, const std::string& origin) {
 
 // NOLINTNEXTLINE(misc-no-recursion): the caller limits the depth
 void flatten(const toml::table& table, const Strings& above, const std::string& path,
-             std::vector<Entry>& entries) {
+             std::vector<TomlEntry>& entries) {
   for (const auto& [name, value] : table) {
-    Entry entry{above, {}, origin_of(path, value.source())};
+    TomlEntry entry{above, {}, origin_of(path, value.source())};
     entry.key.emplace_back(name.str());
     if (const auto* inner = value.as_table()) {
       flatten(*inner, entry.key, path, entries);
@@ -52,7 +52,7 @@ std::string toml_text(std::string text) {
   return "\"" + replaced(replaced(text, "\\", "\\\\"), "\"", "\\\"") + "\"";
 }
 
-std::vector<Entry> read_toml_file(const std::string& path) {
+std::vector<TomlEntry> read_toml_file(const std::string& path) {
   const std::string text =
       os::read_user_file(path, "settings file", os::kMebibyte, "name a TOML file that you can read");
   // toml++ recurses once for each dot of a key, without a limit of its own.
@@ -77,7 +77,7 @@ std::vector<Entry> read_toml_file(const std::string& path) {
     }
     table.erase("version");
   }
-  std::vector<Entry> entries;
+  std::vector<TomlEntry> entries;
   flatten(table, {}, path, entries);
   return entries;
 }

@@ -39,7 +39,7 @@ int create_context(int device, Function function, Handle* context, Arguments... 
       unclaim(bytes);
       return status;
     }
-    remember({Kind::kContext, *context, bytes, *context});
+    remember({HoldingKind::kContext, *context, bytes, *context});
     count_context();
     return status;
   });

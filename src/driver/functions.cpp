@@ -16,13 +16,13 @@
 namespace gpuseat::driver {
 namespace {
 
-struct Entry {
+struct FunctionEntry {
   const char* name = nullptr;
   void* real = nullptr;
   void* own = nullptr;  ///< the same, for one that is only called
 };
 
-#define GPUSEAT_ENTRY(name, ...) Entry{#name},
+#define GPUSEAT_ENTRY(name, ...) FunctionEntry{#name},
 constinit std::array functions{GPUSEAT_HOOKS(GPUSEAT_ENTRY) GPUSEAT_CALLS(GPUSEAT_ENTRY)};
 constinit std::array launches{GPUSEAT_LAUNCHES(GPUSEAT_ENTRY)};
 #undef GPUSEAT_ENTRY
@@ -54,8 +54,9 @@ void withdraw(void* own) {
   ::dladdr(&functions, &self);
   void* ours = ::dlopen(self.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
   void* nvidias = ::dlopen(kRealDriver, RTLD_LAZY | RTLD_NOLOAD);
-  for (const std::span<Entry> entries : {std::span<Entry>(functions), std::span<Entry>(launches)}) {
-    for (Entry& entry : entries) {
+  for (const std::span<FunctionEntry> entries :
+       {std::span<FunctionEntry>(functions), std::span<FunctionEntry>(launches)}) {
+    for (FunctionEntry& entry : entries) {
       entry.real = lookup(nvidias, entry.name);
       entry.own = lookup(ours, entry.name);
       if (entry.real == nullptr && entry.own != nullptr) withdraw(entry.own);
@@ -68,10 +69,10 @@ void withdraw(void* own) {
 /// The name does not say which version of a function the driver chose, but its address does. So a version
 /// that is newer than this library is never taken for one that it knows.
 void* in_place_of(void* function, std::string_view name) {
-  for (const Entry& entry : functions) {
+  for (const FunctionEntry& entry : functions) {
     if (entry.real == function) return entry.own;
   }
-  for (const Entry& entry : launches) {
+  for (const FunctionEntry& entry : launches) {
     if (entry.real == function) return entry.own;
   }
   if (name.starts_with("cuGraphLaunch")) return spare_stub(function, true);

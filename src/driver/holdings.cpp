@@ -11,17 +11,17 @@
 namespace gpuseat::driver {
 namespace {
 
-struct Record : Holding {
-  int users = 1;               ///< the program's references to it, and its mappings
-  Record* physical = nullptr;  ///< of a mapping
-  Record* previous = nullptr;
-  Record* next = nullptr;
+struct HoldingRecord : Holding {
+  int users = 1;                      ///< the program's references to it, and its mappings
+  HoldingRecord* physical = nullptr;  ///< of a mapping
+  HoldingRecord* previous = nullptr;
+  HoldingRecord* next = nullptr;
 };
 
 struct Records {
   pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
   void* tree = nullptr;
-  Record* first = nullptr;
+  HoldingRecord* first = nullptr;
   std::uint64_t bytes = 0;
 };
 constinit Records records;
@@ -46,10 +46,10 @@ int compare(const void* one, const void* other) {
   return static_cast<int>(key(one) > key(other)) - static_cast<int>(key(one) < key(other));
 }
 
-Record* find_record(Kind kind, Handle handle) {
+HoldingRecord* find_record(HoldingKind kind, Handle handle) {
   const Holding key{kind, handle};
   void* found = ::tfind(&key, &records.tree, compare);
-  return found == nullptr ? nullptr : *static_cast<Record**>(found);
+  return found == nullptr ? nullptr : *static_cast<HoldingRecord**>(found);
 }
 
 void take_off(std::uint64_t bytes) {
@@ -57,29 +57,29 @@ void take_off(std::uint64_t bytes) {
   announce(records.bytes);
 }
 
-void unindex(Record* record) {
+void unindex(HoldingRecord* record) {
   if (find_record(record->kind, record->handle) == record) ::tdelete(record, &records.tree, compare);
 }
 
-void drop(Record* record) {
+void drop(HoldingRecord* record) {
   while (record != nullptr && --record->users == 0) {
     unindex(record);
     (record->previous == nullptr ? records.first : record->previous->next) = record->next;
     if (record->next != nullptr) record->next->previous = record->previous;
-    if (record->kind != Kind::kMapping) take_off(record->bytes);
-    Record* physical = record->physical;
+    if (record->kind != HoldingKind::kMapping) take_off(record->bytes);
+    HoldingRecord* physical = record->physical;
     std::free(record);
     record = physical;
   }
 }
 
-Record* add_record(const Holding& holding) {
+HoldingRecord* add_record(const Holding& holding) {
   // The driver uses a handle again only after it was given back, here in a way that we do not see.
-  if (Record* stale = find_record(holding.kind, holding.handle)) {
+  if (HoldingRecord* stale = find_record(holding.kind, holding.handle)) {
     unindex(stale);
-    if (stale->kind != Kind::kPhysical) drop(stale);
+    if (stale->kind != HoldingKind::kPhysical) drop(stale);
   }
-  auto* record = static_cast<Record*>(std::malloc(sizeof(Record)));
+  auto* record = static_cast<HoldingRecord*>(std::malloc(sizeof(HoldingRecord)));
   if (record == nullptr) return nullptr;
   *record = {holding, 1, nullptr, nullptr, records.first};
   if (records.first != nullptr) records.first->previous = record;
@@ -116,15 +116,15 @@ void remember(const Holding& holding) {
   if (add_record(holding) == nullptr) take_off(holding.bytes);
 }
 
-void forget(Kind kind, Handle handle) {
+void forget(HoldingKind kind, Handle handle) {
   const Lock lock;
   drop(find_record(kind, handle));
 }
 
 void forget_context(Handle context) {
   const Lock lock;
-  for (Record* record = records.first; record != nullptr && context != 0;) {
-    Record* next = record->next;
+  for (HoldingRecord* record = records.first; record != nullptr && context != 0;) {
+    HoldingRecord* next = record->next;
     if (record->context == context) drop(record);
     record = next;
   }
@@ -132,14 +132,14 @@ void forget_context(Handle context) {
 
 void retain_physical(Handle physical) {
   const Lock lock;
-  if (Record* record = find_record(Kind::kPhysical, physical)) ++record->users;
+  if (HoldingRecord* record = find_record(HoldingKind::kPhysical, physical)) ++record->users;
 }
 
 void remember_mapping(Handle address, std::uint64_t bytes, Handle physical) {
   const Lock lock;
-  Record* mapping = add_record({Kind::kMapping, address, bytes});
+  HoldingRecord* mapping = add_record({HoldingKind::kMapping, address, bytes});
   if (mapping == nullptr) return;
-  mapping->physical = find_record(Kind::kPhysical, physical);
+  mapping->physical = find_record(HoldingKind::kPhysical, physical);
   if (mapping->physical != nullptr) ++mapping->physical->users;
 }
 
@@ -147,7 +147,7 @@ void forget_mappings(Handle address, std::uint64_t bytes) {
   const Lock lock;
   // One call may undo several mappings that follow each other.
   for (Handle at = address; at - address < bytes;) {
-    Record* mapping = find_record(Kind::kMapping, at);
+    HoldingRecord* mapping = find_record(HoldingKind::kMapping, at);
     if (mapping == nullptr) return;
     at += mapping->bytes;
     drop(mapping);

@@ -7,7 +7,7 @@ namespace gpuseat::driver {
 
 using Handle = std::uint64_t;
 
-enum class Kind {
+enum class HoldingKind {
   kPointer,
   kArray,
   kContext,
@@ -16,7 +16,7 @@ enum class Kind {
 };
 
 struct Holding {
-  Kind kind = Kind::kPointer;
+  HoldingKind kind = HoldingKind::kPointer;
   Handle handle = 0;
   std::uint64_t bytes = 0;
   Handle context = 0;  ///< that it ends with, if any
@@ -29,7 +29,7 @@ void unclaim(std::uint64_t bytes);
 /// Notes what claimed bytes have become.
 void remember(const Holding& holding);
 /// Comes before the driver is told, which may hand the same address to another thread at once.
-void forget(Kind kind, Handle handle);
+void forget(HoldingKind kind, Handle handle);
 /// With all that it held.
 void forget_context(Handle context);
 

@@ -48,13 +48,13 @@ int allocate(Holding holding, Function function, Handle* result, Arguments... ar
 }
 
 template <typename... Arguments>
-int give_back(Kind kind, Function function, Handle handle, Arguments... arguments) {
+int give_back(HoldingKind kind, Function function, Handle handle, Arguments... arguments) {
   forget(kind, handle);
   return call(function, handle, arguments...);
 }
 
-Holding in_context(Kind kind, Size bytes) { return {kind, 0, bytes, current_context()}; }
-Holding in_pool(Size bytes) { return {Kind::kPointer, 0, bytes}; }
+Holding in_context(HoldingKind kind, Size bytes) { return {kind, 0, bytes, current_context()}; }
+Holding in_pool(Size bytes) { return {HoldingKind::kPointer, 0, bytes}; }
 
 /// Packed and compressed formats count as a byte for each element.
 Size array_bytes(const Volume& array) {
@@ -85,15 +85,15 @@ GPUSEAT_EXPORT int cuMemGetInfo_v2(Size* free, Size* total) {
 }
 
 GPUSEAT_EXPORT int cuMemAlloc_v2(Handle* address, Size bytes) {
-  return allocate(in_context(Kind::kPointer, bytes), Function::cuMemAlloc_v2, address, bytes);
+  return allocate(in_context(HoldingKind::kPointer, bytes), Function::cuMemAlloc_v2, address, bytes);
 }
 
 GPUSEAT_EXPORT int cuMemAllocPitch_v2(Handle* address, Size* pitch, Size width, Size height,
                                       unsigned element) {
   constexpr Size kUsualPitch = 512;
   const Size bytes = (width + kUsualPitch - 1) / kUsualPitch * kUsualPitch * height;
-  return allocate(in_context(Kind::kPointer, bytes), Function::cuMemAllocPitch_v2, address, pitch, width,
-                  height, element);
+  return allocate(in_context(HoldingKind::kPointer, bytes), Function::cuMemAllocPitch_v2, address, pitch,
+                  width, height, element);
 }
 
 GPUSEAT_EXPORT int cuMemAllocAsync(Handle* address, Size bytes, void* stream) {
@@ -113,40 +113,41 @@ GPUSEAT_EXPORT int cuMemAllocFromPoolAsync_ptsz(Handle* address, Size bytes, voi
 }
 
 GPUSEAT_EXPORT int cuMemFree_v2(Handle address) {
-  return give_back(Kind::kPointer, Function::cuMemFree_v2, address);
+  return give_back(HoldingKind::kPointer, Function::cuMemFree_v2, address);
 }
 
 GPUSEAT_EXPORT int cuMemFreeAsync(Handle address, void* stream) {
-  return give_back(Kind::kPointer, Function::cuMemFreeAsync, address, stream);
+  return give_back(HoldingKind::kPointer, Function::cuMemFreeAsync, address, stream);
 }
 
 GPUSEAT_EXPORT int cuMemFreeAsync_ptsz(Handle address, void* stream) {
-  return give_back(Kind::kPointer, Function::cuMemFreeAsync_ptsz, address, stream);
+  return give_back(HoldingKind::kPointer, Function::cuMemFreeAsync_ptsz, address, stream);
 }
 
 GPUSEAT_EXPORT int cuArrayCreate_v2(Handle* array, const Plane* shape) {
   const Size bytes =
       shape == nullptr ? 0 : array_bytes({shape->width, shape->height, 1, shape->format, shape->channels, 0});
-  return allocate(in_context(Kind::kArray, bytes), Function::cuArrayCreate_v2, array, shape);
+  return allocate(in_context(HoldingKind::kArray, bytes), Function::cuArrayCreate_v2, array, shape);
 }
 
 GPUSEAT_EXPORT int cuArray3DCreate_v2(Handle* array, const Volume* shape) {
   const Size bytes = shape == nullptr ? 0 : array_bytes(*shape);
-  return allocate(in_context(Kind::kArray, bytes), Function::cuArray3DCreate_v2, array, shape);
+  return allocate(in_context(HoldingKind::kArray, bytes), Function::cuArray3DCreate_v2, array, shape);
 }
 
 GPUSEAT_EXPORT int cuMipmappedArrayCreate(Handle* array, const Volume* shape, unsigned levels) {
   // The smaller levels of a picture add up to a third of the first.
   const Size bytes = shape == nullptr ? 0 : array_bytes(*shape) / 3 * (levels > 1 ? 4 : 3);
-  return allocate(in_context(Kind::kArray, bytes), Function::cuMipmappedArrayCreate, array, shape, levels);
+  return allocate(in_context(HoldingKind::kArray, bytes), Function::cuMipmappedArrayCreate, array, shape,
+                  levels);
 }
 
 GPUSEAT_EXPORT int cuArrayDestroy(Handle array) {
-  return give_back(Kind::kArray, Function::cuArrayDestroy, array);
+  return give_back(HoldingKind::kArray, Function::cuArrayDestroy, array);
 }
 
 GPUSEAT_EXPORT int cuMipmappedArrayDestroy(Handle array) {
-  return give_back(Kind::kArray, Function::cuMipmappedArrayDestroy, array);
+  return give_back(HoldingKind::kArray, Function::cuMipmappedArrayDestroy, array);
 }
 
 GPUSEAT_EXPORT int cuMemCreate(Handle* physical, Size bytes, const Properties* properties,
@@ -154,7 +155,8 @@ GPUSEAT_EXPORT int cuMemCreate(Handle* physical, Size bytes, const Properties* p
   constexpr int kOnDevice = 1;
   if (properties == nullptr || properties->location != kOnDevice)
     return call(Function::cuMemCreate, physical, bytes, properties, flags);
-  return allocate({Kind::kPhysical, 0, bytes}, Function::cuMemCreate, physical, bytes, properties, flags);
+  return allocate({HoldingKind::kPhysical, 0, bytes}, Function::cuMemCreate, physical, bytes, properties,
+                  flags);
 }
 
 GPUSEAT_EXPORT int cuMemRetainAllocationHandle(Handle* physical, void* address) {
@@ -164,7 +166,7 @@ GPUSEAT_EXPORT int cuMemRetainAllocationHandle(Handle* physical, void* address) 
 }
 
 GPUSEAT_EXPORT int cuMemRelease(Handle physical) {
-  return give_back(Kind::kPhysical, Function::cuMemRelease, physical);
+  return give_back(HoldingKind::kPhysical, Function::cuMemRelease, physical);
 }
 
 GPUSEAT_EXPORT int cuMemMap(Handle address, Size bytes, Size offset, Handle physical, std::uint64_t flags) {

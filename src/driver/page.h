@@ -43,7 +43,7 @@ class Lease {
 };
 
 /// A futex that counts its signals.
-class Signal {
+class Wakeup {
  public:
   [[nodiscard]] std::uint32_t count() const { return count_; }
   void send() {
@@ -62,7 +62,7 @@ class Signal {
 
 /// A stopwatch in one word, which anyone may start, stop or read: twice the total, or while it runs, one more
 /// than twice the total less the time of its start.
-class Stopwatch {
+class WaitClock {
  public:
   void start(Nanoseconds time) {
     if (Nanoseconds word = word_; !runs(word)) word_.compare_exchange_strong(word, word - 2 * time + 1);
@@ -97,21 +97,21 @@ struct Waiter {
 };
 
 /// Starts as zeros. One of another size is taken for another release's, and is not used.
-struct Page {
+struct SharedPage {
   std::atomic<std::uint64_t> token;
 
   // The engine's orders.
   Lease hold;
-  Signal released;
+  Wakeup released;
   Lease company;
-  Signal verdict;  ///< waiting calls try again, unless `refusals` has grown
+  Wakeup verdict;  ///< waiting calls try again, unless `refusals` has grown
   std::atomic<std::uint32_t> refusals;
 
   // The library's reports.
   std::atomic<std::uint64_t> kernels;
   std::atomic<std::uint64_t> graphs;
   std::atomic<Nanoseconds> first_launch;
-  Stopwatch held;
+  WaitClock held;
   std::atomic<std::int32_t> processes;
   std::atomic<std::int32_t> contexts;
   std::atomic<std::int32_t> failed_allocations;

@@ -12,27 +12,27 @@
 namespace gpuseat::driver {
 namespace {
 
-constinit std::atomic<Page*> shared_page = nullptr;
+constinit std::atomic<SharedPage*> shared_page = nullptr;
 constinit std::atomic<pid_t> counted_process = 0;
 
 /// The variable may have outlived its page, or have come from another node, and the id be another's by now.
-Page* attach_page() {
+SharedPage* attach_page() {
   const char* name = std::getenv(kPageVariable);  // NOLINT(concurrency-mt-unsafe)
   if (name == nullptr) return nullptr;
   char* rest = nullptr;
   const int id = static_cast<int>(std::strtol(name, &rest, 10));
   shmid_ds status{};
-  if (*rest != ':' || ::shmctl(id, IPC_STAT, &status) != 0 || status.shm_segsz != sizeof(Page) ||
+  if (*rest != ':' || ::shmctl(id, IPC_STAT, &status) != 0 || status.shm_segsz != sizeof(SharedPage) ||
       status.shm_perm.cuid != ::geteuid())
     return nullptr;
-  auto* page = static_cast<Page*>(::shmat(id, nullptr, 0));
+  auto* page = static_cast<SharedPage*>(::shmat(id, nullptr, 0));
   if (reinterpret_cast<std::intptr_t>(page) == -1) return nullptr;
   if (page->token == std::strtoull(rest + 1, nullptr, 10)) return page;
   ::shmdt(page);
   return nullptr;
 }
 
-[[gnu::noinline]] void wait_for_release(Page& page) {
+[[gnu::noinline]] void wait_for_release(SharedPage& page) {
   for (bool waited = false;; waited = true) {
     const std::uint32_t seen = page.released.count();
     const Nanoseconds left = page.hold.left();
@@ -47,15 +47,15 @@ Page* attach_page() {
 void join_page() {
   if (counted_process.exchange(::getpid()) == ::getpid()) return;
   if (shared_page == nullptr) shared_page = attach_page();
-  if (Page* page = shared_page) ++page->processes;
+  if (SharedPage* page = shared_page) ++page->processes;
 }
 
 void count_context() {
-  if (Page* page = shared_page) ++page->contexts;
+  if (SharedPage* page = shared_page) ++page->contexts;
 }
 
 void pass_gate(bool is_graph) {
-  Page* page = shared_page;
+  SharedPage* page = shared_page;
   if (page == nullptr) return;
   if (page->hold.ends_at() != 0) wait_for_release(*page);
   if (Nanoseconds none = 0; page->first_launch == 0) page->first_launch.compare_exchange_strong(none, now());

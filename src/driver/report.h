@@ -30,7 +30,7 @@ class Request {
   void describe(Failure& failure, int status) const;
   bool take_place(int status);
 
-  Page* page_;
+  SharedPage* page_;
   bool is_context_;
   std::uint64_t bytes_;
   std::uint32_t verdicts_ = 0;  ///< from before the attempt, so that room made meanwhile is not missed

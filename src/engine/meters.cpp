@@ -4,8 +4,8 @@
 
 namespace gpuseat::engine {
 
-void Meters::add(int task, int card, const launch::Launch& launch, const programs::Needs& needs,
-                 exec::Program& program) {
+void TaskMeters::add(int task, int card, const launch::Launch& launch, const programs::Requirements& needs,
+                     exec::Program& program) {
   const Plan& plan = launch.plan;
   if (plan.node.gpus[card].vendor != Vendor::kNvidia ||
       !placement::sync_obstacle(plan, needs, program.env).empty())
@@ -15,22 +15,22 @@ void Meters::add(int task, int card, const launch::Launch& launch, const program
   program.env.apply(added.page.environment(program.env, plan.options.runtime_parent));
 }
 
-Meters::Times Meters::remove(int task) {
+TaskMeters::Times TaskMeters::remove(int task) {
   const auto removed = tasks_.extract(task);
   if (!removed) return {};
-  const meter::Reading reading = removed.mapped().page.read();
+  const meter::PageReading reading = removed.mapped().page.read();
   return {reading.held_seconds, reading.first_launch
                                     ? std::optional(*reading.first_launch - removed.mapped().started)
                                     : std::nullopt};
 }
 
-search::TaskReadings Meters::read(int card, Engine& engine) {
+search::TaskReadings TaskMeters::read(int card, Engine& engine) {
   const double now = meter::Page::now();
   const double offset = engine.now() - now;
   search::TaskReadings readings;
   for (auto& [number, task] : tasks_) {
     if (task.card != card) continue;
-    const meter::Reading reading = task.page.read();
+    const meter::PageReading reading = task.page.read();
     if (std::exchange(task.launches, reading.launches()) != reading.launches()) task.last_launch = now;
     engine.extend_limit(number,
                         reading.held_seconds - std::exchange(task.held_seconds, reading.held_seconds));
@@ -46,7 +46,7 @@ search::TaskReadings Meters::read(int card, Engine& engine) {
   return readings;
 }
 
-void Meters::hold(int card, const Ints& tasks) {
+void TaskMeters::hold(int card, const Ints& tasks) {
   // First, so that never more are awake than were meant to be.
   for (const int task : tasks) page(task).hold();
   for (auto& [number, task] : tasks_) {

@@ -10,7 +10,7 @@
 namespace gpuseat::engine {
 
 /// The engine's side of the library in each task: it reads their launches, and holds them.
-class Meters {
+class TaskMeters {
  public:
   /// What a task did with its time, if it launched at all.
   struct Times {
@@ -19,7 +19,7 @@ class Meters {
   };
 
   /// Has the program load the library, unless something stands in the way.
-  void add(int task, int card, const launch::Launch& launch, const programs::Needs& needs,
+  void add(int task, int card, const launch::Launch& launch, const programs::Requirements& needs,
            exec::Program& program);
   Times remove(int task);
 

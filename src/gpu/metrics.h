@@ -7,7 +7,7 @@
 namespace gpuseat::gpu {
 
 /// What can be read from a GPU, in the order of kMetrics.
-enum Metric {
+enum Quantity {
   kUtilisation,  ///< the part of the time in which any kernel ran, however small
   kSm,
   kOccupancy,

@@ -11,7 +11,7 @@
 namespace gpuseat::gpu {
 namespace {
 
-constexpr auto kGpmMetrics = std::to_array<std::pair<Metric, unsigned>>({
+constexpr auto kGpmMetrics = std::to_array<std::pair<Quantity, unsigned>>({
     {kSm, nvml::kGpmSm},
     {kOccupancy, nvml::kGpmOccupancy},
     {kFp32, nvml::kGpmFp32},
@@ -25,7 +25,7 @@ constexpr auto kGpmMetrics = std::to_array<std::pair<Metric, unsigned>>({
 constexpr double kShortestGpmSeconds = 0.1;
 constexpr std::string_view kServerName = "nvidia-cuda-mps";  // as the kernel cuts it
 
-using Sample = std::unique_ptr<nvml::OpaqueGpmSample, nvml::Return (*)(nvml::GpmSample)>;
+using CounterSample = std::unique_ptr<nvml::OpaqueGpmSample, nvml::Return (*)(nvml::GpmSample)>;
 using ListProcesses = decltype(nvml::Functions::processes);
 
 template <typename Function>
@@ -90,7 +90,7 @@ class NvidiaMeter : public Meter {
  private:
   [[nodiscard]] bool is_instance() const { return !target_.card_uuid.empty(); }
 
-  [[nodiscard]] nvml::Return take(const Sample& sample) const {
+  [[nodiscard]] nvml::Return take(const CounterSample& sample) const {
     return is_instance() ? status_of(api_.gpm_instance_sample, card_, target_.instance, sample.get())
                          : status_of(api_.gpm_sample, device_, sample.get());
   }
@@ -100,10 +100,10 @@ class NvidiaMeter : public Meter {
     if (const auto status = status_of(api_.gpm_support, card_, &support); status != nvml::kSuccess)
       return status;
     if (support.supported == 0 || api_.gpm_free == nullptr) return nvml::kNotSupported;
-    for (Sample* sample : {&earlier_, &later_}) {
+    for (CounterSample* sample : {&earlier_, &later_}) {
       nvml::GpmSample raw = nullptr;
       if (const auto status = status_of(api_.gpm_allocate, &raw); status != nvml::kSuccess) return status;
-      *sample = Sample(raw, api_.gpm_free);
+      *sample = CounterSample(raw, api_.gpm_free);
     }
     // A profiler may hold the counters now and let go later.
     has_earlier_ = take(earlier_) == nvml::kSuccess;
@@ -200,8 +200,8 @@ class NvidiaMeter : public Meter {
   nvml::Device card_ = nullptr;
   nvml::Return found_ = nvml::kSuccess;
   nvml::Return gpm_ = nvml::kSuccess;
-  Sample earlier_{nullptr, nullptr};
-  Sample later_{nullptr, nullptr};
+  CounterSample earlier_{nullptr, nullptr};
+  CounterSample later_{nullptr, nullptr};
   bool has_earlier_ = false;
   os::Stopwatch since_earlier_;
 };

@@ -31,9 +31,9 @@ constexpr int kMostFalseStarts = 10;
 constexpr int kMostOnEndAtOnce = 2;
 constexpr int kMostGivingUp = 2;
 
-class Dispatcher {
+class JobDispatcher {
  public:
-  Dispatcher(const JobStore& store, QueueLog queue, const Environment& env)
+  JobDispatcher(const JobStore& store, QueueLog queue, const Environment& env)
       : store_(store), queue_(std::move(queue)), env_(env), watch_(store.queue_path(queue_.name())) {}
 
   void run() {
@@ -346,7 +346,7 @@ int run_dispatcher(const JobStore& store, const std::string& queue, const Enviro
     ::prctl(PR_SET_NAME, "gpuseat-queue");
   }
   if (auto log = QueueLog::open(store.queue_path(queue), O_RDWR))
-    Dispatcher(store, std::move(*log), env).run();
+    JobDispatcher(store, std::move(*log), env).run();
   return 0;
 }
 

@@ -141,7 +141,7 @@ std::optional<ResolvedTask> task_of(const Record& record) {
   return is_sound ? std::optional(std::move(task)) : std::nullopt;
 }
 
-Record queued_record(const Attempt& attempt) {
+Record queued_record(const JobAttempt& attempt) {
   Saver saver{{{"event", "queued"}}};
   queued_fields(saver, attempt);
   return std::move(saver.record);
@@ -156,7 +156,7 @@ bool apply_record(const Record& record, SubmittedJob& job) {
   } else if (event == "task") {
     return (job.task = task_of(record)).has_value();
   } else if (event == "queued") {
-    queued_fields(field, static_cast<Attempt&>(job) = {});
+    queued_fields(field, static_cast<JobAttempt&>(job) = {});
   } else if (event == "changed") {
     field("priority", job.priority);
     field("time_limit", job.time_limit);
@@ -292,7 +292,7 @@ void JobFile::add_before_end(const Record& record) {
   log_.value().append(record);
 }
 
-void JobFile::note_queued(const Attempt& attempt) { add_before_end(queued_record(attempt)); }
+void JobFile::note_queued(const JobAttempt& attempt) { add_before_end(queued_record(attempt)); }
 
 void JobFile::note_changed(int priority, std::optional<double> time_limit) {
   Saver saver{{{"event", "changed"}, {"priority", priority}}};

@@ -26,7 +26,7 @@ struct ResolvedTask {
 };
 
 /// One time in the queue.
-struct Attempt {
+struct JobAttempt {
   std::string queue;  ///< the name of its QueueLog
   std::uint64_t arrival = 0;
   std::uint64_t since = 0;
@@ -43,7 +43,7 @@ struct Attempt {
   bool has_run_on_end = false;
 };
 
-struct SubmittedJob : Attempt {
+struct SubmittedJob : JobAttempt {
   std::string id;
   std::string name;
   double submitted = 0;  ///< in seconds since 1970
@@ -82,7 +82,7 @@ class JobFile {
 
   /// Makes one of version 1 a file of today's version, with this task.
   void convert(const ResolvedTask& task);
-  void note_queued(const Attempt& attempt);
+  void note_queued(const JobAttempt& attempt);
   void note_changed(int priority, std::optional<double> time_limit);
   void note_succeeded(const std::string& predecessor);
   void note_started(const std::string& gpus);

@@ -55,12 +55,12 @@ bool is_shutting_down(int status, double seconds_run) {
   return TEMP_FAILURE_RETRY(::poll(&signal, 1, deadline.left_ms())) > 0;
 }
 
-struct Ending {
+struct JobEnd {
   JobState state = JobState::kFailed;
   std::optional<int> status = {};
 };
 
-Ending run_task(const SubmittedJob& job, JobFile& file, const GetReady& get_ready, const launch::Say& say) {
+JobEnd run_task(const SubmittedJob& job, JobFile& file, const GetReady& get_ready, const launch::Say& say) {
   const ResolvedTask& task = job.task.value();
   reserve::KeptTurn turn{job.id, job.arrival, job.since, os::Descriptor(kJobRequestDescriptor)};
   if (::chdir(job.directory.c_str()) != 0) {
@@ -119,7 +119,7 @@ int run_job_process(const JobStore& store, const std::string& id, const GetReady
   }
   auto file = store.open(id, O_RDWR);
   if (!file) throw no_such_job(id);
-  Ending ending{JobState::kCancelled};
+  JobEnd ending{JobState::kCancelled};
   try {
     ending = run_task(store.read(*file), *file, get_ready, say);
   } catch (const reserve::GuardKilled&) {
@@ -130,8 +130,8 @@ int run_job_process(const JobStore& store, const std::string& id, const GetReady
     say("error", error.what());
     const bool has_started = store.read(*file).state == JobState::kRunning;
     ending = has_started && is_shutting_down(0, kSecondsAfterExit)
-                 ? Ending{JobState::kInterrupted}
-                 : Ending{JobState::kFailed, error.status()};
+                 ? JobEnd{JobState::kInterrupted}
+                 : JobEnd{JobState::kFailed, error.status()};
   }
   store.end(id, *file, ending.state, ending.status);
   file->sync();

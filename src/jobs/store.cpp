@@ -77,11 +77,11 @@ std::vector<QueueLog> JobStore::queues(int flags) const {
   return found;
 }
 
-void JobStore::enqueue(const SubmittedJob& job, const std::function<void(const Attempt&)>& write) const {
+void JobStore::enqueue(const SubmittedJob& job, const std::function<void(const JobAttempt&)>& write) const {
   const ResolvedTask& task = job.task.value();
-  Attempt attempt{.since = static_cast<std::uint64_t>(std::time(nullptr)),
-                  .priority = task.terms.priority,
-                  .time_limit = task.terms.time_limit_seconds};
+  JobAttempt attempt{.since = static_cast<std::uint64_t>(std::time(nullptr)),
+                     .priority = task.terms.priority,
+                     .time_limit = task.terms.time_limit_seconds};
   for (const std::string& id : job.after) {
     const auto other = find(id);
     if (other ? other->state != JobState::kDone : holds(job.awaits, id)) attempt.awaits.push_back(id);
@@ -121,8 +121,8 @@ std::string JobStore::submit(SubmittedJob job) const {
     job.id = ledger::random_id();
   } while (os::exists(record_path(job.id)));
   job.awaits = job.after;
-  enqueue(job, [&](const Attempt& attempt) {
-    static_cast<Attempt&>(job) = attempt;
+  enqueue(job, [&](const JobAttempt& attempt) {
+    static_cast<JobAttempt&>(job) = attempt;
     try {
       static_cast<void>(open_log(job.id));
       JobFile::create(record_path(job.id), job);
@@ -149,7 +149,7 @@ void JobStore::requeue(const std::string& id,
                 "make it again, or submit the job anew");
   if (!job.task) file->convert(job.task.emplace(resolve(job)));
   await_last_request(ledger::Ledger(job.task->ledger_directory), id);
-  enqueue(job, [&](const Attempt& attempt) {
+  enqueue(job, [&](const JobAttempt& attempt) {
     const os::ByteLock lock = file->lock();
     ended_job();
     file->note_queued(attempt);

@@ -63,7 +63,7 @@ class JobStore {
   [[nodiscard]] std::vector<QueueLog> queues(int flags) const;
   [[nodiscard]] std::vector<SubmittedJob> find_all(const Strings& ids,
                                                    const std::function<void(const Error&)>& on_damage) const;
-  void enqueue(const SubmittedJob& job, const std::function<void(const Attempt&)>& write) const;
+  void enqueue(const SubmittedJob& job, const std::function<void(const JobAttempt&)>& write) const;
   void tell_dispatchers(const std::string& id, std::optional<JobState> ending) const;
   [[nodiscard]] Error cannot_write() const;
 

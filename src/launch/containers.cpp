@@ -1,7 +1,7 @@
 #include "launch/containers.h"
 
+#include "base/word_list.h"
 #include "placement/seat_environment.h"
-#include "programs/words.h"
 
 namespace gpuseat::launch {
 namespace {
@@ -24,15 +24,15 @@ void add_bind(const std::string& directory, std::string_view key, Environment& e
 
 }  // namespace
 
-void carry_into_container(const programs::Needs& needs, const EnvironmentChanges& seat,
+void carry_into_container(const programs::Requirements& needs, const EnvironmentChanges& seat,
                           const Environment& outer, Environment& env) {
   const auto is_set = [&](std::string_view name) { return outer.has(name); };
   // A seat around this one, or the user, may have prepared for a container that the command does not show.
   if (!needs.has(programs::kContainer) &&
-      !programs::any_entry("APPTAINERENV_GPUSEAT_SEAT_INDEX APPTAINERENV_CUDA_VISIBLE_DEVICES "
-                           "SINGULARITYENV_CUDA_VISIBLE_DEVICES APPTAINER_CLEANENV SINGULARITY_CLEANENV "
-                           "APPTAINER_CONTAINALL SINGULARITY_CONTAINALL",
-                           is_set))
+      !any_entry("APPTAINERENV_GPUSEAT_SEAT_INDEX APPTAINERENV_CUDA_VISIBLE_DEVICES "
+                 "SINGULARITYENV_CUDA_VISIBLE_DEVICES APPTAINER_CLEANENV SINGULARITY_CLEANENV "
+                 "APPTAINER_CONTAINALL SINGULARITY_CONTAINALL",
+                 is_set))
     return;
   EnvironmentChanges carried = seat;
   // A mask that stays as the scheduler wrote it must get in too.
@@ -42,7 +42,7 @@ void carry_into_container(const programs::Needs& needs, const EnvironmentChanges
     const auto is_users = [&, plain = outer.find(name)](const std::string& one) {
       return outer.has(one) && outer.find(one) != plain;
     };
-    if (!programs::is_listed(kChoosesGpu, name) && std::ranges::any_of(inside, is_users)) continue;
+    if (!is_listed(kChoosesGpu, name) && std::ranges::any_of(inside, is_users)) continue;
     for (const std::string& one : inside) env.apply({{one, value}});
   }
   // Both lists count, so the one that the command does not overwrite will do.

@@ -12,7 +12,7 @@ namespace gpuseat::launch {
 namespace {
 
 /// Left alone, every torchrun of a node listens on one port. Its flags outrank these variables.
-void give_port(const Launch& launch, const programs::Needs& needs, Environment& env) {
+void give_port(const Launch& launch, const programs::Requirements& needs, Environment& env) {
   constexpr const char* kOurs = "GPUSEAT_SEAT_PORT";
   if (!needs.has(programs::kTakesPort)) return;
   const auto values = [](const std::string& port) {
@@ -37,7 +37,7 @@ void give_port(const Launch& launch, const programs::Needs& needs, Environment& 
 
 /// Where this seat or one around it has a job for the library. The mask keeps its UUIDs unless that is
 /// loaded.
-void settle_interposer(const Plan& plan, const programs::Needs& needs, Environment& env) {
+void settle_interposer(const Plan& plan, const programs::Requirements& needs, Environment& env) {
   const bool wanted = gpu::has_interposer_job(env) && placement::sync_obstacle(plan, needs, env).empty();
   const EnvironmentChanges changes =
       wanted ? gpu::interpose(env, plan.options.runtime_parent) : EnvironmentChanges();
@@ -51,14 +51,14 @@ void settle_interposer(const Plan& plan, const programs::Needs& needs, Environme
 
 }  // namespace
 
-programs::Needs needs_of(const Launch& launch, const Strings& command) {
+programs::Requirements needs_of(const Launch& launch, const Strings& command) {
   const Options& options = launch.plan.options;
   return command == options.command ? launch.plan.allocation.program
                                     : programs::recognise(command, options.programs, launch.env.get("PATH"));
 }
 
 Environment program_environment(const Launch& launch, int rank, const Strings& command,
-                                const programs::Needs& needs, const EnvironmentChanges& instead) {
+                                const programs::Requirements& needs, const EnvironmentChanges& instead) {
   EnvironmentChanges seat = placement::seat_environment(launch.plan, rank, launch.env, needs);
   for (const auto& [name, value] : instead) seat[name] = value;
   Environment env = launch.env;

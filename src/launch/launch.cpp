@@ -19,7 +19,8 @@ namespace gpuseat::launch {
 namespace {
 
 Node find_node(const Launch& launch, const Options& options, Purpose purpose) {
-  const topology::Source source{options.topology, purpose != Purpose::kShow || options.topology.empty()};
+  const topology::TopologySource source{options.topology,
+                                        purpose != Purpose::kShow || options.topology.empty()};
   if (purpose < Purpose::kWholeNode) return topology::discover(source);
   return topology::discover_cached(source, os::RuntimeDirectory(options.runtime_parent), launch.env,
                                    launch.job.name());
@@ -86,7 +87,7 @@ void warn_of_split_plan(const rank::Identity& who, const Options& options, const
 }
 
 void warn_of_order(Plan& plan) {
-  const programs::Needs& program = plan.allocation.program;
+  const programs::Requirements& program = plan.allocation.program;
   if (!program.has(programs::kStartsRanks) || program.has(programs::kSeatsRanks)) return;
   const std::string_view launcher = program.who(programs::kStartsRanks);
   plan.remarks.warnings.push_back(

@@ -12,7 +12,7 @@ namespace {
 
 void apply_record(const std::string& path, Node& node) {
   std::map<std::string, std::string> record;
-  for (const config::Entry& entry : config::read_toml_file(path))
+  for (const config::TomlEntry& entry : config::read_toml_file(path))
     record[config::normal_key(join(entry.key, "."))] = join(entry.values, ",");
   const auto verified = IdSet::from_list(record["verified"]);
   if (!verified || verified->empty() || !IdSet::range(1, 100).includes(*verified) ||

@@ -20,7 +20,7 @@ std::string one_line(const std::string& text) {
 }
 
 /// The last value of each key.
-class Values {
+class EntryFields {
  public:
   void set(std::string_view key, std::string_view value) { values_.emplace_back(key, value); }
   [[nodiscard]] bool has(std::string_view key) const { return find(key) != values_.rend(); }
@@ -67,7 +67,7 @@ void read_rank(Entry& entry, const Strings& fields) {
   ++entry.rank_lines;
 }
 
-bool read_reservation(Entry& entry, const Values& values) {
+bool read_reservation(Entry& entry, const EntryFields& values) {
   entry.count = to_int(values["count"]).value_or(-1);
   entry.priority = std::clamp(to_int(values["priority"]).value_or(0), -kMostPriority, kMostPriority);
   entry.time_limit = to_double(values["time-limit"]);
@@ -88,7 +88,7 @@ bool read_reservation(Entry& entry, const Values& values) {
   return entry.count >= 0 && entry.count <= length(entry.cards);
 }
 
-void read_launch(Entry& entry, const Values& values) {
+void read_launch(Entry& entry, const EntryFields& values) {
   entry.kind = values["kind"] == "batch" ? Kind::kBatch : Kind::kRun;
   entry.host = values["host"];
   entry.loads = values.numbers("loads", entry.taken.size());
@@ -179,7 +179,7 @@ std::string rank_line(int rank, const os::ProcessId& process) {
 
 std::optional<Entry> parse_entry(std::string_view text) {
   Entry entry;
-  Values values;
+  EntryFields values;
   // A last line without its end is still being written.
   for (std::size_t end = 0; (end = text.find('\n')) != std::string_view::npos; text.remove_prefix(end + 1)) {
     const std::string_view line = trim(text.substr(0, end));

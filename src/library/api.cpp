@@ -16,7 +16,7 @@
 #include "os/files.h"
 
 struct gpuseat_plan {
-  gpuseat::library::Answer answer;
+  gpuseat::library::PlannerAnswer answer;
 };
 
 namespace gpuseat::library {
@@ -54,17 +54,17 @@ void require_within(int number, int least, int most, const char* name) {
           sformat("pass from {} to {}", least, most));
 }
 
-const Facts& seat_of(const gpuseat_plan* plan, int seat) {
+const SeatFacts& seat_of(const gpuseat_plan* plan, int seat) {
   require_pointer(plan, "plan");
   require_within(seat, 0, length(plan->answer.seats) - 1, "seat");
   return plan->answer.seats[seat];
 }
 
-IdSet set_in(const Facts& seat, std::string_view key) {
+IdSet set_in(const SeatFacts& seat, std::string_view key) {
   return IdSet::from_list(fact(seat, key)).value_or(IdSet());
 }
 
-os::Binding binding_of(const Facts& seat) {
+os::Binding binding_of(const SeatFacts& seat) {
   const IdSet only = set_in(seat, "bind-memory");
   return {set_in(seat, "bind-cpus"), only.empty() ? set_in(seat, "prefer-memory") : only, !only.empty()};
 }
@@ -95,8 +95,8 @@ void seat_process(Strings arguments, const char* options) {
           "CUDA has started in this process, and no longer reads its variables",
           "seat the process before the first CUDA call, and before MPI_Init if that makes one");
   arguments.insert(arguments.begin(), {"seat", std::to_string(::getpid())});
-  const Answer answer = ask_planner(arguments, options);
-  const Facts& seat = answer.seats.at(0);
+  const PlannerAnswer answer = ask_planner(arguments, options);
+  const SeatFacts& seat = answer.seats.at(0);
   bind_this_process(binding_of(seat));
   // NOLINTBEGIN(concurrency-mt-unsafe): the header says so
   for (const auto& [key, value] : seat) {
@@ -109,7 +109,7 @@ void seat_process(Strings arguments, const char* options) {
 }
 
 /// The UUID and address of each.
-std::vector<std::pair<std::string, std::string>> gpus_of(const Facts& seat) {
+std::vector<std::pair<std::string, std::string>> gpus_of(const SeatFacts& seat) {
   const std::size_t count = split(fact(seat, "gpus"), ',').size();
   require(count == 0 || fact(seat, "vendor") == "NVIDIA", GPUSEAT_ERROR_REFUSED,
           sformat("threads are seated only on NVIDIA's GPUs, not {}'s", fact(seat, "vendor")),
@@ -123,7 +123,7 @@ std::vector<std::pair<std::string, std::string>> gpus_of(const Facts& seat) {
   return gpus;
 }
 
-void check_thread(const Facts& seat) {
+void check_thread(const SeatFacts& seat) {
   const char* remedy = "call gpuseat_seat_thread() in this thread";
   const auto gpus = gpus_of(seat);
   const auto device = cuda::current_device();
@@ -189,7 +189,7 @@ void gpuseat_plan_destroy(gpuseat_plan* plan) { delete plan; }
 
 int gpuseat_plan_get(const gpuseat_plan* plan, int seat, const char* key, const char** value) {
   return guarded([&] {
-    const Facts& facts = seat_of(plan, seat);
+    const SeatFacts& facts = seat_of(plan, seat);
     require_pointer(key, "key");
     require_pointer(static_cast<void*>(value), "value");
     const bool of_plan = holds<std::string>({"warnings", "json"}, key);
@@ -213,7 +213,7 @@ int gpuseat_seat_thread(const gpuseat_plan* plan, int seat) {
 int gpuseat_locate_thread(gpuseat_place* place) {
   return guarded([&] {
     require_pointer(place, "place");
-    const cuda::Device device = cuda::current_device().value_or(cuda::Device{-1});
+    const cuda::DeviceInfo device = cuda::current_device().value_or(cuda::DeviceInfo{-1});
     *place = {::sched_getcpu(), device.number, {}, {}};
     copy_text(device.uuid, place->uuid, sizeof(place->uuid));
     copy_text(device.pci, place->pci, sizeof(place->pci));

@@ -38,14 +38,14 @@ class Driver {
                 GPUSEAT_ERROR_CUDA);
   }
 
-  [[nodiscard]] Device describe(int number) const {
+  [[nodiscard]] DeviceInfo describe(int number) const {
     std::array<unsigned char, 16> bytes{};
     std::array<char, 32> address{};
     // The second version tells a MIG instance from its card.
     if (status_of("cuDeviceGetUuid_v2", bytes.data(), number) != 0)
       call("cuDeviceGetUuid", bytes.data(), number);
     call("cuDeviceGetPCIBusId", address.data(), static_cast<int>(address.size() - 1), number);
-    Device device{number, "GPU", lower(address.data())};
+    DeviceInfo device{number, "GPU", lower(address.data())};
     for (std::size_t i = 0; i < bytes.size(); ++i)
       device.uuid += sformat("{}{:02x}", i == 0 || (i >= 4 && i <= 10 && i % 2 == 0) ? "-" : "", bytes.at(i));
     return device;
@@ -57,7 +57,7 @@ class Driver {
 
 }  // namespace
 
-bool Device::is(const std::string& wanted_uuid, const std::string& wanted_pci) const {
+bool DeviceInfo::is(const std::string& wanted_uuid, const std::string& wanted_pci) const {
   // An instance's begins with "MIG".
   return wanted_uuid.empty() ? pci == wanted_pci : wanted_uuid.ends_with(uuid.substr(uuid.find('-')));
 }
@@ -68,7 +68,7 @@ bool has_started() {
   return driver.is_loaded() && driver.status_of("cuDeviceGetCount", &count) != kNotInitialised;
 }
 
-std::optional<Device> current_device() {
+std::optional<DeviceInfo> current_device() {
   const Driver driver(RTLD_NOLOAD);
   int number = 0;
   if (driver.status_of("cuCtxGetDevice", &number) != 0) return std::nullopt;

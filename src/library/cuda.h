@@ -6,7 +6,7 @@
 /// The little of CUDA's driver API that the library needs, loaded at run time.
 namespace gpuseat::library::cuda {
 
-struct Device {
+struct DeviceInfo {
   int number = 0;
   std::string uuid;
   std::string pci;
@@ -17,7 +17,7 @@ struct Device {
 
 /// These two load and start nothing.
 bool has_started();
-std::optional<Device> current_device();
+std::optional<DeviceInfo> current_device();
 
 /// For the calling thread. The runtime API goes by the driver's current context.
 void make_current(const std::string& uuid, const std::string& pci);

@@ -53,14 +53,14 @@ std::string output_of(Strings command) {
 
 }  // namespace
 
-Answer ask_planner(Strings arguments, const char* options) {
+PlannerAnswer ask_planner(Strings arguments, const char* options) {
   const std::string_view flags = options == nullptr ? "" : options;
   require(flags.size() <= kLongestOptions, GPUSEAT_ERROR_ARGUMENT, "the options are longer than 64 KiB",
           "shorten them");
   arguments.insert(arguments.begin(), {kOwnProgram, "library"});
   append(arguments, words(flags));
   const Strings fields = split(output_of(arguments), '\0');
-  Answer answer;
+  PlannerAnswer answer;
   for (std::size_t i = 0; i + 1 < fields.size(); i += 2) {
     if (fields[i] == "error") throw Error::relayed(fields[i + 1], GPUSEAT_ERROR_REFUSED);
     if (fields[i] == "end") return answer;
@@ -71,7 +71,7 @@ Answer ask_planner(Strings arguments, const char* options) {
               GPUSEAT_ERROR_SYSTEM);
 }
 
-const std::string& fact(const Facts& facts, std::string_view key) {
+const std::string& fact(const SeatFacts& facts, std::string_view key) {
   static const std::string nothing;
   const auto found = facts.find(key);
   return found == facts.end() ? nothing : found->second;

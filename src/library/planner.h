@@ -8,17 +8,17 @@
 /// out of the caller's process, and nothing is forked there. src/cli/library.h has the protocol.
 namespace gpuseat::library {
 
-using Facts = std::multimap<std::string, std::string, std::less<>>;
+using SeatFacts = std::multimap<std::string, std::string, std::less<>>;
 
-struct Answer {
-  Facts whole;
-  std::vector<Facts> seats;
+struct PlannerAnswer {
+  SeatFacts whole;
+  std::vector<SeatFacts> seats;
 };
 
 /// Runs `gpuseat library ARGUMENTS OPTIONS`, or throws what it said.
-Answer ask_planner(Strings arguments, const char* options);
+PlannerAnswer ask_planner(Strings arguments, const char* options);
 
 /// Empty text if it is not there.
-const std::string& fact(const Facts& facts, std::string_view key);
+const std::string& fact(const SeatFacts& facts, std::string_view key);
 
 }  // namespace gpuseat::library

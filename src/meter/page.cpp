@@ -21,7 +21,7 @@ std::optional<Lack> lack_in(const driver::Failure& failure) {
 }
 
 /// A launch that was killed as it waited cannot stop the watch, but it waited no longer than the lease.
-driver::Nanoseconds end_of_wait(const driver::Page& page) {
+driver::Nanoseconds end_of_wait(const driver::SharedPage& page) {
   const driver::Nanoseconds lease = page.hold.ends_at();
   return lease == 0 ? driver::now() : std::min(lease, driver::now());
 }
@@ -29,16 +29,16 @@ driver::Nanoseconds end_of_wait(const driver::Page& page) {
 }  // namespace
 
 Page::Page() {
-  const int id = ::shmget(IPC_PRIVATE, sizeof(driver::Page), 0600);
+  const int id = ::shmget(IPC_PRIVATE, sizeof(driver::SharedPage), 0600);
   if (id < 0) return;
   void* address = ::shmat(id, nullptr, 0);
   // Linux lets others attach it until the last has detached.
   ::shmctl(id, IPC_RMID, nullptr);
   if (reinterpret_cast<std::intptr_t>(address) == -1) return;
   // Or each reaper would keep the pages of all earlier tasks.
-  ::madvise(address, sizeof(driver::Page), MADV_DONTFORK);
+  ::madvise(address, sizeof(driver::SharedPage), MADV_DONTFORK);
   id_ = id;
-  page_ = static_cast<driver::Page*>(address);
+  page_ = static_cast<driver::SharedPage*>(address);
   page_->token = driver::now();
 }
 
@@ -54,9 +54,9 @@ EnvironmentChanges Page::environment(const Environment& env, const std::string& 
   return changes;
 }
 
-Reading Page::read() const {
+PageReading Page::read() const {
   if (page_ == nullptr) return {};
-  Reading reading{page_->processes, page_->contexts, page_->kernels, page_->graphs};
+  PageReading reading{page_->processes, page_->contexts, page_->kernels, page_->graphs};
   if (const driver::Nanoseconds first = page_->first_launch; first != 0)
     reading.first_launch = in_seconds(first);
   reading.held_seconds = in_seconds(page_->held.read(end_of_wait(*page_)));

@@ -25,7 +25,7 @@ struct Lack {
 };
 
 /// Counts are of all the task's processes, since it started.
-struct Reading {
+struct PageReading {
   int processes = 0;  ///< that have started CUDA through the library
   int contexts = 0;
   std::uint64_t kernels = 0;
@@ -64,7 +64,7 @@ class Page {
   [[nodiscard]] EnvironmentChanges environment(const Environment& env,
                                                const std::string& runtime_parent) const;
 
-  [[nodiscard]] Reading read() const;
+  [[nodiscard]] PageReading read() const;
   /// Seconds of the steady clock.
   static double now();
 
@@ -80,7 +80,7 @@ class Page {
   void let_fail();
 
  private:
-  driver::Page* page_ = nullptr;
+  driver::SharedPage* page_ = nullptr;
   int id_ = -1;
 };
 

@@ -130,7 +130,7 @@ class Adviser {
       return;
     }
     Strings figures;
-    for (const gpu::Metric metric : {gpu::kSm, gpu::kOccupancy, gpu::kBandwidth, gpu::kUtilisation}) {
+    for (const gpu::Quantity metric : {gpu::kSm, gpu::kOccupancy, gpu::kBandwidth, gpu::kUtilisation}) {
       if (const auto mean = working_[metric])
         figures.push_back(sformat("{} {:.0f}%", gpu::kMetrics.at(metric).title, *mean));
     }
@@ -221,7 +221,7 @@ class Adviser {
   }
 
   void find_throttling() {
-    for (const gpu::Metric cause : gpu::kSlowdowns) {
+    for (const gpu::Quantity cause : gpu::kSlowdowns) {
       // Reaching the power limit is what a well-used card does now and then.
       const double least = cause == gpu::kSlowedByPower ? 50 : 10;
       const Tracks slowed = where([&](const Track& track) { return track.working[cause] >= least; });

@@ -124,7 +124,7 @@ std::string start_recorder(const launch::Launch& launch, const RecordRequest& re
     // Schedulers send these to all of a job's processes, and the job may well run on.
     os::reset_signals({SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2, SIGXFSZ});
     static_cast<void>(os::set_affinity(plan.allocation.cores.pool));
-    return os::execute({os::own_executable(), kRecorderCommand}, launch.env);
+    return os::execute_self({kRecorderCommand}, launch.env);
   });
   return orders.name;
 }

@@ -12,13 +12,13 @@
 namespace gpuseat::os {
 namespace {
 
-using Words = std::vector<std::uint64_t>;
+using MaskWords = std::vector<std::uint64_t>;
 
 constexpr std::size_t kMaskWords = IdSet::kLimit / 64;
 constexpr int kPreferMany = 5;  // MPOL_PREFERRED_MANY, since Linux 5.15
 
 bool set_policy(int mode, const IdSet& numa_nodes) {
-  const Words& words = numa_nodes.words();
+  const MaskWords& words = numa_nodes.words();
   return ::syscall(SYS_set_mempolicy, mode, words.data(), words.size() * 64 + 1) == 0;
 }
 
@@ -31,7 +31,7 @@ bool prefer_memory(const IdSet& numa_nodes) {
 }  // namespace
 
 std::optional<IdSet> affinity(pid_t pid) {
-  Words words(kMaskWords);
+  MaskWords words(kMaskWords);
   if (::syscall(SYS_sched_getaffinity, pid, words.size() * sizeof(words[0]), words.data()) < 0) {
     return std::nullopt;
   }
@@ -39,14 +39,14 @@ std::optional<IdSet> affinity(pid_t pid) {
 }
 
 bool set_affinity(const IdSet& cpus, pid_t thread) {
-  const Words& words = cpus.words();
+  const MaskWords& words = cpus.words();
   return ::syscall(SYS_sched_setaffinity, thread, words.size() * sizeof(std::uint64_t), words.data()) == 0;
 }
 
 IdSet cpuset() {
   // The kernel clips a request for everything, which spares us finding and reading cgroups v1 and v2.
   IdSet before = affinity().value_or(IdSet());
-  if (!set_affinity(IdSet::from_words(Words(kMaskWords, ~std::uint64_t{0})))) return before;
+  if (!set_affinity(IdSet::from_words(MaskWords(kMaskWords, ~std::uint64_t{0})))) return before;
   IdSet widest = affinity().value_or(before);
   static_cast<void>(set_affinity(before));
   return widest;

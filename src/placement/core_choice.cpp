@@ -26,7 +26,7 @@ void count_nearest_as_near(Distances& distances) {
 }
 
 /// Ranks that got no near core of their own double up on the least used ones.
-void share_near_cores(std::vector<Ints>& hands, const std::vector<Claim>& claims,
+void share_near_cores(std::vector<Ints>& hands, const std::vector<CoreClaim>& claims,
                       const Distances& distances) {
   Ints loads(distances.front().size());
   for (const Ints& hand : hands) {
@@ -68,7 +68,7 @@ std::vector<Ints> divide_cores(const Node& node, const std::vector<Core>& cores,
     pool.reach = 0;
   }
   const Ints order = ranks_in_order_of_gpus(node, gpus);
-  std::vector<Claim> claims;
+  std::vector<CoreClaim> claims;
   claims.reserve(ranks);
   for (const int rank : order) claims.push_back({groups.group_of[rank], budget.each});
 

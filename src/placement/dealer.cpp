@@ -38,13 +38,13 @@ Ints skips_that_avoid_gaps(const std::vector<Portion>& portions, const Ints& ite
 
 class Dealer {
  public:
-  Dealer(const std::vector<Claim>& claims, const Pool& pool)
+  Dealer(const std::vector<CoreClaim>& claims, const Pool& pool)
       : claims_(claims),
         pool_(pool),
         supply_(pool.supply),
         loads_(pool.distances.front().size()),
         hands_(claims.size()) {
-    for (const Claim& claim : claims) unmet_ += claim.need;
+    for (const CoreClaim& claim : claims) unmet_ += claim.need;
   }
 
   std::vector<Ints> deal() {
@@ -141,7 +141,7 @@ class Dealer {
     }
   }
 
-  const std::vector<Claim>& claims_;
+  const std::vector<CoreClaim>& claims_;
   const Pool& pool_;
   Supply supply_;
   Ints loads_;
@@ -151,7 +151,7 @@ class Dealer {
 
 }  // namespace
 
-std::vector<Ints> deal(const std::vector<Claim>& claims, const Pool& pool) {
+std::vector<Ints> deal(const std::vector<CoreClaim>& claims, const Pool& pool) {
   return Dealer(claims, pool).deal();
 }
 

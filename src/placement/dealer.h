@@ -8,7 +8,7 @@
 
 namespace gpuseat::placement {
 
-struct Claim {
+struct CoreClaim {
   int group = 0;
   int need = 1;
 };
@@ -24,6 +24,6 @@ struct Pool {
 
 /// Each claim's items, nearest first. As many claims as possible get a near item; then as many near items as
 /// possible are dealt, evenly; then the next nearest. Claims that follow each other get items that do.
-std::vector<Ints> deal(const std::vector<Claim>& claims, const Pool& pool);
+std::vector<Ints> deal(const std::vector<CoreClaim>& claims, const Pool& pool);
 
 }  // namespace gpuseat::placement

@@ -144,7 +144,7 @@ GpuSets nearest_gpus(const Node& node, const GpuRequest& request, const std::vec
   Pool pool;
   pool.supply = ranks > gpus ? Supply{ranks / gpus, ranks % gpus} : Supply{};
   pool.gap = [&](int one, int next) { return gap_between(node, node.gpus[row[one]], node.gpus[row[next]]); };
-  std::vector<Claim> claims;
+  std::vector<CoreClaim> claims;
   for (int rank = 0; rank < ranks; ++rank) {
     Ints distances(gpus, INT_MAX / 2);
     for (int core = 0; core < length(node.cores); ++core) {

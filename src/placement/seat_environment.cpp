@@ -49,7 +49,7 @@ EnvironmentChanges seat_environment(const Plan& plan, int rank, const Environmen
 }
 
 EnvironmentChanges seat_environment(const Plan& plan, int rank, const Environment& env,
-                                    const programs::Needs& program) {
+                                    const programs::Requirements& program) {
   const Seat& seat = plan.seats[rank];
   Ints indices;
   Strings uuids;
@@ -74,9 +74,9 @@ EnvironmentChanges seat_environment(const Plan& plan, int rank, const Environmen
 }
 
 Warnings program_warnings(const Plan& plan, int rank, const Environment& env,
-                          const programs::Needs& program) {
+                          const programs::Requirements& program) {
   const auto sets_threads = [](const AddedVariable& added) { return added.name == "OMP_NUM_THREADS"; };
-  programs::Needs left = program;
+  programs::Requirements left = program;
   if (holds<std::string>(plan.options.kept_variables, "OMP_NUM_THREADS") ||
       std::ranges::any_of(plan.options.added_variables, sets_threads))
     left.traits &= ~(programs::kThreadRanks | programs::kPmeOnGpu);

@@ -11,9 +11,10 @@ inline constexpr const char* kPipeVariable = "CUDA_MPS_PIPE_DIRECTORY";
 EnvironmentChanges seat_environment(const Plan& plan, int rank, const Environment& env);
 /// The same for another program than the plan was made for.
 EnvironmentChanges seat_environment(const Plan& plan, int rank, const Environment& env,
-                                    const programs::Needs& program);
+                                    const programs::Requirements& program);
 /// What that program will do in the seat that the user should know of.
-Warnings program_warnings(const Plan& plan, int rank, const Environment& env, const programs::Needs& program);
+Warnings program_warnings(const Plan& plan, int rank, const Environment& env,
+                          const programs::Requirements& program);
 
 /// The CUDA_VISIBLE_DEVICES that one of gpuseat's daemons starts with.
 std::string daemon_mask(const Plan& plan, const Daemon& daemon);

@@ -56,7 +56,7 @@ void refuse_escapes(const Plan& plan, const Environment& env) {
   if (const auto error = escape_error(plan, escapes)) throw Error(*error);
 }
 
-Warnings escape_warnings(const Plan& plan, const programs::Needs& program) {
+Warnings escape_warnings(const Plan& plan, const programs::Requirements& program) {
   for (const programs::Escape& escape : program.escapes) {
     if (seat_left(plan, escape) != nullptr)
       return {{"own-gpus", escape.cause + ", so the program may leave its seat", escape.remedy}};

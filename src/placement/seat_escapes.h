@@ -13,6 +13,6 @@ std::optional<Error> escape_error(const Plan& plan, const std::vector<programs::
 void refuse_escapes(const Plan& plan, const Environment& env);
 
 /// For those that it may take.
-Warnings escape_warnings(const Plan& plan, const programs::Needs& program);
+Warnings escape_warnings(const Plan& plan, const programs::Requirements& program);
 
 }  // namespace gpuseat::placement

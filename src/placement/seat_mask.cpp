@@ -35,7 +35,7 @@ bool mask_can_stay(const Plan& plan, const Seat& seat) {
 }
 
 /// For a client of MPS whose mask would be in numbers without MPS. Empty if it cannot be shown those.
-std::string numbers_to_show(const Plan& plan, const Seat& seat, const programs::Needs& program,
+std::string numbers_to_show(const Plan& plan, const Seat& seat, const programs::Requirements& program,
                             const Environment& env) {
   if (seat.daemon < 0 || plan.options.gpu_ids != GpuIds::kAuto ||
       std::ranges::any_of(plan.node.gpus, &Gpu::is_mig) ||
@@ -94,8 +94,8 @@ bool daemon_counts_as_node(const Plan& plan, const Seat& seat) {
          });
 }
 
-void add_mask(const Plan& plan, const Seat& seat, const programs::Needs& program, const Environment& env,
-              EnvironmentChanges& changes) {
+void add_mask(const Plan& plan, const Seat& seat, const programs::Requirements& program,
+              const Environment& env, EnvironmentChanges& changes) {
   if (seat.gpus.empty()) return hide_gpus(plan, env, changes);
   const Gpu& first = plan.node.gpus[seat.gpus.front()];
   const bool for_hip = first.vendor == Vendor::kAmd && program.has(programs::kRefusesRocrMask);

@@ -14,7 +14,7 @@ bool daemon_counts_as_node(const Plan& plan, const Seat& seat);
 
 /// Under MPS the mask has UUIDs, and GPUSEAT_SEAT_NUMBERS the numbers that the program is shown in their
 /// place.
-void add_mask(const Plan& plan, const Seat& seat, const programs::Needs& program, const Environment& env,
-              EnvironmentChanges& changes);
+void add_mask(const Plan& plan, const Seat& seat, const programs::Requirements& program,
+              const Environment& env, EnvironmentChanges& changes);
 
 }  // namespace gpuseat::placement

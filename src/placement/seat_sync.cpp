@@ -22,7 +22,7 @@ bool has_nvidia_gpu(const Plan& plan, const Seat& seat) {
 
 }  // namespace
 
-std::string sync_obstacle(const Plan& plan, const programs::Needs& program, const Environment& env) {
+std::string sync_obstacle(const Plan& plan, const programs::Requirements& program, const Environment& env) {
   if (!plan.options.interpose) return "--interpose off is given";
   if (!plan.mps.has_interposer) return sformat("{} is missing from this installation", gpu::kInterposerFile);
   if (program.has(programs::kContainer)) return "the program runs in a container";
@@ -34,8 +34,8 @@ std::string sync_obstacle(const Plan& plan, const programs::Needs& program, cons
   return "";
 }
 
-void add_sync(const Plan& plan, const Seat& seat, const programs::Needs& program, const Environment& env,
-              EnvironmentChanges& changes) {
+void add_sync(const Plan& plan, const Seat& seat, const programs::Requirements& program,
+              const Environment& env, EnvironmentChanges& changes) {
   const SyncMode mode = plan.options.sync;
   // This undoes what a seat around this one has set.
   if (mode == SyncMode::kSpin && env.has(kSyncVariable)) changes[kSyncVariable] = std::nullopt;
@@ -46,7 +46,7 @@ void add_sync(const Plan& plan, const Seat& seat, const programs::Needs& program
   if (mode != SyncMode::kAuto || !env.has(kSyncVariable)) changes[kSyncVariable] = sync_name(mode);
 }
 
-Warnings sync_warnings(const Plan& plan, const Seat& seat, const programs::Needs& program,
+Warnings sync_warnings(const Plan& plan, const Seat& seat, const programs::Requirements& program,
                        const Environment& env) {
   if (plan.options.sync <= SyncMode::kSpin || !has_nvidia_gpu(plan, seat)) return {};
   const std::string obstacle = sync_obstacle(plan, program, env);

@@ -7,13 +7,13 @@
 namespace gpuseat::placement {
 
 /// Why gpuseat's library, which sets the way of waiting, is kept out of this program; empty if it is not.
-std::string sync_obstacle(const Plan& plan, const programs::Needs& program, const Environment& env);
+std::string sync_obstacle(const Plan& plan, const programs::Requirements& program, const Environment& env);
 
-void add_sync(const Plan& plan, const Seat& seat, const programs::Needs& program, const Environment& env,
-              EnvironmentChanges& changes);
+void add_sync(const Plan& plan, const Seat& seat, const programs::Requirements& program,
+              const Environment& env, EnvironmentChanges& changes);
 
 /// If --sync asks for what cannot be had.
-Warnings sync_warnings(const Plan& plan, const Seat& seat, const programs::Needs& program,
+Warnings sync_warnings(const Plan& plan, const Seat& seat, const programs::Requirements& program,
                        const Environment& env);
 
 }  // namespace gpuseat::placement

@@ -33,11 +33,11 @@ bool has_whole_node(const Plan& plan, const Seat& seat) { return seat.cpus == pl
 
 /// Without -ntmpi, mdrun takes OMP_NUM_THREADS only with PME on its one GPU, which only -pme gpu makes sure
 /// of.
-bool may_refuse_threads(const Seat& seat, const programs::Needs& program) {
+bool may_refuse_threads(const Seat& seat, const programs::Requirements& program) {
   return program.has(programs::kThreadRanks) || (program.has(programs::kPmeOnGpu) && seat.gpus.size() != 1);
 }
 
-bool takes_the_variable(const Plan& plan, const Seat& seat, const programs::Needs& program) {
+bool takes_the_variable(const Plan& plan, const Seat& seat, const programs::Requirements& program) {
   if (program.has(programs::kReadsOurThreads)) return true;
   if (program.has(programs::kOwnThreads)) return false;
   if (program.has(programs::kOwnThreadsAlone) && plan.seats.size() == 1) return false;
@@ -47,8 +47,8 @@ bool takes_the_variable(const Plan& plan, const Seat& seat, const programs::Need
 
 }  // namespace
 
-void add_threads(const Plan& plan, const Seat& seat, const programs::Needs& program, const Environment& env,
-                 EnvironmentChanges& changes) {
+void add_threads(const Plan& plan, const Seat& seat, const programs::Requirements& program,
+                 const Environment& env, EnvironmentChanges& changes) {
   if (seat.cores == 0) return;
   if (!user_chose_threads(env)) {
     int threads = std::max(fitting_threads(plan, seat, env) / program.thread_ranks, 1);
@@ -75,7 +75,7 @@ int chosen_threads(const Environment& env) {
   return user_chose_threads(env) ? to_int(split(env.get(kThreads), ',').front()).value_or(0) : 0;
 }
 
-Warnings thread_warnings(const Plan& plan, const Seat& seat, const programs::Needs& program,
+Warnings thread_warnings(const Plan& plan, const Seat& seat, const programs::Requirements& program,
                          const Environment& env) {
   using namespace programs;
   Warnings warnings;

@@ -76,7 +76,7 @@ Visibility choose_visibility(Plan& plan, const Environment& env) {
   if (!allocation.own_rank || allocation.ranks == 1 || gpus < 2 || allocation.gpus.handed_of ||
       plan.options.gpus_per_rank > 1)
     return Visibility::kOwn;
-  const programs::Needs& program = allocation.program;
+  const programs::Requirements& program = allocation.program;
   // A script that copies the launcher's local rank into LOCAL_RANK does so for PyTorch.
   const bool by_rank = program.has(programs::kPicksByRank) || env.number("LOCAL_RANK") == allocation.own_rank;
   if (!program.has(programs::kPicksInTurn) && !(by_rank && allocation.ranks <= gpus)) {

@@ -86,7 +86,7 @@ Strings names() {
   return all;
 }
 
-std::string_view Needs::who(unsigned trait) const {
+std::string_view Requirements::who(unsigned trait) const {
   const auto found =
       std::ranges::find_if(rows, [&](const ProgramRow* row) { return (row->traits & trait) != 0; });
   return found == rows.end() ? "the program" : (*found)->name;

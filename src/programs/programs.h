@@ -68,7 +68,7 @@ struct Escape {
 std::span<const ProgramRow> table();
 
 /// What the programs of one command need, taken together.
-struct Needs {
+struct Requirements {
   unsigned traits = 0;
   int thread_ranks = 1;  ///< among which the seat's threads are divided
   std::vector<const ProgramRow*> rows;
@@ -87,6 +87,6 @@ Strings names();
 
 /// Goes by the command's words, and by the shell and Python scripts that it names, which are read.
 /// With `named`, those are the programs, and no script is read. `search_path` is the command's PATH.
-Needs recognise(const Strings& command, const Strings& named = {}, std::string_view search_path = "");
+Requirements recognise(const Strings& command, const Strings& named = {}, std::string_view search_path = "");
 
 }  // namespace gpuseat::programs

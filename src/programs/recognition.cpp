@@ -130,7 +130,7 @@ class Recogniser {
     }
   }
 
-  Needs read(const Strings& command) {
+  Requirements read(const Strings& command) {
     look_at(command, {}, Evidence::kCommand);
     // Reading a text may add more.
     for (; !texts_.empty(); texts_.pop_front())
@@ -312,7 +312,7 @@ class Recogniser {
   RowIndex index_;
   bool is_told_;
   std::string_view search_path_;
-  Needs needs_;
+  Requirements needs_;
   std::deque<Text> texts_;
   Strings paths_;
   int scripts_ = 0;
@@ -320,7 +320,7 @@ class Recogniser {
 
 }  // namespace
 
-Needs recognise(const Strings& command, const Strings& named, std::string_view search_path) {
+Requirements recognise(const Strings& command, const Strings& named, std::string_view search_path) {
   return Recogniser(named, search_path).read(command);
 }
 

@@ -10,9 +10,6 @@ namespace gpuseat::programs {
 
 using WordSpan = std::span<const std::string>;
 
-using gpuseat::any_entry;
-using gpuseat::is_listed;
-
 bool is_assignment(std::string_view word);
 
 struct SplitCommand {

@@ -72,7 +72,7 @@ struct Allocation {
   std::optional<int> own_rank;  ///< absent when this process plans for all ranks
   bool ranks_pick_gpu = false;
   bool has_all_ranks = false;  ///< the launch is known to have none on another node
-  programs::Needs program;
+  programs::Requirements program;
   GpuAllocation gpus;
   CoreAllocation cores;
   Remarks remarks;

@@ -85,7 +85,7 @@ std::string plan_reasons(const Plan& plan, const Ints& ranks, const Environment&
     text += value ? sformat("  {}={}\n", name, printable(*value)) : sformat("  no {}\n", name);
     text += sformat("      {}\n", printable(placement::reason_for(plan, name)));
   }
-  const programs::Needs& program = plan.allocation.program;
+  const programs::Requirements& program = plan.allocation.program;
   if (program.has(programs::kOwnThreads) && !program.has(programs::kReadsOurThreads))
     text += sformat("OMP_NUM_THREADS is not set, since {} settles the number of threads.\n",
                     program.who(programs::kOwnThreads));

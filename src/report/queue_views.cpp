@@ -9,9 +9,9 @@ namespace {
 
 using ledger::Entry;
 
-enum Role { kHolder, kWaiter, kLaunch };
+enum QueueRole { kHolder, kWaiter, kLaunch };
 
-Role role_of(const Entry& entry) {
+QueueRole role_of(const Entry& entry) {
   if (entry.kind != ledger::Kind::kReservation) return kLaunch;
   return entry.stage == ledger::Stage::kHolding ? kHolder : kWaiter;
 }
@@ -69,7 +69,7 @@ std::string queue_text(const ledger::Entries& entries, const JobLabels& labels) 
   const auto starts = ledger::latest_starts(requests, now);
   std::vector<Strings> rows{{"ID", "NAME", "USER", "PID", "STATE", "GPUS", "PRIORITY", "FOR", "LIMIT",
                              "STARTS WITHIN", "COMMAND", "WHY"}};
-  for (const Role role : {kHolder, kWaiter, kLaunch}) {
+  for (const QueueRole role : {kHolder, kWaiter, kLaunch}) {
     for (const Entry& entry : entries) {
       if (role_of(entry) != role) continue;
       const JobLabel label = label_of(entry, labels);
@@ -93,7 +93,7 @@ std::string queue_json(const ledger::Entries& entries, const JobLabels& labels) 
   Json document{
       {"schema", 1}, {"holders", Json::array()}, {"waiters", Json::array()}, {"launches", Json::array()}};
   for (const Entry& entry : entries) {
-    const Role role = role_of(entry);
+    const QueueRole role = role_of(entry);
     const JobLabel label = label_of(entry, labels);
     Json json{{"id", entry.id},
               {"user", owner_name(entry.user)},

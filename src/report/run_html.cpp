@@ -37,7 +37,7 @@ tr:nth-child(even){background:#f4f6f8}details{margin:8px 0}summary{cursor:pointe
 
 struct Topic {
   std::string_view title;
-  std::vector<gpu::Metric> metrics;
+  std::vector<gpu::Quantity> metrics;
   double top = 0;
 };
 
@@ -90,7 +90,7 @@ std::string timelines(const Summaries& summaries) {
       const std::string whose = summaries.size() > 1 ? sformat(" ({})", static_cast<char>('A' + run)) : "";
       Chart& chart =
           charts.emplace_back(empty_chart(summaries[run], std::string(topic.title) + whose, topic.top));
-      for (const gpu::Metric metric : topic.metrics) {
+      for (const gpu::Quantity metric : topic.metrics) {
         Series& series = chart.series.emplace_back(Series{std::string(gpu::kMetrics.at(metric).title)});
         for (const Means& part : means[run]) series.values.push_back(part[metric]);
       }

@@ -105,7 +105,7 @@ std::vector<std::pair<std::string, std::string>> run_figures(const Summary& summ
   std::optional<double> memory;
   for (const Track& track : summary.tracks) memory = std::max(memory, track.most_memory_mib);
   std::vector<std::pair<std::string, std::string>> figures{{"duration", duration_text(summary.seconds)}};
-  for (const gpu::Metric metric : {gpu::kSm, gpu::kOccupancy, gpu::kUtilisation, gpu::kBandwidth})
+  for (const gpu::Quantity metric : {gpu::kSm, gpu::kOccupancy, gpu::kUtilisation, gpu::kBandwidth})
     figures.emplace_back(gpu::kMetrics.at(metric).title, percent_text(means[metric]));
   append(figures, {{"peak memory", memory_text(memory)},
                    {"power", amount_text(means[gpu::kPower], "W")},
@@ -121,8 +121,8 @@ std::vector<Strings> gpu_rows(const Summary& summary, int most) {
     const Track& track = summary.tracks[i];
     const Means& means = track.first_work ? track.working : track.whole;
     Strings& row = rows.emplace_back(Strings{summary.nodes.size() > 1 ? track.host : "", track.gpu.label()});
-    for (const gpu::Metric metric : {gpu::kSm, gpu::kOccupancy, gpu::kUtilisation, gpu::kFp32, gpu::kFp64,
-                                     gpu::kTensor, gpu::kBandwidth})
+    for (const gpu::Quantity metric : {gpu::kSm, gpu::kOccupancy, gpu::kUtilisation, gpu::kFp32, gpu::kFp64,
+                                       gpu::kTensor, gpu::kBandwidth})
       row.push_back(percent_text(means[metric]));
     append(row, {memory_text(track.most_memory_mib), amount_text(means[gpu::kPower], "W"),
                  means[gpu::kProcesses] ? std::to_string(track.most_processes) : "-",
@@ -161,7 +161,7 @@ std::string run_brief(const Summary& summary) {
   for (int i = 0; i < std::min(length(summary.tracks), kMostRows); ++i) {
     const Track& track = summary.tracks[i];
     Strings figures;
-    for (const gpu::Metric metric : {gpu::kUtilisation, gpu::kSm}) {
+    for (const gpu::Quantity metric : {gpu::kUtilisation, gpu::kSm}) {
       if (track.whole[metric])
         figures.push_back(
             sformat("{} {}", gpu::kMetrics.at(metric).title, percent_text(track.whole[metric])));

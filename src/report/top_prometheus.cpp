@@ -13,7 +13,7 @@ constexpr double kFromMebibytes = 1 << 20;
 constexpr int kLongestLabel = 128;
 
 struct CardSeries {
-  gpu::Metric metric;
+  gpu::Quantity metric;
   std::string_view name;
   double scale;
   std::string_view help;

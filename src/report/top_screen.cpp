@@ -31,7 +31,7 @@ constexpr std::array kGauges{gpu::kSm,   gpu::kOccupancy, gpu::kBandwidth, gpu::
 constexpr std::array kBlocks{"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
 constexpr std::array kPlainBlocks{"_", ".", "-", "=", "+", "*", "%", "#"};
 
-std::optional<double> percent_of(const gpu::Values& values, gpu::Metric metric) {
+std::optional<double> percent_of(const gpu::Values& values, gpu::Quantity metric) {
   if (metric != gpu::kMemoryUsed) return values.at(metric);
   const auto used = values[gpu::kMemoryUsed];
   const auto total = values[gpu::kMemoryTotal];
@@ -40,7 +40,7 @@ std::optional<double> percent_of(const gpu::Values& values, gpu::Metric metric) 
 
 std::string throttling(const gpu::Values& values) {
   Strings causes;
-  for (const gpu::Metric cause : gpu::kSlowdowns) {
+  for (const gpu::Quantity cause : gpu::kSlowdowns) {
     if (values.at(cause) > 0) causes.emplace_back(gpu::kMetrics.at(cause).title);
   }
   return join(causes, " and ");
@@ -131,7 +131,7 @@ class Screen {
   }
 
   /// A gap stands for unknown, and the lowest mark for zero.
-  [[nodiscard]] std::string sparkline(const History& history, gpu::Metric metric, int width) const {
+  [[nodiscard]] std::string sparkline(const History& history, gpu::Quantity metric, int width) const {
     std::string marks;
     for (int i = std::max(length(history) - width, 0); layout_.history && i < length(history); ++i) {
       const auto percent = percent_of(history[i], metric);
@@ -151,7 +151,7 @@ class Screen {
     for (int row = 0; row < rows; ++row) {
       std::string text = "  ";
       for (int column = 0; column < columns; ++column) {
-        const gpu::Metric metric = kGauges.at(column * rows + row);
+        const gpu::Quantity metric = kGauges.at(column * rows + row);
         text += fitted(sformat("{:<12}{:>4} {}", gpu::kMetrics.at(metric).title,
                                percent_text(percent_of(view.values, metric)),
                                sparkline(history, metric, cell - kLabelWidth - 2)),
@@ -245,8 +245,8 @@ class Screen {
     for (const GpuView& view : node.gpus) {
       const gpu::Values& values = view.values;
       Strings& row = rows.emplace_back(Strings{view.gpu.label()});
-      for (const gpu::Metric metric : {gpu::kSm, gpu::kOccupancy, gpu::kUtilisation, gpu::kFp32, gpu::kFp64,
-                                       gpu::kTensor, gpu::kBandwidth})
+      for (const gpu::Quantity metric : {gpu::kSm, gpu::kOccupancy, gpu::kUtilisation, gpu::kFp32, gpu::kFp64,
+                                         gpu::kTensor, gpu::kBandwidth})
         row.push_back(percent_text(values.at(metric)));
       Strings holders;
       for (const monitor::Claim& holder : view.holders) intern(holders, holder.user);

@@ -7,22 +7,23 @@
 namespace gpuseat::report {
 namespace {
 
-using tune::Finding;
-using tune::Result;
+using tune::TrialFinding;
+using tune::TuneResult;
 
-std::vector<const Finding*> by_count(const Result& result) {
-  std::vector<const Finding*> order;
-  for (const Finding& finding : result.search.findings()) order.push_back(&finding);
-  const auto key = [](const tune::Choice& choice) {
+std::vector<const TrialFinding*> by_count(const TuneResult& result) {
+  std::vector<const TrialFinding*> order;
+  for (const TrialFinding& finding : result.search.findings()) order.push_back(&finding);
+  const auto key = [](const tune::Candidate& choice) {
     return std::tuple(choice.per_gpu, choice.mps, -choice.share, choice.connections, choice.sync);
   };
-  std::sort(order.begin(), order.end(),
-            [&](const Finding* one, const Finding* other) { return key(one->choice) < key(other->choice); });
+  std::sort(order.begin(), order.end(), [&](const TrialFinding* one, const TrialFinding* other) {
+    return key(one->choice) < key(other->choice);
+  });
   return order;
 }
 
-Json finding_json(const Result& result, const Finding& finding) {
-  const tune::Choice& choice = finding.choice;
+Json finding_json(const TuneResult& result, const TrialFinding& finding) {
+  const tune::Candidate& choice = finding.choice;
   return {{"per_gpu", choice.per_gpu},
           {"mps", choice.mps},
           {"share", choice.share < 100 ? Json(choice.share) : Json()},
@@ -35,8 +36,8 @@ Json finding_json(const Result& result, const Finding& finding) {
           {"rejected", text_or_null(finding.rejection)}};
 }
 
-std::string conclusion(const Result& result) {
-  const Finding& best = result.search.winner();
+std::string conclusion(const TuneResult& result) {
+  const TrialFinding& best = result.search.winner();
   if (result.search.findings().size() == 1) return "Only one process was measured.";
   if (&best == &result.search.findings().front())
     return "One process is best: nothing else was clearly faster.";
@@ -45,11 +46,11 @@ std::string conclusion(const Result& result) {
 
 }  // namespace
 
-std::string tune_text(const Result& result, const std::string& use) {
+std::string tune_text(const TuneResult& result, const std::string& use) {
   std::vector<Strings> rows{{result.gpu_model.empty() ? "COPIES" : "PER GPU", "MPS", "SHARE", "CONNECTIONS",
                              "SYNC", upper(result.unit), "+/-", "RUNS", "GAIN", "NOTE"}};
-  for (const Finding* finding : by_count(result)) {
-    const tune::Choice& choice = finding->choice;
+  for (const TrialFinding* finding : by_count(result)) {
+    const tune::Candidate& choice = finding->choice;
     const auto uncertainty = result.uncertainty(*finding);
     const bool stands = finding->stands();
     rows.push_back({std::to_string(choice.per_gpu), choice.mps ? "on" : "off",
@@ -73,9 +74,10 @@ std::string tune_text(const Result& result, const std::string& use) {
                  conclusion(result), printable(use));
 }
 
-std::string tune_json(const Result& result, const std::string& use) {
+std::string tune_json(const TuneResult& result, const std::string& use) {
   Json settings = Json::array();
-  for (const Finding& finding : result.search.findings()) settings.push_back(finding_json(result, finding));
+  for (const TrialFinding& finding : result.search.findings())
+    settings.push_back(finding_json(result, finding));
   return dump({{"schema", 1},
                {"gpu_model", text_or_null(result.gpu_model)},
                {"unit", result.unit},
@@ -87,13 +89,13 @@ std::string tune_json(const Result& result, const std::string& use) {
                {"settings", settings}});
 }
 
-std::string tune_svg(const Result& result, const std::string& title) {
+std::string tune_svg(const TuneResult& result, const std::string& title) {
   constexpr int kLeft = 290;
   constexpr int kLongestBar = 380;
   constexpr int kTop = 64;
   constexpr int kRow = 28;
   double most = 1;
-  for (const Finding* finding : by_count(result)) {
+  for (const TrialFinding* finding : by_count(result)) {
     if (finding->stands())
       most = std::max(most, result.gain(*finding) * (1 + result.uncertainty(*finding).value_or(0)));
   }
@@ -101,7 +103,7 @@ std::string tune_svg(const Result& result, const std::string& title) {
   std::string body = text_at(16, 24, title.substr(0, 100), R"(font-size="15" font-weight="bold")") +
                      text_at(16, 44, conclusion(result));
   int y = kTop;
-  for (const Finding* finding : by_count(result)) {
+  for (const TrialFinding* finding : by_count(result)) {
     body += text_at(kLeft - 8, y + 15, tune::describe(finding->choice), R"(text-anchor="end")");
     if (finding->stands()) {
       const double gain = result.gain(*finding);

@@ -22,9 +22,9 @@ constexpr double kLastLookSeconds = 2;
 constexpr double kSettlingSeconds = 3;
 constexpr double kQuietSeconds = 0.25;
 
-class Waiter {
+class RequestWaiter {
  public:
-  Waiter(const Queueing& queueing, const WaitRules& rules)
+  RequestWaiter(const Queueing& queueing, const WaitRules& rules)
       : ledger_(queueing.ledger),
         request_(queueing.request),
         own_(request_.entry()),
@@ -173,7 +173,7 @@ class Waiter {
 
 void wait_for_turn(const Queueing& queueing, const WaitRules& rules,
                    const std::function<void(const std::string& why)>& on_wait) {
-  Waiter(queueing, rules).run(on_wait);
+  RequestWaiter(queueing, rules).run(on_wait);
 }
 
 }  // namespace gpuseat::reserve

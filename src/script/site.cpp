@@ -14,7 +14,7 @@ constexpr std::string_view kQueueKeys =
     "gpus-per-node cores-per-node max-nodes max-time gpu-request directives launcher launcher-flags setup";
 
 /// The key at `depth`, if it is among `known` and nothing but a number of GPUs follows it.
-std::string key_at(const config::Entry& entry, std::size_t depth, std::string_view known) {
+std::string key_at(const config::TomlEntry& entry, std::size_t depth, std::string_view known) {
   std::string name = config::normal_key(entry.key[depth]);
   const std::size_t below = entry.key.size() - depth - 1;
   if (holds(words(known), name) && (below == 0 || (below == 1 && name == "gpu-request"))) return name;
@@ -22,7 +22,7 @@ std::string key_at(const config::Entry& entry, std::size_t depth, std::string_vi
               "use one of " + join(words(known), ", "));
 }
 
-void add_gpu_request(GpuRequests& requests, const config::Entry& entry, const config::Setting& setting) {
+void add_gpu_request(GpuRequests& requests, const config::TomlEntry& entry, const config::Setting& setting) {
   const bool for_any = config::normal_key(entry.key.back()) == "gpu-request";
   const int gpus =
       for_any ? 0
@@ -31,7 +31,7 @@ void add_gpu_request(GpuRequests& requests, const config::Entry& entry, const co
   requests.emplace(gpus, setting.text());
 }
 
-void add_to_queue(Queue& queue, const config::Entry& entry, const config::Setting& setting) {
+void add_to_queue(Queue& queue, const config::TomlEntry& entry, const config::Setting& setting) {
   const std::string name = key_at(entry, 2, kQueueKeys);
   // The user's file comes first, and stands.
   const auto fill = [](auto& field, auto value) { field = field.value_or(value); };

@@ -8,13 +8,13 @@ constexpr int kWavesForTrial = 6;
 
 }  // namespace
 
-const Ints& Autopilot::step(const TaskReadings& readings, const Backlog& backlog, double now) {
+const Ints& Autopilot::step(const TaskReadings& readings, const Supply& supply, double now) {
   // Memory or the end of the batch may keep the card from ever having as many.
-  const int at_hand = std::min(backlog.most, backlog.running + backlog.waiting);
-  if (at_hand < climb_.best() && at_hand > 0 && backlog.running <= at_hand) {
+  const int at_hand = std::min(supply.most, supply.running + supply.waiting);
+  if (at_hand < climb_.best() && at_hand > 0 && supply.running <= at_hand) {
     if (climb_.best() != cut_to_) uncut_ = climb_.best();
     climb_from(cut_to_ = at_hand);
-    is_tail_ = backlog.waiting == 0 && finding_.has_value();
+    is_tail_ = supply.waiting == 0 && finding_.has_value();
   } else if (cut_to_ > 0 && at_hand > cut_to_) {
     // More have come, and it goes back up unless fewer have done better meanwhile.
     const bool goes_back = climb_.best() == cut_to_ && cut_to_ < uncut_;
@@ -35,8 +35,8 @@ void Autopilot::climb_from(int count) {
   best_rate_.reset();
 }
 
-void Autopilot::task_ended(long mark, double seconds, std::optional<double> before_work,
-                           const Backlog& backlog, double now) {
+void Autopilot::task_ended(long mark, double seconds, std::optional<double> before_work, const Supply& supply,
+                           double now) {
   if (before_work) pacer_.task_ended(seconds, *before_work);
   if (goes_by_launches()) return;
   // Too many cannot be held after all.
@@ -45,11 +45,11 @@ void Autopilot::task_ended(long mark, double seconds, std::optional<double> befo
     if (climb_.best() > kUsualPerCard) climb_from(kUsualPerCard);
   }
   // With none waiting, the last tasks have the card to themselves.
-  if (const auto rate = finished_.task_ended(mark, now); rate && backlog.waiting > 0)
-    take_rate(*rate, backlog, now);
+  if (const auto rate = finished_.task_ended(mark, now); rate && supply.waiting > 0)
+    take_rate(*rate, supply, now);
 }
 
-void Autopilot::take_rate(Gain rate, const Backlog& backlog, double now) {
+void Autopilot::take_rate(Gain rate, const Supply& supply, double now) {
   const int best = climb_.best();
   const auto tried = std::exchange(tried_, std::nullopt);
   if (tried && best_rate_) {
@@ -60,18 +60,18 @@ void Autopilot::take_rate(Gain rate, const Backlog& backlog, double now) {
   if (!tried || climb_.best() != best) best_rate_ = rate;
   // One that is undecided is compared with a new rate of the best.
   if (climb_.undecided() == 0 || !tried)
-    tried_ = climb_.next(1, std::min(backlog.most, backlog.waiting / kWavesForTrial), now);
-  if (backlog.waiting < kWavesForTrial * climb_.best()) tried_.reset();
+    tried_ = climb_.next(1, std::min(supply.most, supply.waiting / kWavesForTrial), now);
+  if (supply.waiting < kWavesForTrial * climb_.best()) tried_.reset();
   if (tried || tried_) finished_.restart(tried_.value_or(climb_.best()));
 }
 
-int Autopilot::to_start(const Backlog& backlog, double now) const {
+int Autopilot::to_start(const Supply& supply, double now) const {
   int count = tried_.value_or(climb_.best());
   if (goes_by_launches()) count = climb_.best();
   if (goes_by_launches() || (takes_turns_ && !best_rate_))
-    count = pacer_.to_start(count, backlog.running + backlog.waiting);
+    count = pacer_.to_start(count, supply.running + supply.waiting);
   if (goes_by_launches()) count = std::max(count, climb_.more_may_pay(now).value_or(0));
-  return std::clamp(count, 1, std::max(backlog.most, 1));
+  return std::clamp(count, 1, std::max(supply.most, 1));
 }
 
 void Autopilot::note_finding(double now) {

@@ -12,7 +12,7 @@ namespace gpuseat::search {
 inline constexpr int kUsualPerCard = 8;
 
 /// What only the batch knows of a card.
-struct Backlog {
+struct Supply {
   int running = 0;
   int waiting = 0;  ///< its part of the tasks that are yet to start
   int most = 1;     ///< that memory, MPS, the cores and the time limits allow
@@ -28,15 +28,15 @@ class Autopilot {
   }
 
   /// Every kStepSeconds. Returns the tasks to hold.
-  const Ints& step(const TaskReadings& readings, const Backlog& backlog, double now);
+  const Ints& step(const TaskReadings& readings, const Supply& supply, double now);
   /// A mark to hand back when the task has ended.
   long task_started(double now) { return finished_.task_started(now); }
   /// `before_work` is absent for a task that made no launch that was seen.
-  void task_ended(long mark, double seconds, std::optional<double> before_work, const Backlog& backlog,
+  void task_ended(long mark, double seconds, std::optional<double> before_work, const Supply& supply,
                   double now);
 
   /// How many to have started.
-  [[nodiscard]] int to_start(const Backlog& backlog, double now) const;
+  [[nodiscard]] int to_start(const Supply& supply, double now) const;
   [[nodiscard]] int best() const { return climb_.best(); }
   [[nodiscard]] bool may_rise(double now) const { return climb_.more_may_pay(now).has_value(); }
   [[nodiscard]] bool mostly_starting() const { return pacer_.mostly_starting(); }
@@ -53,7 +53,7 @@ class Autopilot {
  private:
   [[nodiscard]] bool goes_by_launches() const { return trials_.comparisons() > 0; }
   void climb_from(int count);
-  void take_rate(Gain rate, const Backlog& backlog, double now);
+  void take_rate(Gain rate, const Supply& supply, double now);
   void note_finding(double now);
 
   Climb climb_;

@@ -21,7 +21,7 @@ constexpr os::Milliseconds kDiscoveryPatience{
 constexpr std::time_t kCacheSeconds = 60;  // compute modes and links can change
 constexpr int kRefused = 3;
 
-Node read_node(const Source& source) {
+Node read_node(const TopologySource& source) {
   const bool live = source.file.empty();
   Node node = live ? read_this_machine() : read_xml_file(source.file);
   complete_gpus(node, source.ask_drivers ? ask_drivers() : DriverReports(),
@@ -52,7 +52,7 @@ std::string fenced_devices() {
   return fenced;
 }
 
-std::string cache_name(const Source& source, const Environment& env, const std::string& job) {
+std::string cache_name(const TopologySource& source, const Environment& env, const std::string& job) {
   Strings key{os::host_name(), job, identity("/proc/self/exe"), source.file, fenced_devices()};
   if (!source.file.empty()) key.push_back(identity(source.file));
   for (const char* name : {"LD_LIBRARY_PATH", "HWLOC_XMLFILE", "HWLOC_SYNTHETIC", "HWLOC_FSROOT"}) {
@@ -77,7 +77,7 @@ void remove_old_caches(const os::RuntimeDirectory& runtime) {
 }
 
 /// What `read` gives in a child process.
-std::string in_child(const Source& source, const std::function<std::string()>& read) {
+std::string in_child(const TopologySource& source, const std::function<std::string()>& read) {
   const os::Finished child = os::run_forked(
       [&](const os::Descriptor& output) {
         const os::Descriptor quiet = os::Descriptor::open("/dev/null", O_WRONLY);
@@ -104,7 +104,7 @@ std::string in_child(const Source& source, const std::function<std::string()>& r
 
 }  // namespace
 
-Node discover(const Source& source) {
+Node discover(const TopologySource& source) {
   auto node = decode(in_child(source, [&] { return encode(read_node(source)); }));
   if (!node)
     throw Error("the node's description was lost on its way from a child process",
@@ -112,12 +112,12 @@ Node discover(const Source& source) {
   return std::move(*node);
 }
 
-std::string describe_as_xml(const Source& source, const Notes& notes) {
+std::string describe_as_xml(const TopologySource& source, const Notes& notes) {
   return in_child(source, [&] { return export_xml(source.file, notes); });
 }
 
-Node discover_cached(const Source& source, const os::RuntimeDirectory& runtime, const Environment& env,
-                     const std::string& job) {
+Node discover_cached(const TopologySource& source, const os::RuntimeDirectory& runtime,
+                     const Environment& env, const std::string& job) {
   const auto file = os::file_status(source.file);
   if (file && !S_ISREG(file->st_mode)) return discover(source);
   // Only slower; what needs the directory says why it cannot have it.

@@ -2,10 +2,10 @@
 
 #include <unistd.h>
 
+#include "base/word_list.h"
 #include "launch/environment.h"
 #include "os/files.h"
 #include "os/runtime_directory.h"
-#include "programs/words.h"
 
 namespace gpuseat::tune {
 namespace {
@@ -27,8 +27,7 @@ Strings caches(const Environment& env) {
     places.push_back(sformat("{}/{}", env.get("HOME"), name));
   for (const std::string& entry : env.entries()) {
     const std::string name = entry.substr(0, entry.find('='));
-    if (programs::is_listed(kCacheVariables, name) && env.get(name).starts_with('/'))
-      places.push_back(env.get(name));
+    if (is_listed(kCacheVariables, name) && env.get(name).starts_with('/')) places.push_back(env.get(name));
   }
   return filtered(places, [](const std::string& place) { return !is_within(".", place); });
 }
@@ -77,8 +76,8 @@ bool could_be_overwritten(const std::string& path) {
     const std::size_t slash = path.rfind('/');
     return slash > 0 && ::access(path.substr(0, slash).c_str(), W_OK) == 0;
   }
-  const bool is_program = S_ISREG(status->st_mode) && ((status->st_mode & S_IXUSR) != 0 ||
-                                                       programs::is_listed("*.py *.sh *.sif *.simg", path));
+  const bool is_program = S_ISREG(status->st_mode) &&
+                          ((status->st_mode & S_IXUSR) != 0 || is_listed("*.py *.sh *.sif *.simg", path));
   return path != "/" && !is_program && ::access(path.c_str(), W_OK) == 0;
 }
 

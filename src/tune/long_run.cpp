@@ -9,7 +9,7 @@ namespace {
 constexpr int kMostWithoutMps = 4;
 
 struct Leader {
-  Choice choice;
+  Candidate choice;
   double score = 0;
 
   [[nodiscard]] bool beats(const Leader& other) const { return score > other.score * 1.02; }
@@ -34,7 +34,7 @@ class LongRunSearch {
   }
 
  private:
-  std::optional<Leader> measure(const Choice& choice, bool sweeps) {
+  std::optional<Leader> measure(const Candidate& choice, bool sweeps) {
     Sweep sweep(choice.per_gpu, sweeps);
     const bool is_sound = run_(choice, sweep);
     if (!is_sound || sweep.scores().empty()) return std::nullopt;
@@ -62,7 +62,7 @@ class LongRunSearch {
 
   /// With no held copies beside them they have more cores each, and may do as well by spinning.
   void try_as_it_will_run(const Leader& leader) {
-    Choice spinning = leader.choice;
+    Candidate spinning = leader.choice;
     // Those that outnumber their cores gain by yielding.
     if (!spinning.sync || spinning.per_gpu > space_.cores_per_gpu) return;
     spinning.sync.reset();

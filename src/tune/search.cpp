@@ -14,7 +14,7 @@ constexpr int kMostRuns = 3;
 Search::Search(Space space) : space_(std::move(space)) {}
 
 /// The share nearest to 200 / n is a fair first guess.
-Choice Search::usual(int per_gpu) const {
+Candidate Search::usual(int per_gpu) const {
   const bool mps = space_.with_mps && (per_gpu > 1 || !space_.without_mps);
   const auto nearer = [&](int one, int other) {
     return std::abs(one * per_gpu - 200) < std::abs(other * per_gpu - 200);
@@ -24,27 +24,28 @@ Choice Search::usual(int per_gpu) const {
   return {per_gpu, mps, share, space_.connections};
 }
 
-const Finding* Search::find(const Choice& choice) const {
+const TrialFinding* Search::find(const Candidate& choice) const {
   const auto found = std::find_if(findings_.begin(), findings_.end(),
-                                  [&](const Finding& finding) { return finding.choice == choice; });
+                                  [&](const TrialFinding& finding) { return finding.choice == choice; });
   return found == findings_.end() ? nullptr : &*found;
 }
 
-Finding& Search::enter(const Choice& choice) {
+TrialFinding& Search::enter(const Candidate& choice) {
   ++trials_;
-  const Finding* known = find(choice);
-  return known == nullptr ? findings_.emplace_back(Finding{choice}) : findings_[known - findings_.data()];
+  const TrialFinding* known = find(choice);
+  return known == nullptr ? findings_.emplace_back(TrialFinding{choice})
+                          : findings_[known - findings_.data()];
 }
 
-void Search::record(const Choice& choice, double score) { enter(choice).scores.add(score); }
-void Search::reject(const Choice& choice, const std::string& reason) { enter(choice).rejection = reason; }
+void Search::record(const Candidate& choice, double score) { enter(choice).scores.add(score); }
+void Search::reject(const Candidate& choice, const std::string& reason) { enter(choice).rejection = reason; }
 
-std::vector<const Finding*> Search::ranked() const {
-  std::vector<const Finding*> standing;
-  for (const Finding& finding : findings_) {
+std::vector<const TrialFinding*> Search::ranked() const {
+  std::vector<const TrialFinding*> standing;
+  for (const TrialFinding& finding : findings_) {
     if (finding.stands()) standing.push_back(&finding);
   }
-  std::stable_sort(standing.begin(), standing.end(), [](const Finding* one, const Finding* other) {
+  std::stable_sort(standing.begin(), standing.end(), [](const TrialFinding* one, const TrialFinding* other) {
     return one->scores.mean() > other->scores.mean();
   });
   return standing;
@@ -53,7 +54,7 @@ std::vector<const Finding*> Search::ranked() const {
 std::optional<double> Search::noise() const {
   double squares = 0;
   int freedom = 0;
-  for (const Finding* finding : ranked()) {
+  for (const TrialFinding* finding : ranked()) {
     squares +=
         std::pow(finding->scores.deviation() / finding->scores.mean(), 2) * (finding->scores.count() - 1);
     freedom += finding->scores.count() - 1;
@@ -62,24 +63,24 @@ std::optional<double> Search::noise() const {
 }
 
 /// Two standard errors of their ratio.
-double Search::margin(const Finding& one, const Finding& other) const {
+double Search::margin(const TrialFinding& one, const TrialFinding& other) const {
   return 2 * noise().value_or(kAssumedNoise) *
          std::sqrt(1.0 / one.scores.count() + 1.0 / other.scores.count());
 }
 
-const Finding& Search::winner() const {
-  const Finding* preferred = preferred_ ? find(*preferred_) : nullptr;
-  const Finding& best = preferred != nullptr && preferred->stands() ? *preferred : *ranked().front();
-  const Finding& alone = findings_.front();
+const TrialFinding& Search::winner() const {
+  const TrialFinding* preferred = preferred_ ? find(*preferred_) : nullptr;
+  const TrialFinding& best = preferred != nullptr && preferred->stands() ? *preferred : *ranked().front();
+  const TrialFinding& alone = findings_.front();
   return best.scores.mean() / alone.scores.mean() > 1 + std::max(margin(best, alone), kWorthSharing) ? best
                                                                                                      : alone;
 }
 
 /// The rungs as far as each has paid, and the next one.
-std::vector<Choice> Search::ladder() const {
-  std::vector<Choice> rungs{usual(1)};
+std::vector<Candidate> Search::ladder() const {
+  std::vector<Candidate> rungs{usual(1)};
   double best = 0;
-  for (const Finding* last = find(rungs.back()); last != nullptr; last = find(rungs.back())) {
+  for (const TrialFinding* last = find(rungs.back()); last != nullptr; last = find(rungs.back())) {
     const int count = last->choice.per_gpu;
     if (!last->stands() || last->scores.mean() < best * kWorthClimbing || count >= space_.most_per_gpu) break;
     // Where processes spin while they wait, more of them than cores must have earned their trial.
@@ -93,8 +94,8 @@ std::vector<Choice> Search::ladder() const {
   return rungs;
 }
 
-std::vector<Choice> Search::neighbours(const Choice& centre) const {
-  std::vector<Choice> near;
+std::vector<Candidate> Search::neighbours(const Candidate& centre) const {
+  std::vector<Candidate> near;
   const int count = centre.per_gpu;
   const int at = position(space_.shares, centre.share);
   if (centre.mps && at > 0) near.push_back({count, true, space_.shares[at - 1], centre.connections});
@@ -102,17 +103,17 @@ std::vector<Choice> Search::neighbours(const Choice& centre) const {
   if (centre.mps && at >= 0 && at + 1 < length(space_.shares) && count * space_.shares[at + 1] >= 100) {
     near.push_back({count, true, space_.shares[at + 1], centre.connections});
   }
-  const Choice one_queue{count, centre.mps, centre.share, 1};
+  const Candidate one_queue{count, centre.mps, centre.share, 1};
   if (space_.vary_connections && space_.short_tasks) near.insert(near.begin(), one_queue);
 
   int below = 1;
   int above = std::min(2 * count, space_.most_per_gpu + 1);
-  for (const Finding& finding : findings_) {
+  for (const TrialFinding& finding : findings_) {
     const int other = finding.choice.per_gpu;
     if (other < count) below = std::max(below, other);
     if (other > count) above = std::min(above, other);
   }
-  std::vector<Choice> between;
+  std::vector<Candidate> between;
   for (const int other : {(count + above) / 2, (below + count) / 2}) {
     if (other <= 1 || other == below || other == count || other > space_.most_per_gpu) continue;
     between.push_back(
@@ -128,19 +129,20 @@ std::vector<Choice> Search::neighbours(const Choice& centre) const {
   return near;
 }
 
-std::vector<Choice> Search::explorations() const {
-  std::vector<Choice> choices = ladder();
+std::vector<Candidate> Search::explorations() const {
+  std::vector<Candidate> choices = ladder();
   if (findings_.size() < 2) return choices;
   // Even where one process leads, the best of the others may lead to something better.
-  const auto shared = filtered(ranked(), [](const Finding* finding) { return finding->choice.per_gpu > 1; });
-  const Choice centre = shared.empty() ? findings_[1].choice : shared.front()->choice;
+  const auto shared =
+      filtered(ranked(), [](const TrialFinding* finding) { return finding->choice.per_gpu > 1; });
+  const Candidate centre = shared.empty() ? findings_[1].choice : shared.front()->choice;
   append(choices, neighbours(centre));
   if (space_.with_mps && space_.without_mps) {
-    const auto unshared = [](const Finding& finding) {
+    const auto unshared = [](const TrialFinding& finding) {
       return finding.choice.per_gpu > 1 && !finding.choice.mps;
     };
     const bool last_chance = space_.trials > 4 && trials_ >= space_.trials - 2;
-    const Choice time_sliced{centre.per_gpu, false, 100, centre.connections};
+    const Candidate time_sliced{centre.per_gpu, false, 100, centre.connections};
     if (std::none_of(findings_.begin(), findings_.end(), unshared))
       choices.insert(last_chance || shared.empty() ? choices.begin() : choices.end(), time_sliced);
   }
@@ -148,27 +150,27 @@ std::vector<Choice> Search::explorations() const {
   return choices;
 }
 
-std::vector<Choice> Search::repeats() const {
-  const std::vector<const Finding*> order = ranked();
+std::vector<Candidate> Search::repeats() const {
+  const std::vector<const TrialFinding*> order = ranked();
   if (order.empty()) return {};
-  const Finding& best = *order.front();
+  const TrialFinding& best = *order.front();
   if (!noise()) return {best.choice};
-  std::vector<Choice> choices;
-  for (const Finding* rival : order) {
+  std::vector<Candidate> choices;
+  for (const TrialFinding* rival : order) {
     const double lead = best.scores.mean() / rival->scores.mean() - 1;
     if (rival == &best || margin(best, *rival) - lead < kNotWorthKnowing) continue;
-    const Finding& less_known = rival->scores.count() <= best.scores.count() ? *rival : best;
+    const TrialFinding& less_known = rival->scores.count() <= best.scores.count() ? *rival : best;
     if (less_known.scores.count() < kMostRuns) choices.push_back(less_known.choice);
   }
   return choices;
 }
 
-std::optional<Choice> Search::next(const Filter& affordable) const {
+std::optional<Candidate> Search::next(const Filter& affordable) const {
   if (trials_ >= space_.trials) return std::nullopt;
-  std::vector<Choice> choices =
-      filtered(explorations(), [&](const Choice& choice) { return find(choice) == nullptr; });
+  std::vector<Candidate> choices =
+      filtered(explorations(), [&](const Candidate& choice) { return find(choice) == nullptr; });
   // The last trial is kept for a repeat, without which there is no uncertainty to give.
-  const std::vector<Choice> again = repeats();
+  const std::vector<Candidate> again = repeats();
   choices.insert(trials_ == space_.trials - 1 && trials_ > 1 && !noise() ? choices.begin() : choices.end(),
                  again.begin(), again.end());
   const auto chosen = std::find_if(choices.begin(), choices.end(), affordable);

@@ -11,14 +11,14 @@
 namespace gpuseat::tune {
 
 /// One way to share a GPU.
-struct Choice {
+struct Candidate {
   int per_gpu = 1;
   bool mps = false;
   int share = 100;
   std::optional<int> connections = {};
   std::optional<SyncMode> sync = {};
 
-  bool operator==(const Choice&) const = default;
+  bool operator==(const Candidate&) const = default;
 };
 
 /// What may be tried.
@@ -37,8 +37,8 @@ struct Space {
   int trials = 10;
 };
 
-struct Finding {
-  Choice choice;
+struct TrialFinding {
+  Candidate choice;
   Sample scores = {};  ///< higher is better
   std::string rejection = {};
 
@@ -51,36 +51,36 @@ class Search {
  public:
   explicit Search(Space space);
 
-  using Filter = std::function<bool(const Choice&)>;
+  using Filter = std::function<bool(const Candidate&)>;
   /// What to try now, of what is `affordable`. The first is one process alone.
-  [[nodiscard]] std::optional<Choice> next(const Filter& affordable) const;
-  void record(const Choice& choice, double score);
-  void reject(const Choice& choice, const std::string& reason);
+  [[nodiscard]] std::optional<Candidate> next(const Filter& affordable) const;
+  void record(const Candidate& choice, double score);
+  void reject(const Candidate& choice, const std::string& reason);
   /// Takes this for the best, though noise may have lifted another a little higher.
-  void prefer(const Choice& choice) { preferred_ = choice; }
+  void prefer(const Candidate& choice) { preferred_ = choice; }
 
   /// In the order of their first trials.
-  [[nodiscard]] const std::vector<Finding>& findings() const { return findings_; }
+  [[nodiscard]] const std::vector<TrialFinding>& findings() const { return findings_; }
   [[nodiscard]] int trials() const { return trials_; }
   /// The highest score, unless one process alone is as good within the noise. Needs that one's trial.
-  [[nodiscard]] const Finding& winner() const;
+  [[nodiscard]] const TrialFinding& winner() const;
   /// How far one trial strays, as a part of its score. Nothing until a choice has been repeated.
   [[nodiscard]] std::optional<double> noise() const;
 
  private:
-  [[nodiscard]] Choice usual(int per_gpu) const;
-  [[nodiscard]] const Finding* find(const Choice& choice) const;
-  Finding& enter(const Choice& choice);
-  [[nodiscard]] std::vector<const Finding*> ranked() const;
-  [[nodiscard]] double margin(const Finding& one, const Finding& other) const;
-  [[nodiscard]] std::vector<Choice> ladder() const;
-  [[nodiscard]] std::vector<Choice> neighbours(const Choice& centre) const;
-  [[nodiscard]] std::vector<Choice> explorations() const;
-  [[nodiscard]] std::vector<Choice> repeats() const;
+  [[nodiscard]] Candidate usual(int per_gpu) const;
+  [[nodiscard]] const TrialFinding* find(const Candidate& choice) const;
+  TrialFinding& enter(const Candidate& choice);
+  [[nodiscard]] std::vector<const TrialFinding*> ranked() const;
+  [[nodiscard]] double margin(const TrialFinding& one, const TrialFinding& other) const;
+  [[nodiscard]] std::vector<Candidate> ladder() const;
+  [[nodiscard]] std::vector<Candidate> neighbours(const Candidate& centre) const;
+  [[nodiscard]] std::vector<Candidate> explorations() const;
+  [[nodiscard]] std::vector<Candidate> repeats() const;
 
   Space space_;
-  std::vector<Finding> findings_;
-  std::optional<Choice> preferred_;
+  std::vector<TrialFinding> findings_;
+  std::optional<Candidate> preferred_;
   int trials_ = 0;
 };
 

@@ -115,7 +115,7 @@ class TrialRunner::Runs : public engine::Source {
   engine::Engine* engine_ = nullptr;  ///< while it runs
   std::vector<std::pair<int, exec::Program>> ready_;
   Ints seats_;  ///< by run
-  engine::Meters meters_;
+  engine::TaskMeters meters_;
   double host_mib_at_start_ = os::available_memory_mib();
   double memory_noted_ = 0;
   Trial trial_;

@@ -39,7 +39,7 @@ std::string last_words(const std::string& log) {
 }
 
 /// What a trial came to: a score, or why it has none.
-struct Verdict {
+struct TrialVerdict {
   double score = 0;
   std::string rejection = {};
   std::string log = {};
@@ -60,9 +60,9 @@ class Tuner {
       say("warning", "there is no GPU, so only the number of copies on the cores is tuned");
   }
 
-  Result run() {
+  TuneResult run() {
     Space space = first_space();
-    const Choice alone = Search(space).next([](const Choice&) { return true; }).value_or(Choice());
+    const Candidate alone = Search(space).next([](const Candidate&) { return true; }).value_or(Candidate());
     // Caches of files and of compiled kernels are filled by a run that does not count.
     say_("progress", "warming up with one process");
     const bool is_long = warm_up(alone);
@@ -83,7 +83,7 @@ class Tuner {
 
  private:
   /// True for a run that goes on and on, which has then been stopped.
-  bool warm_up(const Choice& alone) {
+  bool warm_up(const Candidate& alone) {
     const bool may_count_launches = !request_.metric && !options_.mpi && !options_.whole_runs &&
                                     options_.check.empty() && pool_.has_gpus() &&
                                     !needs_.has(programs::kProfiles);
@@ -93,23 +93,23 @@ class Tuner {
       solo_rate_ = rate.value_or(solo_rate_);
       return rate && now >= kLongRunSeconds ? std::nullopt : std::optional(Ints());
     };
-    const Verdict verdict = try_out(alone, "warm-up", true, may_count_launches ? watcher : Watcher());
+    const TrialVerdict verdict = try_out(alone, "warm-up", true, may_count_launches ? watcher : Watcher());
     require(verdict);
     return by_launches_ = verdict.dismissed;
   }
 
-  Search search_by_launches(Space space, const Choice& alone) {
+  Search search_by_launches(Space space, const Candidate& alone) {
     say_("progress", "the run is a long one, so its kernel launches will judge it");
     if (!options_.most_per_gpu)
       space.most_per_gpu = std::min({space.most_per_gpu, pool_.most_by_cores(request_.seating), kMostCopies});
     Search search(space);
     search.record(alone, solo_rate_);
     int starts = 1;
-    const auto run = [&](const Choice& choice, Sweep& sweep) {
+    const auto run = [&](const Candidate& choice, Sweep& sweep) {
       if (signal_ != 0 || seconds_left() <= 0 || starts == options_.trials) return false;
       const std::string heading = sformat("trial {}, {}", ++starts, describe(choice));
       say_("progress", heading);
-      const Verdict verdict =
+      const TrialVerdict verdict =
           try_out(choice, sformat("trial-{}", starts), false,
                   [&](const search::TaskReadings& readings, double now) { return sweep.see(readings, now); });
       const bool is_sound = verdict.rejection.empty() || signal_ != 0 || seconds_left() <= 0;
@@ -121,16 +121,16 @@ class Tuner {
     return search;
   }
 
-  Search search_by_runs(const Space& space, const Choice& alone) {
+  Search search_by_runs(const Space& space, const Candidate& alone) {
     Search search(space);
     bool short_of_time = false;
-    const auto affordable = [&](const Choice& choice) {
+    const auto affordable = [&](const Candidate& choice) {
       const bool fits = search.trials() == 0 || expected_seconds(choice) < seconds_left();
       short_of_time = short_of_time || !fits;
       return fits;
     };
-    for (std::optional<Choice> choice; signal_ == 0 && (choice = search.next(affordable));) {
-      const Verdict verdict = try_out(*choice, sformat("trial-{}", search.trials() + 1), false);
+    for (std::optional<Candidate> choice; signal_ == 0 && (choice = search.next(affordable));) {
+      const TrialVerdict verdict = try_out(*choice, sformat("trial-{}", search.trials() + 1), false);
       const bool cut_short = !verdict.rejection.empty() && (signal_ != 0 || seconds_left() <= 0);
       if (cut_short && search.trials() > 0) break;
       if (*choice == alone) require(verdict);
@@ -182,13 +182,13 @@ class Tuner {
   }
 
   /// From the nearest trial so far, as if more processes gained nothing; time-slicing can lose half.
-  [[nodiscard]] double expected_seconds(const Choice& choice) const {
+  [[nodiscard]] double expected_seconds(const Candidate& choice) const {
     const auto& [count, seconds] = *std::prev(seconds_by_count_.upper_bound(choice.per_gpu));
     return refill_seconds() + seconds * (options_.mpi ? 1.5 : 1.0 * choice.per_gpu / count) *
                                   (choice.mps || choice.per_gpu == 1 ? 1 : 2);
   }
 
-  [[nodiscard]] Strings job_line(const Choice& choice) const {
+  [[nodiscard]] Strings job_line(const Candidate& choice) const {
     Strings line = launcher_line(options_, choice.per_gpu * pool_.card_count());
     if (contains(line.front(), "/")) line.front() = os::absolute_path(line.front());
     append(line, {os::own_executable(), "run"});
@@ -205,7 +205,8 @@ class Tuner {
     return line;
   }
 
-  Verdict try_out(const Choice& choice, const std::string& name, bool warm_up, const Watcher& watcher = {}) {
+  TrialVerdict try_out(const Candidate& choice, const std::string& name, bool warm_up,
+                       const Watcher& watcher = {}) {
     try {
       // For an MPI job too, whose ranks then find their daemons running.
       for (const Warning& warning :
@@ -239,7 +240,7 @@ class Tuner {
     }
     if (choice.mps || choice.per_gpu == 1)
       seconds_by_count_[choice.per_gpu] = trial.runs.front().ended - trial.runs.front().started;
-    Verdict verdict = judge(trial);
+    TrialVerdict verdict = judge(trial);
     if (verdict.rejection.empty() && !warm_up) workspace_.discard(name);
     for (const Daemon& daemon : verdict.rejection.empty() ? std::vector<Daemon>() : pool_.plan().daemons) {
       if (faults_.look(daemon).state != engine::DaemonHealth::kSound) faults_.renew(daemon);
@@ -247,14 +248,14 @@ class Tuner {
     return verdict;
   }
 
-  std::optional<Verdict> mishap(const Trial& trial, const std::string& subject) {
+  std::optional<TrialVerdict> mishap(const Trial& trial, const std::string& subject) {
     signal_ = std::max(signal_, trial.signal);
-    if (trial.signal != 0) return Verdict{0, sformat("signal {} came", trial.signal)};
+    if (trial.signal != 0) return TrialVerdict{0, sformat("signal {} came", trial.signal)};
     if (trial.timed_out)
-      return Verdict{0, sformat("{} had not ended after {}", subject, duration_text(trial.seconds)),
-                     trial.runs.front().log};
+      return TrialVerdict{0, sformat("{} had not ended after {}", subject, duration_text(trial.seconds)),
+                          trial.runs.front().log};
     if (!trial.failed) return std::nullopt;
-    return Verdict{
+    return TrialVerdict{
         0,
         sformat("{} failed with status {}{}", subject, trial.failed->status, last_words(trial.failed->log)),
         trial.failed->log};
@@ -276,7 +277,7 @@ class Tuner {
     return std::nullopt;
   }
 
-  Verdict judge(const Trial& trial) {
+  TrialVerdict judge(const Trial& trial) {
     if (const auto verdict = mishap(trial, "the program")) return *verdict;
     if (trial.dismissed) return {.dismissed = true};
     double score = request_.metric ? 0
@@ -297,15 +298,15 @@ class Tuner {
     return {score};
   }
 
-  std::optional<Verdict> check(const Run& run) {
+  std::optional<TrialVerdict> check(const Run& run) {
     if (options_.check.empty()) return std::nullopt;
     const Trial checked = runner_.run_check(options_.check, run, reference_, seconds_left());
     if (auto verdict = mishap(checked, "--check")) return verdict;
     const std::string said = end_of(checked.runs.front().log);
     if (!reference_says_) reference_says_ = said;
     if (said == reference_says_) return std::nullopt;
-    return Verdict{0, "the results differ: --check prints other text than after the warm-up",
-                   checked.runs.front().log};
+    return TrialVerdict{0, "the results differ: --check prints other text than after the warm-up",
+                        checked.runs.front().log};
   }
 
   /// A copy that is timed after others have ended finds the GPU emptier than it will be.
@@ -320,7 +321,7 @@ class Tuner {
          "run, or leave out --metric");
   }
 
-  void require(const Verdict& verdict) {
+  void require(const TrialVerdict& verdict) {
     if (verdict.rejection.empty()) return;
     if (signal_ != 0)
       throw Error(verdict.rejection + " before one process was measured", "run the same command again",
@@ -339,7 +340,7 @@ class Tuner {
                     : ""));
   }
 
-  void enter(Search& search, const Choice& choice, const Verdict& verdict) {
+  void enter(Search& search, const Candidate& choice, const TrialVerdict& verdict) {
     const std::string heading = sformat("trial {}, {}", search.trials() + 1, describe(choice));
     if (verdict.rejection.empty()) {
       search.record(choice, verdict.score);
@@ -350,7 +351,8 @@ class Tuner {
     reject(search, choice, verdict, heading);
   }
 
-  void reject(Search& search, const Choice& choice, const Verdict& verdict, const std::string& heading) {
+  void reject(Search& search, const Candidate& choice, const TrialVerdict& verdict,
+              const std::string& heading) {
     search.reject(choice, verdict.rejection);
     if (!verdict.log.empty()) workspace_.keep();
     say_("warning", sformat("{}, is rejected: {}{}", heading, verdict.rejection,
@@ -364,7 +366,7 @@ class Tuner {
   double budget_ = options_.budget_seconds;
   Strings command_ = request_.command;
   engine::SeatPool pool_;
-  programs::Needs needs_ = launch::needs_of(pool_.launch(), command_);
+  programs::Requirements needs_ = launch::needs_of(pool_.launch(), command_);
   double solo_rate_ = 0;
   bool by_launches_ = false;
   double task_host_mib_ = 0;
@@ -384,12 +386,12 @@ class Tuner {
 
 }  // namespace
 
-std::optional<double> Result::uncertainty(const Finding& finding) const {
+std::optional<double> TuneResult::uncertainty(const TrialFinding& finding) const {
   const auto noise = search.noise();
   return noise && finding.stands() ? std::optional(*noise / std::sqrt(finding.scores.count())) : std::nullopt;
 }
 
-std::string describe(const Choice& choice) {
+std::string describe(const Candidate& choice) {
   Strings parts{choice.per_gpu == 1 ? "1 process" : sformat("{} processes", choice.per_gpu)};
   if (choice.mps || choice.per_gpu > 1) parts.emplace_back(choice.mps ? "MPS" : "no MPS");
   if (choice.share < 100) parts.push_back(sformat("share {}", choice.share));
@@ -398,7 +400,7 @@ std::string describe(const Choice& choice) {
   return join(parts, ", ");
 }
 
-Strings sharing_flags(const Choice& choice) {
+Strings sharing_flags(const Candidate& choice) {
   Strings flags;
   if (!choice.mps && choice.per_gpu > 1) append(flags, {"--mps", "off"});
   if (choice.share < 100) append(flags, {"--share", std::to_string(choice.share)});
@@ -407,7 +409,7 @@ Strings sharing_flags(const Choice& choice) {
   return flags;
 }
 
-Options with_choice(Options options, const Choice& choice) {
+Options with_choice(Options options, const Candidate& choice) {
   options.mps = choice.mps ? MpsMode::kOn : MpsMode::kOff;
   options.auto_share = false;
   options.share = choice.share < 100 ? std::optional(choice.share) : std::nullopt;
@@ -416,7 +418,7 @@ Options with_choice(Options options, const Choice& choice) {
   return options;
 }
 
-Result tune(const Tuning& request, const Environment& env, const launch::Say& say) {
+TuneResult tune(const Tuning& request, const Environment& env, const launch::Say& say) {
   return Tuner(request, env, say).run();
 }
 

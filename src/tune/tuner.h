@@ -17,7 +17,7 @@ struct Tuning {
   std::optional<catalog::Metric> metric;
 };
 
-struct Result {
+struct TuneResult {
   Search search;
   std::string unit;
   bool lower_is_better = false;  ///< then a score is one over the figure
@@ -26,23 +26,23 @@ struct Result {
   double seconds = 0;
   int signal = 0;  ///< that cut it short
 
-  [[nodiscard]] double figure(const Finding& finding) const {
+  [[nodiscard]] double figure(const TrialFinding& finding) const {
     return lower_is_better ? 1 / finding.scores.mean() : finding.scores.mean();
   }
-  [[nodiscard]] double gain(const Finding& finding) const {
+  [[nodiscard]] double gain(const TrialFinding& finding) const {
     return finding.scores.mean() / search.findings().front().scores.mean();
   }
   /// The standard error of a figure, as a part of it.
-  [[nodiscard]] std::optional<double> uncertainty(const Finding& finding) const;
+  [[nodiscard]] std::optional<double> uncertainty(const TrialFinding& finding) const;
 };
 
 /// "8 processes, MPS, share 25".
-std::string describe(const Choice& choice);
+std::string describe(const Candidate& choice);
 /// The flags of `run` and `batch` that give a choice, besides the number of processes.
-Strings sharing_flags(const Choice& choice);
-Options with_choice(Options options, const Choice& choice);
+Strings sharing_flags(const Candidate& choice);
+Options with_choice(Options options, const Candidate& choice);
 
 /// Runs the trials. Throws unless one process alone could be measured.
-Result tune(const Tuning& request, const Environment& env, const launch::Say& say);
+TuneResult tune(const Tuning& request, const Environment& env, const launch::Say& say);
 
 }  // namespace gpuseat::tune

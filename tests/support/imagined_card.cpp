@@ -39,13 +39,13 @@ class CardReplay {
     std::optional<double> held_since = {};
   };
 
-  [[nodiscard]] search::Backlog backlog() const {
+  [[nodiscard]] search::Supply supply() const {
     return {length(tasks_), (now_ < batch_.only_one_until ? 1 : batch_.tasks) - length(result_.work),
             batch_.most};
   }
 
   void start_tasks() {
-    while (backlog().waiting > 0 && length(tasks_) < by_hand_.value_or(pilot_.to_start(backlog(), now_))) {
+    while (supply().waiting > 0 && length(tasks_) < by_hand_.value_or(pilot_.to_start(supply(), now_))) {
       const double size = 1 + batch_.spread * std::uniform_real_distribution(-1.0, 1.0)(sizes_);
       const double density =
           batch_.are_unlike ? std::exp(std::uniform_real_distribution(6.0, 11.0)(sizes_)) : 1e4;
@@ -76,7 +76,7 @@ class CardReplay {
       const Task task = tasks_.extract(number).mapped();
       if (by_hand_) continue;
       pilot_.task_ended(task.mark, now_ - task.started - task.held_seconds,
-                        batch_.load_library ? std::optional(batch_.start_up) : std::nullopt, backlog(), now_);
+                        batch_.load_library ? std::optional(batch_.start_up) : std::nullopt, supply(), now_);
     }
   }
 
@@ -86,7 +86,7 @@ class CardReplay {
       if (batch_.load_library)
         readings.push_back({number, static_cast<std::uint64_t>(task.launches), task.held_seconds});
     }
-    const Ints& held = pilot_.step(readings, backlog(), now_);
+    const Ints& held = pilot_.step(readings, supply(), now_);
     for (auto& [number, task] : tasks_)
       task.held_since = holds(held, number) ? std::optional(task.held_since.value_or(now_)) : std::nullopt;
   }

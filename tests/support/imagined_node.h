@@ -67,7 +67,7 @@ class ImaginedNode : public batch::Cards, public exec::Supervisor {
     return beside > 0;
   }
   double steer(engine::Engine& engine, const batch::Progress& progress) override;
-  [[nodiscard]] std::vector<batch::Sharing> findings() const override { return {}; }
+  [[nodiscard]] std::vector<batch::SharingFound> findings() const override { return {}; }
   std::map<pid_t, int> review(const batch::Workload& workload, bool none_waits,
                               const std::vector<pid_t>& firsts) override;
 

@@ -18,7 +18,7 @@ std::string lack_json(const meter::Lack& lack) {
                  lack.bytes >> 20, lack.held_bytes >> 20);
 }
 
-void show(const meter::Reading& page) {
+void show(const meter::PageReading& page) {
   Strings waiting;
   for (const meter::Lack& lack : page.waiting) waiting.push_back(lack_json(lack));
   std::puts(sformat(R"({{"processes":{},"contexts":{},"kernels":{},"graphs":{},"launched":{},"held":{},)"

@@ -313,7 +313,7 @@ TEST(LongRun, ComesCloseToTheBestOfAllSettingsInAMinute) {
     tune::Search search(space);
     search.record({}, 1000 / kStepSeconds);
     double seconds = 0;
-    const auto run = [&](const tune::Choice& choice, tune::Sweep& sweep) {
+    const auto run = [&](const tune::Candidate& choice, tune::Sweep& sweep) {
       Launching card(choice.per_gpu);
       for (std::optional<Ints> held = Ints(); held && card.now < 60;
            held = sweep.see(card.readings, card.now)) {
@@ -324,7 +324,7 @@ TEST(LongRun, ComesCloseToTheBestOfAllSettingsInAMinute) {
       return true;
     };
     tune::search_long_run(space, run, search);
-    const tune::Choice best = search.winner().choice;
+    const tune::Candidate best = search.winner().choice;
     EXPECT_GT(curve(best.per_gpu, best.share), 0.97 * std::max(peak_of(curve), peak_of(curve, 13)))
         << named.first << ": " << best.per_gpu << " at " << best.share;
     EXPECT_LT(seconds, 60) << named.first;

@@ -9,7 +9,7 @@
 namespace gpuseat::test {
 namespace {
 
-using tune::Choice;
+using tune::Candidate;
 
 tune::Space hopper() {
   return {.most_per_gpu = 60,
@@ -19,15 +19,15 @@ tune::Space hopper() {
           .vary_connections = true};
 }
 
-tune::Search searched(const tune::Space& space, const std::function<double(const Choice&)>& score) {
+tune::Search searched(const tune::Space& space, const std::function<double(const Candidate&)>& score) {
   tune::Search search(space);
-  while (const auto choice = search.next([](const Choice&) { return true; }))
+  while (const auto choice = search.next([](const Candidate&) { return true; }))
     search.record(*choice, score(*choice));
   return search;
 }
 
 /// One process fills `fills` of the card, and each further one costs `friction`.
-double throughput(const Choice& choice, double fills, double friction) {
+double throughput(const Candidate& choice, double fills, double friction) {
   if (!choice.mps) return choice.per_gpu == 1 ? 1 : 0.5;
   const double each = std::min(fills, choice.share / 100.0);
   return std::min(choice.per_gpu * each, 1.0) / fills * (1 - friction * choice.per_gpu) *
@@ -45,8 +45,9 @@ TEST(Search, ComesCloseToTheBestOfASweepInTenTrials) {
       for (const int share : hopper().shares)
         best = std::max(best, throughput({count, true, share}, fills, friction));
     }
-    const tune::Search search = searched(
-        hopper(), [&](const Choice& choice) { return throughput(choice, fills, friction) * noise(random); });
+    const tune::Search search = searched(hopper(), [&](const Candidate& choice) {
+      return throughput(choice, fills, friction) * noise(random);
+    });
     EXPECT_LE(search.trials(), 10);
     EXPECT_GE(throughput(search.winner().choice, fills, friction), 0.97 * best) << fills << " " << friction;
   }
@@ -54,7 +55,7 @@ TEST(Search, ComesCloseToTheBestOfASweepInTenTrials) {
 
 TEST(Search, NoiseAloneDoesNotBeatOneProcess) {
   double wobble = 0.01;
-  const tune::Search search = searched(hopper(), [&](const Choice&) { return 1 + (wobble = -wobble); });
+  const tune::Search search = searched(hopper(), [&](const Candidate&) { return 1 + (wobble = -wobble); });
   EXPECT_EQ(search.winner().choice.per_gpu, 1);
 }
 
@@ -63,8 +64,8 @@ TEST(Search, StaysInsideItsSpace) {
   space.most_per_gpu = 3;
   space.shares = {100};
   space.without_mps = false;
-  const tune::Search search = searched(space, [](const Choice& choice) { return choice.per_gpu; });
-  for (const tune::Finding& finding : search.findings()) {
+  const tune::Search search = searched(space, [](const Candidate& choice) { return choice.per_gpu; });
+  for (const tune::TrialFinding& finding : search.findings()) {
     EXPECT_TRUE(finding.choice.per_gpu <= 3 && finding.choice.share == 100 && finding.choice.mps);
   }
   EXPECT_EQ(search.winner().choice.per_gpu, 3);
