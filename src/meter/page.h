@@ -8,7 +8,7 @@
 #include "base/environment.h"
 
 namespace gpuseat::driver {
-struct Page;
+struct SharedPage;
 }
 
 namespace gpuseat::meter {

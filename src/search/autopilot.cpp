@@ -22,6 +22,7 @@ const Ints& Autopilot::step(const TaskReadings& readings, const Supply& supply, 
     cut_to_ = goes_back && at_hand < uncut_ ? at_hand : 0;
     is_tail_ = is_tail_ && cut_to_ > 0;
   }
+  pacer_.see(readings, now);
   const Ints& held = trials_.step(readings, climb_, now);
   if (trials_.completed() && goes_by_launches()) note_finding(now);
   return held;

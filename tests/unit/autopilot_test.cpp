@@ -238,6 +238,23 @@ TEST(Pacer, StartsSpareTasksInProportionToTheirStartUp) {
   EXPECT_FALSE(pacer.mostly_starting());
 }
 
+TEST(Pacer, StartsTheNextWaveBeforeEqualTasksEndTogether) {
+  for (const std::uint64_t second : {1000U, 5000U}) {
+    search::Pacer pacer;
+    pacer.see({{1, 1000}, {2, second}}, 0);
+    pacer.task_ended(100, 2);
+    pacer.task_ended(100, 2);
+    const auto to_start_at = [&](std::uint64_t launches) {
+      pacer.see({{3, launches}, {4, launches}, {5, launches}}, static_cast<double>(launches) / 10);
+      return pacer.to_start(3, 1000);
+    };
+    EXPECT_EQ(to_start_at(1), 4);
+    EXPECT_EQ(to_start_at(900), 4);
+    EXPECT_EQ(to_start_at(990), second == 1000 ? 6 : 4) << "unlike tasks give no hint";
+    EXPECT_EQ(to_start_at(9000), 4) << "these are longer after all";
+  }
+}
+
 TEST(Pacer, LeavesNoSmallLastWave) {
   EXPECT_EQ(search::Pacer().to_start(8, 13), 8);
   EXPECT_EQ(search::Pacer().to_start(8, 12), 12);
