@@ -216,8 +216,11 @@ exec::Program NodeCards::occupy(TaskSeat& task, const Strings& command, const En
       launch::program_environment(launch, index, command, needs, sharing_for(task, seat, progress)));
   if (task.grant.cards.size() != 1 || !has_gpus()) return program;
   if (task.grant.demand.cores == 0 && task.grant.demand.fraction == 0) pool_.let_float(task.card(), program);
-  if (pool_.size() > length(pool_.capacity().cards))
-    meters_.add(task.task, task.card(), launch, needs, program);
+  if (pool_.size() > length(pool_.capacity().cards)) {
+    // It may meet a lack before the next step.
+    if (meter::Page* page = meters_.add(task.task, task.card(), launch, needs, program))
+      page->set_company(true);
+  }
   if (steering_) {
     pool_.expect_contexts(needs.contexts());
     steering_->task_started(task.task, task.card(), progress.now);

@@ -4,15 +4,16 @@
 
 namespace gpuseat::engine {
 
-void TaskMeters::add(int task, int card, const launch::Launch& launch, const programs::Requirements& needs,
-                     exec::Program& program) {
+meter::Page* TaskMeters::add(int task, int card, const launch::Launch& launch,
+                             const programs::Requirements& needs, exec::Program& program) {
   const Plan& plan = launch.plan;
   if (plan.node.gpus[card].vendor != Vendor::kNvidia ||
       !placement::sync_obstacle(plan, needs, program.env).empty())
-    return;
+    return nullptr;
   Task& added = tasks_[task];
   added.card = card;
   program.env.apply(added.page.environment(program.env, plan.options.runtime_parent));
+  return &added.page;
 }
 
 TaskMeters::Times TaskMeters::remove(int task) {

@@ -18,9 +18,9 @@ class TaskMeters {
     std::optional<double> before_work = {};
   };
 
-  /// Has the program load the library, unless something stands in the way.
-  void add(int task, int card, const launch::Launch& launch, const programs::Requirements& needs,
-           exec::Program& program);
+  /// Has the program load the library, unless something stands in the way, and then returns null.
+  meter::Page* add(int task, int card, const launch::Launch& launch, const programs::Requirements& needs,
+                   exec::Program& program);
   Times remove(int task);
 
   /// On the clock of `engine`, whose time limits grow by what the tasks have waited for their turns.

@@ -186,6 +186,10 @@ bool SeatPool::has_mps_neighbours(int card) const {
          });
 }
 
+int SeatPool::cards_each(const Options& options) const {
+  return std::max(options.gpus_per_rank.value_or(1) / std::max(length(whole_.plan.seats.front().gpus), 1), 1);
+}
+
 admit::Capacity SeatPool::capacity_for(int at_once, const Options& options) const {
   const Plan& whole = whole_.plan;
   const Node& node = whole.node;
@@ -195,7 +199,7 @@ admit::Capacity SeatPool::capacity_for(int at_once, const Options& options) cons
     return has_gpus() ? ledger::load_on(units_[at].cards.front(), others_) : 0;
   };
   std::stable_sort(order.begin(), order.end(), [&](int one, int other) { return load(one) < load(other); });
-  order.resize(std::min(at_once, card_count()));
+  order.resize(std::min(at_once * cards_each(options), card_count()));
   IdSet spare = units_ == all_units_ ? whole.allocation.cores.pool : IdSet();
   for (const ledger::Unit& unit : units_) spare |= unit.cpus;
   for (const int at : order) spare = spare - units_[at].cpus;
@@ -245,12 +249,12 @@ Launch SeatPool::forecast(const admit::Capacity& capacity, int at_once, const Op
   if (std::erase_if(allocation.gpus.gpus, is_left_out) > 0) allocation.gpus.as_inherited = false;
   placement::split_into_tiles(plan.node, options, allocation, plan.remarks);
 
+  admit::Demand demand{.cores = options.cores_per_rank.value_or(0)};
+  demand.cards = cards_each(options);
   std::deque<admit::Grant> grants;
   admit::Grants held;
   for (int task = 0; task < at_once; ++task) {
-    const auto grant = admit::admit({.cores = options.cores_per_rank.value_or(0)}, {}, held, capacity,
-                                    admit::Backfill::kWithoutDelay, 0)
-                           .grant;
+    const auto grant = admit::admit(demand, {}, held, capacity, admit::Backfill::kWithoutDelay, 0).grant;
     if (!grant) {
       throw Error(
           sformat("--cores-per-rank {} for {} needs more than the {} that the job has here",

@@ -95,6 +95,8 @@ class SeatPool {
   [[nodiscard]] ledger::Entry entry_with(ledger::Entry entry) const;
   [[nodiscard]] bool is_on(const Seat& seat, int card) const;
   [[nodiscard]] const Seat* usual_seat(int card) const;
+  /// More than one where a task is to have more GPUs than the pool was made for.
+  [[nodiscard]] int cards_each(const Options& options) const;
   [[nodiscard]] admit::Capacity capacity_for(int at_once, const Options& options) const;
   [[nodiscard]] Launch forecast(const admit::Capacity& capacity, int at_once, const Options& options) const;
 

@@ -12,7 +12,8 @@
 namespace gpuseat::sources {
 namespace {
 
-constexpr std::size_t kLongestCommand = 128 * 1024 - 1;  // the kernel's limit on one argument or variable
+/// The kernel takes 128 KiB for an argument or a variable, and the task's script adds some lines of its own.
+constexpr std::size_t kLongestCommand = 120 * 1024;
 constexpr std::size_t kMostText = std::size_t{2} << 30U;
 constexpr std::size_t kLongestSetup = 96 * 1024;
 
@@ -389,7 +390,7 @@ class TaskFileReader {
           "in a file to source");
     }
     if (text.size() + file_.setup.bytes() > kLongestCommand)
-      throw Error(sformat("the task at {} is longer than 128 KiB", here()), "move it into a script");
+      throw Error(sformat("the task at {} is longer than 120 KiB", here()), "move it into a script");
     unused_setup_.reset();
     const auto [known, added] =
         contexts_.try_emplace({context.setup, context.setup_hash, context.needs}, file_.contexts.size());

@@ -247,7 +247,7 @@ def test_a_terminal_gets_a_bar_and_a_pipe_none(box):
         ("missing", ["missing", "No such file"]),
         (".", ["directory"]),
         (APP[0], ["text"]),
-        ("long", ["128 KiB"]),
+        ("long", ["120 KiB"]),
         ("--each nothing* -- true", ["matches no file"]),
         ("--each tasks", ["needs a program"]),
         ("--slots 0 tasks", ["--slots"]),

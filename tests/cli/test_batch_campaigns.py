@@ -6,7 +6,6 @@ import json
 import shlex
 
 import pytest
-from make_node import gpu_uuid
 from sandbox import APP, GPUSEAT, assert_refused, needs_two_cpus, reports, wait_until, with_time_enough
 from tasks import PROGRAM, logs, meeting, most_at_once, results, seated, write_tasks
 
@@ -133,7 +132,7 @@ def test_the_ranks_of_a_task_stay_in_its_seat(box, launcher, in_line):
     for task, log in zip(batch["tasks"], logs(box, batch), strict=True):
         gpu = int(task["gpus"])
         seen = [(rank["cpus"], rank["env"]["CUDA_VISIBLE_DEVICES"], rank["state"]) for rank in reports(log)]
-        assert seen == [([gpu], gpu_uuid(gpu), "ACTIVE")] * 2
+        assert seen == [([gpu], str(gpu), "ACTIVE")] * 2
         assert "gpuseat:" not in log
     assert len(box.events("daemon")) == 2
     box.assert_clean()

@@ -64,8 +64,8 @@ def test_settings_and_profiles(box):
 
 def test_task_files(box):
     assert_refused(capped(box, "batch", "--status", sparse(box, "huge", 1024 * MIB + 1)), "1024 MiB")
-    assert capped(box, "batch", box.write("long", ": " + "x" * (128 * 1024 - 3))).returncode == 0
-    assert_refused(capped(box, "batch", box.write("longer", "x" * 128 * 1024)), "128 KiB")
+    assert capped(box, "batch", box.write("long", ": " + "x" * (120 * 1024 - 2))).returncode == 0
+    assert_refused(capped(box, "batch", box.write("longer", "x" * (120 * 1024 + 1))), "120 KiB")
     many = box.write("many", ":\n" * 10_000_000)
     assert "10000000" in capped(box, "batch", "--status", many, mebibytes=1536).stdout
     assert_refused(

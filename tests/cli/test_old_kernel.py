@@ -1,6 +1,7 @@
 """Without pidfd, gpuseat's helpers have to look from time to time whether a process has ended."""
 
 import json
+import signal
 import time
 
 import pytest
@@ -41,7 +42,7 @@ def test_a_card_passes_to_the_next_waiter(box):
 
 def test_the_time_limit_holds(box):
     job = start(box, "--time-limit=1s", "--", "sleep", 600)
-    assert job.wait(300) < 0
+    assert job.wait(300) == 128 + signal.SIGTERM
     assert "the time limit" in job.stderr.read()
     box.assert_clean()
 

@@ -52,7 +52,7 @@ def get(address, path):
 
 def test_cards_jobs_holders_and_the_queue(box):
     box.use_driver(2)
-    holder = request(box, "1/4", "--gpus=0")
+    holder = request(box, "1/4", "--gpus=0", "--mps=off")
     request(box, 2)
     assert wait_until(lambda: entry_of(box, holder)["command"] == "sleep 600")
     name, user = entry_of(box, holder)["id"], entry_of(box, holder)["user"]

@@ -33,7 +33,7 @@ def sleepers(box):
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
 @pytest.mark.parametrize("command", COMMANDS)
 def test_the_whole_tree_ends_with_gpuseat(box, command, number):
-    write_tasks(box, [FAMILY])
+    write_tasks(box, [f"({FAMILY})"])
     process = box.start([GPUSEAT, *COMMANDS[command]])
     assert wait_until(lambda: sleepers(box) == 4)
     process.send_signal(number)
@@ -61,7 +61,7 @@ def test_a_retry_never_runs_beside_its_last_attempt(box):
 
 
 def test_a_task_is_not_done_while_its_children_work(box):
-    write_tasks(box, [f"(touch began; {PROGRAM} until=go; touch ended) & true", "test -e ended"])
+    write_tasks(box, [f"( (touch began; {PROGRAM} until=go; touch ended) & true)", "test -e ended"])
     batch = box.start([GPUSEAT, "batch", "--slots=1", "tasks"])
     assert "GPUSEAT_DETACH" in read_until(batch.stderr, "keeps its seat")
     box.release()
@@ -76,7 +76,7 @@ def test_a_detached_process_is_left_alone(box):
 
 @pytest.mark.parametrize("command", [["batch", "tasks"], ["run", "-n1", "--", "sh", "tasks"]], ids=str)
 def test_a_client_that_saves_keeps_its_gpu_and_one_that_would_die_loses_it_first(box, command):
-    write_tasks(box, [f"{PROGRAM} until=go & {PROGRAM} saves until=go; wait"])
+    write_tasks(box, [f"({PROGRAM} until=go & {PROGRAM} saves until=go; wait)"])
     process = box.start([GPUSEAT, command[0], "--mps=on", *command[1:]])
     assert wait_until(lambda: len(box.events("client")) == 2 and (box.path / "saver").exists())
     process.terminate()
@@ -116,7 +116,7 @@ def test_a_client_that_found_its_daemon_after_its_start_loses_its_gpu_first_too(
 
 
 def test_a_client_that_ignores_the_request_loses_its_gpu_before_it_is_killed(box):
-    write_tasks(box, [f"trap '' TERM; {PROGRAM} until=go"])
+    write_tasks(box, [f"(trap '' TERM; {PROGRAM} until=go)"])
     batch = box.start([GPUSEAT, "batch", "--mps=on", "tasks"])
     assert wait_until(lambda: box.events("client"))
     while batch.poll() is None:
@@ -127,7 +127,7 @@ def test_a_client_that_ignores_the_request_loses_its_gpu_before_it_is_killed(box
 
 
 def test_a_reserved_batch_gives_its_tasks_the_grace_at_the_time_limit(box):
-    write_tasks(box, ["trap 'sleep 1.5; echo saved; exit' TERM; echo began; while :; do sleep 0.01; done"])
+    write_tasks(box, ["(trap 'sleep 1.5; echo saved; exit' TERM; echo began; while :; do sleep 0.01; done)"])
 
     def saves(scale):
         batch = results(box, "--fresh", "--reserve=1", f"--time-limit={scale}s", status=1)
@@ -148,7 +148,7 @@ def test_an_interrupt_ends_gpuseat_by_that_signal(box, command):
 
 @pytest.mark.parametrize("command", ["copies", "batch", "reserved batch"])
 def test_nohup_protects_gpuseat_and_its_programs(box, command):
-    write_tasks(box, [f"touch began; kill -HUP $$; {PROGRAM} until=go"])
+    write_tasks(box, [f"touch began; sh -c 'kill -HUP $PPID'; {PROGRAM} until=go"])
     process = box.start(["nohup", GPUSEAT, *COMMANDS[command]], start_new_session=True)
     assert wait_until((box.path / "began").exists)
     os.killpg(process.pid, signal.SIGHUP)
@@ -175,7 +175,7 @@ def test_a_stalled_reader_holds_up_no_timeout_and_no_signal(box, stream):
 
 
 def test_a_task_that_asks_on_the_terminal_fails_at_once(box):
-    write_tasks(box, ["read answer < /dev/tty"])
+    write_tasks(box, ["(read answer < /dev/tty)"])
     keyboard, terminal = pty.openpty()
     result = box.gpuseat(
         *["batch", "--json", "tasks"],
@@ -192,7 +192,7 @@ def test_a_task_that_asks_on_the_terminal_fails_at_once(box):
 @unless_sanitized
 @pytest.mark.parametrize(("hard", "warned"), [(40, True), (1024, False)])
 def test_a_low_limit_on_open_files_is_raised_or_lived_with(box, hard, warned):
-    write_tasks(box, ["sleep 0.1; ulimit -n"] * 30)
+    write_tasks(box, ["(sleep 0.1; ulimit -n)"] * 30)
     limit = lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (40, hard))  # noqa: E731
     result = box.gpuseat("batch", "--json", "--slots=30", "--mps=off", "tasks", preexec_fn=limit)
     assert (result.returncode, "ulimit -n" in result.stderr) == (0, warned), result.stderr

@@ -46,7 +46,7 @@ class Autopilot(OnRealGpu):
 
     def test_a_killed_batch_leaves_no_task_held(self):
         self.tasks.write_text(
-            f"echo $BASHPID >> {self.tasks}.pids; exec {LOADS} --kind jacobi --seconds 60\n" * 8
+            f"(echo $BASHPID >> {self.tasks}.pids; exec {LOADS} --kind jacobi --seconds 60)\n" * 8
         )
 
         def states():
