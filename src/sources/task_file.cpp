@@ -5,6 +5,7 @@
 
 #include "base/lists.h"
 #include "os/process_list.h"
+#include "sources/line_pattern.h"
 #include "sources/list_rules.h"
 #include "sources/mpi.h"
 #include "sources/task_script.h"
@@ -90,6 +91,8 @@ class TaskFileReader {
     for (std::size_t start = 0; start < text_.size(); start = command_.end) {
       line_ += static_cast<int>(std::count(text_.begin() + line_start_, text_.begin() + start, '\n'));
       line_start_ = start;
+      if (take_matching_line()) continue;
+      pattern_.reset();
       command_ = read_shell_command(text_, start);
       command_.text.empty() ? take_comment(command_.comment)
                             : take_command(trim(text_.substr(start, command_.end - start)));
@@ -304,6 +307,15 @@ class TaskFileReader {
     if (!std::exchange(stage_is_empty_, false) && foreground_) refuse(*foreground_, true);
   }
 
+  bool take_matching_line() {
+    if (!pattern_) return false;
+    const std::string_view line = first_line();
+    if (!pattern_->matches(line)) return false;
+    if (setup_hash_ != 0) file_.former_hashes.emplace_back(length(file_.tasks), stable_hash(line));
+    add_task(line, {});
+    return true;
+  }
+
   void take_command(std::string_view lines) {
     const Needs stated = command_.comment.empty() ? Needs() : needs_in(command_.comment).value_or(Needs());
     if (!prefix_.empty() || !suffix_.empty()) {
@@ -323,10 +335,9 @@ class TaskFileReader {
     if (is_setup(command_, is_script_)) return take_setup();
     if (command_.has_loop && contains(command_.text, "\n") &&
         std::ranges::count(file_.warnings, "task-loop", &Warning::id) == 0) {
-      file_.warnings.push_back(
-          {"task-loop", here() + " begins a loop, which runs as one task in one seat",
-           "for a task for each turn use --grid or --each, or let the loop print its commands into `gpuseat "
-           "batch -`"});
+      file_.warnings.push_back({"task-loop", here() + " begins a loop, which runs as one task in one seat",
+                                "for a task for each turn use --grid or --each, or put `gpuseat add --` "
+                                "before the run in the loop"});
     }
     // In the background its status would be lost, which matters unless it is meant to stay.
     const bool drops_ampersand = command_.ends_in_background && !contains(command_.text, os::kDetachVariable);
@@ -341,6 +352,7 @@ class TaskFileReader {
     }
     add_task(text, examine(command_, stated));
     check_order();
+    if (!keeps_order_) pattern_ = LinePattern::of(lines);
   }
 
   /// A prefix may open a bracket that only the suffix closes.
@@ -407,6 +419,7 @@ class TaskFileReader {
   bool is_script_ = text_.starts_with("#!");
   bool is_disbatch_ = false;
   ShellCommand command_;
+  std::optional<LinePattern> pattern_;  ///< of the line above
   std::size_t line_start_ = 0;
   std::size_t refused_at_ = 0;
   int line_ = 1;

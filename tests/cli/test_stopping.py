@@ -33,7 +33,7 @@ def sleepers(box):
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
 @pytest.mark.parametrize("command", COMMANDS)
 def test_the_whole_tree_ends_with_gpuseat(box, command, number):
-    write_tasks(box, [f"({FAMILY})"])
+    write_tasks(box, [f"sh -c '{FAMILY}'"])
     process = box.start([GPUSEAT, *COMMANDS[command]])
     assert wait_until(lambda: sleepers(box) == 4)
     process.send_signal(number)
@@ -61,7 +61,7 @@ def test_a_retry_never_runs_beside_its_last_attempt(box):
 
 
 def test_a_task_is_not_done_while_its_children_work(box):
-    write_tasks(box, [f"( (touch began; {PROGRAM} until=go; touch ended) & true)", "test -e ended"])
+    write_tasks(box, [f"sh -c '(touch began; {PROGRAM} until=go; touch ended) & true'", "test -e ended"])
     batch = box.start([GPUSEAT, "batch", "--slots=1", "tasks"])
     assert "GPUSEAT_DETACH" in read_until(batch.stderr, "keeps its seat")
     box.release()
@@ -76,7 +76,7 @@ def test_a_detached_process_is_left_alone(box):
 
 @pytest.mark.parametrize("command", [["batch", "tasks"], ["run", "-n1", "--", "sh", "tasks"]], ids=str)
 def test_a_client_that_saves_keeps_its_gpu_and_one_that_would_die_loses_it_first(box, command):
-    write_tasks(box, [f"({PROGRAM} until=go & {PROGRAM} saves until=go; wait)"])
+    write_tasks(box, [f"sh -c '{PROGRAM} until=go & {PROGRAM} saves until=go; wait'"])
     process = box.start([GPUSEAT, command[0], "--mps=on", *command[1:]])
     assert wait_until(lambda: len(box.events("client")) == 2 and (box.path / "saver").exists())
     process.terminate()
