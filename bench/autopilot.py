@@ -19,7 +19,7 @@ from pathlib import Path
 from by_hand import COMMANDS, COUNTS, Gromacs, Program, Setting, sweep
 from common import GPUSEAT, gpu_name, mps_by_hand, output, own_runtime, seconds_of, spread
 
-WAYS = ["default", "share", "tune"]
+WAYS = ["default", "share", "fixed", "tune"]
 # A share that gains less than this in the sweep is taken for noise.
 GAIN_OF_A_SHARE = 1.02
 
@@ -69,7 +69,13 @@ def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("program", choices=COMMANDS)
     parser.add_argument("input", nargs="?", type=Path, help="DHFR's structure, or a .tpr file for GROMACS")
-    parser.add_argument("--ways", nargs="+", choices=WAYS, default=WAYS, help="share is batch --share auto")
+    parser.add_argument(
+        "--ways",
+        nargs="*",
+        choices=WAYS,
+        default=WAYS,
+        help="share is batch --share auto, and fixed --per-gpu",
+    )
     parser.add_argument("--tasks", type=int, default=96)
     parser.add_argument("--seconds", type=float, default=60, help="of GPU work in a batch, at the best rate")
     parser.add_argument("--sweep-seconds", type=float, default=1, help="for each setting")
@@ -92,7 +98,7 @@ def parse() -> argparse.Namespace:
 def main() -> None:
     options = parse()
     command = COMMANDS[options.program] + ([str(options.input.resolve())] if options.input else [])
-    shares = [100] if options.ways == ["default"] else list(COUNTS)
+    shares = [100] if set(options.ways) <= {"default", "fixed"} else list(COUNTS)
     settings = [Setting(count, share) for share in shares for count in COUNTS[share]]
     settings = [Setting(1), *options.sweep] if options.sweep else settings
     print(f"{gpu_name()}, {len(os.sched_getaffinity(0))} cores: {options.program}, steps/s")
@@ -100,6 +106,7 @@ def main() -> None:
         program = (Gromacs if options.program == "gromacs" else Program)(command, env)
         rates = sweep(program, settings, options.sweep_seconds)
 
+        by_hand: dict[Setting, float] = {}
         for way in options.ways:
             if way == "tune":
                 compare_tune(program, max(rates, key=rates.__getitem__), 2 * options.sweep_seconds)
@@ -107,11 +114,13 @@ def main() -> None:
             allowed = [one for one in rates if way == "share" or one.share == 100]
             best = max(allowed, key=lambda one: rates[one] * (GAIN_OF_A_SHARE if one.share == 100 else 1))
             steps = max(round(rates[best] * options.seconds / options.tasks), 1)
-            flags = ["--share=auto"] * (way == "share")
+            flags = {"share": ["--share=auto"], "fixed": [f"--per-gpu={best.copies}"]}.get(way, [])
             found = batch_rate(program, options.tasks, steps, flags, options.journals)
             baselines = {"the steady rate": rates[best], "one process": rates[Setting(1)]}
             if found < options.enough * rates[best]:
-                baselines["by hand"] = xargs_rate(program, options.tasks, steps, best)
+                if best not in by_hand:
+                    by_hand[best] = xargs_rate(program, options.tasks, steps, best)
+                baselines["by hand"] = by_hand[best]
             print(", ".join(f"{found / rate:.3f} x {name}" for name, rate in baselines.items()), flush=True)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import datetime
 import os
 import socket
@@ -74,6 +75,9 @@ class Move:
         only = self.facts.get("bind-memory", "")
         bind_process(self.facts.get("bind-cpus", ""), only or self.facts.get("prefer-memory", ""), bool(only))
         set_variables(self.variables)
+        # The loader read its path at the start. Whoever asks it for the driver from now on gets this.
+        if library := self.facts.get("load"):
+            ctypes.CDLL(library)
         # PyTorch reads the variable only when it is imported.
         threads = self.variables.get("OMP_NUM_THREADS") or ""
         if threads.isdigit() and "torch" in sys.modules:

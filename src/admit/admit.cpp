@@ -37,8 +37,10 @@ bool fits(const Demand& demand, const Card& card, const Grants& held, const Capa
     most_beside = std::min(most_beside, other.most_beside);
     processes += other.processes;
   }
-  return used.fraction <= 1 + kRounding && beside <= most_beside && processes <= card.most_processes &&
-         used.memory_mib <= card.memory_mib.value_or(used.memory_mib) && has_core_left(demand, card, held);
+  const double spare = card.spare_tasks > 0 ? 1.0 * card.spare_tasks / card.usual_tasks : 0;
+  return used.fraction <= 1 + spare + kRounding && beside <= most_beside &&
+         processes <= card.most_processes && used.memory_mib <= card.memory_mib.value_or(used.memory_mib) &&
+         has_core_left(demand, card, held);
 }
 
 Ints cards_with_room(const Demand& demand, const Grants& held, const Capacity& capacity) {

@@ -49,6 +49,8 @@ struct Card {
   int usual_tasks = 0;
   int most_tasks = kUnlimited;
   int most_processes = kUnlimited;
+  /// Usual tasks beyond those that fill it, which get as many cores as the others.
+  int spare_tasks = 0;
 };
 
 /// What there is to give.

@@ -95,6 +95,11 @@ void Journal::open_to_write(const Opening& opening) {
     record::Log::open(path(), kJournalFormat, O_RDONLY);
   if (os::make_directories(directory_ + "/logs")) locks_ = JournalLocks(directory_, O_RDWR | O_CREAT);
   if (!locks_) throw unusable(directory_, "make");
+  if (access_ == Access::kWithPeers && locks_.are_on_node()) {
+    throw Error(
+        sformat("{} is on a file system without locks, so two nodes could run one task", quoted(directory_)),
+        "put the journal where locks reach all nodes, with --journal");
+  }
   const os::ByteLock door = locks_.door();
   const bool steers = access_ == Access::kSteer;
   bool first = steers ? !locks_.has_batch() : locks_.enter(os::Sharing::kAlone);
@@ -210,6 +215,8 @@ bool Journal::apply(const Record& record) {
     sharing_[record.at("host")] = record["sharing"];
   } else if (event == "retry_failed") {
     retry_failed();
+  } else if (event == "plain_logs") {
+    last_plain_log_ = std::max(last_plain_log_, record["plain_logs"].get<int>());
   } else if (event == "shared_ids") {
     shared_ids_ = record["shared_ids"].get<std::set<int>>();
   } else {
@@ -363,7 +370,9 @@ Ints Journal::take_promotions() {
 std::string Journal::log_path(int task) const {
   // The key keeps the logs from before a --fresh, and those of ids that several have had.
   const auto name = log_names_.find(tasks_.key(task));
-  return sformat("{}/logs/{}-{}.log", directory_, states_[task].id,
+  const int id = states_[task].id;
+  return sformat("{}/logs/{}{}-{}.log", directory_,
+                 id > last_plain_log_ ? sformat("{}/", id - id % kLogsInDirectory) : "", id,
                  name == log_names_.end() ? sformat("{:06x}", tasks_.key(task) & 0xffffffU) : name->second);
 }
 

@@ -86,7 +86,7 @@ class Journal {
   /// While it lives, the states are up to date and no peer writes.
   class Turn {
    public:
-    explicit Turn(Journal& journal) : lock_(journal.log().file(), 0) { journal.catch_up(); }
+    explicit Turn(Journal& journal) : lock_(journal.locks_.turn(journal.log().file())) { journal.catch_up(); }
 
    private:
     os::ByteLock lock_;
@@ -152,6 +152,9 @@ class Journal {
   }
 
  private:
+  /// Shared file systems are slow with many more.
+  static constexpr int kLogsInDirectory = 10000;
+
   /// Of the tasks before the last barrier.
   struct Behind {
     std::size_t barriers = 0;
@@ -201,6 +204,7 @@ class Journal {
   std::set<int> shared_ids_;    ///< by several
   int last_free_id_ = 0;
   int highest_id_ = 0;
+  int last_plain_log_ = kLogsInDirectory - 1;       ///< the highest id whose log is in `logs` itself
   std::map<std::uint64_t, std::string> log_names_;  ///< where they do not follow from the key
   std::unordered_set<std::uint64_t> removed_directories_;
   Sample durations_;

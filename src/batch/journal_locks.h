@@ -1,5 +1,8 @@
 #pragma once
 
+#include <memory>
+
+#include "batch/node_locks.h"
 #include "os/range_lock.h"
 
 namespace gpuseat::batch {
@@ -12,6 +15,11 @@ class JournalLocks {
   JournalLocks(const std::string& directory, int flags);
   explicit operator bool() const { return static_cast<bool>(file_); }
 
+  /// Whether the file system has no locks, so that only one node can take part.
+  [[nodiscard]] bool are_on_node() const { return on_node_ != nullptr; }
+
+  /// Held while `journal` is read and written.
+  [[nodiscard]] os::ByteLock turn(const os::Descriptor& journal) const;
   /// Held while a batch comes or goes, and while a task is added.
   [[nodiscard]] os::ByteLock door() const;
   /// For as long as the batch runs. False if another's stands in the way.
@@ -30,7 +38,9 @@ class JournalLocks {
 
  private:
   std::string path_;
+  std::unique_ptr<NodeLocks> on_node_;  ///< it goes after file_, whose locks would keep it there
   os::Descriptor file_;
+  bool are_elsewhere_ = false;  ///< on another node, so all are taken to be held
 };
 
 }  // namespace gpuseat::batch

@@ -39,7 +39,8 @@ NodeCards::NodeCards(engine::SeatPool& pool, Options seating, const BatchOptions
       pool.has_gpus() != seating_.profile->gpu_model.empty())
     per_card_ = seating_.profile->per_gpu;
   if (const auto warning = placement::profile_warning(pool.plan(), seating_.profile)) warn_once(*warning);
-  if (!per_card_ && !options.slots && pool.has_gpus() && !workload.states_sizes) begin_steering(program);
+  if (!options.slots && pool.has_gpus() && !workload.states_sizes)
+    per_card_ ? begin_pacing(program) : begin_steering(program);
   most_tasks_ = std::max((os::DescriptorLimit::left() - kSpareDescriptors) / kDescriptorsPerTask, 1);
   if (most_tasks_ <
       std::min(workload.tasks, options.slots.value_or(per_card_.value_or(pool.seats_by_cores(seating_)) *
@@ -55,18 +56,25 @@ NodeCards::NodeCards(engine::SeatPool& pool, Options seating, const BatchOptions
 
 void NodeCards::begin_steering(const programs::Requirements& program) {
   const Plan& plan = pool_.plan();
-  largest_task_mib_ = kSmallestTaskMib;
   // The parts of a card share one server's clients, so each keeps to a task on each of its cores.
   if (reserved_.memory_mib && seating_.sync == SyncMode::kAuto) seating_.sync = SyncMode::kSpin;
   const bool is_nvidia = plan.node.gpus[pool_.cards().front()].vendor == Vendor::kNvidia;
   const bool chooses_share = seating_.auto_share && seating_.mps != MpsMode::kOff && is_nvidia;
   const bool takes_turns = is_nvidia && placement::sync_obstacle(plan, program, pool_.launch().env).empty();
   pool_.expect_contexts(program.contexts());
-  const Steering& steering = steering_.emplace(
-      pool_, seating_, workload_.tasks, chooses_share ? pool_.safe_shares() : Ints(), takes_turns,
-      [this](int card) { return std::min(most_on(card), caps_.most_on(card).value_or(kMostRanks)); });
+  const Steering& steering =
+      steering_.emplace(pool_, seating_, workload_.tasks, chooses_share ? pool_.safe_shares() : Ints(),
+                        takes_turns, [this](int card) { return most_by_measure(card); });
   // The first tasks must yield too, or they would keep their cores from the later ones.
   seating_.may_outnumber_cores = steering.passes_cores();
+}
+
+void NodeCards::begin_pacing(const programs::Requirements& program) {
+  // With one at a time there is no MPS, and the tasks keep their order.
+  if (per_card_ > 1 && !reserved_.memory_mib && pool_.can_pass_cores(seating_) &&
+      placement::sync_obstacle(pool_.plan(), program, pool_.launch().env).empty())
+    steering_.emplace(pool_, seating_, per_card_.value_or(1),
+                      [this](int card) { return most_by_measure(card); });
 }
 
 void NodeCards::warn_once(const Warning& warning) {
@@ -109,19 +117,28 @@ std::optional<std::int64_t> NodeCards::memory_of(int card) const {
   return reserved_.memory_mib ? std::min(free.value_or(*reserved_.memory_mib), *reserved_.memory_mib) : free;
 }
 
-int NodeCards::most_on(int card) const {
-  const std::int64_t task_mib = options_.task_mib.value_or(largest_task_mib_);
+int NodeCards::most_on(int card, std::int64_t measured_mib) const {
+  const std::int64_t task_mib = options_.task_mib.value_or(measured_mib);
   const auto memory = memory_of(card);
   return task_mib > 0 && memory
              ? static_cast<int>(std::clamp<std::int64_t>(*memory / task_mib, 1, kMostRanks))
              : kMostRanks;
 }
 
+int NodeCards::most_by_measure(int card) const {
+  return std::min(most_on(card, largest_task_mib_), caps_.most_on(card).value_or(kMostRanks));
+}
+
+int NodeCards::spare_on(int card, const Progress& progress) const {
+  if (!steering_ || searches() || workload_.states_sizes || pool_.daemon_of(card).empty()) return 0;
+  return std::max(steering_->to_start(card, progress) - per_card_.value_or(1), 0);
+}
+
 int NodeCards::usual_on(int card, const Progress& progress) const {
   const int cores = pool_.seats_by_cores(seating_);
   // Nothing times tasks of different sizes, and past about ten a card may get less done, not more.
   int usual = per_card_.value_or(has_gpus() ? std::min(cores, search::kUsualPerCard) : cores);
-  if (steering_) usual = steering_->to_start(card, progress);
+  if (searches()) usual = steering_->to_start(card, progress);
   if (options_.slots) {
     Ints most;
     for (const int one : pool_.cards()) most.push_back(workload_.states_sizes ? kMostRanks : most_on(one));
@@ -175,6 +192,10 @@ void NodeCards::arrange(const Progress& progress) {
 }
 
 const admit::Capacity& NodeCards::capacity(const Progress& progress) {
+  const auto has_spare = [&](int card) { return spare_on(card, progress) > 0; };
+  // Spare tasks have no cores of their own.
+  if (!seating_.may_outnumber_cores && std::ranges::any_of(pool_.cards(), has_spare))
+    must_arrange_ = seating_.may_outnumber_cores = true;
   if (progress.waiting > 0) arrange(progress);
   capacity_ = pool_.capacity();
   std::erase_if(capacity_.cards, [&](const admit::Card& card) {
@@ -185,8 +206,9 @@ const admit::Capacity& NodeCards::capacity(const Progress& progress) {
   for (admit::Card& card : capacity_.cards) {
     card.memory_mib = memory_of(card.id);
     card.usual_tasks = usual_on(card.id, progress);
+    card.spare_tasks = spare_on(card.id, progress);
     card.most_processes = pool_.client_limit();
-    card.most_tasks = std::min(per_card_ && !options_.slots ? *per_card_ : kMostRanks,
+    card.most_tasks = std::min(per_card_ && !options_.slots ? *per_card_ + card.spare_tasks : kMostRanks,
                                caps_.most_on(card.id).value_or(kMostRanks));
     // Those that wait for memory have the first claim on it.
     if (lacking_.contains(card.id))
@@ -218,7 +240,7 @@ exec::Program NodeCards::occupy(TaskSeat& task, const Strings& command, const En
   if (task.grant.demand.cores == 0 && task.grant.demand.fraction == 0) pool_.let_float(task.card(), program);
   if (pool_.size() > length(pool_.capacity().cards)) {
     // It may meet a lack before the next step.
-    if (meter::Page* page = meters_.add(task.task, task.card(), launch, needs, program))
+    if (meter::Page* page = meters_.add(task.task, task.card(), launch, needs, program.env))
       page->set_company(true);
   }
   if (steering_) {
@@ -359,11 +381,11 @@ EnvironmentChanges NodeCards::sharing_for(const TaskSeat& task, const Seat& seat
                                           const Progress& progress) const {
   EnvironmentChanges changes;
   if (workload_.states_sizes || seat.gpus.empty()) return changes;
-  const CardSetting setting = steering_ ? steering_->setting(task.card(), progress) : CardSetting();
+  const CardSetting setting = searches() ? steering_->setting(task.card(), progress) : CardSetting();
   if (setting.one_connection) changes[placement::kConnectionsVariable] = "1";
   if (!seat.share) return changes;
   const Plan& plan = pool_.plan();
-  int share = steering_ && seating_.auto_share ? setting.share : *seat.share;
+  int share = searches() && seating_.auto_share ? setting.share : *seat.share;
   // A cap slows a task that is left with little company.
   if (progress.waiting < pool_.size()) {
     const int company =

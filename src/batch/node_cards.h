@@ -53,6 +53,10 @@ class NodeCards : public Cards {
  private:
   void leave_out_unusable_cards();
   void begin_steering(const programs::Requirements& program);
+  void begin_pacing(const programs::Requirements& program);
+  [[nodiscard]] bool searches() const { return steering_ && !per_card_; }
+  /// Tasks beyond a given number, which start up while those work.
+  [[nodiscard]] int spare_on(int card, const Progress& progress) const;
   /// Of the tasks that state no size, on one card.
   [[nodiscard]] int usual_on(int card, const Progress& progress) const;
   void arrange(const Progress& progress);
@@ -65,7 +69,8 @@ class NodeCards : public Cards {
   [[nodiscard]] std::string label_of(int card) const { return pool_.plan().node.gpu_labels({card}); }
   [[nodiscard]] std::optional<std::int64_t> memory_of(int card) const;
   /// The most tasks that this card's memory allows, as far as is known.
-  [[nodiscard]] int most_on(int card) const;
+  [[nodiscard]] int most_on(int card, std::int64_t measured_mib = 0) const;
+  [[nodiscard]] int most_by_measure(int card) const;
   bool make_room_in_memory(int card, int task, int beside);
   bool make_room_in_mps(const TaskSeat& seat, int beside);
   [[nodiscard]] EnvironmentChanges sharing_for(const TaskSeat& task, const Seat& seat,
@@ -87,7 +92,7 @@ class NodeCards : public Cards {
   std::map<int, double> last_ends_;  ///< of a task, by card
   std::set<int> lacking_;            ///< cards on which a call waits for room
   MemoryCaps caps_;
-  std::int64_t largest_task_mib_ = 0;
+  std::int64_t largest_task_mib_ = kSmallestTaskMib;
   std::optional<engine::CardWatch> watch_;
   std::set<int> turned_away_;  ///< tasks, by MPS
   Ints lost_;

@@ -58,6 +58,13 @@ Steering::Steering(const engine::SeatPool& pool, const Options& seating, int tas
     pilots_.try_emplace(card, std::min(first_, limit_of(card).most), takes_turns);
 }
 
+Steering::Steering(const engine::SeatPool& pool, const Options& seating, int per_card,
+                   std::function<int(int card)> most_on)
+    : Steering(pool, seating, kMostRanks, {}, true, std::move(most_on)) {
+  first_ = per_card;
+  for (auto& [card, pilot] : pilots_) pilot = search::Autopilot::fixed_at(per_card);
+}
+
 Steering::Limit Steering::limit_of(int card) const {
   const int by_cores = passes_cores_ ? pool_.most_by_cores(seating_) : pool_.seats_by_cores(seating_);
   // The tasks that have started evidently fit in memory.

@@ -44,6 +44,9 @@ class Steering {
   /// `most_on` is what a card's memory allows now. Those that `shares` lists are chosen among.
   Steering(const engine::SeatPool& pool, const Options& seating, int tasks, Ints shares, bool takes_turns,
            std::function<int(int card)> most_on);
+  /// Keeps a given number at work on each card.
+  Steering(const engine::SeatPool& pool, const Options& seating, int per_card,
+           std::function<int(int card)> most_on);
 
   /// Whether tasks may come to outnumber the cores.
   [[nodiscard]] bool passes_cores() const { return passes_cores_; }

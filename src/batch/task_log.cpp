@@ -8,10 +8,11 @@
 
 namespace gpuseat::batch {
 
-TaskLog::TaskLog(std::string path, bool first_attempt)
-    : path_(std::move(path)),
-      file_(
-          os::Descriptor::open(path_, O_WRONLY | O_CREAT | O_APPEND | (first_attempt ? O_TRUNC : 0), 0666)) {
+TaskLog::TaskLog(std::string path, bool first_attempt) : path_(std::move(path)) {
+  const int flags = O_WRONLY | O_CREAT | O_APPEND | (first_attempt ? O_TRUNC : 0);
+  file_ = os::Descriptor::open(path_, flags, 0666);
+  if (!file_ && errno == ENOENT && os::make_directories(path_.substr(0, path_.rfind('/'))))
+    file_ = os::Descriptor::open(path_, flags, 0666);
   if (!file_) {
     const std::string reason = errno_text(errno);
     throw Error(sformat("cannot make the log {}: {}", quoted(path_), reason),

@@ -3,6 +3,8 @@
 #include "cli/arguments.h"
 #include "cli/library_hold.h"
 #include "cli/messages.h"
+#include "engine/worker_seats.h"
+#include "gpu/interposer.h"
 #include "launch/attachment.h"
 #include "launch/environment.h"
 #include "launch/neighbours.h"
@@ -56,13 +58,14 @@ std::string plan_threads(Options options, const Environment& env, pid_t caller) 
   return text;
 }
 
-/// With what must change in `env` for a process in each seat.
-std::string seating_pairs(const launch::Launch& launch, const Ints& ranks, const Environment& env) {
+/// With what must change in `env` for a process in the seat of each of `ranks` to have its of `environments`.
+std::string seating_pairs(const Plan& plan, const Ints& ranks, const std::vector<Environment>& environments,
+                          const Environment& env) {
   const auto name_in = [](const std::string& variable) { return variable.substr(0, variable.find('=')); };
-  std::string text = shown_pairs(launch.plan, ranks, env);
-  for (const int rank : ranks) {
-    text += seat_pairs(launch.plan, launch.plan.seats[rank]);
-    const Environment seated = launch::program_environment(launch, rank, launch.plan.options.command);
+  std::string text = shown_pairs(plan, ranks, env);
+  for (int at = 0; at < length(ranks); ++at) {
+    const Environment& seated = environments[at];
+    text += seat_pairs(plan, plan.seats[ranks[at]]) + pair("load", gpu::library_to_load(seated));
     for (const std::string& variable : seated.entries()) {
       if (seated.find(name_in(variable)) != env.find(name_in(variable))) text += pair("set", variable);
     }
@@ -80,7 +83,8 @@ std::string seat_caller(const Options& options, const Environment& env, const os
   if (!rank) throw Error("-n starts copies, and this process is to seat itself", "leave it out");
   launch::attach(launch, {*rank}, caller);
   entry.keep();
-  return seating_pairs(launch, {*rank}, env);
+  return seating_pairs(launch.plan, {*rank},
+                       {launch::program_environment(launch, *rank, launch.plan.options.command)}, env);
 }
 
 Invocation read_call(const Strings& flags, bool reserves) {
@@ -121,12 +125,14 @@ void answer(const Strings& arguments) {
   }
   if (verb != "reserve" && verb != "pool")
     throw Error(sformat("the library asks for {}, which is unknown", quoted(verb)), "install gpuseat again");
-  Hold hold(call, caller->id, verb == "pool");
+  const Hold hold(call, verb == "pool");
+  const Plan& plan = hold.launch().plan;
+  engine::WorkerSeats seats(hold.launch(), caller->id);
   // From before the caller knows of its seats: a time limit must not end this process and spare the caller.
   const os::HeldSignals endings({SIGTERM, SIGHUP, SIGINT});
   reply(pair("reservation", hold.reservation_id()) +
-        seating_pairs(hold.launch(), first_numbers(length(hold.launch().plan.seats)), call.env));
-  hold.serve(endings);
+        seating_pairs(plan, first_numbers(length(plan.seats)), seats.environments(), call.env));
+  seats.serve(endings);
 }
 
 }  // namespace

@@ -10,7 +10,7 @@ namespace gpuseat::cli {
 ///     plan      seats for the caller's threads
 ///     show      what `gpuseat plan` shows
 ///     seat      the caller's seat, whose MPS daemon is ready and stays for as long as the caller lives
-///     reserve   likewise, but reserved, and held until the caller gives it back: see Hold::serve()
+///     reserve   likewise, but reserved, and held until the caller gives it back: see WorkerSeats::serve()
 ///     pool      seats for the caller's workers, held in the same way
 ///     await     returns when the reservation that is named in place of a command has gone
 ///

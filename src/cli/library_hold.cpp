@@ -1,12 +1,6 @@
 #include "cli/library_hold.h"
 
-#include <poll.h>
 #include <sys/prctl.h>
-#include <sys/socket.h>
-#include <unistd.h>
-
-#include <array>
-#include <list>
 
 #include "cli/messages.h"
 #include "exec/stop.h"
@@ -17,8 +11,6 @@ namespace gpuseat::cli {
 namespace {
 
 constexpr int kMostWorkersOnACard = 8;
-/// Also finds the end of a process on a kernel that does not tell of it.
-constexpr int kLookAtCallerMs = 500;
 constexpr double kReleaseSeconds = 2;
 
 /// As a batch begins: a worker for each core, up to eight on a card.
@@ -34,46 +26,9 @@ int usual_workers(const Options& options, const reserve::Terms& terms, const Env
   return (terms.count ? reserved : cards) * std::clamp(fitting / cards, 1, kMostWorkersOnACard);
 }
 
-struct SeatUser {
-  os::ProcessId process;
-  int seat = 0;
-};
-
-/// All at once. This process may be in one of the trees, and is not waited for.
-void stop_users(const std::vector<SeatUser>& users, const launch::Launch& launch) {
-  std::list<exec::Tree> trees;
-  std::list<exec::Stop> stops;
-  // They took their seats after they started, so /proc does not tell of their MPS daemons.
-  for (const auto& [process, seat] : users)
-    stops.emplace_back(trees.emplace_back(process, ""), launch::program_environment(launch, seat, {}));
-  for (exec::Stop& stop : stops) stop.begin(exec::Step::kAsk);
-  const auto runs = [](exec::Tree& tree) {
-    return std::ranges::any_of(tree.members(),
-                               [](const exec::Member& member) { return member.id.pid != ::getpid(); });
-  };
-  for (os::Backoff backoff; std::ranges::any_of(trees, runs); backoff.wait(os::Deadline::never())) {
-    for (exec::Stop& stop : stops) stop.advance();
-  }
-}
-
-/// The whole lines that have come. The input's end is no order: Python closes it a little before it ends.
-Strings read_orders(os::Descriptor& input, std::string& unread) {
-  std::array<char, 4096> bytes{};
-  const ssize_t count = TEMP_FAILURE_RETRY(::read(input.get(), bytes.data(), bytes.size()));
-  if (count <= 0) {
-    input.close();
-    return {};
-  }
-  unread.append(bytes.data(), count);
-  const std::size_t whole = unread.rfind('\n') + 1;
-  Strings orders = split(unread.substr(0, whole), '\n');
-  unread.erase(0, whole);
-  return orders;
-}
-
 }  // namespace
 
-Hold::Hold(const Invocation& call, const os::ProcessId& caller, bool for_workers) : caller_(caller) {
+Hold::Hold(const Invocation& call, bool for_workers) {
   Options options = config::read_options(call.settings);
   reserve::Terms terms = reserve::own_terms(call.settings, call.tables, call.env);
   terms.can_suspend = false;
@@ -103,42 +58,6 @@ Hold::Hold(const Invocation& call, const os::ProcessId& caller, bool for_workers
                 "seat the rank first, so that its workers divide its seat");
   }
   launch::attach(launch_, first_numbers(length(launch_.plan.seats)));
-}
-
-void Hold::serve(const os::HeldSignals& endings) {
-  const os::ProcessWatch caller(caller_);
-  std::vector<SeatUser> users;
-  os::Descriptor input(::dup(STDIN_FILENO));
-  std::string unread;
-  bool released = false;
-  std::optional<os::ProcessWatch> last_user;
-  for (;;) {
-    std::array<pollfd, 4> events{{{input.get(), POLLIN, 0},
-                                  {endings.descriptor(), POLLIN, 0},
-                                  {caller.descriptor(), POLLIN, 0},
-                                  {last_user ? last_user->descriptor() : -1, POLLIN, 0}}};
-    ::poll(events.data(), events.size(), kLookAtCallerMs);
-    const bool is_over = caller.ended() || !endings.take().empty();
-    // From now on the caller's orders fail, so every worker is either known here or known there to have no
-    // seat.
-    if (is_over) ::shutdown(input.get(), SHUT_RD);
-    Strings orders;
-    while (input && input.wait_readable(os::Deadline::after(0))) append(orders, read_orders(input, unread));
-    for (const std::string& order : orders) {
-      const Strings fields = words(order);
-      const auto user = fields.size() == 3 ? os::process_status(to_int(fields[1]).value_or(0)) : std::nullopt;
-      if (user)
-        users.push_back(
-            {user->id, std::clamp(to_int(fields[2]).value_or(0), 0, length(launch_.plan.seats) - 1)});
-    }
-    released = released || holds<std::string>(orders, "release");
-    std::erase_if(users, [&](const SeatUser& user) {
-      return !os::is_running(user.process) || (released && user.process == caller_);
-    });
-    if (holds<std::string>(orders, "stop") || is_over) return stop_users(users, launch_);
-    if (released && users.empty()) return;
-    if (released) last_user.emplace(users.back().process);
-  }
 }
 
 void await_release(const std::string& ledger_directory, const std::string& id) {

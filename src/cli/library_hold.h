@@ -2,7 +2,6 @@
 
 #include "cli/command.h"
 #include "launch/neighbours.h"
-#include "os/signals.h"
 #include "reserve/reservation.h"
 
 namespace gpuseat::cli {
@@ -12,24 +11,13 @@ class Hold {
  public:
   /// Waits for the reservation, if one is asked for, and for MPS. `for_workers` plans a pool's seats in place
   /// of the caller's own.
-  Hold(const Invocation& call, const os::ProcessId& caller, bool for_workers);
+  Hold(const Invocation& call, bool for_workers);
 
   [[nodiscard]] const launch::Launch& launch() const { return launch_; }
   /// Empty if nothing was reserved.
   [[nodiscard]] const std::string& reservation_id() const { return reservation_id_; }
 
-  /// Follows the caller's orders, a line each on the socket that is standard input, until the seats are free:
-  ///
-  ///     user PID SEAT   that process sits there, and is stopped if the seats are taken away
-  ///     release         they are free once those users have ended, the caller apart
-  ///     stop            likewise, and the users are stopped now
-  ///
-  /// The caller's end counts as `stop`, and so do `endings`, by which a time limit or a cancellation comes.
-  /// The socket then takes no more orders.
-  void serve(const os::HeldSignals& endings);
-
  private:
-  os::ProcessId caller_;
   std::optional<reserve::Reservation> reservation_;
   std::string reservation_id_;
   launch::LedgerEntry entry_;

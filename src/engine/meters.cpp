@@ -5,14 +5,14 @@
 namespace gpuseat::engine {
 
 meter::Page* TaskMeters::add(int task, int card, const launch::Launch& launch,
-                             const programs::Requirements& needs, exec::Program& program) {
+                             const programs::Requirements& needs, Environment& env) {
   const Plan& plan = launch.plan;
-  if (plan.node.gpus[card].vendor != Vendor::kNvidia ||
-      !placement::sync_obstacle(plan, needs, program.env).empty())
+  if (plan.node.gpus[card].vendor != Vendor::kNvidia || !placement::sync_obstacle(plan, needs, env).empty())
     return nullptr;
   Task& added = tasks_[task];
   added.card = card;
-  program.env.apply(added.page.environment(program.env, plan.options.runtime_parent));
+  added.serial = added_++;
+  env.apply(added.page.environment(env, plan.options.runtime_parent));
   return &added.page;
 }
 
@@ -25,25 +25,31 @@ TaskMeters::Times TaskMeters::remove(int task) {
                                     : std::nullopt};
 }
 
-search::TaskReadings TaskMeters::read(int card, Engine& engine) {
-  const double now = meter::Page::now();
-  const double offset = engine.now() - now;
+search::TaskReadings TaskMeters::read(int card, double now) {
+  const double page_now = meter::Page::now();
+  const double offset = now - page_now;
   search::TaskReadings readings;
   for (auto& [number, task] : tasks_) {
     if (task.card != card) continue;
     const meter::PageReading reading = task.page.read();
-    if (std::exchange(task.launches, reading.launches()) != reading.launches()) task.last_launch = now;
-    engine.extend_limit(number,
-                        reading.held_seconds - std::exchange(task.held_seconds, reading.held_seconds));
-    search::TaskReading& added = readings.emplace_back(
-        search::TaskReading{number, task.launches, reading.held_seconds, task.last_launch + offset,
-                            reading.contexts > 0, engine.attempts().at(number).verdict.has_value()});
+    if (std::exchange(task.launches, reading.launches()) != reading.launches()) task.last_launch = page_now;
+    search::TaskReading& added = readings.emplace_back(search::TaskReading{
+        number, task.launches, reading.held_seconds, task.last_launch + offset, reading.contexts > 0});
     for (const meter::Lack& lack : reading.waiting)
       added.lack = {(lack.bytes + lack.held_bytes) >> 20U, lack.since + offset};
   }
-  std::ranges::sort(readings, {}, [&](const search::TaskReading& reading) {
-    return engine.attempts().at(reading.task).tree;
-  });
+  std::ranges::sort(readings, {},
+                    [&](const search::TaskReading& reading) { return tasks_.at(reading.task).serial; });
+  return readings;
+}
+
+search::TaskReadings TaskMeters::read(int card, Engine& engine) {
+  search::TaskReadings readings = read(card, engine.now());
+  for (search::TaskReading& reading : readings) {
+    reading.is_stopping = engine.attempts().at(reading.task).verdict.has_value();
+    const double credited = std::exchange(tasks_.at(reading.task).held_seconds, reading.held_seconds);
+    engine.extend_limit(reading.task, reading.held_seconds - credited);
+  }
   return readings;
 }
 

@@ -20,9 +20,11 @@ class TaskMeters {
 
   /// Has the program load the library, unless something stands in the way, and then returns null.
   meter::Page* add(int task, int card, const launch::Launch& launch, const programs::Requirements& needs,
-                   exec::Program& program);
+                   Environment& env);
   Times remove(int task);
 
+  /// On the clock by which it is `now`.
+  search::TaskReadings read(int card, double now);
   /// On the clock of `engine`, whose time limits grow by what the tasks have waited for their turns.
   search::TaskReadings read(int card, Engine& engine);
   /// Lets all others of the card go.
@@ -33,6 +35,7 @@ class TaskMeters {
  private:
   struct Task {
     int card = 0;
+    long serial = 0;
     meter::Page page;
     double started = meter::Page::now();
     std::uint64_t launches = 0;
@@ -41,6 +44,7 @@ class TaskMeters {
   };
 
   std::map<int, Task> tasks_;
+  long added_ = 0;
 };
 
 }  // namespace gpuseat::engine

@@ -105,6 +105,12 @@ bool has_interposer_job(const Environment& env) {
   return std::ranges::any_of(kJobVariables, [&](const char* name) { return env.has(name); });
 }
 
+std::string library_to_load(const Environment& env) {
+  const std::string path = env.get(kLoaderPath);
+  const std::string links = path.substr(0, path.find(':'));
+  return env.has(driver::kPageVariable) && is_in_links(links) ? sformat("{}/{}", links, kDriverName) : "";
+}
+
 void respell_mask(Environment& env, driver::Spelling wanted) {
   if (!env.has(driver::kNumbersVariable) || !env.has(driver::kMaskVariable)) return;
   std::string mask;

@@ -21,6 +21,9 @@ bool has_foreign_injection(const Environment& env);
 EnvironmentChanges interpose(const Environment& env, const std::string& runtime_parent);
 /// Whether these variables give the library anything to do.
 bool has_interposer_job(const Environment& env);
+/// The file that a process must load itself for its launches to be counted, if it got these variables only
+/// after its start. Empty if there is none.
+std::string library_to_load(const Environment& env);
 /// Spells the mask in either way, where GPUSEAT_SEAT_NUMBERS says how.
 void respell_mask(Environment& env, driver::Spelling wanted);
 /// What takes the library and its jobs away again.

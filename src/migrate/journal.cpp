@@ -40,11 +40,13 @@ class JournalConverter {
 
   /// Release 0.1.0 numbered tasks by their places, so after an edit several had one id.
   [[nodiscard]] std::set<int> shared_ids() const { return shared_ids_; }
+  [[nodiscard]] int highest_id() const { return highest_id_; }
 
  private:
   std::optional<Record> start(const std::string& key, const Strings& fields) {
     if (fields.size() < 6 || !to_int(fields[2]) || !to_uint64(fields[3])) return std::nullopt;
     const int id = to_int(fields[2]).value_or(0);
+    highest_id_ = std::max(highest_id_, id);
     if (is_version_1_ && owners_.try_emplace(id, key).first->second != key) shared_ids_.insert(id);
     Record record{{"start", key},
                   {"id", id},
@@ -67,6 +69,7 @@ class JournalConverter {
 
   std::function<std::uint64_t(std::uint64_t)> present_key_;
   bool is_version_1_ = false;
+  int highest_id_ = 0;
   std::map<int, std::string> owners_;
   std::set<int> shared_ids_;
   std::map<std::string, std::string> logs_;
@@ -92,6 +95,7 @@ int convert_journal(const std::string& path, const std::function<std::uint64_t(s
     if (record && !record->is_null()) take(*record);
   }
   if (const std::set<int> ids = converter.shared_ids(); !ids.empty()) take({{"shared_ids", ids}});
+  take({{"plain_logs", converter.highest_id()}});
   return damaged;
 }
 

@@ -48,6 +48,11 @@ bool beegfs_locks_globally(const Strings& options, const std::string& clients) {
 
 }  // namespace
 
+bool can_be_locked(const Descriptor& file) {
+  struct flock range = range_of(0, F_RDLCK);
+  return ::fcntl(file.get(), F_OFD_GETLK, &range) == 0;
+}
+
 bool try_lock_byte(const Descriptor& file, std::uint64_t byte, Sharing sharing) {
   if (set_lock(file, byte, sharing == Sharing::kAlone ? F_WRLCK : F_RDLCK, F_OFD_SETLK)) return true;
   if (errno == EAGAIN || errno == EACCES) return false;

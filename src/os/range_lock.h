@@ -9,6 +9,8 @@
 /// A lock belongs to an open file, passes to children with it, and ends when the last of them has closed it.
 namespace gpuseat::os {
 
+/// Whether its file system has any.
+bool can_be_locked(const Descriptor& file);
 /// False if another holds the byte. Throws where the file system has no locks.
 bool try_lock_byte(const Descriptor& file, std::uint64_t byte, Sharing sharing = Sharing::kAlone);
 /// Likewise for so many bytes from the first on.

@@ -8,7 +8,15 @@ constexpr int kWavesForTrial = 6;
 
 }  // namespace
 
+Autopilot Autopilot::fixed_at(int count) {
+  Autopilot pilot(count, true);
+  pilot.is_fixed_ = true;
+  return pilot;
+}
+
 const Ints& Autopilot::step(const TaskReadings& readings, const Supply& supply, double now) {
+  pacer_.see(readings, now);
+  if (is_fixed_) return trials_.keep(readings, best(), now);
   // Memory or the end of the batch may keep the card from ever having as many.
   const int at_hand = std::min(supply.most, supply.running + supply.waiting);
   if (at_hand < climb_.best() && at_hand > 0 && supply.running <= at_hand) {
@@ -22,7 +30,6 @@ const Ints& Autopilot::step(const TaskReadings& readings, const Supply& supply, 
     cut_to_ = goes_back && at_hand < uncut_ ? at_hand : 0;
     is_tail_ = is_tail_ && cut_to_ > 0;
   }
-  pacer_.see(readings, now);
   const Ints& held = trials_.step(readings, climb_, now);
   if (trials_.completed() && goes_by_launches()) note_finding(now);
   return held;
@@ -39,7 +46,7 @@ void Autopilot::climb_from(int count) {
 void Autopilot::task_ended(long mark, double seconds, std::optional<double> before_work, const Supply& supply,
                            double now) {
   if (before_work) pacer_.task_ended(seconds, *before_work);
-  if (goes_by_launches()) return;
+  if (goes_by_launches() || is_fixed_) return;
   // Too many cannot be held after all.
   if (!before_work && std::exchange(takes_turns_, false)) {
     uncut_ = std::min(uncut_, kUsualPerCard);
@@ -69,7 +76,8 @@ void Autopilot::take_rate(Gain rate, const Supply& supply, double now) {
 int Autopilot::to_start(const Supply& supply, double now) const {
   int count = tried_.value_or(climb_.best());
   if (goes_by_launches()) count = climb_.best();
-  if (goes_by_launches() || (takes_turns_ && !best_rate_))
+  // More than were asked for start only once a whole task has shown what it takes.
+  if (is_fixed_ ? pacer_.has_seen_an_end() : goes_by_launches() || (takes_turns_ && !best_rate_))
     count = pacer_.to_start(count, supply.running + supply.waiting);
   if (goes_by_launches()) count = std::max(count, climb_.more_may_pay(now).value_or(0));
   return std::clamp(count, 1, std::max(supply.most, 1));

@@ -27,6 +27,9 @@ class Autopilot {
     finished_.restart(first);
   }
 
+  /// One that searches for nothing, and only keeps this many at work.
+  static Autopilot fixed_at(int count);
+
   /// Every kStepSeconds. Returns the tasks to hold.
   const Ints& step(const TaskReadings& readings, const Supply& supply, double now);
   /// A mark to hand back when the task has ended.
@@ -58,6 +61,7 @@ class Autopilot {
 
   Climb climb_;
   bool takes_turns_;
+  bool is_fixed_ = false;
   bool is_tail_ = false;  ///< too few are left to say what is best
   int cut_to_ = 0;        ///< since it had only so many tasks, or room for them
   int uncut_ = 0;         ///< its best before that

@@ -15,6 +15,7 @@ class Pacer {
   void task_ended(double seconds, double before_work);
 
   [[nodiscard]] int to_start(int at_work, int unfinished) const;
+  [[nodiscard]] bool has_seen_an_end() const { return ended_ > 0; }
   /// Whether tasks spend more time on starting than on work.
   [[nodiscard]] bool mostly_starting() const { return starting_ > working_; }
 

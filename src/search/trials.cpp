@@ -26,6 +26,11 @@ const Ints& Trials::step(const TaskReadings& readings, Climb& climb, double now)
   return turns_.deal(awake_, now);
 }
 
+const Ints& Trials::keep(const TaskReadings& readings, int awake, double now) {
+  turns_.see(readings, now);
+  return turns_.deal(awake, now);
+}
+
 /// Each trial stands between two windows of the best number, which takes out a steady drift.
 void Trials::close_window(Climb& climb, double now) {
   const int best = climb.best();

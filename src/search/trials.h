@@ -10,6 +10,8 @@ class Trials {
  public:
   /// Call it every kStepSeconds. Returns the tasks to hold.
   const Ints& step(const TaskReadings& readings, Climb& climb, double now);
+  /// In place of step(), for a number that is not in question.
+  const Ints& keep(const TaskReadings& readings, int awake, double now);
   /// After the climb was changed from outside.
   void restart() { awake_ = 0; }
 

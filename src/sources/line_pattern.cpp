@@ -12,7 +12,7 @@ std::size_t after_number(std::string_view text, std::size_t at) {
   return at;
 }
 
-/// Some options are allowed with one number alone, as in --num_gpus 1.
+/// Some words are allowed with one number alone, as is a GPU mask of -1.
 bool stays_with_other_numbers(std::string_view line) {
   std::string other;
   for (const char letter : line) other += is_numeral(letter) ? "23" : std::string(1, letter);

@@ -5,7 +5,7 @@ namespace {
 
 constexpr double kSteadySeconds = 0.6;
 constexpr double kSteadyChange = 0.05;
-constexpr double kLongestSweepSeconds = 8;
+constexpr double kLongestSweepSeconds = 6;
 constexpr double kAsGood = 0.985;
 
 }  // namespace

@@ -92,7 +92,7 @@ class TrialRunner::Runs : public engine::Source {
     const launch::Launch& launch = runner_.pool_.launch();
     if (watcher_)
       meters_.add(run, engine::SeatPool::card_of(launch.plan.seats[seat]), launch,
-                  launch::needs_of(launch, program.command), program);
+                  launch::needs_of(launch, program.command), program.env);
     runner_.confinement_.apply_to([&] { engine_->start(run, program); });
     seats_.push_back(seat);
     trial_.runs.push_back({program.directory, log, engine_->now()});

@@ -2,6 +2,7 @@
 
 #include "engine/fault_watch.h"
 #include "launch/environment.h"
+#include "mps/control.h"
 #include "os/files.h"
 #include "os/memory.h"
 #include "placement/seat_environment.h"
@@ -36,6 +37,13 @@ std::string end_of(const std::string& path) {
 std::string last_words(const std::string& log) {
   const std::string text(trim(end_of(log)));
   return text.empty() ? "" : sformat(", after {}", quoted(text.substr(text.rfind('\n') + 1)));
+}
+
+/// False where its log does not tell.
+bool has_had_no_client(const Daemon& daemon) {
+  const auto process = mps::daemon_process(daemon.directory);
+  const std::string log = process ? end_of(process->env.get(mps::kLogVariable) + "/control.log") : "";
+  return !log.empty() && !contains(log, "NEW CLIENT");
 }
 
 /// What a trial came to: a score, or why it has none.
@@ -121,6 +129,23 @@ class Tuner {
     return search;
   }
 
+  /// After a trial. A daemon sees even a client that is too brief to show in the GPU's memory.
+  [[nodiscard]] bool ignores_gpu() const {
+    const std::vector<Daemon>& daemons = pool_.plan().daemons;
+    return task_mib_ == 0 && !daemons.empty() && std::ranges::all_of(daemons, has_had_no_client);
+  }
+
+  Search search_on_cores(const Space& space) {
+    say_("warning",
+         "the program did not use the GPU, so only the number of copies on the cores is tuned; check that it "
+         "was built for the GPU and told to use it");
+    const Space on_cores{.most_per_gpu = space.most_per_gpu,
+                         .cores_per_gpu = space.cores_per_gpu,
+                         .ranks = space.ranks,
+                         .trials = space.trials};
+    return search_by_runs(on_cores, Candidate());
+  }
+
   Search search_by_runs(const Space& space, const Candidate& alone) {
     Search search(space);
     bool short_of_time = false;
@@ -134,6 +159,8 @@ class Tuner {
       const bool cut_short = !verdict.rejection.empty() && (signal_ != 0 || seconds_left() <= 0);
       if (cut_short && search.trials() > 0) break;
       if (*choice == alone) require(verdict);
+      if (choice->mps && verdict.rejection.empty() && !std::exchange(has_asked_mps_, true) && ignores_gpu())
+        return search_on_cores(space);
       enter(search, *choice, verdict);
     }
     if (short_of_time || seconds_left() <= 0)
@@ -380,6 +407,7 @@ class Tuner {
   Strings warned_;
   std::int64_t task_mib_ = 0;
   std::map<int, double> seconds_by_count_;
+  bool has_asked_mps_ = false;
   bool said_stagger_ = false;
   int signal_ = 0;
 };

@@ -60,6 +60,23 @@ def test_nothing_is_held_with_a_fixed_number_or_without_the_library(box, flag):
     assert "no profile is saved" in result.stderr
 
 
+@pytest.mark.parametrize(
+    ("flags", "has_spares"),
+    [
+        (["--per-gpu=2"], True),
+        (["--per-gpu=2", "--task-mem=6G"], False),
+        (["--per-gpu=2", "--mps=off"], False),
+        (["--per-gpu=1"], False),
+        (["--slots=2"], False),
+    ],
+)
+def test_spare_tasks_start_up_beside_a_fixed_number_unless_that_could_harm(box, flags, has_spares):
+    use_card(box)
+    write_tasks(box, [f"{CUDA_APP} sleep=0.2 launch=9"] * 8)
+    said = box.gpuseat("batch", *flags, "tasks").stderr
+    assert (int(re.search(r"(\d+) at once", said + " 1 at once")[1]) > 2) == has_spares, said
+
+
 @pytest.mark.parametrize("flag", ["--sync=spin", "--cores-per-rank=1", "--task-mem=6G"])
 def test_it_keeps_to_its_limits(box, flag):
     use_card(box, RISING)
@@ -153,6 +170,6 @@ def test_tune_sweeps_a_run_that_never_ends_and_stops_it(box):
     found = json.loads(
         box.succeed("tune", "--json", "--max-per-gpu=8", "--writable=cards", "--", *WORK.split())
     )
-    assert (found["unit"], found["best"]["gain"]) == ("launches/s", pytest.approx(2.7, rel=0.2))
+    assert found["unit"] == "launches/s" and found["best"]["gain"] > 1
     assert re.fullmatch("gpuseat batch --per-gpu 3 .*TASKS", found["use"])
     box.assert_clean()

@@ -10,7 +10,7 @@ import textwrap
 import make_node
 import pytest
 from reservations import attempt, queue, request
-from sandbox import BUILD, MPICH, ROOT, needs_two_cpus, read_until, unless_sanitized, wait_until
+from sandbox import BUILD, MPICH, ROOT, cards, needs_two_cpus, read_until, unless_sanitized, wait_until
 
 pytestmark = [unless_sanitized, needs_two_cpus]
 PYTHON = ["/usr/bin/python3", "-uB", "-Werror::ResourceWarning"]
@@ -35,6 +35,16 @@ def meet(count):
     open(f"met-{os.getpid()}", "w").close()
     while sum(name.startswith("met-") for name in os.listdir()) < count: time.sleep(0.01)
     return [as_client(), *where(), AT_IMPORT]
+def launch_until_all_are_fast(count, rate):
+    driver = ctypes.CDLL("libcuda.so.1")
+    driver.cuInit(0)
+    driver.cuCtxCreate_v4(ctypes.byref(ctypes.c_void_p()), None, 0, 0)
+    meet(count)
+    while sum(name.startswith("fast-") for name in os.listdir()) < count:
+        began = time.time()
+        for _ in range(rate): assert driver.cuLaunchKernel(*[None] * 11) == 0
+        if time.time() - began < 1: open(f"fast-{os.getpid()}", "w").close()
+    return True
 def stay(count):
     meet(count)
     show(os.getpid())
@@ -357,3 +367,13 @@ def test_the_manuals_examples(box, example):
     assert result.returncode == 0, result.stderr
     assert result.stdout.strip() or "print" not in example
     box.assert_clean()
+
+
+@pytest.mark.parametrize("as_file", [True, False], ids=["spawned", "forked"])
+def test_workers_take_turns_where_fewer_at_once_get_more_done(box, as_file):
+    box.use_node(make_node.Node(1, 1, 2, 1, make_node.on(make_node.H100, [0])))
+    (box.path / "cards").mkdir()
+    # Side by side each makes 20 launches a second, and by turns 150.
+    box.env |= cards(1) | {"FAKE_CUDA_CARDS": str(box.path / "cards"), "FAKE_CUDA_CURVE": "1:300,2:40"}
+    body = "with gpuseat.Executor(2) as pool: show(*pool.map(launch_until_all_are_fast, [2, 2], [60, 60]))"
+    assert run(box, body, as_file) == [[True, True]]

@@ -14,8 +14,8 @@ from tasks import PROGRAM, logs, results, write_tasks
 
 # Children in their own group, in their own session, without a parent, and without their variables.
 FAMILY = (
-    "timeout 600 sleep 600 & setsid sleep 600 & (setsid sleep 600 &); env -i $(env | grep ^FAKE) sleep 600 & "
-    "wait"
+    "timeout 600 sleep 600 & setsid sleep 600 & (setsid sleep 600 &); "
+    "e=env; $e -i $(env | grep ^FAKE) sleep 600 & wait"
 )
 COMMANDS = {
     "copies": ["run", "-n1", "--", "sh", "tasks"],

@@ -132,7 +132,6 @@ def test_alone_a_complaint_counts_only_if_the_program_gave_up(box, output, state
     assert (task["state"], task["attempts"]) == (state, 1)
 
 
-@pytest.mark.parametrize("line", ["env CUDA_VISIBLE_DEVICES=-{} ./app", "deepspeed --num_gpus {} train.py"])
-def test_a_line_that_differs_only_in_a_number_from_the_one_above_is_examined_too(box, line):
-    box.write("tasks", "".join(f"{line.format(number)}\n" for number in (1, 1, 2)))
+def test_a_line_that_differs_only_in_a_number_from_the_one_above_is_examined_too(box):
+    box.write("tasks", "".join(f"env CUDA_VISIBLE_DEVICES=-{number} ./app\n" for number in (1, 1, 2)))
     assert "line 3 of" in box.gpuseat("batch", "--dry-run", "tasks").stderr

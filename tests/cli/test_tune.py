@@ -45,6 +45,12 @@ def test_finds_the_best_setting_and_saves_it(box):
     assert tasks[0]["env"]["CUDA_MPS_ACTIVE_THREAD_PERCENTAGE"] == "25"
 
 
+def test_a_program_that_leaves_the_gpu_alone_is_named_once_and_gets_no_share(box):
+    result = box.gpuseat("tune", "--json", *SPEED, "--", *WORKLOAD, 800, "no-gpu")
+    assert result.stderr.count("did not use the GPU") == 1
+    assert {setting(entry)[1:] for entry in json.loads(result.stdout)["settings"]} == {(False, None, None)}
+
+
 def test_one_process_is_a_fine_answer(box):
     text = box.succeed("tune", *SPEED, "--", *WORKLOAD, 80)
     assert "One process is best" in text

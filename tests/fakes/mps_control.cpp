@@ -99,6 +99,7 @@ class Daemon {
       ::unlink((directory_ + "/control").c_str());
     }
     if (command[0] == "client") {
+      log(sformat("NEW CLIENT {} from user {}", command.back(), ::geteuid()));
       start_server();
       os::send_message(connection, sformat("{} {}", server_, state()));
       clients_[command.back()] = std::move(connection);

@@ -21,6 +21,10 @@ def refused(call):
 def with_torch(size):
     import torch
     return int((torch.ones(size, size, device="cuda") @ torch.ones(size, size, device="cuda")).sum()), role()
+def is_metered(size):
+    with_torch(size)
+    maps = open("/proc/self/maps").read()
+    return "libgpuseat-driver" in maps and "/SYSV" in maps
 def with_jax(size):
     import jax.numpy
     ones = jax.numpy.ones((size, size))
@@ -66,6 +70,10 @@ class Module(unittest.TestCase):
             "with gpuseat.Executor(3) as pool: results = list(pool.map(with_jax, [8] * 3))",
         ]
         self.assertEqual(self.shown(*lines, "results"), [[512, "gpu", "client"]] * 3)
+
+    def test_a_pools_workers_are_metered(self):
+        line = "with gpuseat.Executor(2) as pool: results = list(pool.map(is_metered, [8] * 2))"
+        self.assertEqual(self.shown(line, "results"), [True, True])
 
     def test_torch_in_a_notebooks_pool(self):
         lines = [

@@ -3,6 +3,7 @@
 
 #include "base/lists.h"
 #include "batch/journal.h"
+#include "batch/task_log.h"
 #include "os/files.h"
 #include "os/range_lock.h"
 #include "support/scratch.h"
@@ -84,6 +85,27 @@ TEST(Journal, Version1ResumesThoughItsLinesAreNowReadAsAScript) {
   const Journal::Turn turn(journal);
   journal.record_start(2, {"n1", "0"});
   EXPECT_EQ(journal.state(2).id, 3) << "that release gave all three the same id";
+}
+
+TEST(Journal, NoDirectoryGetsMoreThanTenThousandLogs) {
+  const Scratch scratch;
+  std::string lines;
+  for (int task = 1; task <= 20000; ++task) lines += sformat("./run {}\n", task);
+  const TaskList tasks = TaskList::from_text(lines, "");
+  const Journal journal(scratch.path(), tasks, {Journal::Access::kAlone});
+  EXPECT_THAT(journal.log_path(9998), testing::HasSubstr("/logs/9999-"));
+  EXPECT_THAT(journal.log_path(19998), testing::HasSubstr("/logs/10000/19999-"));
+  EXPECT_THAT(journal.log_path(19999), testing::HasSubstr("/logs/20000/20000-"));
+  EXPECT_TRUE(os::exists(batch::TaskLog(journal.log_path(19999), true).path()));
+}
+
+TEST(Journal, TheLogsOfVersion2StayWhereTheyAre) {
+  const Scratch scratch;
+  const TaskList tasks = TaskList::from_text("./a\n", "");
+  os::write_user_file(scratch.file("journal"),
+                      sformat("gpuseat-journal 2\nrun 1 -\nstart {:016x} 20000 1 n1 0\n", tasks.key(0)));
+  for (const auto access : {Journal::Access::kRead, Journal::Access::kAlone, Journal::Access::kRead})
+    EXPECT_THAT(Journal(scratch.path(), tasks, {access}).log_path(0), testing::HasSubstr("/logs/20000-"));
 }
 
 void copy_sample(const std::string& name, const Scratch& scratch) {
