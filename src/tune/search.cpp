@@ -40,6 +40,15 @@ TrialFinding& Search::enter(const Candidate& choice) {
 void Search::record(const Candidate& choice, double score) { enter(choice).scores.add(score); }
 void Search::reject(const Candidate& choice, const std::string& reason) { enter(choice).rejection = reason; }
 
+Candidate Search::keep_to_cores(int per_gpu) {
+  space_ = {.most_per_gpu = space_.most_per_gpu,
+            .cores_per_gpu = space_.cores_per_gpu,
+            .connections = space_.connections,
+            .ranks = space_.ranks,
+            .trials = space_.trials};
+  return usual(per_gpu);
+}
+
 std::vector<const TrialFinding*> Search::ranked() const {
   std::vector<const TrialFinding*> standing;
   for (const TrialFinding& finding : findings_) {

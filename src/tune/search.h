@@ -56,6 +56,9 @@ class Search {
   [[nodiscard]] std::optional<Candidate> next(const Filter& affordable) const;
   void record(const Candidate& choice, double score);
   void reject(const Candidate& choice, const std::string& reason);
+  /// For a program that leaves the GPU alone: only numbers differ from now on. Returns the choice with this
+  /// one.
+  Candidate keep_to_cores(int per_gpu);
   /// Takes this for the best, though noise may have lifted another a little higher.
   void prefer(const Candidate& choice) { preferred_ = choice; }
 

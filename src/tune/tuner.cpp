@@ -135,17 +135,6 @@ class Tuner {
     return task_mib_ == 0 && !daemons.empty() && std::ranges::all_of(daemons, has_had_no_client);
   }
 
-  Search search_on_cores(const Space& space) {
-    say_("warning",
-         "the program did not use the GPU, so only the number of copies on the cores is tuned; check that it "
-         "was built for the GPU and told to use it");
-    const Space on_cores{.most_per_gpu = space.most_per_gpu,
-                         .cores_per_gpu = space.cores_per_gpu,
-                         .ranks = space.ranks,
-                         .trials = space.trials};
-    return search_by_runs(on_cores, Candidate());
-  }
-
   Search search_by_runs(const Space& space, const Candidate& alone) {
     Search search(space);
     bool short_of_time = false;
@@ -159,8 +148,13 @@ class Tuner {
       const bool cut_short = !verdict.rejection.empty() && (signal_ != 0 || seconds_left() <= 0);
       if (cut_short && search.trials() > 0) break;
       if (*choice == alone) require(verdict);
-      if (choice->mps && verdict.rejection.empty() && !std::exchange(has_asked_mps_, true) && ignores_gpu())
-        return search_on_cores(space);
+      if (choice->mps && verdict.rejection.empty() && !std::exchange(has_asked_mps_, true) && ignores_gpu()) {
+        say_("warning",
+             "the program did not use the GPU, so only the number of copies on the cores is tuned; check "
+             "that it "
+             "was built for the GPU and told to use it");
+        choice = search.keep_to_cores(choice->per_gpu);
+      }
       enter(search, *choice, verdict);
     }
     if (short_of_time || seconds_left() <= 0)

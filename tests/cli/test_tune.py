@@ -61,7 +61,14 @@ def test_no_server_is_left_running_in_a_trial_without_mps(box):
     note = f"echo $GPUSEAT_SEAT_COUNT $CUDA_MPS_PIPE_DIRECTORY >> {box.path}/seen"
     probe = f"ls {box.runtime}/mps-*/control && {note}"
     found = tune(
-        box, *SPEED, "--writable", box.write("seen", ""), "--", "sh", "-c", f"{probe}; echo speed: 1"
+        box,
+        *SPEED,
+        "--writable",
+        box.write("seen", ""),
+        "--",
+        "sh",
+        "-c",
+        f"{probe}; {PROGRAM}; echo speed: 1",
     )
     assert [entry["mps"] for entry in found["settings"]].count(False) == 2
     assert all("mps-" in line for line in (box.path / "seen").read_text().splitlines())

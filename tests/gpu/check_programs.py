@@ -41,6 +41,12 @@ class Programs(OnRealGpu):
             self.assertTrue(shared and all("mps=yes" in log and "check=ok" in log for log in shared), shared)
             self.assertEqual(result.read_text(), "mine", "this kernel may have no Landlock")
 
+    def test_tune_tells_a_brief_client_from_a_program_that_leaves_the_gpu_alone(self):
+        flags = ["--json", "--trials=2", "--svg=none", "--metric=speed=(1)"]
+        for program, shares in ((WHEREAMI, True), ("true", False)):
+            found = json.loads(self.gpuseat("tune", *flags, "--", "sh", "-c", f"{program} && echo speed=1"))
+            self.assertEqual(any(setting["mps"] for setting in found["settings"]), shares)
+
 
 if __name__ == "__main__":
     unittest.main()
