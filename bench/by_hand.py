@@ -90,7 +90,7 @@ class Gromacs(Program):
     """Its copies begin one after another, so their own figures would add up to far too much."""
 
     def task(self, steps: int) -> str:
-        return f'cd "$(mktemp -d)" && exec {shlex.join(self.command)} -nsteps {steps}'
+        return f'cd "$(mktemp -d)" && {shlex.join(self.command)} -nsteps {steps}'
 
     def endless(self) -> list[str]:
         return [*self.command, "-nsteps", "-1"]

@@ -47,7 +47,7 @@ class Cards : public Daemons {
   virtual const admit::Capacity& capacity(const Progress& progress) = 0;
   /// Fills the seat in, and returns the program for it. Throws, and takes nothing, if the
   /// command would leave the seat.
-  virtual exec::Program occupy(TaskSeat& seat, const Strings& command, const EnvironmentChanges& variables,
+  virtual exec::Program occupy(TaskSeat& task, const Strings& command, const EnvironmentChanges& variables,
                                const Progress& progress) = 0;
   virtual void vacate(const TaskSeat& seat, Outcome outcome, const Progress& progress) = 0;
   /// After a task met a shortage with this many beside it. True if it should try again.

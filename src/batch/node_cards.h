@@ -26,7 +26,7 @@ class NodeCards : public Cards {
   [[nodiscard]] bool has_gpus() const override { return pool_.has_gpus(); }
   [[nodiscard]] std::string labels_of(const Ints& cards) const override { return pool_.labels_of(cards); }
   const admit::Capacity& capacity(const Progress& progress) override;
-  exec::Program occupy(TaskSeat& seat, const Strings& command, const EnvironmentChanges& variables,
+  exec::Program occupy(TaskSeat& task, const Strings& command, const EnvironmentChanges& variables,
                        const Progress& progress) override;
   void vacate(const TaskSeat& seat, Outcome outcome, const Progress& progress) override;
   bool make_room(const TaskSeat& seat, Shortage shortage, int beside) override;

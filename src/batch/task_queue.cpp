@@ -76,8 +76,8 @@ os::Descriptor TaskQueue::take(int task) {
 int TaskQueue::revisit() {
   std::erase_if(elsewhere_, [&](int task) { return is_final(journal_.state(task).outcome); });
   // Those that were given back come first, and the others have their turns.
-  std::ranges::stable_partition(elsewhere_,
-                                [&](int task) { return journal_.state(task).outcome != Outcome::kRunning; });
+  std::stable_partition(elsewhere_.begin(), elsewhere_.end(),
+                        [&](int task) { return journal_.state(task).outcome != Outcome::kRunning; });
   for (int claimed = 0; claimed < std::min(kClaimsLookedAt, length(elsewhere_));) {
     const int task = elsewhere_.front();
     elsewhere_.pop_front();

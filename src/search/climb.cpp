@@ -20,12 +20,18 @@ constexpr double kLongestRestSeconds = 60;
 
 int Climb::step(bool up) const {
   const Side& side = up ? more_ : fewer_;
-  const double factor = side.takes_long_step ? std::pow(kLongStep, side.reach) : kShortStep;
+  const double factor = side.takes_long_step ? kLongStep : kShortStep;
   const auto count = static_cast<int>(std::lround(up ? best_ * factor : best_ / factor));
   return up ? std::max(count, best_ + 1) : std::max(std::min(count, best_ - 1), 1);
 }
 
+std::optional<int> Climb::past_plateau(int fewest) const {
+  if (plateau_ <= fewest) return std::nullopt;
+  return std::clamp(static_cast<int>(std::lround(plateau_ / kLongStep)), fewest, plateau_ - 1);
+}
+
 std::optional<int> Climb::next(int fewest, int most, double now) const {
+  if (const auto count = past_plateau(fewest)) return count;
   const bool may_rise = most > best_ && now >= more_.due;
   const bool may_fall = fewest < best_ && now >= fewer_.due;
   if (may_rise && (!may_fall || more_.due < fewer_.due)) return std::min(step(true), most);
@@ -43,14 +49,15 @@ void Climb::record(int count, Gain gain, double now) {
   if (std::abs(lead) < 2 * std::sqrt(side.variance) / side.gains.count() && side.gains.count() < kMostRepeats)
     return;
   curve_[count] = curve_[best_] + side.gains.mean();
+  const bool is_level = lead <= 0 && side.gains.mean() > -kClearLoss / 2;
+  if (!up) plateau_ = is_level && (plateau_ > 0 || side.takes_long_step) ? count : 0;
   if (lead > 0) return move(up, now);
   const bool was_long = side.takes_long_step;
-  // A peak may lie beyond a plateau, or within a long step.
-  if (!up && was_long && side.gains.mean() > -kClearLoss / 2 && count == step(false) && count > 1) {
-    side = {true, side.losses, now, side.reach + 1};
-    return;
-  }
-  side = {!was_long, side.losses + 1};
+  // Where each task that is held takes most of its part away, such trials are costly and a nearer one is no
+  // use.
+  const bool is_steep = !up && side.gains.mean() < std::log(1.0 * count / best_) * 2 / 3;
+  side = {!was_long, std::max(side.losses + 1, is_steep ? 3 : 1)};
+  // A peak may lie within a long step.
   const bool has_nearer = was_long && side.losses == 1 && step(up) != count && (step(up) < count) == up;
   side.due =
       has_nearer ? now : now + std::min(std::ldexp(kFirstRestSeconds, side.losses - 1), kLongestRestSeconds);
@@ -77,7 +84,8 @@ std::optional<int> Climb::more_may_pay(double now) const {
 }
 
 bool Climb::is_settled(int fewest, int most) const {
-  return (fewest >= best_ || fewer_.losses > 1) && (most <= best_ || more_.losses > 1);
+  return !past_plateau(fewest) && (fewest >= best_ || fewer_.losses > 1) &&
+         (most <= best_ || more_.losses > 1);
 }
 
 std::map<int, double> Climb::curve() const {

@@ -32,18 +32,20 @@ class Climb {
     bool takes_long_step = true;
     int losses = 0;
     double due = 0;
-    int reach = 1;  ///< in long steps
     int count = 0;  ///< that `gains` are of
     Sample gains = {};
     double variance = 0;  ///< the sum of theirs
   };
 
   [[nodiscard]] int step(bool up) const;
+  /// A peak may lie below numbers that all do as well as the best.
+  [[nodiscard]] std::optional<int> past_plateau(int fewest) const;
   void move(bool up, double now);
 
   int best_;
   Side fewer_;
   Side more_;
+  int plateau_ = 0;  ///< the number, a long step or more below the best, that has just done as well
   std::map<int, double> curve_;  ///< logarithms
 };
 

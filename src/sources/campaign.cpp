@@ -162,10 +162,11 @@ void Campaign::check_names() const {
       const auto [first, added] =
           inputs.try_emplace(word.uses(kBase) ? last_part(input) : last_part(input).stem(), &input);
       if (added || *first->second == input) continue;
+      const std::string& name = first->first;
       throw Error(
           sformat("{} and {} have the same {{{}}}, so their tasks would both get {}", quoted(*first->second),
                   quoted(input), word.uses(kBase) ? "base" : "name", quoted(word.filled([&](int field) {
-                    return field == kName || field == kBase ? first->first : "...";
+                    return field == kName || field == kBase ? name : "...";
                   }))),
           "add {id} to that argument, give each task a directory with --workdir, or pass --shared-workdir if "
           "that is meant");

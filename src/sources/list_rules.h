@@ -34,7 +34,7 @@ class ListRules {
   void learn_functions(const ShellCommand& command);
   [[nodiscard]] Simples with_functions(const Simples& simples) const;
   /// Returns the variables that they set.
-  Names check_variables(const Simples& simples, bool may_have_any) const;
+  [[nodiscard]] Names check_variables(const Simples& simples, bool may_have_any) const;
   void check_use(const SimpleCommand& simple, const Parameter& parameter, const Names& own,
                  bool may_be_set) const;
   [[nodiscard]] bool reaches_programs(const SimpleCommand& simple) const;

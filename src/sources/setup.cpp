@@ -137,8 +137,9 @@ void SetUp::drop_overridden() {
   bool directory_is_replaced = false;
   Repetition repetition;
   Ints kept;
-  for (auto number = live_.rbegin(); number != live_.rend(); ++number) {
-    const SetUpStep& step = steps_[*number];
+  for (int at = length(live_) - 1; at >= 0; --at) {
+    const int number = live_[at];
+    const SetUpStep& step = steps_[number];
     const auto is_replaced = [&](const std::string& name) {
       return replaced.contains(name) && (replaced.at(name) || !step.exports);
     };
@@ -146,7 +147,7 @@ void SetUp::drop_overridden() {
         : sets_names(step)                 ? std::ranges::all_of(step.writes, is_replaced)
                                            : repetition.repeats(step))
       continue;
-    kept.push_back(*number);
+    kept.push_back(number);
     repetition.pass(step);
     for (const std::string& name : step.writes) replaced[name] = replaced[name] || step.exports;
     if (step.kind == SetUpStep::kEnvironment) replaced.clear();

@@ -49,6 +49,7 @@ std::string with_checks(std::string_view text, const ShellCommand& command, cons
     }
   }
   std::string checked(text);
+  // NOLINTNEXTLINE(modernize-loop-convert): clang 14 cannot read std::views
   for (auto at = insertions.rbegin(); at != insertions.rend(); ++at) checked.insert(at->first, at->second);
   return checked;
 }

@@ -18,7 +18,7 @@ constexpr double kLeastTrialSeconds = 2;
 /// Making a CUDA context is much of the time of a run that is shorter than this.
 constexpr double kShortRunSeconds = 3;
 /// A run that ends sooner is timed whole, with its start.
-constexpr double kLongRunSeconds = 10;
+constexpr double kLongRunSeconds = 6;
 constexpr std::size_t kMostFilesSearched = 100;
 constexpr int kMostCopies = 32;  // of a long run, which all start at once
 

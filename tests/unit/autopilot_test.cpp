@@ -57,6 +57,22 @@ TEST(Climb, HoldsNoTaskForNothingAndRestsOnceItKnows) {
   EXPECT_LT(comparisons, 600 / 4);
 }
 
+TEST(Climb, LooksBelowAPlateauBeforeItGoesUp) {
+  Climb climb(16);
+  Ints tried;
+  while (climb.best() >= 16 && tried.size() < 9) {
+    tried.push_back(climb.next(1, 24, 0).value_or(0));
+    climb.record(tried.back(), {tried.back() <= 5 ? 0.2 : 0.001, 0}, 0);
+  }
+  EXPECT_EQ(tried, Ints({11, 7, 5}));
+}
+
+TEST(Climb, LeavesTasksAloneThatEachAddTheirFullPart) {
+  Climb climb(16);
+  climb.record(11, {std::log(11.0 / 16), 0.01}, 0);
+  EXPECT_EQ(climb.next(1, 16, 10), std::nullopt);
+}
+
 TEST(Climb, ANoisyReadingIsRepeated) {
   Climb climb(8);
   ASSERT_EQ(climb.next(8, 32, 0), 12);
