@@ -14,6 +14,7 @@
 #include "monitor/recording.h"
 #include "os/files.h"
 #include "report/batch_views.h"
+#include "reserve/bookkeeper.h"
 #include "reserve/reservation.h"
 #include "scheduler/time_left.h"
 
@@ -191,7 +192,7 @@ EndVariables end_variables(const Journal& journal, const batch::Ending& ending) 
 int run_to_the_end(const Invocation& call, EndVariables& at_end) {
   const config::Settings& settings = call.settings;
   Options seating = config::read_options(settings);
-  const reserve::Terms terms = reserve::own_terms(settings, call.tables, call.env);
+  const reserve::Terms terms = reserve::batch_terms(settings, call.tables, call.env);
   batch::BatchOptions options = batch::read_batch_options(settings);
   const int unfinished_status = settings.integer("unfinished-status", 0, 255).value_or(1);
   check_outputs(settings);
@@ -220,6 +221,7 @@ int run_to_the_end(const Invocation& call, EndVariables& at_end) {
     options.time_limit_seconds.reset();  // it is the reservation's now, which may be extended
   }
   engine::SeatPool pool(seating, env, ledger::Kind::kBatch, command);
+  if (!reservation) reserve::keep_books_of_launch(pool.launch(), terms.history_directory);
   const rank::World world = rank::find_world(pool.launch().who, call.env);
   const batch::Company company = world.size != 1          ? batch::Company::kPeers
                                  : settings.is_on("join") ? batch::Company::kOtherJobs

@@ -10,7 +10,7 @@ std::vector<const Command*> commands() {
                   &tune_command(),   &script_command(), &top_command(),   &report_command(),
                   &doctor_command(), &submit_command(), &usage_command()};
   for (const std::span<const Command> family :
-       {mps_commands(), bench_commands(), job_commands(), queue_commands()}) {
+       {mps_commands(), bench_commands(), job_commands(), holding_commands(), queue_commands()}) {
     for (const Command& command : family) all.push_back(&command);
   }
   return all;

@@ -51,6 +51,8 @@ const Command& usage_command();
 /// The `queue` commands for submitted jobs, and those for any request.
 std::span<const Command> job_commands();
 std::span<const Command> queue_commands();
+/// `queue claim` and `queue hold`.
+std::span<const Command> holding_commands();
 /// All of them, in the order of the help.
 std::vector<const Command*> commands();
 /// `mps start`, `stop`, `status` and `env`, and those with no summary, which only gpuseat itself calls.

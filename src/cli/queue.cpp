@@ -3,11 +3,14 @@
 #include <unistd.h>
 
 #include <array>
+#include <list>
 #include <set>
 
 #include "cli/messages.h"
 #include "config/options.h"
 #include "jobs/store.h"
+#include "launch/situation.h"
+#include "ledger/cancellation.h"
 #include "ledger/watch.h"
 #include "report/queue_views.h"
 #include "reserve/terms.h"
@@ -51,6 +54,12 @@ class OwnRequests {
       if (request.user == ::geteuid()) found.push_back(request.id);
     }
     return found;
+  }
+
+  [[nodiscard]] bool has_any_named(const std::string& word) const {
+    const Strings found = ids_named(word, store_ ? &*store_ : nullptr, [&] { return ids(); });
+    const auto request = found.empty() ? std::nullopt : ledger_.find(found.front());
+    return request ? request->user == ::geteuid() : !found.empty() && job(found.front());
   }
 
   /// Throws if it stands for nothing.
@@ -106,12 +115,18 @@ int list(const Invocation& call) {
         own.job(job.id).value_or(job).state == jobs::JobState::kWaiting)
       entries.push_back(job.request());
   }
-  std::ranges::sort(entries, ledger::comes_before);
+  ledger.sort(entries);
+  reserve::Outsiders outsiders;
+  try {
+    outsiders = outsiders_here(call, entries);
+  } catch (const Error& error) {
+    say("warning", sformat("programs without a reservation are not shown: {}", error.what()));
+  }
   append(entries, filtered(ledger.users(), [](const ledger::Entry& entry) {
            return entry.kind != ledger::Kind::kReservation && !entry.taken.empty();
          }));
-  print(call.settings.is_on("json") ? report::queue_json(entries, labels)
-                                    : report::queue_text(entries, labels));
+  print(call.settings.is_on("json") ? report::queue_json(entries, labels, outsiders)
+                                    : report::queue_text(entries, labels, outsiders));
   return 0;
 }
 
@@ -128,6 +143,39 @@ bool cancel_one(const OwnRequests& own, const std::string& id) {
   }
   const auto job = own.job(id);
   return !request && (!job || (job->is_over() && !job->has_process));
+}
+
+/// The request of another user that a word stands for, unless it stands for one of this user's.
+std::optional<ledger::Entry> others_request(const OwnRequests& own, const std::string& word) {
+  if (own.has_any_named(word)) return std::nullopt;
+  const ledger::Entries found = filtered(own.ledger().requests(), [&](const ledger::Entry& request) {
+    return request.user != ::geteuid() && !word.empty() && request.id.starts_with(word);
+  });
+  if (found.size() > 1)
+    throw Error(sformat("{} requests begin with {}", found.size(), quoted(word)), "give more of the id");
+  return found.empty() ? std::nullopt : std::optional(found.front());
+}
+
+void cancel_as_administrator(const ledger::Ledger& ledger, const ledger::Entries& requests) {
+  const os::Deadline deadline(kLongestStop);
+  for (os::Backoff backoff;; backoff.wait(deadline)) {
+    const ledger::Entries left = filtered(ledger.requests(), [&](const ledger::Entry& request) {
+      return std::ranges::count(requests, request.id, &ledger::Entry::id) > 0;
+    });
+    if (left.empty()) return;
+    if (deadline.passed())
+      throw Error(sformat("request {} is cancelled but has not ended", left.front().id),
+                  "see `gpuseat queue`");
+    // Without an admin group no guard looks for a notice by itself.
+    for (const ledger::Entry& request : ::geteuid() == 0 ? left : ledger::Entries()) {
+      try {
+        if (!request.cancelled && !request.is_queued_job)
+          ledger.tell_guard(request, ledger::entry_line("cancel"));
+      } catch (const Error&) {
+        if (ledger.find(request.id)) throw;
+      }
+    }
+  }
 }
 
 int cancel(const Invocation& call) {
@@ -148,7 +196,17 @@ int cancel(const Invocation& call) {
     }
   };
   Strings ids;
-  for (const std::string& word : given) attempt([&] { append(ids, own.named(word)); });
+  ledger::Entries others;
+  std::list<ledger::Cancellation> notices;
+  for (const std::string& word : given) {
+    attempt([&] {
+      const auto request = others_request(own, word);
+      if (!request) return append(ids, own.named(word));
+      notices.emplace_back(own.ledger(), *request);
+      others.push_back(*request);
+    });
+  }
+  if (!others.empty()) attempt([&] { cancel_as_administrator(own.ledger(), others); });
   if (given.empty()) {
     ids = own.ids();
     for (const jobs::SubmittedJob& job : own.jobs()) ids.push_back(job.id);
@@ -264,7 +322,7 @@ int resume(const Invocation& call) {
 
 // The longer names first, since the first that matches is run.
 constexpr auto kQueueCommands = std::to_array<Command>({
-    {"queue cancel", "Withdraw a request of yours, and stop its program if that runs",
+    {"queue cancel", "Withdraw a request, and stop its program if that runs",
      "gpuseat queue cancel ID...|--all", kCancelOptions, true, cancel, true, kSettingsFiles},
     {"queue priority", "Move a waiting request of yours forward or back", "gpuseat queue priority ID N",
      kRequestOptions, true, set_priority, true, kSettingsFiles},
@@ -279,6 +337,12 @@ constexpr auto kQueueCommands = std::to_array<Command>({
 });
 
 }  // namespace
+
+reserve::Outsiders outsiders_here(const Invocation& call, const ledger::Entries& requests) {
+  const launch::Situation here = launch::look_at_node(config::read_options(call.settings), call.env);
+  return reserve::find_outsiders(here.node, launch::gpus_to_watch(here).first, requests,
+                                 reserve::ignored_programs(call.tables));
+}
 
 std::span<const Command> queue_commands() { return kQueueCommands; }
 

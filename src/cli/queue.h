@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "cli/command.h"
+#include "reserve/outsiders.h"
 
 namespace gpuseat::jobs {
 class JobStore;
@@ -22,6 +23,9 @@ inline Strings queue_words(const Invocation& call) {
   }
   return all;
 }
+
+/// On the cards that this call could be given.
+reserve::Outsiders outsiders_here(const Invocation& call, const ledger::Entries& requests);
 
 /// Throws for a user without a home.
 jobs::JobStore own_store(const Environment& env);

@@ -14,7 +14,7 @@
 #include "os/process.h"
 #include "report/top_views.h"
 #include "reserve/card_check.h"
-#include "reserve/reservation.h"
+#include "reserve/terms.h"
 
 namespace gpuseat::cli {
 namespace {
@@ -40,11 +40,9 @@ constexpr std::string_view kTopSeating = "gpus exclude-gpus vendor topology conf
 
 /// A process is tolerated if it would not keep anyone from reserving its GPU.
 monitor::Reservations reservations_for(const Invocation& call) {
-  config::Settings one_gpu;
-  one_gpu.offer("reserve", {{"1"}, "--reserve"});
-  const Strings ignored = reserve::own_terms(one_gpu, call.tables, call.env).ignored_programs;
+  const Strings ignored = reserve::ignored_programs(call.tables);
   return {call.settings.text("reserve-dir"), [ignored](const gpu::Process& process) {
-            return reserve::obstacle_on({.processes = std::vector{process}}, false, 0, ignored).empty();
+            return reserve::users_of({.processes = std::vector{process}}, ignored).empty();
           }};
 }
 

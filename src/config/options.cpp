@@ -54,7 +54,8 @@ constexpr auto kSeatOptions = std::to_array<OptionSpec>({
 });
 
 constexpr auto kReserveOptions = std::to_array<OptionSpec>({
-    {"reserve", "K|1/N|none", "wait for K free GPUs, or for a part of one, such as 1/4 or 0.25"},
+    {"reserve", "K|1/N|none",
+     "wait for K free GPUs, for a part of one such as 1/4, or for what is free of 1-4 or any"},
     {"gpu-mem", "SIZE", "wait for the part of a GPU that has this much memory, such as 10G"},
     {"wait", "TIME", "give up waiting after this long"},
     {"no-wait", "", "give up at once if the GPUs are not free"},

@@ -129,7 +129,13 @@ void unpause(const Members& members) {
 }
 
 bool is_under_mps(const Members& members, const Environment& env) {
-  return !possible_clients(members, env).empty();
+  return std::ranges::any_of(members, [&](const Member& member) {
+    // gpuseat's own processes have the variables from before the seat.
+    const auto finds_daemon = [](const std::string& directory) { return os::exists(directory + "/control"); };
+    return !is_gpuseat(member) &&
+           std::ranges::any_of(mps::pipe_directories(os::process_environment(member.id.pid).value_or(env)),
+                               finds_daemon);
+  });
 }
 
 void Stop::begin(Step step, double seconds) {

@@ -13,6 +13,7 @@
 #include "os/files.h"
 #include "os/signals.h"
 #include "os/spawn.h"
+#include "reserve/waiting.h"
 
 namespace gpuseat::jobs {
 namespace {
@@ -108,6 +109,8 @@ class JobDispatcher {
       for (const auto& [id, followers] : followers_) {
         if (!is_ours(id)) changed_.insert(id);
       }
+      for (const auto& [id, user] : window_ ? window_->cancelled() : std::map<std::string, uid_t>())
+        give_up(id, JobState::kCancelled, reserve::Cancelled(id, user));
       changed_.merge(std::exchange(postponed_, {}));
       next_look_ = os::Deadline::after(kLookSeconds);
     }

@@ -68,6 +68,10 @@ void task_fields(auto&& field, auto& task) {
   field("ledger", task.ledger_directory);
   field("history", task.terms.history_directory);
   field("count", task.terms.count);
+  field("most", task.terms.most);
+  field("max_gpus", task.terms.caps.gpus);
+  field("max_jobs", task.terms.caps.requests);
+  field("admin_group", task.terms.admin_group);
   field("least_memory_mib", task.terms.least_memory_mib);
   field("asked_by", task.terms.origin);
   field("wait", task.terms.patience_seconds);
@@ -194,8 +198,7 @@ ledger::Entry SubmittedJob::request() const {
   entry.id = id;
   entry.user = ::geteuid();
   entry.is_queued_job = true;
-  entry.count = task.value().terms.count.value_or(1);
-  entry.part = task.value().terms.part;
+  reserve::write_terms(task.value().terms, entry);
   std::tie(entry.arrival, entry.since, entry.priority, entry.time_limit) =
       std::tie(arrival, since, priority, time_limit);
   if (!awaits.empty()) {

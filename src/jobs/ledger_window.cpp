@@ -1,5 +1,6 @@
 #include "jobs/ledger_window.h"
 
+#include "ledger/cancellation.h"
 #include "ledger/turns.h"
 #include "os/files.h"
 
@@ -10,14 +11,12 @@ constexpr double kBacklogRetrySeconds = 10;
 
 /// Only a job's own guard looks at the cards. What one has found in its way is in the way of the next job
 /// too, which would otherwise get a process, and so would all the others.
-ledger::State obstacles_for(const ledger::Entry& job, const ledger::Entries& scouts,
-                            const ledger::Entries& all) {
+ledger::State obstacles_for(const ledger::Entry& job, const ledger::Entries& scouts) {
   ledger::State state;
   for (const ledger::Entry& scout : scouts) {
     for (const std::string& card : common(job.cards, scout.unavailable)) {
-      // On a shared card it is memory that lacks, and a smaller part may have enough.
-      if (ledger::is_shared(job, card, all) &&
-          job.demand_on(card).memory_mib < scout.demand_on(card).memory_mib)
+      // It may be memory that lacks, and a smaller part may have enough.
+      if (job.part && (!scout.part || job.demand_on(card).memory_mib < scout.demand_on(card).memory_mib))
         continue;
       intern(state.unavailable, card);
       state.obstacle = scout.obstacle;
@@ -113,7 +112,7 @@ std::optional<std::string> LedgerWindow::next(const Strings& starting, bool has_
   });
   for (ledger::OwnRequest* request : window) {
     const ledger::Entry& job = request->entry();
-    request->announce(obstacles_for(job, scouts, all));
+    request->announce(obstacles_for(job, scouts));
     const ledger::Standing standing = ledger::standing_of(job, all, now);
     const bool can_start =
         job.count == 0 ? has_free_core : length(without(standing.open, job.unavailable)) >= job.count;
@@ -130,6 +129,16 @@ os::Descriptor LedgerWindow::hand_over(const std::string& id) {
   remove(id);
   publish();
   return request.mapped().hand_over();
+}
+
+std::map<std::string, uid_t> LedgerWindow::cancelled() const {
+  std::map<std::string, uid_t> cancellers;
+  for (const std::string& id : ledger::ids_with_notice(ledger_)) {
+    const auto job = waiting().find(id);
+    if (const auto user = job == waiting().end() ? std::nullopt : ledger::canceller_of(ledger_, job->second))
+      cancellers[id] = *user;
+  }
+  return cancellers;
 }
 
 void LedgerWindow::wait(const Ints& descriptors, double seconds) {

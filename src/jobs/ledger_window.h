@@ -30,6 +30,8 @@ class LedgerWindow {
   /// Takes a job out, and returns its request's file for its guard. The job after it is in the ledger by
   /// then.
   os::Descriptor hand_over(const std::string& id);
+  /// The waiting jobs that an administrator has cancelled, and who that was.
+  [[nodiscard]] std::map<std::string, uid_t> cancelled() const;
   /// Until something that next() went by has changed, or a descriptor is readable.
   void wait(const Ints& descriptors, double seconds);
   /// Removes what a killed process has left under this id.

@@ -79,6 +79,11 @@ bool read_reservation(Entry& entry, const EntryFields& values) {
   entry.answer = values["answer"];
   entry.obstacle = values["obstacle"];
   entry.is_queued_job = values["queued-job"] == "yes";
+  entry.most = values.numbers("most", 1).front();
+  const Ints caps = values.numbers("caps", 2);
+  entry.caps = {caps[0], caps[1]};
+  if (const auto group = to_uint64(values["admin-group"])) entry.admin_group = static_cast<gid_t>(*group);
+  entry.outsiders = values.numbers("outsiders", split(values["outsiders"], ',').size());
   if (values.has("part")) {
     const double fraction = to_double(values["part"]).value_or(1);
     entry.part = {fraction >= 0 && fraction <= 1 ? fraction : 1, values.numbers("memory", 1).front()};
@@ -126,6 +131,12 @@ admit::Part Entry::demand_on(const std::string& card) const {
   return admit::part_of(demand(), {.memory_mib = part ? memory_of(card) : 0}, {});
 }
 
+double Entry::gpus() const {
+  const Strings& some = stage == Stage::kWaiting ? cards : taken;
+  const int number = stage == Stage::kWaiting ? count : length(taken);
+  return part && !some.empty() ? number * demand_on(some.front()).fraction : number;
+}
+
 bool comes_before(const Entry& one, const Entry& other) {
   return std::tie(other.priority, one.arrival, one.id) < std::tie(one.priority, other.arrival, other.id);
 }
@@ -141,6 +152,8 @@ std::string entry_text(const Entry& entry) {
   if (reserves) {
     text += change_lines(entry.priority, entry.time_limit) +
             sformat("count {}\nqueued-job {}\n", entry.count, entry.is_queued_job ? "yes" : "no");
+    text += sformat("most {}\ncaps {},{}\n", entry.most, entry.caps.gpus, entry.caps.requests);
+    if (entry.admin_group) text += sformat("admin-group {}\n", *entry.admin_group);
   } else {
     text += sformat("kind {}\nhost {}\nloads {}\nmps {}\nleft-out {}\nonly-cpus {}\nsize {}\n",
                     entry.kind == Kind::kBatch ? "batch" : "run", one_line(entry.host),
@@ -164,7 +177,8 @@ std::string entry_line(std::string_view key, const std::string& value) {
 }
 
 std::string state_lines(const Entry& entry) {
-  return sformat("cpus {}\nobstacle {}\nstage {} {} {}\n", entry.cpus.list(), one_line(entry.obstacle),
+  return sformat("cpus {}\nobstacle {}\noutsiders {}\nstage {} {} {}\n", entry.cpus.list(),
+                 one_line(entry.obstacle), join(entry.outsiders, ","),
                  kStageNames.at(static_cast<std::size_t>(entry.stage)), entry.since,
                  join(entry.stage == Stage::kWaiting ? entry.unavailable : entry.taken, ","));
 }

@@ -37,6 +37,7 @@ struct State {
   IdSet cpus;
   Strings unavailable;   ///< those of its cards that it could not take though nobody holds them
   std::string obstacle;  ///< why not
+  Ints outsiders;        ///< the pids of small, idle programs that were on a part's card before it
   bool operator==(const State&) const = default;
 };
 
@@ -47,6 +48,13 @@ struct Narrowing {
 
   [[nodiscard]] bool empty() const { return left_out.empty() && cpus.empty(); }
   bool operator==(const Narrowing&) const = default;
+};
+
+/// What the site lets one user hold at once. 0 is no cap.
+struct Caps {
+  int gpus = 0;
+  int requests = 0;
+  bool operator==(const Caps&) const = default;
 };
 
 struct Entry : State {
@@ -66,9 +74,12 @@ struct Entry : State {
   // Of a reservation.
   int priority = 0;
   int count = 1;                    ///< 0 for a submitted job that needs no GPU
+  int most = 0;                     ///< if it is elastic: it starts on `count` cards, and takes up to so many
   std::optional<admit::Part> part;  ///< in which 0 stands for "in proportion to the other"
   Ints memories;                    ///< of the same cards in MiB, for a part
   bool admits_other_users = false;
+  Caps caps;
+  std::optional<gid_t> admin_group;  ///< whose members may cancel it
   std::optional<double> time_limit;
   double seconds_used = 0;  ///< of the time limit, before it was last suspended
   bool cancelled = false;
@@ -97,13 +108,17 @@ struct Entry : State {
   [[nodiscard]] admit::Demand demand() const;
   /// What it takes of one of its cards. A whole card's memory is not counted.
   [[nodiscard]] admit::Part demand_on(const std::string& card) const;
+  /// What it holds, or else what it waits for. A part counts for its fraction.
+  [[nodiscard]] double gpus() const;
   /// When its time limit ends, if it is granted at `start`. Infinite without one.
   [[nodiscard]] double end_after(double start) const;
   /// In MiB; 0 if unknown.
   [[nodiscard]] int memory_of(const std::string& card) const;
 };
 
-/// The order of service.
+using Entries = std::vector<Entry>;
+
+/// The order of one user's requests. Between users, an Order decides.
 bool comes_before(const Entry& one, const Entry& other);
 
 /// All of it.

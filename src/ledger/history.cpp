@@ -35,6 +35,11 @@ std::string own_history_prefix() {
   return sformat("{}{}-{}-", kHistoryPrefix, ::geteuid(), digest(os::host_name()).substr(8));
 }
 
+const std::string& boot_mark() {
+  static const std::string mark = boot_id().substr(0, 8);
+  return mark;
+}
+
 Record record_of(const Tenure& tenure) {
   const auto rounded = [](double value, double parts) { return std::round(value * parts) / parts; };
   Record record{{"end", std::floor(tenure.end * 1e3) / 1e3},
@@ -42,7 +47,8 @@ Record record_of(const Tenure& tenure) {
                 {"fraction", rounded(tenure.fraction, 1e6)},
                 {"gpu", tenure.gpu},
                 {"job", tenure.job},
-                {"id", tenure.id}};
+                {"id", tenure.id},
+                {"boot", boot_mark()}};
   if (tenure.busy) record["busy"] = rounded(std::min(*tenure.busy, 100.0), 10);
   return record;
 }
@@ -52,7 +58,8 @@ std::optional<Tenure> tenure_of(const Record& record) {
                 .fraction = record.at("fraction"),
                 .gpu = record.at("gpu"),
                 .job = record.at("job"),
-                .id = record.value("id", "")};
+                .id = record.value("id", ""),
+                .boot = record.value("boot", "")};
   tenure.start = tenure.end - record.at("seconds").get<double>();
   if (record.contains("busy")) tenure.busy = record["busy"].get<double>();
   const bool is_sound = tenure.start >= 0 && tenure.end >= tenure.start && tenure.end < 1e10 &&
@@ -94,18 +101,20 @@ void add_to_month(const std::string& directory, const Tenure& tenure) {
 
 /// Returns how many lines are damaged.
 int read_history_file(const std::string& path, double since,
-                      const std::function<void(const Tenure&)>& visit) {
+                      const std::function<void(const Tenure&, const std::string& host)>& visit) {
   const os::Descriptor file = os::Descriptor::open(path, O_RDONLY | kWarily);
   const auto status = plain_file_status(file);
   if (!status || static_cast<double>(status->st_mtime) + 1 < since) return 0;
   if (status->st_size > kLargestHistory) throw Error(quoted(path) + " is too large", "ask its owner");
-  bool is_of_this_host = false;
+  std::string host;
   const auto take = [&](const Record& record) {
-    if (record.contains("host")) is_of_this_host = record["host"] == os::host_name();
-    if (record.contains("host") || !is_of_this_host) return true;
+    if (record.contains("host")) {
+      host = record["host"];
+      return true;
+    }
     auto tenure = tenure_of(record);
     if (tenure) tenure->user = status->st_uid;
-    if (tenure && tenure->end > since) visit(*tenure);
+    if (tenure && tenure->end > since) visit(*tenure, host);
     return tenure.has_value();
   };
   if (const std::string start = file.read_all(0).value_or(""); start.starts_with(migrate::kHistoryV1Heading))
@@ -146,13 +155,21 @@ void HistoryWriter::add_ended(const Tenure& tenure) {
 Strings read_history(const std::string& directory, double since,
                      const std::function<void(const Tenure&)>& visit) {
   Strings problems;
-  std::map<std::pair<uid_t, std::string>, Tenure> running;
+  const std::string own_host = os::host_name();
+  std::set<std::string> own_boots{boot_mark()};
+  std::vector<std::pair<Tenure, std::string>> of_other_names;
+  const auto count = [&](const Tenure& tenure, const std::string& host) {
+    if (host != own_host) return static_cast<void>(of_other_names.emplace_back(tenure, host));
+    if (!tenure.boot.empty()) own_boots.insert(tenure.boot);
+    visit(tenure);
+  };
+  std::map<std::pair<uid_t, std::string>, std::pair<Tenure, std::string>> running;
   // The running ones first, since they may end meanwhile.
   for (const bool of_running : {true, false}) {
-    const auto take = [&](const Tenure& tenure) {
-      if (of_running) return static_cast<void>(running[{tenure.user, tenure.id}] = tenure);
+    const auto take = [&](const Tenure& tenure, const std::string& host) {
+      if (of_running) return static_cast<void>(running[{tenure.user, tenure.id}] = {tenure, host});
       running.erase({tenure.user, tenure.id});
-      visit(tenure);
+      count(tenure, host);
     };
     for (const std::string& name : os::list_directory(directory, kHistoryPrefix)) {
       const std::string path = sformat("{}/{}", directory, name);
@@ -165,7 +182,15 @@ Strings read_history(const std::string& directory, double since,
       }
     }
   }
-  for (const auto& [key, tenure] : running) visit(tenure);
+  for (const auto& [key, last] : running) count(last.first, last.second);
+  Strings left_out;
+  for (const auto& [tenure, host] : of_other_names) {
+    if (own_boots.contains(tenure.boot)) visit(tenure);
+    if (!own_boots.contains(tenure.boot)) intern(left_out, quoted(host));
+  }
+  if (!left_out.empty())
+    problems.push_back(sformat("the records of host {} are left out, since that may be another machine",
+                               join(left_out, ", ")));
   return problems;
 }
 

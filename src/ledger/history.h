@@ -24,6 +24,7 @@ struct Tenure {
   std::string job = {};  ///< the scheduler's job, else the request's id
   std::string id = {};   ///< tells its records from those of other tenures
   uid_t user = 0;
+  std::string boot = {};
 };
 
 /// Adds one reservation to this user's history. A history that cannot be written stops nothing.
@@ -43,7 +44,8 @@ class HistoryWriter {
   std::set<std::string> running_ids_;
 };
 
-/// Visits this host's tenures that end after `since`. Returns what had to be passed over, for the user.
+/// Visits this machine's tenures that end after `since`: those of its host name, and those from a boot that
+/// it has had, as a container's are. Returns what had to be passed over, for the user.
 Strings read_history(const std::string& directory, double since,
                      const std::function<void(const Tenure&)>& visit);
 

@@ -13,6 +13,7 @@
 
 #include "base/error.h"
 #include "ledger/backlog.h"
+#include "ledger/tally.h"
 #include "os/files.h"
 #include "os/range_lock.h"
 
@@ -38,11 +39,23 @@ std::string launch_name(const std::string& id) { return std::string(kLaunchPrefi
 std::string id_in_place(const std::string& place) { return place.substr(place.size() - kIdDigits); }
 
 std::string place_name(const Entry& request) {
-  return sformat("{}{:04}-{:016x}-{}", kPlacePrefix, kMostPriority - request.priority, request.arrival,
-                 request.id);
+  return sformat("{}{:04}-{:016x}-{:08x}-{}", kPlacePrefix, kMostPriority - request.priority, request.arrival,
+                 request.user, request.id);
 }
 
-void sort_by_turn(Entries& requests) { std::sort(requests.begin(), requests.end(), comes_before); }
+/// It refers to the name.
+Turn turn_in_place(std::string_view place) {
+  const auto field = [&](std::size_t digits, int base) {
+    const std::uint64_t number = to_uint64(place.substr(0, digits), base).value_or(0);
+    place.remove_prefix(std::min(digits + 1, place.size()));
+    return number;
+  };
+  place.remove_prefix(kPlacePrefix.size());
+  const int priority = kMostPriority - static_cast<int>(field(4, 10));
+  const std::uint64_t arrival = field(16, 16);
+  const auto user = static_cast<uid_t>(field(8, 16));
+  return {priority, user, arrival, place};
+}
 
 /// By what all users see alike.
 std::string usual_directory() {
@@ -59,11 +72,13 @@ bool runs_as(const os::ProcessId& process, uid_t user) {
   return status && status->st_uid == user && os::is_running(process);
 }
 
-std::optional<struct stat> own_status(const os::Descriptor& file) {
+std::optional<struct stat> status_if_of(uid_t user, const os::Descriptor& file) {
   struct stat status {};
-  return file && ::fstat(file.get(), &status) == 0 && status.st_uid == ::geteuid() ? std::optional(status)
-                                                                                   : std::nullopt;
+  return file && ::fstat(file.get(), &status) == 0 && status.st_uid == user ? std::optional(status)
+                                                                            : std::nullopt;
 }
+
+std::optional<struct stat> own_status(const os::Descriptor& file) { return status_if_of(::geteuid(), file); }
 
 std::time_t age_of(const Entry& entry) { return std::time(nullptr) - static_cast<std::time_t>(entry.since); }
 
@@ -82,6 +97,8 @@ std::uint64_t nanoseconds_since_boot() {
   ::clock_gettime(CLOCK_BOOTTIME, &now);
   return now.tv_sec * 1000000000ULL + now.tv_nsec;
 }
+
+double boot_time() { return os::wall_time() - static_cast<double>(nanoseconds_since_boot()) / 1e9; }
 
 std::string request_name(const std::string& id) { return std::string(kRequestPrefix) + id; }
 
@@ -166,6 +183,7 @@ Ledger::Listing Ledger::list() const {
     if (name.starts_with(kLaunchPrefix)) listing.launches.emplace_back(name.substr(kLaunchPrefix.size()));
     if (name.starts_with(kRequestPrefix) && name.size() == kRequestPrefix.size() + kIdDigits)
       listing.requests.emplace_back(name.substr(kRequestPrefix.size()));
+    if (name.starts_with(kTallyPrefix)) listing.tallies.emplace_back(name);
     if (!name.starts_with(kPlacePrefix)) return;
     listing.places.emplace_back(name);
     queued.push_back(number_of(name));
@@ -213,9 +231,15 @@ Entries Ledger::find_all(const Strings& ids) const {
   for (const std::string& id : ids) {
     if (auto request = find(id)) found.push_back(std::move(*request));
   }
-  sort_by_turn(found);
+  std::ranges::sort(found, comes_before);
   return found;
 }
+
+Order Ledger::order(const Entries& requests, const Listing& listing) const {
+  return {requests, read_tallies(path_, listing.tallies), os::wall_time(), boot_time()};
+}
+
+void Ledger::sort(Entries& requests) const { order(requests, list()).sort(requests); }
 
 Entries Ledger::requests() const { return with_backlogs(requests_with_files()); }
 
@@ -225,31 +249,51 @@ Entries Ledger::with_backlogs(Entries requests) const {
   for (Entry& job : read_backlogs(*this)) {
     if (known.insert(job.id).second) requests.push_back(std::move(job));
   }
-  sort_by_turn(requests);
+  sort(requests);
   return requests;
 }
 
 Entries Ledger::requests_with_files() const {
   Listing listing = list();
   for (const std::string& place : listing.places) intern(listing.requests, id_in_place(place));
-  return find_all(listing.requests);
+  Entries found = find_all(listing.requests);
+  order(found, listing).sort(found);
+  return found;
 }
 
 Entries Ledger::requests_near(const Entry& own, const std::function<bool(const Entries&)>& enough) const {
   Listing listing = list();
   intern(listing.requests, own.id);
   Entries found = find_all(listing.requests);
-  std::erase_if(listing.places,
-                [place = place_name(own)](const std::string& other) { return other >= place; });
-  std::ranges::sort(listing.places);
-  auto ahead = listing.places.rbegin();
-  for (int batch = 1; ahead != listing.places.rend() && (batch == 1 || !enough(found)); batch *= 2) {
-    Strings ids;
-    for (; length(ids) < batch && ahead != listing.places.rend(); ++ahead) {
-      if (id_in_place(*ahead) != own.id) ids.push_back(id_in_place(*ahead));
+  // A cleaner may have removed its file. To count it last then would have two requests wait for each other.
+  if (std::ranges::count(found, own.id, &Entry::id) == 0) found.push_back(own);
+  const Order turns = order(found, listing);
+  const Order::Key own_key = turns.key(Turn::of(own));
+  std::vector<std::pair<Order::Key, Turn>> ahead;
+  for (const std::string& place : listing.places) {
+    const Turn turn = turn_in_place(place);
+    if (const Order::Key key = turns.key(turn); key < own_key && turn.id != own.id)
+      ahead.emplace_back(key, turn);
+  }
+  std::ranges::sort(ahead, {}, [](const auto& place) { return place.first; });
+  // A user's first waiter says whether the others wait for that user's caps.
+  std::set<uid_t> users{own.user};
+  Strings firsts;
+  std::vector<std::string_view> theirs;
+  std::vector<std::string_view> unread;
+  for (const auto& [key, turn] : ahead) {
+    if (users.insert(turn.user).second) {
+      firsts.emplace_back(turn.id);
+    } else {
+      (turn.user == own.user ? unread : theirs).push_back(turn.id);
     }
-    append(found, find_all(ids));
-    sort_by_turn(found);
+  }
+  unread.insert(unread.begin(), theirs.begin(), theirs.end());
+  Strings ids = firsts;
+  for (int batch = 1; batch == 1 || (!unread.empty() && !enough(found)); batch *= 2) {
+    for (int i = 0; i < batch && !unread.empty(); ++i, unread.pop_back()) ids.emplace_back(unread.back());
+    append(found, find_all(std::exchange(ids, {})));
+    turns.sort(found);
   }
   return found;
 }
@@ -303,9 +347,9 @@ Entry Ledger::own_request(const std::string& id) const {
 
 void Ledger::tell_guard(const Entry& request, const std::string& line) const {
   const os::Descriptor file = open(request_name(request.id), O_WRONLY | O_APPEND);
-  if (!own_status(file) || !file.write_all(line)) throw cannot_write();
+  if (!status_if_of(request.user, file) || !file.write_all(line)) throw cannot_write();
   const os::Descriptor place = open(place_name(request), O_RDWR);
-  if (const auto status = own_status(place); status && S_ISFIFO(status->st_mode))
+  if (const auto status = status_if_of(request.user, place); status && S_ISFIFO(status->st_mode))
     static_cast<void>(place.write_all("\n"));
 }
 

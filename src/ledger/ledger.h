@@ -2,12 +2,10 @@
 
 #include <functional>
 
-#include "ledger/entry.h"
+#include "ledger/order.h"
 #include "os/descriptor.h"
 
 namespace gpuseat::ledger {
-
-using Entries = std::vector<Entry>;
 
 /// The directory that says who holds what on this node, with a file for each entry. No file is shared, and
 /// none is ever opened to write but by its owner, so no user can spoil another's.
@@ -26,10 +24,12 @@ class Ledger {
   [[nodiscard]] Entries requests_with_files() const;
   /// Adds those jobs to some requests.
   [[nodiscard]] Entries with_backlogs(Entries requests) const;
-  /// The same without most waiters, so that a long queue costs little: only `own` and, nearest first, those
-  /// ahead of it until `enough` says so.
+  /// The same without most waiters, so that a long queue costs little: only `own`, each user's first
+  /// and, until `enough` says so, those ahead of it: its own user's and then the others, nearest first.
   [[nodiscard]] Entries requests_near(const Entry& own,
                                       const std::function<bool(const Entries&)>& enough) const;
+  /// Into the order of service.
+  void sort(Entries& requests) const;
   /// The requests that hold cards, and the launches that run on this host. Removes this user's that are over.
   [[nodiscard]] Entries users() const;
   /// Nothing once the request no longer counts.
@@ -40,7 +40,7 @@ class Ledger {
   void require_writable() const;
   /// One of this user's requests that has a guard, or throws.
   [[nodiscard]] Entry own_request(const std::string& id) const;
-  /// Adds a line to it, for its guard to act on.
+  /// Adds a line to it, for its guard to act on. Root may add to anyone's.
   void tell_guard(const Entry& request, const std::string& line) const;
 
   /// One of this user's launches, whether or not it runs.
@@ -55,7 +55,7 @@ class Ledger {
 
   [[nodiscard]] const std::string& path() const { return path_; }
   [[nodiscard]] std::string path_of(const std::string& id) const;
-  /// A waiter keeps this FIFO open until its state changes. Its name gives the order of the queue without a
+  /// A waiter keeps this FIFO open until its state changes. Its name gives the request's Turn without a
   /// file being read, and its end wakes the next waiter without inotify, of which a user has only 128.
   [[nodiscard]] std::string place_of(const Entry& request) const;
 
@@ -64,7 +64,8 @@ class Ledger {
 
   struct Listing {
     Strings requests;  ///< the ids of those without a place in the queue
-    Strings places;    ///< in order
+    Strings places;
+    Strings tallies;
     Strings launches;
   };
 
@@ -73,6 +74,7 @@ class Ledger {
   [[nodiscard]] os::Descriptor open(const std::string& name, int flags) const;
   [[nodiscard]] std::optional<Entry> read(const std::string& name, const std::string& id) const;
   [[nodiscard]] Entries find_all(const Strings& ids) const;
+  [[nodiscard]] Order order(const Entries& requests, const Listing& listing) const;
   void remove(const std::string& name) const;
   [[nodiscard]] Error cannot_write() const;
 
@@ -86,6 +88,8 @@ class Ledger {
 std::string boot_id();
 /// The clock of `arrival`.
 std::uint64_t nanoseconds_since_boot();
+/// In seconds since 1970.
+double boot_time();
 std::string request_name(const std::string& id);
 /// Eight hex digits that cannot be foreseen, so that nobody can take the name first.
 std::string random_id();

@@ -5,6 +5,7 @@
 
 #include <ctime>
 
+#include "ledger/cancellation.h"
 #include "os/files.h"
 #include "os/range_lock.h"
 
@@ -108,6 +109,7 @@ void OwnRequest::suspend(double seconds_used, const std::string& obstacle) {
     const Entry before = entry_;
     entry_.cards = before.taken;
     entry_.count = length(before.taken);
+    entry_.most = 0;
     entry_.labels.clear();
     entry_.memories.clear();
     for (const std::string& card : before.taken) {
@@ -142,6 +144,10 @@ void OwnRequest::refresh() {
     if (entry_.order.empty() && !stored->order.empty() &&
         !entry_.answer.starts_with(words(stored->order).back()))
       entry_.order = stored->order;
+  }
+  if (!canceller_ && (canceller_ = canceller_of(ledger_, entry_))) {
+    entry_.cancelled = true;
+    static_cast<void>(file_.write_all(entry_line("cancel")));
   }
   if (place_ && is_removed(place_)) place_.close();
   if (place_) static_cast<void>(place_.read_all(0));

@@ -18,8 +18,10 @@ class OwnRequest {
   /// Leaves it in the ledger, with its turn, for as long as some process has this descriptor.
   os::Descriptor hand_over() { return std::move(file_); }
   void announce(const State& state);
-  /// Puts its files back if they were removed, and reads what its owner has added.
+  /// Puts its files back if they were removed, and reads what its owner or an administrator has added.
   void refresh();
+  /// The administrator who has cancelled it, if one has.
+  [[nodiscard]] std::optional<uid_t> canceller() const { return canceller_; }
   void change(int priority, std::optional<double> time_limit);
   void expire();
   /// `failure` is empty if the order was carried out.
@@ -44,6 +46,7 @@ class OwnRequest {
   os::Descriptor file_;
   os::Descriptor place_;
   os::Presence presence_;
+  std::optional<uid_t> canceller_;
 };
 
 /// Those of these ids whose requests hold one of these cards now, even if their files are missing.

@@ -10,18 +10,11 @@ namespace {
 
 constexpr int kMostNamed = 3;
 constexpr double kRounding = 1e-6;
+constexpr double kPartRounding = 1e-3;
 
 /// A request made inside a reservation deals out that reservation's cards.
 bool is_rival_holder(const Entry& own, const Entry& other) {
   return other.id != own.id && other.stage != Stage::kWaiting && !holds(own.within, other.id);
-}
-
-Entries holders_of(const std::string& card, const Entry& own, const Entries& all) {
-  Entries holders;
-  for (const Entry& other : all) {
-    if (is_rival_holder(own, other) && holds(other.taken, card)) holders.push_back(other);
-  }
-  return holders;
 }
 
 double fraction_held(const std::string& card, const Entries& holders) {
@@ -93,14 +86,89 @@ bool keeps_cards(const Entry& waiter) {
   return waiter.stage == Stage::kWaiting && length(without(waiter.cards, waiter.unavailable)) >= waiter.count;
 }
 
-bool is_rival_waiter(const Entry& own, const Entry& other) {
-  return other.within == own.within && keeps_cards(other) && !common(own.cards, other.cards).empty();
+bool has_caps(const Entry& request) {
+  return request.caps != Caps() && request.count > 0 && request.within.empty();
 }
 
-/// A cleaner may have removed its file. To count it last then would have two requests wait for each other.
+/// Whether its user would be past a cap with so much more.
+bool exceeds_caps(const Entry& request, const Entries& all, double gpus, int requests) {
+  if (!has_caps(request)) return false;
+  const Holdings held = holdings_of(request.user, all);
+  return (request.caps.gpus > 0 && held.gpus + gpus > request.caps.gpus + kPartRounding) ||
+         (request.caps.requests > 0 && held.requests + requests > request.caps.requests);
+}
+
+/// Whether it must wait for one of its user's own to end, or stands behind that user's first, which must.
+bool is_capped(const Entry& waiter, const Entries& all) {
+  if (!has_caps(waiter)) return false;
+  const auto first = std::ranges::find_if(all, [&](const Entry& other) {
+    return other.user == waiter.user && has_caps(other) && keeps_cards(other);
+  });
+  return exceeds_caps(waiter, all, waiter.gpus(), 1) ||
+         (first != all.end() && comes_before(*first, waiter) && exceeds_caps(*first, all, first->gpus(), 1));
+}
+
+/// How many of so many more whole cards an elastic request may have.
+int within_range(const Entry& own, int more, const Entries& all) {
+  more = std::min(more, own.most - length(own.taken));
+  while (more > 0 && exceeds_caps(own, all, more, 0)) --more;
+  return std::max(more, 0);
+}
+
+bool is_rival_waiter(const Entry& own, const Entry& other, const Entries& all) {
+  return other.within == own.within && keeps_cards(other) && !common(own.cards, other.cards).empty() &&
+         (other.user == own.user || !is_capped(other, all));
+}
+
+/// One that is not among them stands before its user's later ones.
 Entries::const_iterator position_of(const Entry& own, const Entries& all) {
   const auto found = std::ranges::find(all, own.id, &Entry::id);
-  return found != all.end() ? found : std::lower_bound(all.begin(), all.end(), own, comes_before);
+  return found != all.end() ? found : std::ranges::find_if(all, [&](const Entry& other) {
+    return other.user == own.user && comes_before(own, other);
+  });
+}
+
+/// Sets a standing's blockers to the waiters that count against it, of all users or of its own alone, and
+/// says whether it is behind those. Takes `now` away where it is too far back to backfill.
+Standing waiters_ahead(const Entry& own, const Entries& all, bool of_all_users, std::optional<double>& now) {
+  Standing standing;
+  std::vector<const Entry*> nearest;
+  Strings uncontested = own.cards;
+  // Nearest first, so that in a long queue each watches only the one before it.
+  for (auto ahead = std::make_reverse_iterator(position_of(own, all));
+       ahead != all.rend() && (now || length(uncontested) >= own.count); ++ahead) {
+    if ((!of_all_users && ahead->user != own.user) || !is_rival_waiter(own, *ahead, all)) continue;
+    if (length(uncontested) >= own.count && !common(uncontested, ahead->cards).empty()) {
+      uncontested = without(uncontested, ahead->cards);
+      standing.blockers.push_back(&*ahead);
+    }
+    if (now) nearest.push_back(&*ahead);
+    if (!now || length(nearest) <= kBackfillDepth) continue;
+    // Once that one has gone, it may be near enough to the front.
+    now.reset();
+    intern(standing.blockers, &*ahead);
+  }
+  if (now) standing.blockers = nearest;
+  standing.behind_others = !now && length(uncontested) < own.count;
+  return standing;
+}
+
+/// Why another user's request is ahead.
+std::string_view turn_text(const Entry& own, const Entry& other, const Entries& all) {
+  if (other.priority > own.priority) return " (a higher priority)";
+  if (other.user == own.user) return "";
+  const double more = holdings_of(other.user, all).gpus - holdings_of(own.user, all).gpus;
+  if (more != 0) return more < 0 ? " (a user who holds less)" : " (a user who has waited for a day)";
+  return other.arrival > own.arrival ? " (a user who has had less of late)" : "";
+}
+
+std::string cap_text(const Entry& own, const Entries& all) {
+  const Holdings held = holdings_of(own.user, all);
+  return exceeds_caps(own, all, 0, 1) && own.caps.requests > 0 && held.requests >= own.caps.requests
+             ? sformat("its user holds {}, and the site allows {}", counted(held.requests, "reservation"),
+                       own.caps.requests)
+             : sformat("its user holds {:g} of the {} that the site allows", held.gpus,
+                       counted(own.caps.gpus, "GPU"));
 }
 
 std::string named(const std::vector<const Entry*>& requests, bool has_more = false) {
@@ -115,39 +183,37 @@ std::string named(const std::vector<const Entry*>& requests, bool has_more = fal
 }  // namespace
 
 Standing standing_of(const Entry& own, const Entries& all, std::optional<double> now) {
-  Standing standing;
   if (!own.time_limit) now.reset();
-  std::vector<const Entry*> nearest;
-  Strings uncontested = own.cards;
-  // Nearest first, so that in a long queue each watches only the one before it.
-  for (auto ahead = std::make_reverse_iterator(position_of(own, all));
-       ahead != all.rend() && (now || length(uncontested) >= own.count); ++ahead) {
-    if (!is_rival_waiter(own, *ahead)) continue;
-    if (length(uncontested) >= own.count && !common(uncontested, ahead->cards).empty()) {
-      uncontested = without(uncontested, ahead->cards);
-      standing.blockers.push_back(&*ahead);
-    }
-    if (now) nearest.push_back(&*ahead);
-    if (!now || length(nearest) <= kBackfillDepth) continue;
-    // Once that one has gone, it may be near enough to the front.
-    now.reset();
-    intern(standing.blockers, &*ahead);
-  }
-  if (now) standing.blockers = nearest;
-  standing.behind_others = !now && length(uncontested) < own.count;
+  // A user's own requests keep their order whatever happens, so most waiters need not look further.
+  Standing standing = waiters_ahead(own, all, false, now);
+  const bool is_behind_own = standing.behind_others;
+  if (!is_behind_own) standing = waiters_ahead(own, all, true, now);
   const admit::Verdict verdict = verdict_on(own, standing.blockers, all, now);
   standing.held = own_cards(own, verdict.full);
   standing.promised = own_cards(own, verdict.promised);
   standing.open = own_cards(own, verdict.open);
+  standing.awaits_turn =
+      !standing.promised.empty() &&
+      std::ranges::any_of(standing.blockers, [&](const Entry* other) { return other->user != own.user; });
+  if (is_behind_own) return standing;
+  const bool capped = is_capped(own, all);
+  if (capped) append(standing.promised, std::exchange(standing.open, {}));
+  // Any holder's end may make it the turn of this one's user.
   for (const Entry& other : all) {
-    if (!standing.behind_others && is_rival_holder(own, other) && !common(own.cards, other.taken).empty())
-      standing.blockers.push_back(&other);
+    const bool is_own_users = other.user == own.user && other.id != own.id;
+    if ((is_rival_holder(own, other) && (is_own_users || !common(own.cards, other.taken).empty())) ||
+        (capped && is_own_users && keeps_cards(other) && comes_before(other, own)))
+      intern(standing.blockers, &other);
   }
   return standing;
 }
 
-bool is_shared(const Entry& own, const std::string& card, const Entries& all) {
-  return !holders_of(card, own, all).empty();
+Entries holders_of(const std::string& card, const Entry& own, const Entries& all) {
+  Entries holders;
+  for (const Entry& other : all) {
+    if (is_rival_holder(own, other) && holds(other.taken, card)) holders.push_back(other);
+  }
+  return holders;
 }
 
 State choose(const Entry& own, const Strings& open, const Entries& all, const Offer& offer,
@@ -159,12 +225,13 @@ State choose(const Entry& own, const Strings& open, const Entries& all, const Of
     const Entries holders = holders_of(card, own, all);
     const bool has_strangers =
         std::ranges::any_of(holders, [&](const Entry& holder) { return holder.user != own.user; });
-    // An empty card, if possible without a launch that reserved nothing; then the user's own least busy one.
+    // The user's own fullest card; then an empty one, if possible without a launch that reserved nothing.
     if (holders.empty()) return load_on(card, launches) > 0 ? 0.5 : 0;
-    return (has_strangers ? 3 : 1) + fraction_held(card, holders);
+    return has_strangers ? 1 + fraction_held(card, holders) : -fraction_held(card, holders);
   };
+  const int count = std::max(own.count, within_range(own, length(open), all));
   State state{Stage::kTaking};
-  for (const int gpu : own.count == 0 ? Ints() : cheapest(offer.node, gpus, own.count, cost))
+  for (const int gpu : count == 0 ? Ints() : cheapest(offer.node, gpus, count, cost))
     state.taken.push_back(own.cards[position(offer.gpus, gpu)]);
   state.cpus = cpus_of(own, state.taken, all, offer);
   return state;
@@ -181,7 +248,34 @@ IdSet cpus_of(const Entry& own, const Strings& cards, const Entries& all, const 
 
 bool is_contested(const Entry& own, const Entries& all, const Offer& offer) {
   return !common(own.taken, own_cards(own, verdict_on(own, {}, all, std::nullopt).full)).empty() ||
-         cpus_of(own, own.taken, all, offer) != own.cpus;
+         cpus_of(own, own.taken, all, offer) != own.cpus || exceeds_caps(own, all, 0, 0);
+}
+
+Strings cards_to_gain(const Entry& own, const Entries& all) {
+  Strings free = without(own.cards, own.taken);
+  for (const Entry& other : all) {
+    if (is_rival_holder(own, other)) free = without(free, other.taken);
+    if (is_rival_waiter(own, other, all)) free = without(free, other.cards);
+  }
+  free.resize(within_range(own, length(free), all));
+  return free;
+}
+
+int cards_to_give_back(const Entry& own, const Entries& all) {
+  const double held = holdings_of(own.user, all).gpus;
+  for (const Entry& other : all) {
+    if (!is_rival_waiter(own, other, all) || other.priority < own.priority || is_capped(other, all)) continue;
+    const int lacking =
+        other.count - length(without(standing_of(other, all, std::nullopt).open, other.unavailable));
+    // Without the second half, a user with many jobs would take all but the last card.
+    const bool is_due =
+        other.priority > own.priority ||
+        (other.user != own.user && holdings_of(other.user, all).gpus < std::max(held - 1, 1.0));
+    if (is_due && lacking > 0 && lacking <= length(own.taken) - own.count &&
+        lacking <= length(common(own.taken, other.cards)))
+      return lacking;
+  }
+  return 0;
 }
 
 bool is_unsettled(const Entry& own, const Entries& all, double now) {
@@ -209,16 +303,23 @@ std::map<std::string, double> latest_starts(const Entries& requests, double now)
     if (one.stage == Stage::kWaiting) return HUGE_VAL;
     return one.end_after(starts.contains(one.id) ? starts.at(one.id) : static_cast<double>(one.since));
   };
+  const auto start = [&](Entry& waiter) {
+    if (!keeps_cards(waiter) || waiter.count == 0) return false;
+    // Without backfill, which a holder that ends early can spoil.
+    Strings open = without(standing_of(waiter, all, std::nullopt).open, waiter.unavailable);
+    if (length(open) < waiter.count) return false;
+    open.resize(waiter.count);
+    static_cast<State&>(waiter) = {Stage::kHolding, open};
+    starts[waiter.id] = now;
+    return true;
+  };
   while (!all.empty()) {
-    for (Entry& waiter : all) {
-      if (!keeps_cards(waiter) || waiter.count == 0) continue;
-      // Without backfill, which a holder that ends early can spoil.
-      Strings open = without(standing_of(waiter, all, std::nullopt).open, waiter.unavailable);
-      if (length(open) < waiter.count) continue;
-      open.resize(waiter.count);
-      static_cast<State&>(waiter) = {Stage::kHolding, open};
-      starts[waiter.id] = now;
-    }
+    // Users who hold alike stay in the order that they have now.
+    std::map<uid_t, double> held;
+    for (const Entry& one : all) held[one.user] += one.taken.empty() ? 0 : one.gpus();
+    std::ranges::stable_sort(all, {},
+                             [&](const Entry& one) { return std::pair(-one.priority, held[one.user]); });
+    if (std::ranges::any_of(all, std::ref(start))) continue;
     const auto next = std::ranges::min_element(all, {}, end_of);
     if (std::isinf(end_of(*next))) break;
     now = std::max(now, end_of(*next));
@@ -235,6 +336,7 @@ std::string part_text(const admit::Part& part) {
 }
 
 std::string wanted_text(const Entry& request) {
+  if (request.most > request.count) return sformat("{} to {} GPUs", request.count, request.most);
   return request.part ? part_text(*request.part) + " of a GPU" : counted(request.count, "GPU");
 }
 
@@ -247,11 +349,14 @@ std::string why_waiting(const Entry& own, const Entries& all) {
   const Entry* const place = std::to_address(position_of(own, all));
   for (const Entry& other : all) {
     if (is_rival_holder(own, other) && !common(standing.held, other.taken).empty()) holders.push_back(&other);
-    if (&other < place && is_rival_waiter(own, other)) ahead.push_back(&other);
+    if (&other < place && is_rival_waiter(own, other, all)) ahead.push_back(&other);
   }
   Strings reasons;
   const bool is_past_front = length(ahead) == kMostEstimated;
-  if (!ahead.empty()) reasons.push_back("behind " + named(ahead, is_past_front));
+  if (exceeds_caps(own, all, own.gpus(), 1)) reasons.push_back(cap_text(own, all));
+  if (!ahead.empty())
+    reasons.push_back(
+        sformat("behind {}{}", named(ahead, is_past_front), turn_text(own, *ahead.front(), all)));
   if (!holders.empty())
     reasons.push_back(sformat("GPU {} held by {}", own.labels_of(standing.held), named(holders)));
   if (!without(own.unavailable, standing.held).empty()) reasons.push_back(own.obstacle);

@@ -20,16 +20,18 @@ struct Standing {
   std::vector<const Entry*> blockers;
   /// Whether it would have to wait even if every holder left.
   bool behind_others = false;
+  /// Whether it leaves cards to another user whose turn it is. That can change without a word from a blocker.
+  bool awaits_turn = false;
 };
 
 /// A waiter keeps all cards that would do for it from those behind it, so that a request for many is not
 /// starved. The exceptions are a waiter for which too few cards are available, which nobody's waiting would
-/// help, and backfill, for which `now` is needed, in seconds since 1970. `all` is in the order of service,
-/// and need not have `own`.
+/// help, one that its user's caps hold back, and backfill, for which `now` is needed, in seconds since 1970.
+/// `all` is in the order of service, and need not have `own`.
 Standing standing_of(const Entry& own, const Entries& all, std::optional<double> now);
 
-/// Whether another request holds a part of the card.
-bool is_shared(const Entry& own, const std::string& card, const Entries& all);
+/// The other requests that hold a part of the card.
+Entries holders_of(const std::string& card, const Entry& own, const Entries& all);
 
 /// What stands behind a request's cards, in their order.
 struct Offer {
@@ -38,21 +40,27 @@ struct Offer {
   std::vector<IdSet> cpus;  ///< that go with each whole card
 };
 
-/// What to take of the `open` cards, of which there are enough.
+/// What to take of the `open` cards, of which there are enough. An elastic request takes all that it may.
 State choose(const Entry& own, const Strings& open, const Entries& all, const Offer& offer,
              const Entries& launches);
 /// The cores that go with these cards, or with the request's part of one.
 IdSet cpus_of(const Entry& own, const Strings& cards, const Entries& all, const Offer& offer);
 /// Whether what this request is taking no longer fits, since another has announced the same.
 bool is_contested(const Entry& own, const Entries& all, const Offer& offer);
+/// The cards that an elastic holder could take besides: those that nobody holds or waits for, within its own
+/// range and its user's caps.
+Strings cards_to_gain(const Entry& own, const Entries& all);
+/// How many cards an elastic holder is to give back, so that a waiter can start who has a higher priority, or
+/// whose user holds less. It keeps its `count`.
+int cards_to_give_back(const Entry& own, const Entries& all);
 /// Whether some request is about to take cards, so that what is free is not yet clear.
 bool is_unsettled(const Entry& own, const Entries& all, double now);
 
-/// The time by which each of the first waiters starts, if all use up their time limits and nobody comes with
-/// a higher priority. One that waits for a request without a limit is left out.
+/// The time by which each of the first waiters starts, if all use up their time limits and nobody comes whose
+/// turn is earlier. One that waits for a request without a limit is left out.
 std::map<std::string, double> latest_starts(const Entries& requests, double now);
 
-/// "2 GPUs", "1/4 of a GPU" or "10240 MiB of a GPU".
+/// "2 GPUs", "1 to 4 GPUs", "1/4 of a GPU" or "10240 MiB of a GPU".
 std::string wanted_text(const Entry& request);
 /// "1/4", "0.3" or "10240 MiB".
 std::string part_text(const admit::Part& part);

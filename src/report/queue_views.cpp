@@ -28,6 +28,8 @@ JobLabel label_of(const Entry& entry, const JobLabels& labels) {
 std::string gpus_text(const Entry& entry) {
   if (entry.count == 0) return "none";
   if (entry.suspended) return entry.labels_of(entry.cards);
+  if (role_of(entry) == kWaiter && entry.most > entry.count)
+    return sformat("any {}-{}", entry.count, entry.most);
   if (role_of(entry) == kWaiter)
     return entry.part ? ledger::part_text(*entry.part) + " of any" : sformat("any {}", entry.count);
   return (entry.part ? ledger::part_text(*entry.part) + " of " : "") + entry.labels_of(entry.taken);
@@ -62,8 +64,9 @@ double seconds_so_far(const Entry& entry) {
 
 }  // namespace
 
-std::string queue_text(const ledger::Entries& entries, const JobLabels& labels) {
-  if (entries.empty()) return "Nobody holds or waits for a GPU.\n";
+std::string queue_text(const ledger::Entries& entries, const JobLabels& labels,
+                       const reserve::Outsiders& outsiders) {
+  if (entries.empty() && outsiders.empty()) return "Nobody holds or waits for a GPU.\n";
   const ledger::Entries requests = requests_among(entries);
   const double now = os::wall_time();
   const auto starts = ledger::latest_starts(requests, now);
@@ -84,14 +87,25 @@ std::string queue_text(const ledger::Entries& entries, const JobLabels& labels) 
                       role == kWaiter ? ledger::why_waiting(entry, requests) : ""});
     }
   }
+  for (const reserve::Outsider& outsider : outsiders) {
+    const std::string memory = outsider.memory_mib ? sformat("has {:.0f} MiB", *outsider.memory_mib) : "runs";
+    rows.push_back({"-", "", outsider.user ? owner_name(*outsider.user) : "", std::to_string(outsider.pid),
+                    "blocks", outsider.gpu.label(), "", "", "", "",
+                    std::string(trim(fitted(printable(outsider.command), 40))),
+                    memory + " without a reservation"});
+  }
   return aligned(rows);
 }
 
-std::string queue_json(const ledger::Entries& entries, const JobLabels& labels) {
+std::string queue_json(const ledger::Entries& entries, const JobLabels& labels,
+                       const reserve::Outsiders& outsiders) {
   const ledger::Entries requests = requests_among(entries);
   const auto starts = ledger::latest_starts(requests, os::wall_time());
-  Json document{
-      {"schema", 1}, {"holders", Json::array()}, {"waiters", Json::array()}, {"launches", Json::array()}};
+  Json document{{"schema", 1},
+                {"holders", Json::array()},
+                {"waiters", Json::array()},
+                {"launches", Json::array()},
+                {"outsiders", Json::array()}};
   for (const Entry& entry : entries) {
     const QueueRole role = role_of(entry);
     const JobLabel label = label_of(entry, labels);
@@ -104,6 +118,7 @@ std::string queue_json(const ledger::Entries& entries, const JobLabels& labels) 
               {"name", text_or_null(label.name)}};
     if (role != kLaunch)
       json.update({{"count", entry.count},
+                   {"most", std::max(entry.most, entry.count)},
                    {"part", part_json(entry)},
                    {"priority", entry.priority},
                    {"time_limit_seconds", or_null(entry.time_limit)}});
@@ -115,6 +130,14 @@ std::string queue_json(const ledger::Entries& entries, const JobLabels& labels) 
       json.update({{"gpus", gpus_json(entry)}, {"cpus", entry.cpus.list()}});
     }
     document[std::array{"holders", "waiters", "launches"}.at(role)].push_back(json);
+  }
+  for (const reserve::Outsider& outsider : outsiders) {
+    document["outsiders"].push_back({{"user", outsider.user ? Json(owner_name(*outsider.user)) : Json()},
+                                     {"uid", or_null(outsider.user)},
+                                     {"pid", outsider.pid},
+                                     {"command", outsider.command},
+                                     {"gpu", {{"index", outsider.gpu.index}, {"card", outsider.card}}},
+                                     {"memory_mib", or_null(outsider.memory_mib)}});
   }
   return dump(document);
 }

@@ -1,16 +1,33 @@
 #include "reserve/bookkeeper.h"
 
+#include <sys/prctl.h>
+
+#include "ledger/tally.h"
+#include "os/process_list.h"
+#include "os/spawn.h"
+
 namespace gpuseat::reserve {
 namespace {
 
 constexpr double kLongestBetweenEntries = 30;
 /// Of the time so far: the most that a crash loses.
 constexpr double kPartBetweenEntries = 0.005;
+/// A launch tells nobody when its cards change.
+constexpr double kFirstLaunchLookSeconds = 0.05;
+constexpr double kLastLaunchLookSeconds = 2;
 
 }  // namespace
 
 Bookkeeper::~Bookkeeper() {
-  for (auto& [name, card] : cards_) history_.add_ended(up_to_now(card, std::nullopt));
+  for (auto& [name, card] : cards_) close(card);
+}
+
+void Bookkeeper::close(Card& card) {
+  const ledger::Tenure& tenure = up_to_now(card, std::nullopt);
+  history_.add_ended(tenure);
+  if (!ledger_directory_.empty())
+    ledger::add_to_tally(ledger_directory_,
+                         ledger::RecentUse::of(tenure.fraction, tenure.end - tenure.start, tenure.end));
 }
 
 const ledger::Tenure& Bookkeeper::up_to_now(Card& card, std::optional<double> busy) {
@@ -33,7 +50,7 @@ void Bookkeeper::follow(const ledger::Entry& request) {
   const bool is_due = due_.passed();
   for (auto card = cards_.begin(); card != cards_.end();) {
     const bool stays = holds(held, card->first);
-    if (!stays) history_.add_ended(up_to_now(card->second, std::nullopt));
+    if (!stays) close(card->second);
     if (stays && is_due)
       history_.add_running(up_to_now(card->second, meters_.read(card->first).values[gpu::kUtilisation]));
     card = stays ? std::next(card) : cards_.erase(card);
@@ -48,6 +65,31 @@ void Bookkeeper::follow(const ledger::Entry& request) {
   if (is_due)
     due_ = os::Deadline::after(
         std::clamp(clock_.seconds() * kPartBetweenEntries, kShortestSeconds, kLongestBetweenEntries));
+}
+
+void keep_books_of_launch(const launch::Launch& launch, const std::string& history_directory) {
+  const Node& node = launch.plan.node;
+  const Strings within = split(launch.env.get(os::kWithinVariable), ',');
+  // Inside another launch or a reservation, the hours are that one's.
+  if (node.gpus.empty() || within.size() != 1) return;
+  const std::string& id = within.front();
+  const os::ProcessId launcher = os::own_process();
+  os::fork_detached([&] {
+    os::keep_only_descriptors({-1, -1, -1});
+    os::reset_signals({SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2});
+    ::prctl(PR_SET_NAME, "gpuseat-books");
+    const ledger::Ledger ledger(launch.plan.options.ledger_directory);
+    const ledger::Offer offer{node, first_numbers(length(node.gpus))};
+    CardMeters meters(offer);
+    const std::string job = launch.job.name();
+    Bookkeeper books(history_directory, job.empty() ? id : job, meters);
+    const os::ProcessWatch process(launcher);
+    for (double pause = kFirstLaunchLookSeconds; !process.wait(os::Deadline::after(pause));
+         pause = std::min(2 * pause, kLastLaunchLookSeconds)) {
+      if (const auto entry = ledger.own_launch(id)) books.follow(*entry);
+    }
+    return 0;
+  });
 }
 
 }  // namespace gpuseat::reserve

@@ -9,6 +9,7 @@
 #include <csignal>
 
 #include "base/archive.h"
+#include "ledger/cancellation.h"
 #include "os/spawn.h"
 #include "reserve/bookkeeper.h"
 #include "reserve/suspension.h"
@@ -24,11 +25,12 @@ struct Answer {
   Strings cards;
   IdSet cpus;
   bool is_cancelled = false;
+  std::optional<uid_t> administrator = {};  ///< who has cancelled it
 };
 
 void members(auto& archive, Answer& answer) {
-  auto& [refusal, id, cards, cpus, is_cancelled] = answer;
-  archive(refusal, id, cards, cpus, is_cancelled);
+  auto& [refusal, id, cards, cpus, is_cancelled, administrator] = answer;
+  archive(refusal, id, cards, cpus, is_cancelled, administrator);
 }
 
 namespace {
@@ -42,6 +44,8 @@ double monotonic_seconds() {
 
 /// From a guard, before it signals the program: a status of 0 then no longer means that the work is done.
 constexpr std::string_view kNotice = "cut short";
+/// To a guard. Any other message names a card to give back.
+constexpr std::string_view kTakeMore = "take more";
 
 bool has_notice(const os::Channel& guard) { return guard.has_news() && guard.receive().has_value(); }
 
@@ -78,18 +82,23 @@ class Guard {
       const bool is_stopped = os::process_status(entry_.process.pid).value_or(os::ProcessStatus()).stopped;
       return is_stopped ? "its process is stopped, so it lets others pass" : "";
     };
-    await_turn({terms_.patience_seconds, terms_.ignored_programs, held_back});
+    await_turn(
+        {terms_.patience_seconds, terms_.ignored_programs, held_back, {}, terms_.claimant.has_value()});
     TreeWatch program(entry_.process, entry_.id, entry_.time_limit, terms_.warn_signal, env_, say_,
                       [&] { client.send(kNotice); });
-    if (!client.send(archive::encode(Answer{"", entry_.id, entry_.taken, entry_.cpus}))) return;
+    if (!tell_holdings(client)) return;
     const std::string job = scheduler::find_job(env_).name();
-    Bookkeeper books(terms_.history_directory, job.empty() ? entry_.id : job, meters_);
+    Bookkeeper books(terms_.history_directory, job.empty() ? entry_.id : job, meters_, ledger_.path());
     books.follow(entry_);
     ledger_.sweep(false);
     hold(program, books, client);
   }
 
  private:
+  [[nodiscard]] bool tell_holdings(const os::Channel& client) const {
+    return client.send(archive::encode(Answer{"", entry_.id, entry_.taken, entry_.cpus}));
+  }
+
   void await_turn(const WaitRules& rules) {
     wait_for_turn({ledger_, request_, watch_, offer_, meters_}, rules, [&](const std::string& why) {
       say_("note", sformat("request {} waits for {}: {}", entry_.id, ledger::wanted_text(entry_), why));
@@ -101,23 +110,34 @@ class Guard {
       const auto stored = ledger_.find(entry_.id);
       request_.refresh();
       program.set_limit(entry_.time_limit);
-      if (entry_.cancelled) program.cancel();
+      if (entry_.cancelled) program.cancel(request_.canceller());
       if (!entry_.order.empty()) obey(program);
       if (client.has_news()) {
         const auto message = client.receive();
-        if (message) give_back(message->bytes);
+        if (message && message->bytes == kTakeMore) grow(client);
+        if (message && message->bytes != kTakeMore) give_back(message->bytes);
         if (!message) client.close();
       }
       const os::ProcessWatch* process = program.advance([&] { request_.expire(); });
       if (process == nullptr && client.descriptor() < 0) return;
       books.follow(entry_);
       const int patience =
-          std::min({program.next_step().left_ms(), books.due().left_ms(), stored ? INT_MAX : 200});
+          std::min({program.next_step().left_ms(), books.due().left_ms(), stored ? INT_MAX : 200,
+                    entry_.admin_group ? os::Deadline::after(ledger::kNoticeSeconds).left_ms() : INT_MAX});
       watch_.wait({stored ? std::vector{&*stored} : std::vector<const ledger::Entry*>(),
                    process,
                    {client.descriptor()}},
                   os::Deadline(os::Milliseconds(patience)));
     }
+  }
+
+  void grow(const os::Channel& client) {
+    try {
+      take_more({ledger_, request_, watch_, offer_, meters_}, terms_.ignored_programs);
+    } catch (const Error& error) {
+      say_("warning", error.what());
+    }
+    static_cast<void>(tell_holdings(client));
   }
 
   void give_back(const std::string& card) {
@@ -238,7 +258,8 @@ CardGuard::CardGuard(const std::string& ledger_directory, const Terms& terms, co
             unless_stalled(say), suspended_)
           .run(client);
     } catch (const Cancelled& cancelled) {
-      client.send(archive::encode(Answer{.id = cancelled.id(), .is_cancelled = true}));
+      client.send(archive::encode(
+          Answer{.id = cancelled.id(), .is_cancelled = true, .administrator = cancelled.administrator()}));
     } catch (const Error& error) {
       client.send(archive::encode(Answer{error.what()}));
     }
@@ -249,12 +270,20 @@ CardGuard::CardGuard(const std::string& ledger_directory, const Terms& terms, co
   const auto message = guard_.emplace(std::move(ends.first)).receive();
   const auto answer = message ? archive::decode<Answer>(message->bytes) : std::nullopt;
   if (!answer) throw GuardKilled();
-  if (answer->is_cancelled) throw Cancelled(answer->id);
+  if (answer->is_cancelled) throw Cancelled(answer->id, answer->administrator);
   if (!answer->refusal.empty()) throw Error::relayed(answer->refusal);
   std::tie(id_, cards_, cpus_) = std::tie(answer->id, answer->cards, answer->cpus);
 }
 
-bool CardGuard::cut_short() const { return has_notice(*guard_); }
+void CardGuard::take_more() {
+  guard_->send(kTakeMore);
+  auto message = guard_->receive();
+  for (; message && message->bytes == kNotice; message = guard_->receive()) had_notice_ = true;
+  if (const auto answer = message ? archive::decode<Answer>(message->bytes) : std::nullopt)
+    std::tie(cards_, cpus_) = std::tie(answer->cards, answer->cpus);
+}
+
+bool CardGuard::cut_short() const { return had_notice_ || has_notice(*guard_); }
 
 TimeLimit::TimeLimit(const Terms& terms, const Environment& env, const launch::Say& say)
     : id_(ledger::random_id()) {

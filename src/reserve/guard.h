@@ -47,6 +47,8 @@ class CardGuard {
   /// The cards are held for as long as any process has this descriptor, which an exec closes.
   [[nodiscard]] int lifeline() const { return guard_->descriptor(); }
   void give_back(const std::string& card) const { guard_->send(card); }
+  /// For an elastic request. Returns once cards() and cpus() say what it holds now.
+  void take_more();
   /// Whether the guard has warned the program or asked it to stop. Ask once, after the program's end.
   [[nodiscard]] bool cut_short() const;
   [[nodiscard]] double seconds_suspended() const { return suspended_.seconds(); }
@@ -57,6 +59,7 @@ class CardGuard {
   std::string id_;
   Strings cards_;
   IdSet cpus_;
+  bool had_notice_ = false;
 };
 
 /// A guard for a time limit alone.

@@ -56,10 +56,8 @@ Ints card_memories(const ledger::Offer& offer) {
 class Inquiry {
  public:
   Inquiry(const Terms& terms, const Options& options, const Environment& env) : terms_(terms) {
-    request_.priority = terms.priority;
-    request_.count = terms.count.value_or(1);
-    request_.time_limit = terms.time_limit_seconds;
-    if (request_.count > 0) ask_for_cards(options, env);
+    if (terms.count != 0) ask_for_cards(options, env);
+    write_terms(terms, request_);
     // What would be refused after the wait is refused before it.
     Options trial = options;
     narrow_as_if_idle(trial);
@@ -103,7 +101,7 @@ class Inquiry {
     }
     find_cards(options, env);
     if (terms_.part || terms_.least_memory_mib > 0) keep_large_enough();
-    const int count = request_.count;
+    const int count = terms_.count.value_or(1);
     if (count > length(offer_.gpus)) {
       throw Error(sformat("{} {} is more than the {} that can be had here", terms_.origin, count,
                           counted(offer_.gpus.size(), "GPU")),
@@ -111,7 +109,6 @@ class Inquiry {
     }
     ledger::name_cards(request_, offer_.node, offer_.gpus);
     for (const int gpu : offer_.gpus) offer_.cpus.push_back(cpus_by_gpu_[gpu]);
-    request_.part = terms_.part;
     // In exclusive mode a second user's MPS server could not start.
     request_.admits_other_users =
         terms_.admits_other_users && std::ranges::none_of(offer_.gpus, [&](int gpu) {
@@ -161,7 +158,7 @@ class Inquiry {
     }
   }
 
-  const Terms& terms_;
+  Terms terms_;
   ledger::Offer offer_;
   ledger::Entry request_;
   std::vector<IdSet> cpus_by_gpu_;
@@ -175,7 +172,7 @@ Reservation::Reservation(const Terms& terms, const Strings& command, Options& op
   const Inquiry inquiry(terms, options, env);
   ledger::Entry request = inquiry.request();
   std::tie(request.id, request.arrival, request.since) = std::tie(turn.id, turn.arrival, turn.since);
-  request.process = os::own_process();
+  request.process = terms.claimant.value_or(os::own_process());
   request.command_words = length(command);
   // A shell can outlive the reservation that it was started in.
   request.within = split(env.get(launch::kReservationVariable), ',');
@@ -190,6 +187,7 @@ Reservation::Reservation(const Terms& terms, const Strings& command, Options& op
   }
   guard_.emplace(options.ledger_directory, terms, request, std::move(turn.file), inquiry.offer(), env, say);
   held_ = {};
+  narrow_ = std::bind_front(&Inquiry::narrow, inquiry);
 
   const std::string first = guard_->cards().empty() ? "" : guard_->cards().front();
   inquiry.narrow(guard_->cards(), guard_->cpus(), options);
@@ -204,6 +202,22 @@ std::optional<double> Reservation::seconds_left() const {
   const auto request = ledger::Ledger(ledger_directory_).find(id());
   if (!request || !request->time_limit) return std::nullopt;
   return *request->time_limit - held_.seconds() + seconds_suspended();
+}
+
+int Reservation::cards_wanted_back() const {
+  const ledger::Entries all = ledger::Ledger(ledger_directory_).requests_with_files();
+  const auto own = std::ranges::find(all, id(), &ledger::Entry::id);
+  return own == all.end() || own->most == 0 ? 0 : ledger::cards_to_give_back(*own, ledger::front_of(all));
+}
+
+bool Reservation::take_more(Options& options) {
+  const ledger::Entries all = ledger::Ledger(ledger_directory_).requests_with_files();
+  const auto own = std::ranges::find(all, id(), &ledger::Entry::id);
+  if (own == all.end() || ledger::cards_to_gain(*own, all).empty()) return false;
+  guard_->take_more();
+  if (without(guard_->cards(), own->taken).empty()) return false;
+  narrow_(guard_->cards(), guard_->cpus(), options);
+  return true;
 }
 
 void imagine_reservation(const Terms& terms, Options& options, const Environment& env) {
@@ -244,6 +258,16 @@ Terms own_terms(const config::Settings& settings, const std::vector<config::Tabl
     return !ids.empty() &&
            !ledger::still_holding(ledger::Ledger(settings.text("reserve-dir")), ids, {}).empty();
   });
+}
+
+Terms batch_terms(const config::Settings& settings, const std::vector<config::TableEntry>& tables,
+                  const Environment& env) {
+  Terms terms = own_terms(settings, tables, env);
+  if (!terms.count || !terms.is_sites_default) return terms;
+  terms.count = 1;
+  terms.most = kMostGpus;
+  terms.part.reset();
+  return terms;
 }
 
 }  // namespace gpuseat::reserve

@@ -33,9 +33,15 @@ class Reservation {
   [[nodiscard]] double seconds_suspended() const { return guard_->seconds_suspended(); }
   /// By its name in the ledger.
   void give_back(const std::string& card) const { guard_->give_back(card); }
+  /// For an elastic one: how many cards it is to give back now, for a waiter whose turn it is.
+  [[nodiscard]] int cards_wanted_back() const;
+  /// For an elastic one: takes the cards that have come free and that nobody waits for. If there are any, it
+  /// narrows `options` to all that it now holds, and returns true.
+  bool take_more(Options& options);
 
  private:
   std::string ledger_directory_;
+  std::function<void(const Strings& cards, const IdSet& cpus, Options&)> narrow_;
   std::optional<CardGuard> guard_;
   os::Stopwatch held_;
   std::optional<std::int64_t> memory_mib_;
@@ -54,5 +60,8 @@ void leave_reservations(Environment& env, const RuntimeOptions& options);
 /// read_terms() for this process.
 Terms own_terms(const config::Settings& settings, const std::vector<config::TableEntry>& tables,
                 const Environment& env);
+/// The same for a batch, which takes any number of cards in place of the site's default.
+Terms batch_terms(const config::Settings& settings, const std::vector<config::TableEntry>& tables,
+                  const Environment& env);
 
 }  // namespace gpuseat::reserve

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "config/options.h"
+#include "ledger/cancellation.h"
 #include "ledger/history.h"
 #include "os/files.h"
 
@@ -19,7 +20,18 @@ struct Policy {
   std::vector<std::pair<std::string, int>> priorities;  ///< by group
   bool shares_cards = false;
   Strings ignored_programs;
+  ledger::Caps caps;
+  std::optional<Setting> admins;  ///< looked up only for a reservation, since that may ask a server
 };
+
+gid_t group_named(const Setting& setting) {
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): one thread
+  if (const group* found = ::getgrnam(setting.text().c_str())) return found->gr_gid;
+  const auto number = to_uint64(setting.text());
+  if (!number || *number >= UINT32_MAX)
+    throw setting.refuse("is not a Unix group here", "give one name or number from `getent group`");
+  return static_cast<gid_t>(*number);
+}
 
 Policy read_policy(const std::vector<config::TableEntry>& tables) {
   Policy policy;
@@ -37,12 +49,18 @@ Policy read_policy(const std::vector<config::TableEntry>& tables) {
       policy.ignored_programs = entry.values;
     } else if (name == "default" && entry.key.size() == 2) {
       policy.usual = setting;
+    } else if (name == "max-gpus" && entry.key.size() == 2) {
+      policy.caps.gpus = setting.as_integer(1, kMostGpus);
+    } else if (name == "max-jobs" && entry.key.size() == 2) {
+      policy.caps.requests = setting.as_integer(1, kMostGpus * ledger::kMostParts);
+    } else if (name == "admins" && entry.key.size() == 2) {
+      policy.admins = setting;
     } else if (name == "priority" && entry.key.size() == 3) {
       policy.priorities.emplace_back(entry.key[2], setting.as_integer(-kMostPriority, kMostPriority));
     } else {
-      throw setting.refuse(
-          "is not a setting of [reserve]",
-          "use default, max-time, share-cards or ignore, and `GROUP = N` under [reserve.priority]");
+      throw setting.refuse("is not a setting of [reserve]",
+                           "use default, max-time, max-gpus, max-jobs, admins, share-cards or ignore, and "
+                           "`GROUP = N` under [reserve.priority]");
     }
   }
   return policy;
@@ -50,11 +68,8 @@ Policy read_policy(const std::vector<config::TableEntry>& tables) {
 
 /// By name and by number.
 Strings own_groups() {
-  std::vector<gid_t> numbers(std::max(::getgroups(0, nullptr), 0));
-  numbers.resize(std::max(::getgroups(length(numbers), numbers.data()), 0));
-  numbers.push_back(::getegid());
   Strings groups;
-  for (const gid_t number : numbers) {
+  for (const gid_t number : ledger::own_groups()) {
     groups.push_back(std::to_string(number));
     const group* found = ::getgrgid(number);  // NOLINT(concurrency-mt-unsafe): one thread
     if (found != nullptr) groups.emplace_back(found->gr_name);
@@ -83,14 +98,23 @@ void read_amount(const Setting& setting, Terms& terms) {
   terms.origin = setting.origin;
   terms.count = 1;
   if (to_int(text)) return static_cast<void>(terms.count = setting.as_integer(1, kMostGpus));
+  if (text == "any") return static_cast<void>(terms.most = kMostGpus);
+  if (const Strings ends = split(text, '-'); ends.size() == 2 && to_int(ends[0]) && to_int(ends[1])) {
+    terms.count = to_int(ends[0]);
+    terms.most = to_int(ends[1]).value_or(0);
+    if (terms.count < 1 || terms.count > terms.most || terms.most > kMostGpus)
+      throw setting.refuse("is not a range of GPUs", "give the least and the most, such as 1-4, or any");
+    return;
+  }
   const Strings sides = split(text, '/');
   const double fraction = sides.size() == 2
                               ? to_double(sides[0]).value_or(0) / to_double(sides[1]).value_or(0)
                               : to_double(text).value_or(0);
   if (!(fraction >= 1.0 / ledger::kMostParts && fraction <= 1)) {
-    throw setting.refuse("is neither a number of GPUs nor a usable part of one",
-                         sformat("give a whole number, or a fraction from 1/{} to 1, such as 1/4 or 0.25",
-                                 ledger::kMostParts));
+    throw setting.refuse(
+        "is neither a number of GPUs nor a usable part of one",
+        sformat("give a whole number, a range such as 1-4, or a fraction from 1/{} to 1, such as 1/4 or 0.25",
+                ledger::kMostParts));
   }
   if (fraction < 1) terms.part = {fraction};
 }
@@ -104,6 +128,7 @@ Terms read_wanted(const Setting* amount, const Setting* memory) {
   terms.least_memory_mib = memory->as_mebibytes();
   if (amount == nullptr || (!terms.part && memory->level < amount->level)) {
     terms.count = 1;
+    terms.most = 0;
     terms.origin = memory->origin;
     terms.part = admit::Part();
   }
@@ -136,6 +161,7 @@ Terms read_terms(const config::Settings& settings, const std::vector<config::Tab
     if (!terms.count && is_flag(settings.find(name)))
       throw Error(sformat("--{} is given without --reserve", name), "add --reserve K");
   }
+  terms.history_directory = os::absolute_path(settings.text("history-dir", ledger::kUsualHistoryDirectory));
   if (!terms.count) return terms;
 
   const Setting* wait = settings.find("wait");
@@ -147,14 +173,34 @@ Terms read_terms(const config::Settings& settings, const std::vector<config::Tab
     terms.patience_seconds = wait->text() == "0" ? 0 : wait->as_seconds();
   terms.admits_other_users = policy.shares_cards;
   terms.ignored_programs = policy.ignored_programs;
+  terms.is_sites_default =
+      memory == nullptr && amount != nullptr && amount->level == config::Level::kSiteFile;
+  terms.caps = policy.caps;
+  if (amount != nullptr && policy.caps.gpus > 0 && terms.count > policy.caps.gpus)
+    throw amount->refuse("is more than the site lets one user hold",
+                         sformat("ask for {} or fewer", policy.caps.gpus));
+  if (policy.admins) terms.admin_group = group_named(*policy.admins);
   terms.priority = chosen_priority(settings.find("priority"), policy);
-  terms.history_directory = os::absolute_path(settings.text("history-dir", ledger::kUsualHistoryDirectory));
   if (!policy.longest) return terms;
   const double longest = policy.longest->as_seconds();
   if (limit == nullptr) terms.time_limit_seconds = longest;
   if (limit != nullptr && terms.time_limit_seconds > longest)
     throw limit->refuse("is longer than the site allows", sformat("give up to {}", policy.longest->text()));
   return terms;
+}
+
+void write_terms(const Terms& terms, ledger::Entry& request) {
+  request.priority = terms.priority;
+  request.count = terms.count.value_or(1);
+  request.most = std::min(terms.most, length(request.cards));
+  request.part = terms.part;
+  request.time_limit = terms.time_limit_seconds;
+  request.caps = terms.caps;
+  request.admin_group = terms.admin_group;
+}
+
+Strings ignored_programs(const std::vector<config::TableEntry>& tables) {
+  return read_policy(tables).ignored_programs;
 }
 
 int permitted_priority(const Setting& asked, const std::vector<config::TableEntry>& tables) {

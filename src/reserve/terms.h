@@ -10,6 +10,7 @@ namespace gpuseat::reserve {
 /// What a call asks for, within what the site allows.
 struct Terms {
   std::optional<int> count;  ///< absent without a reservation, when only the time limit can be set
+  int most = 0;              ///< of a range, whose least is `count`
   std::optional<admit::Part> part;
   std::int64_t least_memory_mib = 0;  ///< of each card
   std::string origin;                 ///< the flag, variable or line that asks for it
@@ -18,8 +19,13 @@ struct Terms {
   int warn_signal = 0;
   int priority = 0;
   bool admits_other_users = false;
+  ledger::Caps caps;
+  std::optional<gid_t> admin_group;
   Strings ignored_programs;  ///< besides a desktop's own
   std::string history_directory;
+  bool is_sites_default = false;
+  /// A program that runs already, on the only cards that would do. It gets them at once or not at all.
+  std::optional<os::ProcessId> claimant;
   bool can_suspend = true;  ///< false where the program is no part of the requesting process's tree
 };
 
@@ -28,6 +34,12 @@ struct Terms {
 /// --reserve. A job can also ask for no GPU, and then has a count of 0.
 Terms read_terms(const config::Settings& settings, const std::vector<config::TableEntry>& tables,
                  const std::function<bool()>& inside_reservation, const config::Setting* for_job = nullptr);
+
+/// Gives a request, which has its cards, what the terms say of it.
+void write_terms(const Terms& terms, ledger::Entry& request);
+
+/// The programs that the site says do not make a GPU busy.
+Strings ignored_programs(const std::vector<config::TableEntry>& tables);
 
 /// These two throw unless the site allows it.
 int permitted_priority(const config::Setting& asked, const std::vector<config::TableEntry>& tables);

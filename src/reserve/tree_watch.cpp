@@ -47,10 +47,11 @@ os::Deadline TreeWatch::next_step() const {
   return os::Deadline::after(watched_->process() == program_ ? due : std::min(due, kOrphanLookSeconds));
 }
 
-void TreeWatch::cancel() {
+void TreeWatch::cancel(std::optional<uid_t> administrator) {
   if (stop_.has_begun()) return;
   before_signal_();
-  say_("error", "the reservation was cancelled, so the program is stopped");
+  say_("error", sformat("the reservation was cancelled{}, so the program is stopped",
+                        administrator ? " by " + os::user_name(*administrator) : ""));
   const double seconds = std::max(exec::warning_seconds(seconds_used()), kShortestWarningSeconds);
   // A suspended program could not act on a warning.
   stop_.begin(warned_ || !clock_ ? exec::Step::kAsk : exec::Step::kWarn,

@@ -17,7 +17,7 @@ class TreeWatch {
   const os::ProcessWatch* advance(const std::function<void()>& on_expiry = [] {});
   [[nodiscard]] os::Deadline next_step() const;
 
-  void cancel();
+  void cancel(std::optional<uid_t> administrator);
   void set_limit(std::optional<double> seconds);
   /// The time between these two does not count.
   void stop_clock();

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "ledger/cancellation.h"
 #include "reserve/card_check.h"
 
 namespace gpuseat::reserve {
@@ -51,9 +52,9 @@ class RequestWaiter {
         on_wait(ledger::why_waiting(own_, all) + estimate(all));
         said_why = true;
       }
-      // Nothing tells of a driver's processes, of a file that comes back, or of Ctrl-Z.
-      const bool must_look =
-          !waiting.unavailable.empty() || !unseen.empty() || (!standing.behind_others && !open.empty());
+      // Nothing tells of a driver's processes, of a file that comes back, of Ctrl-Z, or of a change of turns.
+      const bool must_look = !waiting.unavailable.empty() || !unseen.empty() || standing.awaits_turn ||
+                             (!standing.behind_others && !open.empty());
       look_seconds_ = must_look ? std::min(look_seconds_ * 2, kLastLookSeconds) : kFirstLookSeconds / 2;
       sleep(standing, std::min({must_look ? look_seconds_ : HUGE_VAL, said_why ? HUGE_VAL : kQuietSeconds,
                                 patience > 0 ? patience : kFirstLookSeconds}));
@@ -63,10 +64,13 @@ class RequestWaiter {
  private:
   void require_wanted() {
     request_.refresh();
-    if (own_.cancelled || process_.ended()) throw Cancelled(own_.id);
+    if (own_.cancelled || process_.ended()) throw Cancelled(own_.id, request_.canceller());
   }
 
   [[nodiscard]] Entries read() const {
+    if (rules_.is_claim)
+      return filtered(ledger_.requests_with_files(),
+                      [](const ledger::Entry& other) { return other.stage != Stage::kWaiting; });
     return ledger_.requests_near(own_, [&](const Entries& some) {
       return ledger::standing_of(own_, some, os::wall_time()).behind_others;
     });
@@ -84,16 +88,27 @@ class RequestWaiter {
                : "";
   }
 
+  [[nodiscard]] CardWish wish_for(const std::string& card, const Entries& all) const {
+    const gpu::ComputeMode mode = offer_.node.gpus[offer_.gpus[position(own_.cards, card)]].mode;
+    CardWish wish{own_.part && mode != gpu::ComputeMode::kExclusive, own_.demand_on(card).memory_mib};
+    for (const ledger::Entry& holder : ledger::holders_of(card, own_, all)) {
+      wish.has_holders = true;
+      wish.held_mib += holder.demand_on(card).memory_mib;
+      append(wish.outsiders, holder.outsiders);
+    }
+    return wish;
+  }
+
   /// What keeps it from cards that nobody holds.
   State obstacles(const Standing& standing, const Entries& all) {
     if (const std::string reason = rules_.held_back(); !reason.empty())
       return {.unavailable = own_.cards, .obstacle = reason};
     State state;
     int lost = 0;
-    for (const std::string& card : standing.behind_others ? Strings() : standing.open) {
+    for (const std::string& card : standing.behind_others || rules_.is_claim ? Strings() : standing.open) {
       const gpu::Reading reading = meters_.read(card);
-      std::string obstacle = obstacle_on(reading, ledger::is_shared(own_, card, all),
-                                         own_.demand_on(card).memory_mib, rules_.ignored_programs);
+      auto [obstacle, outsiders] = check_card(reading, wish_for(card, all), rules_.ignored_programs);
+      outsiders_[card] = outsiders;
       if (obstacle.empty() && rules_.unfit) obstacle = rules_.unfit(card, reading);
       if (obstacle.empty()) continue;
       lost += reading.lost ? 1 : 0;
@@ -109,8 +124,13 @@ class RequestWaiter {
 
   /// Each announces before it looks, so of two that take a card at least one sees the other and steps back.
   bool take(const Strings& open, const Entries& before) {
-    State state =
-        ledger::choose(own_, open, before, offer_, length(open) > own_.count ? ledger_.users() : Entries());
+    // A card without outsiders, if there is one.
+    const Strings clear = filtered(open, [&](const std::string& card) {
+      return outsiders_[card].empty() || !ledger::holders_of(card, own_, before).empty();
+    });
+    State state = ledger::choose(own_, length(clear) >= own_.count ? clear : open, before, offer_,
+                                 length(open) > own_.count ? ledger_.users() : Entries());
+    for (const std::string& card : state.taken) append(state.outsiders, outsiders_[card]);
     request_.announce(state);
     const Entries all = ledger_.requests_near(own_, [](const Entries&) { return true; });
     const bool contested =
@@ -130,7 +150,7 @@ class RequestWaiter {
   [[nodiscard]] double patience_left() const {
     const double left = rules_.patience_seconds.value_or(HUGE_VAL) - clock_.seconds();
     if (left > 0) return left;
-    const Entries all = ledger_.requests_with_files();
+    const Entries all = rules_.is_claim ? read() : ledger_.requests_with_files();
     const double now = os::wall_time();
     const bool may_yet =
         ledger::is_unsettled(own_, all, now) ||
@@ -146,12 +166,13 @@ class RequestWaiter {
   void sleep(const Standing& standing, double seconds) {
     const os::Stopwatch asleep;
     const int priority = own_.priority;
+    const double longest = own_.admin_group ? ledger::kNoticeSeconds : kRefreshSeconds;
     request_.take_place();
     // What its owner added before it had a place woke nobody.
     require_wanted();
     while (own_.priority == priority &&
            !watch_.wait({standing.blockers, &process_, {request_.take_place()}},
-                        os::Deadline::after(std::min(seconds - asleep.seconds(), kRefreshSeconds))) &&
+                        os::Deadline::after(std::min(seconds - asleep.seconds(), longest))) &&
            asleep.seconds() < seconds) {
       require_wanted();
     }
@@ -166,6 +187,7 @@ class RequestWaiter {
   const WaitRules& rules_;
   os::ProcessWatch process_{own_.process};
   os::Stopwatch clock_;
+  std::map<std::string, Ints> outsiders_;  ///< on each card, at the last look
   double look_seconds_ = kFirstLookSeconds / 2;
 };
 
@@ -174,6 +196,29 @@ class RequestWaiter {
 void wait_for_turn(const Queueing& queueing, const WaitRules& rules,
                    const std::function<void(const std::string& why)>& on_wait) {
   RequestWaiter(queueing, rules).run(on_wait);
+}
+
+void take_more(const Queueing& queueing, const Strings& ignored_programs) {
+  ledger::OwnRequest& request = queueing.request;
+  const ledger::Entry& own = request.entry();
+  if (own.stage != Stage::kHolding) return;
+  const State before = own;
+  Entries all = queueing.ledger.requests_with_files();
+  ledger::Entry wanting = own;
+  wanting.cards = filtered(without(own.cards, own.taken), [&](const std::string& card) {
+    return check_card(queueing.meters.read(card), {}, ignored_programs).obstacle.empty();
+  });
+  const Strings more = ledger::cards_to_gain(wanting, all);
+  if (more.empty()) return;
+  State state = before;
+  append(state.taken, more);
+  state.taken = common(own.cards, state.taken);
+  state.cpus = ledger::cpus_of(own, state.taken, all, queueing.offer);
+  // As for its first cards, it announces before it looks.
+  request.announce(state);
+  all = queueing.ledger.requests_with_files();
+  if (ledger::is_contested(own, all, queueing.offer) || !request.held_unseen(more, all).empty())
+    request.announce(before);
 }
 
 }  // namespace gpuseat::reserve

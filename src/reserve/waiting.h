@@ -25,22 +25,33 @@ struct WaitRules {
   std::function<std::string()> held_back;
   /// Likewise for one card that it could otherwise take.
   std::function<std::string(const std::string& card, const gpu::Reading&)> unfit = {};
+  /// Its program is on the cards already, so they are of no use to those who wait.
+  bool is_claim = false;
 };
 
 class Cancelled : public Error {
  public:
-  explicit Cancelled(const std::string& id)
-      : Error(sformat("request {} was cancelled", id), "run the command again to queue anew"), id_(id) {}
+  Cancelled(const std::string& id, std::optional<uid_t> administrator)
+      : Error(sformat("request {} was cancelled{}", id,
+                      administrator ? " by " + os::user_name(*administrator) : ""),
+              "run the command again to queue anew"),
+        id_(id),
+        administrator_(administrator) {}
 
   [[nodiscard]] const std::string& id() const { return id_; }
+  [[nodiscard]] std::optional<uid_t> administrator() const { return administrator_; }
 
  private:
   std::string id_;
+  std::optional<uid_t> administrator_;
 };
 
 /// Returns once the request holds its cards. Throws if the patience runs out, the request is cancelled, or
 /// its process ends. `on_wait` is called once, with the reason, unless the wait is very short.
 void wait_for_turn(const Queueing& queueing, const WaitRules& rules,
                    const std::function<void(const std::string& why)>& on_wait);
+
+/// Has an elastic request that holds cards take more, of those that nobody uses or waits for.
+void take_more(const Queueing& queueing, const Strings& ignored_programs);
 
 }  // namespace gpuseat::reserve

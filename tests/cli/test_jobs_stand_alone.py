@@ -56,7 +56,7 @@ def test_a_long_queue_takes_two_processes_and_few_files_and_keeps_its_turns(box)
     box.succeed("queue", "wait")
     assert order(box) == [*range(20), -1, *range(20)]
     box.assert_clean()
-    assert [*box.path.glob("reserve/*"), *box.path.glob("gpuseat-jobs-*")] == []
+    assert [*box.path.glob("reserve/gpuseat-[!u]*"), *box.path.glob("gpuseat-jobs-*")] == []
 
 
 @needs_root
@@ -66,8 +66,8 @@ def test_another_user_sees_every_waiting_job_and_no_command(box):
     ids = numbered_jobs(box, 5, "--time-limit=1h")
     other = request(box, 1, gpuseat=gpuseat, **as_user(USERS[1]))
     seen = json.loads(box.call([gpuseat, "queue", "--json"], {"HOME": ""}, **as_user(USERS[1])).stdout)
-    assert [(one["id"], one["command"]) for one in seen["waiters"][:-1]] == [(job, "") for job in ids]
-    assert entry_of(box, other)["estimated_start"] == seen["holders"][0]["since"] + 6 * 3600
+    assert [(one["id"], one["command"]) for one in seen["waiters"][1:]] == [(job, "") for job in ids]
+    assert entry_of(box, other)["estimated_start"] == seen["holders"][0]["since"] + 3600
 
 
 def test_the_owner_sees_them_all_even_without_a_backlog(box):

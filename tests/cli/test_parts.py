@@ -65,19 +65,32 @@ def test_a_batch_stays_within_its_parts_memory(box):
     assert most_at_once(box) == 2
 
 
-def test_an_empty_card_goes_first_and_a_whole_card_is_not_starved(box):
+def test_parts_fill_a_card_first_and_a_whole_card_is_not_starved(box):
     box.use_driver(2)
     parts = [request(box, "1/2") for _ in range(3)]
-    assert [gpus_of(part) for part in parts] == ["0", "1", "0"]
+    assert [gpus_of(part) for part in parts] == ["0", "0", "1"]
     whole = request(box, 1)
     assert_refused(attempt(box, "1/2"), "behind")
-    parts[1].kill()
+    parts[2].kill()
     assert gpus_of(whole) == "1"
 
 
-def test_an_outsider_keeps_parts_off_an_empty_card(box):
-    box.set_load(f"process={box.start_sleeper().pid}:500")
+@pytest.mark.parametrize("load", ["util=30 process={}:500", "process={}:5000", "process={}:?"])
+def test_a_busy_or_large_outsider_keeps_parts_off_a_card(box, load):
+    box.set_load(load.format(box.start_sleeper().pid))
     assert_refused(attempt(box, "1/2"), "in use without a reservation")
+
+
+def test_a_small_idle_outsider_keeps_only_its_own_memory_from_parts(box):
+    outsider = box.start_sleeper()
+    box.set_load(f"memory=500 process={outsider.pid}:500")
+    assert_refused(attempt(box, 1), "in use without a reservation")
+    assert gpus_of(request(box, "1/2")) == "0"
+    assert [one["pid"] for one in queue(box)["outsiders"]] == [outsider.pid]
+    assert_refused(attempt(box, "1/2"), "in use without a reservation")
+    assert attempt(box, "1/4").returncode == 0
+    box.set_load("")
+    assert attempt(box, "1/2").returncode == 0
 
 
 @needs_root

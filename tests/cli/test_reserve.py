@@ -39,7 +39,7 @@ def test_it_becomes_the_program_silently_and_leaves_nothing(box):
     assert process.communicate() == (f"{process.pid}\n0\n1\n2\n", "")
     assert process.returncode == 7
     box.assert_clean()
-    assert not list((box.path / "reserve").iterdir())
+    assert [path.name[:12] for path in box.path.glob("reserve/*")] == ["gpuseat-used"]
 
 
 def test_close_cards_go_together_and_pairs_are_kept_whole(box):

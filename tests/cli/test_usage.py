@@ -108,6 +108,25 @@ def test_only_the_period_and_this_host_count(box):
     assert_refused(box.gpuseat("usage", "--by=colour"), "user")
 
 
+def test_a_containers_hours_count_and_another_machines_are_named(box):
+    box.succeed("run", "--reserve=1", "--", "sleep", 0.1)
+    box.assert_clean()
+    (path,) = box.path.glob("gpuseat-history-*")
+    path.write_text(path.read_text().replace(f'"{os.uname().nodename}"', '"container"'))
+    box.write("gpuseat-history-y", "gpuseat-history 1 elsewhere\n" + tenure(1, 9))
+    assert 0 < usage(box, "gpu")["0"]["gpu_hours"] < 1
+    assert re.findall("host (.*) are left out", box.gpuseat("usage").stderr) == ["'elsewhere'"]
+
+
+@pytest.mark.parametrize("flags", [[], ["--reserve=4"]])
+def test_a_batch_is_counted_once_whether_or_not_it_reserved(box, flags):
+    batch = box.start([GPUSEAT, "batch", *flags, "--per-gpu=1", box.write("tasks", "sleep 600\n" * 4)])
+    assert wait_until(lambda: len(usage(box, "gpu")) == 4)
+    batch.terminate()
+    box.assert_clean()
+    assert len(usage(box, "job")) == 1
+
+
 def test_damage_is_named_and_others_text_stays_text(box):
     lines = [tenure(1, 1, "=1+1\x1b[2J"), "nan nan nan nan 0 a\n", tenure(1, -1), tenure(1, 1, busy="999.0")]
     box.write("gpuseat-history-x", HEADING + "".join(lines).replace("\n", "\r\n") + tenure(1, 1)[:20])

@@ -130,12 +130,13 @@ TEST(Turns, BackfillLooksOnlySoFarAndWatchesTheOneThatKeepsItOut) {
   EXPECT_EQ(queue.state_of(small), "1:4-7");
 }
 
-TEST(Turns, APartTakesAnEmptyCardAndThenTheLeastBusyWithCoresOfItsOwn) {
+TEST(Turns, PartsFillTheFullestCardThatHasRoomWithCoresOfTheirOwn) {
   Queue queue(2);
   EXPECT_EQ(queue.ask(part_of_card({0.5})), "0:0-1");
-  EXPECT_EQ(queue.ask(part_of_card({0.25})), "1:4");
-  EXPECT_EQ(queue.ask(part_of_card({0.5})), "1:5-6");
-  EXPECT_EQ(queue.ask(part_of_card({0.5})), "0:2-3");
+  EXPECT_EQ(queue.ask(part_of_card({0.25})), "0:2");
+  EXPECT_EQ(queue.ask(part_of_card({0.5})), "1:4-5");
+  EXPECT_EQ(queue.ask(part_of_card({0.25})), "0:3");
+  EXPECT_EQ(queue.ask(part_of_card({0.5})), "1:6-7");
   EXPECT_EQ(queue.ask(part_of_card({0.5})), "waits");
 }
 
@@ -257,6 +258,76 @@ TEST(Turns, StartsAreEstimatedFromTheLimitsOfThoseAhead) {
   queue.add(whole_cards(2));
   EXPECT_EQ(ledger::latest_starts(queue.all(), 20),
             (std::map<std::string, double>{{"3", 300}, {"4", 350}, {"5", 350}}));
+}
+
+Entry capped(Entry entry, ledger::Caps caps) {
+  entry.caps = caps;
+  return entry;
+}
+
+TEST(Turns, OneThatWaitsForItsUsersCapKeepsCardsFromThatUserAlone) {
+  Queue queue(4);
+  const std::string first = queue.add(capped(whole_cards(1), {.gpus = 2}));
+  const std::string pair = queue.add(capped(whole_cards(2), {.gpus = 2}));
+  EXPECT_EQ(ledger::why_waiting(queue.all().back(), queue.all()),
+            "its user holds 1 of the 2 GPUs that the site allows, and GPU 0 held by " + first);
+  EXPECT_EQ(queue.ask(capped(whole_cards(1), {.gpus = 2})), "waits");
+  EXPECT_NE(queue.ask(capped(whole_cards(1, 2), {.gpus = 2})), "waits");
+  queue.end(first);
+  EXPECT_NE(queue.state_of(pair), "waits");
+}
+
+Entry elastic(int least, int most) {
+  Entry entry = whole_cards(least);
+  entry.most = most;
+  return entry;
+}
+
+TEST(Turns, AnElasticRequestTakesWhatIsFreeAndThenWhatNobodyWaitsFor) {
+  Queue queue(4);
+  const std::string other = queue.add(whole_cards(2, 2));
+  EXPECT_EQ(queue.ask(elastic(1, 3)), "2,3:8-15");
+  EXPECT_THAT(ledger::cards_to_gain(queue.all().back(), queue.all()), testing::IsEmpty());
+  queue.end(other);
+  EXPECT_EQ(ledger::cards_to_gain(queue.all().front(), queue.all()).size(), 1);
+  queue.add(whole_cards(3, 2));
+  EXPECT_THAT(ledger::cards_to_gain(queue.all().front(), queue.all()), testing::IsEmpty());
+}
+
+TEST(Turns, AnElasticRequestGivesBackWhatLetsAnotherUserOrAHigherPriorityStart) {
+  const auto wanted_back_by = [](Entry waiter, int priority = 0) {
+    Queue queue(4);
+    queue.add(elastic(1, 4));
+    waiter.priority = priority;
+    queue.add(waiter);
+    return ledger::cards_to_give_back(queue.all().front(), queue.all());
+  };
+  EXPECT_EQ(wanted_back_by(whole_cards(2, 2)), 2);
+  EXPECT_EQ(wanted_back_by(whole_cards(4, 2)), 0);
+  EXPECT_EQ(wanted_back_by(whole_cards(1, 2), -1), 0);
+  EXPECT_EQ(wanted_back_by(whole_cards(1)), 0);
+  EXPECT_EQ(wanted_back_by(whole_cards(1), 1), 1);
+}
+
+TEST(Order, GoesByPriorityThenHoldingsThenRecentUseUntilOneIsOverdue) {
+  Queue queue(1);
+  for (const uid_t user : {1, 1, 2, 3, 3, 2}) queue.add(whole_cards(1, user));
+  ledger::Entries all = queue.all();
+  for (int i = 0; i < length(all); ++i) all[i].arrival = i;
+  all.back().priority = 1;
+  // User 3 has had more, but long before.
+  const double now = 10 * ledger::kHalfLifeSeconds;
+  all.front().since = static_cast<std::uint64_t>(now - 60);
+  const std::map<uid_t, ledger::RecentUse> recent{{2, {100, now}},
+                                                  {3, {700, now - 3 * ledger::kHalfLifeSeconds}}};
+  const auto waiters_at = [&](double time) {
+    ledger::Order(all, recent, time, now).sort(all);
+    std::string ids;
+    for (const Entry& entry : all) ids += entry.stage == Stage::kWaiting ? entry.id : "";
+    return ids;
+  };
+  EXPECT_EQ(waiters_at(now), "64532");
+  EXPECT_EQ(waiters_at(now + 2 * ledger::kOverdueSeconds), "62345");
 }
 
 TEST(HostMemory, IsTheLeastThatTheMachineAndEachCgroupLeave) {
