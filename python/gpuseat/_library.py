@@ -36,6 +36,7 @@ def _find_library() -> Path:
     )
 
 
+_DRIVER = "libcuda.so.1"
 _LIBRARY = _find_library()
 PROGRAM = str(_LIBRARY.parents[1] / "bin/gpuseat")
 _calls = ctypes.CDLL(str(_LIBRARY))
@@ -48,6 +49,19 @@ def version() -> str:
 
 def cuda_has_started() -> bool:
     return bool(_calls.gpuseat_cuda_has_started())
+
+
+def has_bare_driver() -> bool:
+    """Whether NVIDIA's driver is loaded without gpuseat's library in front, which then comes too late."""
+    try:
+        return not hasattr(ctypes.CDLL(_DRIVER, os.RTLD_NOLOAD), "InitializeInjection")
+    except OSError:
+        return False
+
+
+def interpose(loader_path: str) -> None:
+    """The loader does not read LD_LIBRARY_PATH again, but it takes a loaded library of the driver's name."""
+    ctypes.CDLL(os.path.join(loader_path.partition(":")[0], _DRIVER))
 
 
 def bind_process(cpus: str, numa: str = "", only: bool = False) -> None:

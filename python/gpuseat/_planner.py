@@ -18,7 +18,7 @@ from ._plan import Plan, read_plan
 
 Time = Union[str, float, datetime.timedelta]
 Option = Union[Time, "os.PathLike[str]", Iterable[Union[int, str]], Mapping[str, object], None]
-_TIMES = ("wait", "time_limit", "mps_timeout")
+_TIMES = ("wait", "time_limit", "mps_timeout", "lend_after")
 _ENV_SEPARATOR = "\x1f"  # as in src/config/variables.h
 
 

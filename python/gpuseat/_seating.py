@@ -8,7 +8,15 @@ import threading
 import warnings
 from collections.abc import Iterator
 
-from ._library import CudaStartedError, Error, SeatWarning, bind_process, cuda_has_started
+from ._library import (
+    CudaStartedError,
+    Error,
+    SeatWarning,
+    bind_process,
+    cuda_has_started,
+    has_bare_driver,
+    interpose,
+)
 from ._plan import Plan, Seat
 from ._planner import Option, Planner, Time, set_variables
 
@@ -135,14 +143,16 @@ def reserve(
     wait: Time | None = None,
     time_limit: Time | None = None,
     priority: int | None = None,
+    lend_after: Time | None = None,
     **options: Option,
 ) -> Reservation:
     """Waits its turn for GPUs, as `gpuseat run --reserve` does, and seats this process on them.
 
     `gpus` is how many (one by default), or a part of one such as "1/4". `gpu_mem="10G"` asks for the part
     that has this much memory. `among` lists the GPUs that would do. After `wait` it gives up with an Error,
-    and `wait=0` does so at once. At `time_limit` this process is stopped. Times are seconds, or text such as
-    "2h". Call it before CUDA starts.
+    and `wait=0` does so at once. At `time_limit` this process is stopped. Once it has not used the GPU for
+    `lend_after`, background work may borrow that until the next use. Times are seconds, or text such as "2h".
+    Call it before CUDA starts.
     """
     global _held
     if gpus is not None and (not isinstance(gpus, (int, float, str)) or str(gpus).lower() == "none"):
@@ -166,11 +176,20 @@ def reserve(
                 "release()"
             )
         _require_no_cuda("gpuseat.reserve()")
+        is_too_late = has_bare_driver()
+        if is_too_late and lend_after not in (None, "never"):
+            raise Error(
+                "NVIDIA's driver is loaded already, so gpuseat would not see this process's next use of the "
+                "GPU; call gpuseat.reserve() before you import PyTorch or the like, or leave out lend_after"
+            )
+        terms["lend_after"] = "never" if is_too_late else lend_after
         planner = Planner("reserve", terms | options)
         planner.add_user(os.getpid())
         held = _held = Reservation(planner)
         try:
             planner.moves[0].make()
+            if planner.moves[0].variables.get("GPUSEAT_SEAT_GATE"):
+                interpose(os.environ["LD_LIBRARY_PATH"])
             planner.warn()
         except BaseException:
             held.release()

@@ -66,7 +66,8 @@ int hold_cards(const Invocation& call) {
   reserve::Terms terms = reserve::read_terms(
       settings, call.tables, [] { return false; }, &one_card);
   if (terms.count.value_or(0) == 0) throw Error("there is nothing to hold without a GPU", "give --reserve 1");
-  terms.can_suspend = false;
+  reserve::forgo_suspending(terms);
+  reserve::forgo_lending(terms, "gpuseat does not start the programs that use these GPUs");
   return reserve_and_return(call, terms, config::read_options(settings));
 }
 
@@ -97,6 +98,7 @@ int claim_cards(const Invocation& call) {
   reserve::Terms terms = reserve::read_terms(settings, call.tables, [] { return false; });
   terms.claimant = process->id;
   terms.patience_seconds = 0;
+  terms.lend_after_seconds.reset();
   return reserve_and_return(call, terms, options);
 }
 

@@ -76,7 +76,9 @@ Strings read_orders(os::Descriptor& input, std::string& unread) {
 Hold::Hold(const Invocation& call, const os::ProcessId& caller, bool for_workers) : caller_(caller) {
   Options options = config::read_options(call.settings);
   reserve::Terms terms = reserve::own_terms(call.settings, call.tables, call.env);
-  terms.can_suspend = false;
+  reserve::forgo_suspending(terms);
+  if (for_workers) reserve::forgo_lending(terms, "a pool's workers start without gpuseat's library");
+  terms.card_user = caller;
   if (!terms.count && terms.time_limit_seconds)
     throw Error("a time limit is given without a reservation", "reserve GPUs too, or leave it out");
   if (const config::Setting* warning = call.settings.find("warn-signal");

@@ -12,7 +12,7 @@
 #include "mps/keeper.h"
 #include "os/process.h"
 #include "os/signals.h"
-#include "reserve/suspension.h"
+#include "reserve/mover.h"
 
 namespace gpuseat::cli {
 namespace {
@@ -39,10 +39,8 @@ int dispatch(const Strings& arguments, Invocation& call) {
     write_manual(arguments.back());
     return 0;
   }
-  if (first == reserve::kCheckpointCommand) {
-    print(reserve::run_checkpoint({arguments.begin() + 1, arguments.end()}));
-    return 0;
-  }
+  if (first == reserve::kCheckpointCommand)
+    return reserve::run_mover({arguments.begin() + 1, arguments.end()});
   if (first == "--version") {
     print("gpuseat " GPUSEAT_VERSION "\n");
     return 0;

@@ -37,7 +37,8 @@ bool may_have_neighbours(const launch::Launch& launch, int rank) {
          (options.part || options.mps == MpsMode::kOn);
 }
 
-int run(const Invocation& call) {
+/// Nothing if it is background work that has given way, and is to run again.
+std::optional<int> run_once(const Invocation& call) {
   Options options = config::read_options(call.settings);
   const reserve::Terms terms = reserve::own_terms(call.settings, call.tables, call.env);
   const bool dry = call.settings.is_on("dry-run");
@@ -76,16 +77,27 @@ int run(const Invocation& call) {
   const launch::Say once = [&](std::string_view kind, const std::string& text) {
     say_once(kind, text, options.runtime_parent);
   };
-  // Under a time limit gpuseat stays, since a program that saves its state may end with 0.
-  if (own_rank && !terms.time_limit_seconds && !may_have_neighbours(launch, *own_rank))
+  // Under a time limit gpuseat stays, since a program that saves its state may end with 0. Background work
+  // may have to run again.
+  if (own_rank && !terms.time_limit_seconds && !terms.background && !may_have_neighbours(launch, *own_rank))
     launch::become_program(launch, *own_rank, call.operands, once);
   const engine::CopiesEnding ending =
       engine::run_copies(launch, call.operands, reservation ? reservation->lifeline() : -1, once);
+  if (reservation && terms.background && !ending.interrupted && reservation->is_displaced()) {
+    reservation->release();
+    return std::nullopt;
+  }
   if (ending.status == 0 && (reservation ? reservation->cut_short() : limit && limit->cut_short())) {
     throw Error("the program ended with status 0 after it was warned or asked to stop, so it is not done",
                 "run it again to go on from what it saved", kStatusCutShort);
   }
   return ending.interrupted ? kInterrupted : ending.status;
+}
+
+int run(const Invocation& call) {
+  for (;;) {
+    if (const auto status = run_once(call)) return *status;
+  }
 }
 
 constexpr Command kRunCommand{"run",

@@ -6,10 +6,11 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdint>
-#include <span>
 #include <string_view>
 
+#include "driver/entry_points.h"
 #include "driver/stubs.h"
 #include "driver/variables.h"
 
@@ -19,12 +20,13 @@ namespace {
 struct FunctionEntry {
   const char* name = nullptr;
   void* real = nullptr;
-  void* own = nullptr;  ///< the same, for one that is only called
+  void* own = nullptr;  ///< null for one that is only called
 };
 
-#define GPUSEAT_ENTRY(name, ...) FunctionEntry{#name},
+#define GPUSEAT_ENTRY(name) FunctionEntry{#name},
 constinit std::array functions{GPUSEAT_HOOKS(GPUSEAT_ENTRY) GPUSEAT_CALLS(GPUSEAT_ENTRY)};
 constinit std::array launches{GPUSEAT_LAUNCHES(GPUSEAT_ENTRY)};
+constexpr std::size_t kHooks = std::array{GPUSEAT_HOOKS(GPUSEAT_ENTRY)}.size();
 #undef GPUSEAT_ENTRY
 
 #ifdef __x86_64__
@@ -46,6 +48,18 @@ void withdraw(void* own) {
   ::mprotect(page, 1, PROT_READ);
 }
 
+Work work_of(std::string_view name) {
+  const auto begins = [&](std::initializer_list<std::string_view> starts) {
+    return std::ranges::any_of(starts, [&](std::string_view start) { return name.starts_with(start); });
+  };
+  if (begins({"cuGraphLaunch"})) return Work::kGraph;
+  if (begins({"cuLaunch"})) return begins({"cuLaunchHostFunc"}) ? Work::kOther : Work::kKernel;
+  return begins({"cuMemAllocManaged", "cuIpc", "cuMemExportTo", "cuMemImportFrom", "cuMemPoolExport",
+                 "cuMemPoolImport", "cuMulticastCreate", "cuImportExternal", "cuGraphicsMap"})
+             ? Work::kUnmovable
+             : Work::kOther;
+}
+
 [[gnu::constructor]] void find_functions() {
   // Profilers and HAMi replace dlsym, and would answer with hooks that lead back here.
   auto* lookup =
@@ -54,15 +68,25 @@ void withdraw(void* own) {
   ::dladdr(&functions, &self);
   void* ours = ::dlopen(self.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
   void* nvidias = ::dlopen(kRealDriver, RTLD_LAZY | RTLD_NOLOAD);
-  for (const std::span<FunctionEntry> entries :
-       {std::span<FunctionEntry>(functions), std::span<FunctionEntry>(launches)}) {
-    for (FunctionEntry& entry : entries) {
-      entry.real = lookup(nvidias, entry.name);
-      entry.own = lookup(ours, entry.name);
-      if (entry.real == nullptr && entry.own != nullptr) withdraw(entry.own);
-    }
+  for (std::size_t i = 0; i < functions.size(); ++i) {
+    FunctionEntry& entry = functions[i];
+    entry.real = lookup(nvidias, entry.name);
+    entry.own = i < kHooks ? lookup(ours, entry.name) : nullptr;
+    if (entry.real == nullptr && entry.own != nullptr) withdraw(entry.own);
   }
-  for (std::size_t i = 0; i < launches.size(); ++i) aim_stub(i, launches[i].real);
+  std::size_t stubs = 0;
+  const auto aim = [&](const char* name) {
+    void* real = lookup(nvidias, name);
+    void* own = aim_stub(stubs++, real, work_of(name));
+    if (real == nullptr) withdraw(own);
+    return FunctionEntry{name, real, own};
+  };
+  for (FunctionEntry& entry : launches) entry = aim(entry.name);
+  static constinit auto others = std::to_array(GPUSEAT_OTHER_ENTRY_POINTS);
+  std::ranges::replace(others, ',', '\0');
+  for (const char* name = others.begin(); name != others.end(); name += std::string_view(name).size() + 1)
+    aim(name);
+  attach_gate();
   ::dlerror();  // NOLINT(concurrency-mt-unsafe): it is per thread, and the program must not find ours
 }
 
@@ -70,14 +94,18 @@ void withdraw(void* own) {
 /// that is newer than this library is never taken for one that it knows.
 void* in_place_of(void* function, std::string_view name) {
   for (const FunctionEntry& entry : functions) {
-    if (entry.real == function) return entry.own;
+    if (entry.real == function && entry.own != nullptr) return entry.own;
   }
   for (const FunctionEntry& entry : launches) {
     if (entry.real == function) return entry.own;
   }
-  if (name.starts_with("cuGraphLaunch")) return spare_stub(function, true);
-  const bool launches_kernel = name.starts_with("cuLaunch") && !name.starts_with("cuLaunchHostFunc");
-  return launches_kernel ? spare_stub(function, false) : function;
+  attach_gate();
+  const Work work = work_of(name);
+  // The export table and the texts of errors touch no GPU.
+  const bool needs_stub = work == Work::kOther       ? watches_use() && !name.starts_with("cuGetE")
+                          : work == Work::kUnmovable ? has_gate()
+                                                     : true;
+  return needs_stub ? spare_stub(function, work) : function;
 }
 
 int hand_out(int status, const char* name, void** function) {

@@ -2,23 +2,25 @@
 
 #include <array>
 
+#include "driver/gate.h"
+
 // The library is a libcuda.so.1 that depends on NVIDIA's, so whatever it lacks is found there, untouched. It
 // runs inside other people's programs: it needs only the C library, and prints nothing.
 
-/// Those that go through a stub. X(name, whether it launches a graph)
-#define GPUSEAT_LAUNCHES(X)                  \
-  X(cuLaunchKernel, 0)                       \
-  X(cuLaunchKernel_ptsz, 0)                  \
-  X(cuLaunchKernelEx, 0)                     \
-  X(cuLaunchKernelEx_ptsz, 0)                \
-  X(cuLaunchCooperativeKernel, 0)            \
-  X(cuLaunchCooperativeKernel_ptsz, 0)       \
-  X(cuLaunchCooperativeKernelMultiDevice, 0) \
-  X(cuLaunch, 0)                             \
-  X(cuLaunchGrid, 0)                         \
-  X(cuLaunchGridAsync, 0)                    \
-  X(cuGraphLaunch, 1)                        \
-  X(cuGraphLaunch_ptsz, 1)
+/// Those that launch work, through a stub.
+#define GPUSEAT_LAUNCHES(X)               \
+  X(cuLaunchKernel)                       \
+  X(cuLaunchKernel_ptsz)                  \
+  X(cuLaunchKernelEx)                     \
+  X(cuLaunchKernelEx_ptsz)                \
+  X(cuLaunchCooperativeKernel)            \
+  X(cuLaunchCooperativeKernel_ptsz)       \
+  X(cuLaunchCooperativeKernelMultiDevice) \
+  X(cuLaunch)                             \
+  X(cuLaunchGrid)                         \
+  X(cuLaunchGridAsync)                    \
+  X(cuGraphLaunch)                        \
+  X(cuGraphLaunch_ptsz)
 
 /// Those whose arguments or results matter. NVIDIA never changes the signature of an exported name.
 #define GPUSEAT_HOOKS(X)          \
@@ -73,7 +75,7 @@ inline constexpr int kNotFound = 500;
 inline constexpr int kTooManyClients = 808;
 inline constexpr int kTooManyConnections = 809;
 
-#define GPUSEAT_NAME(name, ...) name,
+#define GPUSEAT_NAME(name) name,
 enum class Function { GPUSEAT_HOOKS(GPUSEAT_NAME) GPUSEAT_CALLS(GPUSEAT_NAME) kCount };
 #undef GPUSEAT_NAME
 
@@ -82,6 +84,7 @@ void* real(Function function);
 
 template <typename... Arguments>
 int call(Function function, Arguments... arguments) {
+  await_gate();
   void* address = real(function);
   return address == nullptr ? kNotFound : reinterpret_cast<int (*)(Arguments...)>(address)(arguments...);
 }

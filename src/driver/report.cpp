@@ -1,10 +1,8 @@
 #include "driver/report.h"
 
-#include <sys/shm.h>
-
-#include <cstdlib>
 #include <utility>
 
+#include "driver/attach.h"
 #include "driver/functions.h"
 #include "driver/holdings.h"
 #include "driver/variables.h"
@@ -14,23 +12,6 @@ namespace {
 
 constinit std::atomic<SharedPage*> shared_page = nullptr;
 constinit std::atomic<pid_t> counted_process = 0;
-
-/// The variable may have outlived its page, or have come from another node, and the id be another's by now.
-SharedPage* attach_page() {
-  const char* name = std::getenv(kPageVariable);  // NOLINT(concurrency-mt-unsafe)
-  if (name == nullptr) return nullptr;
-  char* rest = nullptr;
-  const int id = static_cast<int>(std::strtol(name, &rest, 10));
-  shmid_ds status{};
-  if (*rest != ':' || ::shmctl(id, IPC_STAT, &status) != 0 || status.shm_segsz != sizeof(SharedPage) ||
-      status.shm_perm.cuid != ::geteuid())
-    return nullptr;
-  auto* page = static_cast<SharedPage*>(::shmat(id, nullptr, 0));
-  if (reinterpret_cast<std::intptr_t>(page) == -1) return nullptr;
-  if (page->token == std::strtoull(rest + 1, nullptr, 10)) return page;
-  ::shmdt(page);
-  return nullptr;
-}
 
 [[gnu::noinline]] void wait_for_release(SharedPage& page) {
   for (bool waited = false;; waited = true) {
@@ -46,7 +27,7 @@ SharedPage* attach_page() {
 
 void join_page() {
   if (counted_process.exchange(::getpid()) == ::getpid()) return;
-  if (shared_page == nullptr) shared_page = attach_page();
+  if (shared_page == nullptr) shared_page = attach<SharedPage>(kPageVariable);
   if (SharedPage* page = shared_page) ++page->processes;
 }
 

@@ -35,6 +35,7 @@ void join_helper() {
 GPUSEAT_EXPORT int cuInit(unsigned flags) {
   if (has_started) return call(Function::cuInit, flags);
   is_interposed = true;
+  join_gate();
   join_page();
   join_part();
   const UuidsShown for_the_driver;

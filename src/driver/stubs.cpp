@@ -2,11 +2,12 @@
 
 #include <atomic>
 
+#include "driver/entry_points.h"
 #include "driver/functions.h"
 #include "driver/report.h"
 
 // Each stub takes 16 bytes, and passes its number in a register that is free at a call.
-#define GPUSEAT_EXPORTED_STUB(name, is_graph) \
+#define GPUSEAT_EXPORTED_STUB(name) \
   ".globl " #name "\n.type " #name ", %function\n.size " #name ", 16\n" #name ": gpuseat_stub\n"
 
 #if defined(__x86_64__)
@@ -90,25 +91,26 @@ asm(".pushsection .text\n"
     ".globl gpuseat_stubs\n.hidden gpuseat_stubs\ngpuseat_stubs:\n"
     ".cfi_startproc\n"
     GPUSEAT_LAUNCHES(GPUSEAT_EXPORTED_STUB)
-    ".rept 64 - .Lnumber\ngpuseat_stub\n.endr\n"
+    ".irp name," GPUSEAT_OTHER_ENTRY_POINTS "\n"
+    ".globl \\name\n.type \\name, %function\n.size \\name, 16\n\\name: gpuseat_stub\n"
+    ".endr\n"
+    ".rept 2048 - .Lnumber\ngpuseat_stub\n.endr\n"
     ".Lpass: gpuseat_pass\n"
     ".cfi_endproc\n"
     ".popsection\n");
 // clang-format on
 
 // NOLINTNEXTLINE(modernize-avoid-c-arrays)
-extern "C" [[gnu::visibility("hidden")]] char gpuseat_stubs[64][16];
+extern "C" [[gnu::visibility("hidden")]] char gpuseat_stubs[2048][16];
 
 namespace gpuseat::driver {
 namespace {
 
-#define GPUSEAT_IS_GRAPH(name, is_graph) (is_graph) != 0,
-constexpr std::array kIsGraph{GPUSEAT_LAUNCHES(GPUSEAT_IS_GRAPH)};
-#undef GPUSEAT_IS_GRAPH
+constinit std::size_t first_spare = 0;
 
 struct Target {
   std::atomic<void*> function;
-  std::atomic<bool> is_graph;
+  std::atomic<Work> work;
 };
 constinit std::array<Target, std::size(gpuseat_stubs)> targets{};
 
@@ -117,23 +119,30 @@ int missing_function() { return kNotFound; }
 
 }  // namespace
 
-void aim_stub(std::size_t stub, void* function) {
+void* aim_stub(std::size_t stub, void* function, Work work) {
   targets[stub].function = function == nullptr ? reinterpret_cast<void*>(missing_function) : function;
-  targets[stub].is_graph = kIsGraph[stub];
+  targets[stub].work = work;
+  first_spare = stub + 1;
+  return gpuseat_stubs[stub];
 }
 
-void* spare_stub(void* function, bool is_graph) {
-  for (std::size_t stub = kIsGraph.size(); stub < targets.size(); ++stub) {
+void* spare_stub(void* function, Work work) {
+  for (std::size_t stub = first_spare; stub < targets.size(); ++stub) {
     void* found = nullptr;
     if (!targets[stub].function.compare_exchange_strong(found, function) && found != function) continue;
-    targets[stub].is_graph = is_graph;
+    targets[stub].work = work;
     return gpuseat_stubs[stub];
   }
+  // Its calls would go unseen.
+  mark_unmovable();
   return function;
 }
 
 extern "C" [[gnu::used]] void* gpuseat_pass_stub(std::size_t stub) {
-  pass_gate(targets[stub].is_graph);
+  const Work work = targets[stub].work;
+  if (work == Work::kUnmovable) mark_unmovable();
+  await_gate();
+  if (work == Work::kKernel || work == Work::kGraph) pass_gate(work == Work::kGraph);
   return targets[stub].function;
 }
 

@@ -7,6 +7,8 @@ namespace gpuseat::driver {
 inline constexpr const char* kSyncVariable = "GPUSEAT_SEAT_SYNC";
 /// The page's System V id and its token, with a colon between.
 inline constexpr const char* kPageVariable = "GPUSEAT_SEAT_PAGE";
+/// Likewise for the GatePage.
+inline constexpr const char* kGateVariable = "GPUSEAT_SEAT_GATE";
 /// The node's number and the UUID of each GPU in the mask, as in 2=GPU-a,3=GPU-b.
 inline constexpr const char* kNumbersVariable = "GPUSEAT_SEAT_NUMBERS";
 inline constexpr const char* kMaskVariable = "CUDA_VISIBLE_DEVICES";

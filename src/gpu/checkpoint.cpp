@@ -147,27 +147,51 @@ std::string lack_of_room(const Checkpoints& checkpoints, int card, const Reading
   double needed = 0;
   for (const Checkpoint& one : checkpoints) needed += os::process_status(one.pid) ? one.mib.at(card) : 0;
   const auto free = free_mib(reading);
-  if (checkpoints.empty() || free >= needed + kRestoreMarginMib) return "";
+  const auto runs = [](const Checkpoint& one) { return os::process_status(one.pid).has_value(); };
+  if (std::ranges::none_of(checkpoints, runs) || free >= needed + kRestoreMarginMib) return "";
   return free ? sformat("left with {:.0f} MiB, where the job needs {:.0f} MiB to go on", *free,
                         needed + kRestoreMarginMib)
               : "not telling its free memory";
 }
 
-Checkpoints move_to_host(const Ints& pids, const Meters& cards) {
+void prepare_moves() {
+  try {
+    static_cast<void>(Checkpointer(Meters()));
+  } catch (const Error&) {
+    return;
+  }
+}
+
+void move_to_host(const Ints& pids, const std::optional<Ints>& allowed, const Meters& cards,
+                  const std::function<void(const Checkpoints&)>& note) {
   const Checkpointer driver(cards);
   const Ints users = filtered(pids, [&](int pid) { return driver.state_of(pid).has_value(); });
-  for (const int pid : users) driver.require_sound(pid);
   Checkpoints moved;
+  for (const int pid : users) {
+    driver.require_sound(pid);
+    if (allowed && !holds(*allowed, pid))
+      throw Error(
+          sformat("process {} reaches the driver past gpuseat's library, so its next call would not be seen",
+                  pid),
+          "leave the first directory of LD_LIBRARY_PATH in its place");
+    moved.push_back({pid, std::vector<double>(cards.size())});
+  }
+  note(moved);
   try {
     // All are locked before any is moved, since they may wait for each other's work.
     for (const int pid : users) driver.step(pid, kRunning, "Lock");
     if (!users.empty()) driver.require_way_back();
-    for (const int pid : users) moved.push_back(driver.checkpoint(pid));
+    for (Checkpoint& one : moved) {
+      for (int i = 0; i < length(cards); ++i) one.mib[i] = cards[i]->read().values[kMemoryUsed].value_or(0);
+      note(moved);
+      one = driver.checkpoint(one.pid);
+    }
   } catch (const Error&) {
     driver.take_back(moved, users);
+    note({});
     throw;
   }
-  return moved;
+  note(moved);
 }
 
 void move_to_gpu(const Checkpoints& checkpoints, const Meters& cards) {
@@ -179,6 +203,7 @@ void move_to_gpu(const Checkpoints& checkpoints, const Meters& cards) {
   }
   try {
     for (auto next = checkpoints.begin(); next != checkpoints.end(); ++next) {
+      if (driver.state_of(next->pid) != kCheckpointed) continue;
       // At the last moment, since neighbours go on allocating.
       if (const std::string lack = driver.lack({next, checkpoints.end()}); !lack.empty())
         throw Error("the job stays suspended, since its GPU is now " + lack,

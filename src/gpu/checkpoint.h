@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "base/error.h"
 #include "base/lists.h"
 #include "gpu/telemetry.h"
@@ -30,9 +32,13 @@ class LostProcess : public Error {
 /// Why these cannot be restored onto a card just now, as in "GPU 0 is ...", or empty text.
 std::string lack_of_room(const Checkpoints& checkpoints, int card, const Reading& reading);
 
-/// Returns those that use CUDA, whose calls to it now block. If it throws, the others than a LostProcess run
-/// on as before.
-Checkpoints move_to_host(const Ints& pids, const Meters& cards);
+/// Does the slow part of a first move ahead of it. A failure shows when the move is made.
+void prepare_moves();
+/// Moves those that use CUDA, whose calls to it then block. It refuses if one is not among `allowed`, where
+/// that is given. If it throws, the others than a LostProcess run on as before. `note` hears before each step
+/// what would have to be brought back if this process were killed, and at the end what has been moved.
+void move_to_host(const Ints& pids, const std::optional<Ints>& allowed, const Meters& cards,
+                  const std::function<void(const Checkpoints&)>& note);
 /// If it throws, the others than a LostProcess are left in host memory.
 void move_to_gpu(const Checkpoints& checkpoints, const Meters& cards);
 

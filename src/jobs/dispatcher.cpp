@@ -172,7 +172,9 @@ class JobDispatcher {
 
   void load_waiting(SubmittedJob& job, bool had_process) {
     if (!window_ && !open_window(job)) return;
-    if (had_process && ++false_starts_[job.id] >= kMostFalseStarts) {
+    auto& [times_displaced, false_starts] = false_starts_[job.id];
+    if (std::exchange(times_displaced, job.times_displaced) != job.times_displaced) false_starts = 0;
+    if (had_process && ++false_starts >= kMostFalseStarts) {
       return give_up(job.id, JobState::kInterrupted,
                      {"the job's process keeps ending before it has started the job",
                       sformat("see `gpuseat doctor`, and then `gpuseat queue requeue {}`", job.id)});
@@ -191,7 +193,7 @@ class JobDispatcher {
     }
     if (!is_ours(job.id) && length(unsynced_) < kMostSynced) unsynced_.push_back(job.id);
     quiet_ = os::Deadline::after(kQuietBeforeSync);
-    if (const auto patience = job.task.value().terms.patience_seconds)
+    if (const auto patience = job.task.value().terms.patience_seconds; patience && job.times_displaced == 0)
       impatient_.emplace(static_cast<double>(job.arrival) / 1e9 + *patience, job.id, job.arrival);
     window_.value().put(job.request());
   }
@@ -327,7 +329,7 @@ class JobDispatcher {
   std::map<std::string, std::set<std::string>> followers_;
   std::map<std::string, JobState> endings_;
   std::set<std::tuple<double, std::string, std::uint64_t>> impatient_;  ///< when, who, and its arrival
-  std::map<std::string, int> false_starts_;
+  std::map<std::string, std::pair<int, int>> false_starts_;  ///< how often it was displaced, and those since
   std::set<std::string> complained_;
   std::set<std::string> owed_on_end_;
   std::set<pid_t> on_end_processes_;

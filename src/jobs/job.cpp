@@ -69,6 +69,9 @@ void task_fields(auto&& field, auto& task) {
   field("history", task.terms.history_directory);
   field("count", task.terms.count);
   field("most", task.terms.most);
+  field("background", task.terms.background);
+  field("lend_after", task.terms.lend_after_seconds);
+  field("lending_asked_by", task.terms.lending_flag);
   field("max_gpus", task.terms.caps.gpus);
   field("max_jobs", task.terms.caps.requests);
   field("admin_group", task.terms.admin_group);
@@ -104,6 +107,7 @@ void queued_fields(auto&& field, auto& attempt) {
   field("priority", attempt.priority);
   field("time_limit", attempt.time_limit);
   field("awaits", attempt.awaits);
+  field("displaced", attempt.times_displaced);
 }
 
 Record task_record(const ResolvedTask& task) {

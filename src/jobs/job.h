@@ -32,7 +32,8 @@ struct JobAttempt {
   std::uint64_t since = 0;
   int priority = 0;
   std::optional<double> time_limit;
-  Strings awaits;  ///< those of `after` that are not yet known to have succeeded
+  Strings awaits;           ///< those of `after` that are not yet known to have succeeded
+  int times_displaced = 0;  ///< as background work, since it was last queued by its user
 
   JobState state = JobState::kWaiting;
   os::ProcessId process;

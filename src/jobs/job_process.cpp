@@ -60,6 +60,15 @@ struct JobEnd {
   std::optional<int> status = {};
 };
 
+/// It keeps its turn.
+JobEnd queue_again(JobAttempt attempt, const ledger::Entry& request, JobFile& file) {
+  ++attempt.times_displaced;
+  attempt.priority = request.priority;
+  attempt.time_limit = request.time_limit;
+  file.note_queued(attempt);
+  return {JobState::kWaiting};
+}
+
 JobEnd run_task(const SubmittedJob& job, JobFile& file, const GetReady& get_ready, const launch::Say& say) {
   const ResolvedTask& task = job.task.value();
   reserve::KeptTurn turn{job.id, job.arrival, job.since, os::Descriptor(kJobRequestDescriptor)};
@@ -71,6 +80,7 @@ JobEnd run_task(const SubmittedJob& job, JobFile& file, const GetReady& get_read
   Options options = config::read_options(task.seating);
   options.ledger_directory = task.ledger_directory;
   reserve::Terms terms = task.terms;
+  if (job.times_displaced > 0) terms.patience_seconds.reset();
   if (terms.patience_seconds) {
     const double waited = static_cast<double>(ledger::nanoseconds_since_boot() - job.arrival) / 1e9;
     terms.patience_seconds = std::max(*terms.patience_seconds - waited, 0.0);
@@ -92,10 +102,14 @@ JobEnd run_task(const SubmittedJob& job, JobFile& file, const GetReady& get_read
   const os::Stopwatch clock;
   const engine::CopiesEnding ending = engine::run_copies(launch, task.command, reservation.lifeline(), say);
   if (request().cancelled) return {JobState::kCancelled, ending.status};
+  if (const ledger::Entry last = request(); last.displaced) return queue_again(job, last, file);
   if (reservation.cut_short()) return {JobState::kTimedOut, ending.status};
   // A program that saves its state and ends with 0 has not finished either.
-  if (ending.terminated || ending.warned || is_shutting_down(ending.status, clock.seconds()))
-    return {request().cancelled ? JobState::kCancelled : JobState::kInterrupted, ending.status};
+  if (ending.terminated || ending.warned || is_shutting_down(ending.status, clock.seconds())) {
+    const ledger::Entry last = request();
+    if (last.displaced && !last.cancelled) return queue_again(job, last, file);
+    return {last.cancelled ? JobState::kCancelled : JobState::kInterrupted, ending.status};
+  }
   return {ending.status == 0 ? JobState::kDone : JobState::kFailed, ending.status};
 }
 
@@ -133,7 +147,7 @@ int run_job_process(const JobStore& store, const std::string& id, const GetReady
                  ? JobEnd{JobState::kInterrupted}
                  : JobEnd{JobState::kFailed, error.status()};
   }
-  store.end(id, *file, ending.state, ending.status);
+  if (ending.state != JobState::kWaiting) store.end(id, *file, ending.state, ending.status);
   file->sync();
   return 0;
 }

@@ -5,7 +5,7 @@ namespace {
 
 std::string demand_key(const ledger::Entry& job) {
   const admit::Demand demand = job.demand();
-  return sformat("{} {} {} {} {} {}", demand.cards, demand.fraction, demand.memory_mib,
+  return sformat("{} {} {} {} {} {} {}", job.background, demand.cards, demand.fraction, demand.memory_mib,
                  demand.admits_other_users, job.time_limit.value_or(0), digest(join(job.cards, ",")));
 }
 
@@ -34,12 +34,14 @@ std::vector<const ledger::Entry*> WaitingJobs::window() const {
   for (const auto& [key, alike] : by_demand_) firsts.push_back(*alike.begin());
   std::ranges::sort(firsts, ByTurn());
   std::vector<const ledger::Entry*> window;
-  // One that needs several cards may be unable to start and keep none, so it stands for no other.
+  // One that needs several cards may be unable to start and keep none, so it stands for no other. Nor
+  // does any for background work, which can borrow a card.
   std::set<std::pair<int, std::string_view>> wanted;
   for (const ledger::Entry* job : firsts) {
     const std::size_t before = wanted.size();
     if (job->count == 0) wanted.emplace(0, "");
-    for (const std::string& card : job->cards) wanted.emplace(std::min(job->count, 2), card);
+    for (const std::string& card : job->cards)
+      wanted.emplace(job->background ? -1 : std::min(job->count, 2), card);
     if (length(window) < kWindow || wanted.size() > before) window.push_back(job);
   }
   return window;

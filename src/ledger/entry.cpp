@@ -11,6 +11,7 @@ namespace {
 
 constexpr std::size_t kLongestText = 300;
 constexpr std::array<std::string_view, 3> kStageNames{"waiting", "taking", "holding"};
+constexpr std::array<std::string_view, 3> kLoanNames{"none", "offered", "lent"};
 
 std::string one_line(const std::string& text) {
   std::string line = text.substr(0, kLongestText);
@@ -60,6 +61,14 @@ bool read_stage(Entry& entry, const Strings& fields) {
   return true;
 }
 
+void read_loan(Entry& entry, const Strings& fields) {
+  const auto* loan = std::ranges::find(kLoanNames, fields.empty() ? "" : fields[0]);
+  if (loan == kLoanNames.end() || fields.size() < 3) return;
+  entry.loan = static_cast<Loan>(loan - kLoanNames.begin());
+  entry.lent_since = to_double(fields[1]).value_or(0);
+  entry.lent_before = to_double(fields[2]).value_or(0);
+}
+
 void read_rank(Entry& entry, const Strings& fields) {
   const int rank = fields.size() == 3 ? to_int(fields[0]).value_or(-1) : -1;
   if (rank < 0 || rank >= kMostRanks) return;
@@ -79,6 +88,10 @@ bool read_reservation(Entry& entry, const EntryFields& values) {
   entry.answer = values["answer"];
   entry.obstacle = values["obstacle"];
   entry.is_queued_job = values["queued-job"] == "yes";
+  entry.background = values["background"] == "yes";
+  entry.parked = values["parked"] == "yes";
+  entry.displaced = values.has("displaced");
+  read_loan(entry, words(values["loan"]));
   entry.most = values.numbers("most", 1).front();
   const Ints caps = values.numbers("caps", 2);
   entry.caps = {caps[0], caps[1]};
@@ -138,7 +151,8 @@ double Entry::gpus() const {
 }
 
 bool comes_before(const Entry& one, const Entry& other) {
-  return std::tie(other.priority, one.arrival, one.id) < std::tie(one.priority, other.arrival, other.id);
+  if (one.precedence() != other.precedence()) return one.precedence() > other.precedence();
+  return std::tie(one.arrival, one.id) < std::tie(other.arrival, other.id);
 }
 
 std::string entry_text(const Entry& entry) {
@@ -153,6 +167,7 @@ std::string entry_text(const Entry& entry) {
     text += change_lines(entry.priority, entry.time_limit) +
             sformat("count {}\nqueued-job {}\n", entry.count, entry.is_queued_job ? "yes" : "no");
     text += sformat("most {}\ncaps {},{}\n", entry.most, entry.caps.gpus, entry.caps.requests);
+    if (entry.background) text += sformat("background yes\nparked {}\n", entry.parked ? "yes" : "no");
     if (entry.admin_group) text += sformat("admin-group {}\n", *entry.admin_group);
   } else {
     text += sformat("kind {}\nhost {}\nloads {}\nmps {}\nleft-out {}\nonly-cpus {}\nsize {}\n",
@@ -169,7 +184,7 @@ std::string entry_text(const Entry& entry) {
   if (entry.suspended || entry.seconds_used > 0)
     text += sformat("suspended {}\ntime-used {}\n", entry.suspended ? "yes" : "no", entry.seconds_used);
   return text + state_lines(entry) + (entry.cancelled ? entry_line("cancel") : "") +
-         (entry.expired ? entry_line("expired") : "");
+         (entry.expired ? entry_line("expired") : "") + (entry.displaced ? entry_line("displaced") : "");
 }
 
 std::string entry_line(std::string_view key, const std::string& value) {
@@ -177,7 +192,9 @@ std::string entry_line(std::string_view key, const std::string& value) {
 }
 
 std::string state_lines(const Entry& entry) {
-  return sformat("cpus {}\nobstacle {}\noutsiders {}\nstage {} {} {}\n", entry.cpus.list(),
+  return sformat("loan {} {} {}\n", kLoanNames.at(static_cast<std::size_t>(entry.loan)), entry.lent_since,
+                 entry.lent_before) +
+         sformat("cpus {}\nobstacle {}\noutsiders {}\nstage {} {} {}\n", entry.cpus.list(),
                  one_line(entry.obstacle), join(entry.outsiders, ","),
                  kStageNames.at(static_cast<std::size_t>(entry.stage)), entry.since,
                  join(entry.stage == Stage::kWaiting ? entry.unavailable : entry.taken, ","));

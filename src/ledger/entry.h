@@ -30,6 +30,13 @@ enum class Stage {
   kHolding,
 };
 
+/// How far a holder lets background work use its cards.
+enum class Loan {
+  kNone,
+  kOffered,  ///< it is idle, and would be parked for one that announces them
+  kLent,     ///< it is parked
+};
+
 /// What an entry has, or why it has nothing yet.
 struct State {
   Stage stage = Stage::kWaiting;
@@ -38,6 +45,13 @@ struct State {
   Strings unavailable;   ///< those of its cards that it could not take though nobody holds them
   std::string obstacle;  ///< why not
   Ints outsiders;        ///< the pids of small, idle programs that were on a part's card before it
+  Loan loan = Loan::kNone;
+  double lent_since = 0;   ///< in seconds since 1970
+  double lent_before = 0;  ///< the seconds of its earlier loans
+
+  [[nodiscard]] double seconds_lent(double now) const {
+    return lent_before + (loan == Loan::kLent ? std::max(now - lent_since, 0.0) : 0);
+  }
   bool operator==(const State&) const = default;
 };
 
@@ -78,6 +92,7 @@ struct Entry : State {
   std::optional<admit::Part> part;  ///< in which 0 stands for "in proportion to the other"
   Ints memories;                    ///< of the same cards in MiB, for a part
   bool admits_other_users = false;
+  bool background = false;  ///< it gives way to any request that is not
   Caps caps;
   std::optional<gid_t> admin_group;  ///< whose members may cancel it
   std::optional<double> time_limit;
@@ -85,6 +100,8 @@ struct Entry : State {
   bool cancelled = false;
   bool expired = false;        ///< its time limit has been reached
   bool suspended = false;      ///< its program is stopped, and has left its cards
+  bool parked = false;         ///< likewise, to give way, and it waits to go on
+  bool displaced = false;      ///< its program is being ended to give way, and is to run again
   std::string order;           ///< to its guard: "suspend ID" or "resume ID"
   std::string answer;          ///< the ID of the last order that was dealt with, and why it failed if it did
   bool guarded = true;         ///< false if its guard was killed, and only the program is left to go by
@@ -102,6 +119,8 @@ struct Entry : State {
 
   bool operator==(const Entry&) const = default;
 
+  /// Its priority, below all others' for background work.
+  [[nodiscard]] int precedence() const { return background ? priority - 3 * kMostPriority : priority; }
   /// "0,3".
   [[nodiscard]] std::string labels_of(const Strings& some) const;
   /// Without the cards that would do, and without its time limit.

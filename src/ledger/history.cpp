@@ -49,6 +49,8 @@ Record record_of(const Tenure& tenure) {
                 {"job", tenure.job},
                 {"id", tenure.id},
                 {"boot", boot_mark()}};
+  if (tenure.background) record["background"] = true;
+  if (tenure.lent_seconds > 0) record["lent"] = rounded(tenure.lent_seconds, 1e3);
   if (tenure.busy) record["busy"] = rounded(std::min(*tenure.busy, 100.0), 10);
   return record;
 }
@@ -59,7 +61,9 @@ std::optional<Tenure> tenure_of(const Record& record) {
                 .gpu = record.at("gpu"),
                 .job = record.at("job"),
                 .id = record.value("id", ""),
-                .boot = record.value("boot", "")};
+                .boot = record.value("boot", ""),
+                .background = record.value("background", false),
+                .lent_seconds = record.value("lent", 0.0)};
   tenure.start = tenure.end - record.at("seconds").get<double>();
   if (record.contains("busy")) tenure.busy = record["busy"].get<double>();
   const bool is_sound = tenure.start >= 0 && tenure.end >= tenure.start && tenure.end < 1e10 &&

@@ -25,6 +25,8 @@ struct Tenure {
   std::string id = {};   ///< tells its records from those of other tenures
   uid_t user = 0;
   std::string boot = {};
+  bool background = false;
+  double lent_seconds = 0;
 };
 
 /// Adds one reservation to this user's history. A history that cannot be written stops nothing.

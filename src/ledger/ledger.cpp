@@ -39,8 +39,8 @@ std::string launch_name(const std::string& id) { return std::string(kLaunchPrefi
 std::string id_in_place(const std::string& place) { return place.substr(place.size() - kIdDigits); }
 
 std::string place_name(const Entry& request) {
-  return sformat("{}{:04}-{:016x}-{:08x}-{}", kPlacePrefix, kMostPriority - request.priority, request.arrival,
-                 request.user, request.id);
+  return sformat("{}{:04}-{:016x}-{:08x}-{}", kPlacePrefix, kMostPriority - request.precedence(),
+                 request.arrival, request.user, request.id);
 }
 
 /// It refers to the name.
@@ -51,10 +51,10 @@ Turn turn_in_place(std::string_view place) {
     return number;
   };
   place.remove_prefix(kPlacePrefix.size());
-  const int priority = kMostPriority - static_cast<int>(field(4, 10));
+  const int precedence = kMostPriority - static_cast<int>(field(4, 10));
   const std::uint64_t arrival = field(16, 16);
   const auto user = static_cast<uid_t>(field(8, 16));
-  return {priority, user, arrival, place};
+  return {precedence, user, arrival, place};
 }
 
 /// By what all users see alike.
@@ -298,10 +298,15 @@ Entries Ledger::requests_near(const Entry& own, const std::function<bool(const E
   return found;
 }
 
+Entries Ledger::holders(const Listing& listing) const {
+  return filtered(find_all(listing.requests), [](const Entry& one) { return one.stage != Stage::kWaiting; });
+}
+
+Entries Ledger::holders() const { return holders(list()); }
+
 Entries Ledger::users() const {
   const Listing listing = list();
-  Entries found =
-      filtered(find_all(listing.requests), [](const Entry& one) { return one.stage != Stage::kWaiting; });
+  Entries found = holders(listing);
   for (const std::string& id : listing.launches) {
     auto launch = read(launch_name(id), id);
     if (!launch) continue;

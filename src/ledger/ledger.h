@@ -30,7 +30,9 @@ class Ledger {
                                       const std::function<bool(const Entries&)>& enough) const;
   /// Into the order of service.
   void sort(Entries& requests) const;
-  /// The requests that hold cards, and the launches that run on this host. Removes this user's that are over.
+  /// The requests that hold cards or are taking some.
+  [[nodiscard]] Entries holders() const;
+  /// Those, and the launches that run on this host. Removes this user's that are over.
   [[nodiscard]] Entries users() const;
   /// Nothing once the request no longer counts.
   [[nodiscard]] std::optional<Entry> find(const std::string& id) const;
@@ -75,6 +77,7 @@ class Ledger {
   [[nodiscard]] std::optional<Entry> read(const std::string& name, const std::string& id) const;
   [[nodiscard]] Entries find_all(const Strings& ids) const;
   [[nodiscard]] Order order(const Entries& requests, const Listing& listing) const;
+  [[nodiscard]] Entries holders(const Listing& listing) const;
   void remove(const std::string& name) const;
   [[nodiscard]] Error cannot_write() const;
 

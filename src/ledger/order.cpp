@@ -18,11 +18,11 @@ RecentUse& RecentUse::operator+=(const RecentUse& other) {
   return *this = {faded(*this) + faded(other), later};
 }
 
-Holdings holdings_of(uid_t user, const Entries& all) {
+Holdings holdings_of(uid_t user, const Entries& all, bool background) {
   Holdings held;
   for (const Entry& request : all) {
     if (request.user != user || request.kind != Kind::kReservation || request.taken.empty() ||
-        !request.within.empty())
+        !request.within.empty() || request.background != background)
       continue;
     held = {held.gpus + request.gpus(), held.requests + 1,
             std::max(held.latest_start, static_cast<double>(request.since))};
@@ -37,7 +37,9 @@ Order::Order(const Entries& requests, const std::map<uid_t, RecentUse>& recent, 
   for (const Entry& request : requests) {
     if (request.taken.empty() || users_.contains(request.user)) continue;
     const Holdings held = holdings_of(request.user, requests);
-    users_[request.user] = {.held = held.gpus, .last_turn = held.latest_start};
+    users_[request.user] = {.held = held.gpus,
+                            .held_in_background = holdings_of(request.user, requests, true).gpus,
+                            .last_turn = held.latest_start};
   }
   for (const auto& [id, use] : recent) {
     User& user = users_[id];
@@ -50,9 +52,11 @@ Order::Order(const Entries& requests, const std::map<uid_t, RecentUse>& recent, 
 Order::Key Order::key(const Turn& turn) const {
   const auto found = users_.find(turn.user);
   const User user = found == users_.end() ? User() : found->second;
+  if (turn.precedence < -kMostPriority)
+    return {-turn.precedence, user.held_in_background, user.had, turn.arrival, turn.id};
   const double arrived = boot_ + static_cast<double>(turn.arrival) / 1e9;
   const bool is_overdue = now_ - std::max(arrived, user.last_turn) > kOverdueSeconds;
-  return {-turn.priority, is_overdue ? -1 : user.held, is_overdue ? 0 : user.had, turn.arrival, turn.id};
+  return {-turn.precedence, is_overdue ? -1 : user.held, is_overdue ? 0 : user.had, turn.arrival, turn.id};
 }
 
 void Order::sort(Entries& requests) const {

@@ -20,23 +20,23 @@ struct RecentUse {
   RecentUse& operator+=(const RecentUse& other);
 };
 
-/// What a user's requests have taken, without those that only divide another.
+/// What a user's requests have taken, without those that only divide another. Background work counts apart.
 struct Holdings {
   double gpus = 0;
   int requests = 0;
   double latest_start = 0;
 };
-Holdings holdings_of(uid_t user, const Entries& all);
+Holdings holdings_of(uid_t user, const Entries& all, bool background = false);
 
 /// What a request's place in the queue depends on.
 struct Turn {
-  int priority = 0;
+  int precedence = 0;
   uid_t user = 0;
   std::uint64_t arrival = 0;
   std::string_view id;
 
   static Turn of(const Entry& request) {
-    return {request.priority, request.user, request.arrival, request.id};
+    return {request.precedence(), request.user, request.arrival, request.id};
   }
 };
 
@@ -58,6 +58,7 @@ class Order {
  private:
   struct User {
     double held = 0;
+    double held_in_background = 0;
     double had = -HUGE_VAL;
     double last_turn = 0;
   };

@@ -12,6 +12,9 @@
 namespace gpuseat::ledger {
 namespace {
 
+/// A lender's state may change for months, and all who wait read its file.
+constexpr off_t kLongestOwnFile = 16384;
+
 std::string presence_name(const Ledger& ledger, const std::string& card) {
   return ledger.path() + " " + card;
 }
@@ -34,6 +37,9 @@ OwnRequest::OwnRequest(Ledger& ledger, Entry request, os::Descriptor file)
     : ledger_(ledger), entry_(std::move(request)), file_(std::move(file)) {
   ledger.stamp(entry_);
   if (file_) {
+    // What a killed guard has left.
+    ::unlink(ledger_.place_of(entry_).c_str());
+    show_presence();
     refresh();
     add(entry_text(entry_));
     return;
@@ -41,7 +47,7 @@ OwnRequest::OwnRequest(Ledger& ledger, Entry request, os::Descriptor file)
   const bool is_named = !entry_.id.empty();
   do {
     if (!is_named) entry_.id = random_id();
-  } while (!create() && errno == EEXIST && !is_named);
+  } while (!create(request_name(entry_.id)) && errno == EEXIST && !is_named);
   if (!file_ && errno == EEXIST)
     throw Error(sformat("request {} is still in the ledger", entry_.id),
                 "if `gpuseat queue` does not show it, try again in a minute");
@@ -54,31 +60,58 @@ OwnRequest::~OwnRequest() {
   leave_place();
 }
 
-bool OwnRequest::create() {
-  os::Descriptor file = ledger_.open(request_name(entry_.id), O_RDWR | O_CREAT | O_EXCL | O_APPEND);
+bool OwnRequest::create(const std::string& name) {
+  os::Descriptor file = ledger_.open(name, O_RDWR | O_CREAT | O_EXCL | O_APPEND);
   if (!file) return false;
   if (!os::try_lock_byte(file, 0) || !file.write_all(entry_text(entry_))) {
     const int reason = errno;
-    ledger_.remove(request_name(entry_.id));
+    ledger_.remove(name);
     errno = reason;
     return false;
   }
   // Cleaners of old files leave a sticky one alone.
   ::fchmod(file.get(), S_ISVTX | 0644);
+  if (name != request_name(entry_.id)) {
+    // Its owner may have added a line meanwhile.
+    const off_t size = ::lseek(file_.get(), 0, SEEK_CUR);
+    if (size != ::lseek(file_.get(), 0, SEEK_END) ||
+        ::rename((ledger_.path() + "/" + name).c_str(), ledger_.path_of(entry_.id).c_str()) != 0) {
+      ledger_.remove(name);
+      return false;
+    }
+  }
   file_ = std::move(file);
+  keep_file_(file_);
   return true;
+}
+
+void OwnRequest::shorten() {
+  if (::lseek(file_.get(), 0, SEEK_END) < kLongestOwnFile) return;
+  refresh();
+  if (entry_.order.empty() && create(sformat("{}.{}", request_name(entry_.id), random_id())))
+    static_cast<void>(file_.write_all(entry_line("answer", entry_.answer)));
+}
+
+void OwnRequest::share_file(std::function<void(const os::Descriptor&)> keep) {
+  keep_file_ = std::move(keep);
+  keep_file_(file_);
+}
+
+void OwnRequest::show_presence() const {
+  for (const std::string& card : entry_.taken)
+    presence_.show(presence_name(ledger_, card),
+                   static_cast<std::uint32_t>(to_uint64(entry_.id, 16).value_or(0)));
 }
 
 void OwnRequest::announce(const State& state) {
   if (state == static_cast<const State&>(entry_)) return;
+  shorten();
   if (state.stage == Stage::kHolding && entry_.stage != Stage::kHolding) entry_.since = std::time(nullptr);
   const bool gives_up_cards =
       !std::ranges::all_of(entry_.taken, [&](const std::string& card) { return holds(state.taken, card); });
   static_cast<State&>(entry_) = state;
   if (gives_up_cards) presence_.hide();
-  for (const std::string& card : state.taken)
-    presence_.show(presence_name(ledger_, card),
-                   static_cast<std::uint32_t>(to_uint64(entry_.id, 16).value_or(0)));
+  show_presence();
   add(state_lines(entry_));
   leave_place();
 }
@@ -102,7 +135,7 @@ void OwnRequest::answer_order(const std::string& failure) {
   static_cast<void>(file_.write_all(entry_line("answer", entry_.answer)));
 }
 
-void OwnRequest::suspend(double seconds_used, const std::string& obstacle) {
+void OwnRequest::give_up_cards(double seconds_used) {
   refresh();
   leave_place();
   if (entry_.stage == Stage::kHolding) {
@@ -117,12 +150,33 @@ void OwnRequest::suspend(double seconds_used, const std::string& obstacle) {
       entry_.memories.push_back(before.memory_of(card));
     }
   }
-  static_cast<State&>(entry_) = {.unavailable = entry_.cards, .obstacle = obstacle};
-  entry_.suspended = true;
+  static_cast<State&>(entry_) = {};
   entry_.seconds_used = seconds_used;
   entry_.since = std::time(nullptr);
   presence_.hide();
+}
+
+void OwnRequest::suspend(double seconds_used, const std::string& obstacle) {
+  give_up_cards(seconds_used);
+  entry_.unavailable = entry_.cards;
+  entry_.obstacle = obstacle;
+  entry_.suspended = true;
   add(entry_text(entry_));
+}
+
+void OwnRequest::park(double seconds_used) {
+  give_up_cards(seconds_used);
+  entry_.parked = true;
+  add(entry_text(entry_));
+}
+
+void OwnRequest::unpark() {
+  if (std::exchange(entry_.parked, false)) add(entry_line("parked", "no"));
+}
+
+void OwnRequest::displace() {
+  entry_.displaced = true;
+  add(entry_line("displaced"));
 }
 
 void OwnRequest::resume() {
@@ -154,7 +208,7 @@ void OwnRequest::refresh() {
   try {
     if (is_removed(ledger_.directory_) && os::exists(ledger_.path().substr(0, ledger_.path().rfind('/') + 1)))
       ledger_.open_directory();
-    if (is_removed(file_) && create()) leave_place();
+    if (is_removed(file_) && create(request_name(entry_.id))) leave_place();
   } catch (const Error&) {
     return;  // its presence keeps its cards until the directory can be used again
   }

@@ -28,6 +28,13 @@ class OwnRequest {
   void answer_order(const std::string& failure);
   /// Gives up its cards, and from now on wants those alone. `obstacle` says what it waits for.
   void suspend(double seconds_used, const std::string& obstacle);
+  /// The same for background work that gives way. It keeps its turn, and waits for them at once.
+  void park(double seconds_used);
+  /// Once its program runs again.
+  void unpark();
+  void displace();
+  /// Calls `keep` with its file now, and with each that replaces it.
+  void share_file(std::function<void(const os::Descriptor&)> keep);
   /// Goes to the end of the queue.
   void resume();
 
@@ -37,15 +44,19 @@ class OwnRequest {
   [[nodiscard]] Strings held_unseen(const Strings& cards, const Entries& seen) const;
 
  private:
-  [[nodiscard]] bool create();
+  [[nodiscard]] bool create(const std::string& name);
   void leave_place();
   void add(const std::string& lines) const;
+  void give_up_cards(double seconds_used);
+  void shorten();
+  void show_presence() const;
 
   Ledger& ledger_;
   Entry entry_;
   os::Descriptor file_;
   os::Descriptor place_;
   os::Presence presence_;
+  std::function<void(const os::Descriptor&)> keep_file_ = [](const os::Descriptor&) {};
   std::optional<uid_t> canceller_;
 };
 

@@ -13,8 +13,22 @@ constexpr double kRounding = 1e-6;
 constexpr double kPartRounding = 1e-3;
 
 /// A request made inside a reservation deals out that reservation's cards.
-bool is_rival_holder(const Entry& own, const Entry& other) {
+bool is_other_holder(const Entry& own, const Entry& other) {
   return other.id != own.id && other.stage != Stage::kWaiting && !holds(own.within, other.id);
+}
+
+bool is_rival_holder(const Entry& own, const Entry& other) {
+  return is_other_holder(own, other) && !makes_way(own, other);
+}
+
+/// Those that a waiter ahead keeps from `own`. It cannot have an idle holder's, so background work may.
+Strings cards_kept(const Entry& own, const Entry& ahead, const Entries& all) {
+  Strings cards = ahead.cards;
+  if (!own.background || ahead.background) return cards;
+  for (const Entry& other : all) {
+    if (other.loan != Loan::kNone) cards = without(cards, other.taken);
+  }
+  return cards;
 }
 
 double fraction_held(const std::string& card, const Entries& holders) {
@@ -47,7 +61,10 @@ admit::Verdict verdict_on(const Entry& own, const std::vector<const Entry*>& ahe
   const admit::Demand demand = demand_of(own);
   std::vector<admit::Demand> waiting;
   waiting.reserve(ahead.size());
-  for (const Entry* other : ahead) waiting.push_back(demand_of(*other));
+  for (const Entry* other : ahead) {
+    waiting.push_back(demand_of(*other));
+    if (own.background) waiting.back().eligible = numbers(*other, cards_kept(own, *other, all));
+  }
   std::ranges::reverse(waiting);
   std::deque<admit::Grant> grants;
   admit::Grants held;
@@ -87,7 +104,7 @@ bool keeps_cards(const Entry& waiter) {
 }
 
 bool has_caps(const Entry& request) {
-  return request.caps != Caps() && request.count > 0 && request.within.empty();
+  return request.caps != Caps() && request.count > 0 && request.within.empty() && !request.background;
 }
 
 /// Whether its user would be past a cap with so much more.
@@ -116,8 +133,9 @@ int within_range(const Entry& own, int more, const Entries& all) {
 }
 
 bool is_rival_waiter(const Entry& own, const Entry& other, const Entries& all) {
-  return other.within == own.within && keeps_cards(other) && !common(own.cards, other.cards).empty() &&
-         (other.user == own.user || !is_capped(other, all));
+  return other.within == own.within && keeps_cards(other) &&
+         !common(own.cards, cards_kept(own, other, all)).empty() &&
+         ((other.user == own.user && !own.background) || !is_capped(other, all));
 }
 
 /// One that is not among them stands before its user's later ones.
@@ -137,9 +155,11 @@ Standing waiters_ahead(const Entry& own, const Entries& all, bool of_all_users, 
   // Nearest first, so that in a long queue each watches only the one before it.
   for (auto ahead = std::make_reverse_iterator(position_of(own, all));
        ahead != all.rend() && (now || length(uncontested) >= own.count); ++ahead) {
-    if ((!of_all_users && ahead->user != own.user) || !is_rival_waiter(own, *ahead, all)) continue;
-    if (length(uncontested) >= own.count && !common(uncontested, ahead->cards).empty()) {
-      uncontested = without(uncontested, ahead->cards);
+    const bool is_own = ahead->user == own.user && ahead->background == own.background;
+    if ((!of_all_users && !is_own) || !is_rival_waiter(own, *ahead, all)) continue;
+    const Strings kept = cards_kept(own, *ahead, all);
+    if (length(uncontested) >= own.count && !common(uncontested, kept).empty()) {
+      uncontested = without(uncontested, kept);
       standing.blockers.push_back(&*ahead);
     }
     if (now) nearest.push_back(&*ahead);
@@ -155,6 +175,7 @@ Standing waiters_ahead(const Entry& own, const Entries& all, bool of_all_users, 
 
 /// Why another user's request is ahead.
 std::string_view turn_text(const Entry& own, const Entry& other, const Entries& all) {
+  if (own.background) return other.background ? "" : " (background work goes last)";
   if (other.priority > own.priority) return " (a higher priority)";
   if (other.user == own.user) return "";
   const double more = holdings_of(other.user, all).gpus - holdings_of(own.user, all).gpus;
@@ -183,7 +204,7 @@ std::string named(const std::vector<const Entry*>& requests, bool has_more = fal
 }  // namespace
 
 Standing standing_of(const Entry& own, const Entries& all, std::optional<double> now) {
-  if (!own.time_limit) now.reset();
+  if (!own.time_limit || own.background) now.reset();
   // A user's own requests keep their order whatever happens, so most waiters need not look further.
   Standing standing = waiters_ahead(own, all, false, now);
   const bool is_behind_own = standing.behind_others;
@@ -201,11 +222,39 @@ Standing standing_of(const Entry& own, const Entries& all, std::optional<double>
   // Any holder's end may make it the turn of this one's user.
   for (const Entry& other : all) {
     const bool is_own_users = other.user == own.user && other.id != own.id;
-    if ((is_rival_holder(own, other) && (is_own_users || !common(own.cards, other.taken).empty())) ||
+    if ((is_other_holder(own, other) && (is_own_users || !common(own.cards, other.taken).empty())) ||
         (capped && is_own_users && keeps_cards(other) && comes_before(other, own)))
       intern(standing.blockers, &other);
   }
   return standing;
+}
+
+bool makes_way(const Entry& own, const Entry& other) {
+  return other.guarded && is_other_holder(own, other) &&
+         (own.background ? other.loan != Loan::kNone : other.background);
+}
+
+bool is_crowded(const Entry& own, const Entries& all) {
+  Entry plain = own;
+  plain.background = false;
+  // Background work that is only taking its cards steps back for other background work by itself. Any other
+  // request must see that happen, since it may have had its last look already.
+  Entries present = filtered(all, [&](const Entry& other) {
+    return other.loan != Loan::kLent &&
+           !(own.background && other.background && other.stage == Stage::kTaking);
+  });
+  for (Entry& other : present) other.background = false;
+  return !common(own.taken, own_cards(own, verdict_on(plain, {}, present, std::nullopt).full)).empty();
+}
+
+Offer offer_of(const Offer& offer, const Strings& cards) {
+  const Strings names = card_names(offer.node, offer.gpus);
+  Offer part{offer.node};
+  for (const std::string& card : cards) {
+    part.gpus.push_back(offer.gpus.at(position(names, card)));
+    part.cpus.push_back(offer.cpus.at(position(names, card)));
+  }
+  return part;
 }
 
 Entries holders_of(const std::string& card, const Entry& own, const Entries& all) {
@@ -225,8 +274,12 @@ State choose(const Entry& own, const Strings& open, const Entries& all, const Of
     const Entries holders = holders_of(card, own, all);
     const bool has_strangers =
         std::ranges::any_of(holders, [&](const Entry& holder) { return holder.user != own.user; });
-    // The user's own fullest card; then an empty one, if possible without a launch that reserved nothing.
-    if (holders.empty()) return load_on(card, launches) > 0 ? 0.5 : 0;
+    // The user's own fullest card; then an empty one, if possible with nobody to make way, and
+    // without a launch that reserved nothing.
+    const bool has_guest = std::ranges::any_of(
+        all, [&](const Entry& other) { return makes_way(own, other) && holds(other.taken, card); });
+    if (holders.empty())
+      return (load_on(card, launches) > 0 && !has_guest ? 0.75 : 0) + (has_guest ? 0.5 : 0);
     return has_strangers ? 1 + fraction_held(card, holders) : -fraction_held(card, holders);
   };
   const int count = std::max(own.count, within_range(own, length(open), all));
@@ -262,15 +315,16 @@ Strings cards_to_gain(const Entry& own, const Entries& all) {
 }
 
 int cards_to_give_back(const Entry& own, const Entries& all) {
-  const double held = holdings_of(own.user, all).gpus;
+  const double held = holdings_of(own.user, all, own.background).gpus;
   for (const Entry& other : all) {
-    if (!is_rival_waiter(own, other, all) || other.priority < own.priority || is_capped(other, all)) continue;
+    if (!is_rival_waiter(own, other, all) || other.precedence() < own.precedence() || is_capped(other, all))
+      continue;
     const int lacking =
         other.count - length(without(standing_of(other, all, std::nullopt).open, other.unavailable));
     // Without the second half, a user with many jobs would take all but the last card.
-    const bool is_due =
-        other.priority > own.priority ||
-        (other.user != own.user && holdings_of(other.user, all).gpus < std::max(held - 1, 1.0));
+    const bool is_due = other.precedence() > own.precedence() ||
+                        (other.user != own.user &&
+                         holdings_of(other.user, all, own.background).gpus < std::max(held - 1, 1.0));
     if (is_due && lacking > 0 && lacking <= length(own.taken) - own.count &&
         lacking <= length(common(own.taken, other.cards)))
       return lacking;
@@ -297,7 +351,7 @@ Entries front_of(const Entries& all) {
 }
 
 std::map<std::string, double> latest_starts(const Entries& requests, double now) {
-  Entries all = front_of(requests);
+  Entries all = filtered(front_of(requests), [](const Entry& one) { return !one.background; });
   std::map<std::string, double> starts;
   const auto end_of = [&](const Entry& one) {
     if (one.stage == Stage::kWaiting) return HUGE_VAL;
@@ -342,6 +396,8 @@ std::string wanted_text(const Entry& request) {
 
 std::string why_waiting(const Entry& own, const Entries& all) {
   if (own.suspended) return own.obstacle;
+  if (own.stage == Stage::kTaking && is_crowded(own, all))
+    return sformat("GPU {} is being cleared for it", own.labels_of(own.taken));
   if (own.count == 0) return own.obstacle.empty() ? "until its user has a core free" : own.obstacle;
   const Standing standing = standing_of(own, all, std::nullopt);
   std::vector<const Entry*> holders;

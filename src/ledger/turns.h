@@ -30,6 +30,13 @@ struct Standing {
 /// `all` is in the order of service, and need not have `own`.
 Standing standing_of(const Entry& own, const Entries& all, std::optional<double> now);
 
+/// Whether `other` leaves a card once `own` has announced it: background work does for any other request, and
+/// an idle holder for background work. So those do not count as its holders.
+bool makes_way(const Entry& own, const Entry& other);
+/// Whether the cards that it has announced or holds are too full for it, going by who is on them now or has a
+/// right to be. One that is taking them then waits, and background work that holds them leaves.
+bool is_crowded(const Entry& own, const Entries& all);
+
 /// The other requests that hold a part of the card.
 Entries holders_of(const std::string& card, const Entry& own, const Entries& all);
 
@@ -39,6 +46,9 @@ struct Offer {
   Ints gpus;
   std::vector<IdSet> cpus;  ///< that go with each whole card
 };
+
+/// The part of an offer that has these cards, in their order.
+Offer offer_of(const Offer& offer, const Strings& cards);
 
 /// What to take of the `open` cards, of which there are enough. An elastic request takes all that it may.
 State choose(const Entry& own, const Strings& open, const Entries& all, const Offer& offer,

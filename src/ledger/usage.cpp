@@ -12,6 +12,8 @@ void Usage::add(const Tenure& tenure) {
                                                          : tenure.job;
   for (UsageRow* row : {&rows_.try_emplace({user, name}, UsageRow{user, name}).first->second, &total_}) {
     row->hours += hours;
+    row->background_hours += tenure.background ? hours : 0;
+    row->lent_hours += hours * std::clamp(tenure.lent_seconds / (tenure.end - tenure.start), 0.0, 1.0);
     row->measured_hours += tenure.busy ? hours : 0;
     row->busy_hours += hours * tenure.busy.value_or(0) / 100;
   }

@@ -13,6 +13,8 @@ struct UsageRow {
   double hours = 0;  ///< a part of a card counts for its fraction
   double measured_hours = 0;
   double busy_hours = 0;
+  double background_hours = 0;  ///< of `hours`, as are the next
+  double lent_hours = 0;
 
   /// In percent, of the hours for which it is known.
   [[nodiscard]] std::optional<double> busy() const {

@@ -19,7 +19,10 @@ Claim claim_of(const ledger::Entry& request) {
           .amount = ledger::wanted_text(request),
           .gpus = request.count * (request.part ? request.demand_on(request.cards.front()).fraction : 1),
           .since = static_cast<double>(request.since),
-          .time_limit = request.time_limit};
+          .time_limit = request.time_limit,
+          .background = request.background,
+          .lent = request.loan == ledger::Loan::kLent,
+          .lent_seconds = request.seconds_lent(os::wall_time())};
 }
 
 /// Where a user holds several parts of a card. Only root can read the variables of another user's process.

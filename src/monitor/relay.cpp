@@ -20,8 +20,9 @@ void members(auto& archive, ProcessView& process) {
 }
 
 void members(auto& archive, Claim& claim) {
-  auto& [id, user, pid, command, amount, gpus, since, time_limit, reason] = claim;
-  archive(id, user, pid, command, amount, gpus, since, time_limit, reason);
+  auto& [id, user, pid, command, amount, gpus, since, time_limit, reason, background, lent, lent_seconds] =
+      claim;
+  archive(id, user, pid, command, amount, gpus, since, time_limit, reason, background, lent, lent_seconds);
 }
 
 void members(auto& archive, GpuView& view) {

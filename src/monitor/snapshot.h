@@ -42,6 +42,9 @@ struct Claim {
   double since = 0;
   std::optional<double> time_limit;
   std::string reason = {};  ///< why it waits, for the first in the queue
+  bool background = false;
+  bool lent = false;
+  double lent_seconds = 0;  ///< in all
 };
 using Claims = std::vector<Claim>;
 

@@ -27,12 +27,23 @@ JobLabel label_of(const Entry& entry, const JobLabels& labels) {
 
 std::string gpus_text(const Entry& entry) {
   if (entry.count == 0) return "none";
-  if (entry.suspended) return entry.labels_of(entry.cards);
+  if (entry.suspended || entry.parked) return entry.labels_of(entry.cards);
   if (role_of(entry) == kWaiter && entry.most > entry.count)
     return sformat("any {}-{}", entry.count, entry.most);
   if (role_of(entry) == kWaiter)
     return entry.part ? ledger::part_text(*entry.part) + " of any" : sformat("any {}", entry.count);
   return (entry.part ? ledger::part_text(*entry.part) + " of " : "") + entry.labels_of(entry.taken);
+}
+
+std::string state_text(const Entry& entry) {
+  if (entry.suspended || entry.parked) return entry.suspended ? "suspended" : "parked";
+  if (entry.loan != ledger::Loan::kNone) return entry.loan == ledger::Loan::kLent ? "lends" : "offers";
+  return std::array{"holds", "waits", "uses"}.at(role_of(entry));
+}
+
+std::string loan_text(const Entry& entry) {
+  const double seconds = entry.seconds_lent(os::wall_time());
+  return seconds > 0 ? sformat("lent for {} so far", duration_text(seconds)) : "";
 }
 
 Json gpus_json(const Entry& entry) {
@@ -77,14 +88,15 @@ std::string queue_text(const ledger::Entries& entries, const JobLabels& labels,
       if (role_of(entry) != role) continue;
       const JobLabel label = label_of(entry, labels);
       rows.push_back({role == kLaunch ? "-" : entry.id, printable(label.name), owner_name(entry.user),
-                      std::to_string(entry.process.pid),
-                      entry.suspended ? "suspended" : std::array{"holds", "waits", "uses"}.at(role),
-                      gpus_text(entry), role == kLaunch ? "" : std::to_string(entry.priority),
+                      std::to_string(entry.process.pid), state_text(entry), gpus_text(entry),
+                      role == kLaunch    ? ""
+                      : entry.background ? "background"
+                                         : std::to_string(entry.priority),
                       duration_text(seconds_so_far(entry)),
                       entry.time_limit ? duration_text(*entry.time_limit) : "",
                       starts.contains(entry.id) ? duration_text(starts.at(entry.id) - now) : "",
                       std::string(trim(fitted(printable(label.command), 40))),
-                      role == kWaiter ? ledger::why_waiting(entry, requests) : ""});
+                      role == kWaiter ? ledger::why_waiting(entry, requests) : loan_text(entry)});
     }
   }
   for (const reserve::Outsider& outsider : outsiders) {
@@ -121,8 +133,14 @@ std::string queue_json(const ledger::Entries& entries, const JobLabels& labels,
                    {"most", std::max(entry.most, entry.count)},
                    {"part", part_json(entry)},
                    {"priority", entry.priority},
+                   {"background", entry.background},
                    {"time_limit_seconds", or_null(entry.time_limit)}});
+    if (role == kHolder)
+      json.update({{"offered", entry.loan == ledger::Loan::kOffered},
+                   {"lent", entry.loan == ledger::Loan::kLent},
+                   {"lent_seconds", entry.seconds_lent(os::wall_time())}});
     if (role == kWaiter) {
+      json["parked"] = entry.parked;
       json["reason"] = ledger::why_waiting(entry, requests);
       json["suspended"] = entry.suspended;
       json["estimated_start"] = starts.contains(entry.id) ? Json(std::llround(starts.at(entry.id))) : Json();

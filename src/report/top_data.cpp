@@ -36,7 +36,9 @@ Json claims_json(const monitor::Claims& claims, bool waiting) {
                     {"command", claim.command},
                     {"gpus", claim.gpus},
                     {"since", std::llround(claim.since)},
-                    {"time_limit_seconds", or_null(claim.time_limit)}});
+                    {"time_limit_seconds", or_null(claim.time_limit)},
+                    {"background", claim.background}});
+    if (!waiting) list.back().update({{"lent", claim.lent}, {"lent_seconds", claim.lent_seconds}});
     if (waiting) list.back()["reason"] = text_or_null(claim.reason);
   }
   return list;

@@ -111,15 +111,22 @@ void add_turns(Exposition& series, const monitor::Snapshot& node) {
   for (const monitor::GpuView& view : node.gpus) {
     const Labels card{{"gpu", view.gpu.label()}};
     double reserved = 0;
+    double background = 0;
+    double lent = 0;
     for (const monitor::Claim& holder : view.holders) {
       const Labels labels{
           card[0], {"user", holder.user}, {"job_id", holder.id}, {"command", program_in(holder.command)}};
       series.add("holder_gpu_ratio", "The part of a GPU that a reservation holds.", labels, holder.gpus);
       series.add("holder_start_time_seconds", "When it got that, in seconds since 1970.", labels,
                  holder.since);
-      reserved += holder.gpus;
+      series.add("holder_lent_seconds", "For how long it has lent that to background work.", labels,
+                 holder.lent_seconds);
+      (holder.background ? background : reserved) += holder.gpus;
+      lent += holder.lent ? holder.gpus : 0;
     }
     series.add("gpu_reserved_ratio", "The part of it that is reserved.", card, reserved);
+    series.add("gpu_background_ratio", "The part of it that background work has.", card, background);
+    series.add("gpu_lent_ratio", "The part of it that idle holders have lent.", card, lent);
     series.add("gpu_reserved_but_idle", "1 while it is reserved and does no work.", card,
                view.idle_seconds ? 1 : 0);
     series.add("gpu_used_but_not_reserved", "1 while someone uses it who has not reserved it.", card,

@@ -75,6 +75,12 @@ std::string idle_mark(const GpuView& view) {
          (view.idle_seconds >= kLongIdleSeconds ? " for " + duration_text(*view.idle_seconds) : "");
 }
 
+std::string loan_mark(const GpuView& view) {
+  const auto lender = std::ranges::find_if(view.holders, &monitor::Claim::lent);
+  if (lender == view.holders.end()) return "";
+  return sformat("lent by {} while idle, for {} so far", lender->user, duration_text(lender->lent_seconds));
+}
+
 std::string unreserved_mark(const GpuView& view) {
   Strings users;
   for (const ProcessView& process : view.processes.value_or(std::vector<ProcessView>())) {
@@ -163,11 +169,11 @@ class Screen {
 
   void draw_turns(const Snapshot& node, const GpuView& view) {
     for (const monitor::Claim& holder : view.holders) {
-      add(printable(sformat("  {}reserved by {} for {}{}, as request {}: {}",
-                            holder.gpus == 1 ? "" : holder.amount + " ", holder.user,
-                            time_so_far(holder, node.time),
-                            holder.time_limit ? " of " + duration_text(*holder.time_limit) : "", holder.id,
-                            short_command(holder.command))));
+      add(printable(sformat(
+          "  {}{} by {} for {}{}, as request {}: {}", holder.gpus == 1 ? "" : holder.amount + " ",
+          holder.background ? "used in the background" : "reserved", holder.user,
+          time_so_far(holder, node.time), holder.time_limit ? " of " + duration_text(*holder.time_limit) : "",
+          holder.id, short_command(holder.command))));
     }
     Strings waiting;
     for (const monitor::Claim& waiter : node.waiters) {
@@ -177,6 +183,7 @@ class Screen {
       add_text(
           sformat("wanted by {} ({})", join(waiting, ", "), counted(view.waiters.size(), "waiting request")),
           "  ", kPlain);
+    add_text(loan_mark(view), "  ", kPlain);
     add_text(idle_mark(view), "  ", kAlert);
     add_text(unreserved_mark(view), "  ", takes_turns(node) ? kAlert : kFaint);
   }
@@ -256,7 +263,7 @@ class Screen {
            sparkline(board_.history(node.host, view.gpu), values[gpu::kSm] ? gpu::kSm : gpu::kUtilisation,
                      layout_.width - (takes_turns(node) ? 82 : 66))});
       for (const std::string& text :
-           {view.problem, starving_text(view), idle_mark(view), unreserved_mark(view)}) {
+           {view.problem, starving_text(view), loan_mark(view), idle_mark(view), unreserved_mark(view)}) {
         if (!text.empty()) gpus_with[text].push_back(view.gpu.label());
       }
       if (const std::string causes = throttling(values); !causes.empty()) {

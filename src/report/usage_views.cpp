@@ -12,7 +12,9 @@ double rounded_hours(double hours) { return std::round(hours * 1e7) / 1e7; }
 Json usage_figures(const ledger::UsageRow& row) {
   return {{"gpu_hours", rounded_hours(row.hours)},
           {"busy_percent", row.busy() ? Json(std::round(row.busy().value_or(0) * 10) / 10) : Json()},
-          {"idle_hours", row.busy() ? Json(rounded_hours(row.measured_hours - row.busy_hours)) : Json()}};
+          {"idle_hours", row.busy() ? Json(rounded_hours(row.measured_hours - row.busy_hours)) : Json()},
+          {"background_hours", rounded_hours(row.background_hours)},
+          {"lent_hours", rounded_hours(row.lent_hours)}};
 }
 
 /// The columns that say what a row stands for.
@@ -58,10 +60,13 @@ std::string usage_text(const ledger::Usage& usage) {
   std::vector<Strings> lines{words(upper(join(usage_subjects(usage), " ")))};
   Strings total(lines.front().size());
   total.front() = "all";
-  append(lines.front(), {"GPU-HOURS", "BUSY", "IDLE HOURS"});
+  append(lines.front(), {"GPU-HOURS", "BUSY", "IDLE HOURS", "IN BACKGROUND", "LENT"});
   for (const Json& row : usage_rows(usage)) lines.push_back(usage_cells(row));
   append(total, usage_cells(usage_figures(usage.total())));
   lines.push_back(total);
+  if (usage.total().background_hours + usage.total().lent_hours == 0) {
+    for (Strings& line : lines) line.resize(line.size() - 2);
+  }
   return aligned(lines);
 }
 
@@ -75,7 +80,8 @@ std::string usage_json(const ledger::Usage& usage) {
 }
 
 std::string usage_csv(const ledger::Usage& usage) {
-  std::string text = join(usage_subjects(usage), ",") + ",gpu_hours,busy_percent,idle_hours\n";
+  std::string text =
+      join(usage_subjects(usage), ",") + ",gpu_hours,busy_percent,idle_hours,background_hours,lent_hours\n";
   for (const Json& row : usage_rows(usage)) {
     Strings cells;
     for (const Json& value : row) cells.push_back(csv_cell(value));

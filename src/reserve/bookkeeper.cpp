@@ -25,9 +25,11 @@ Bookkeeper::~Bookkeeper() {
 void Bookkeeper::close(Card& card) {
   const ledger::Tenure& tenure = up_to_now(card, std::nullopt);
   history_.add_ended(tenure);
-  if (!ledger_directory_.empty())
-    ledger::add_to_tally(ledger_directory_,
-                         ledger::RecentUse::of(tenure.fraction, tenure.end - tenure.start, tenure.end));
+  if (!ledger_directory_.empty() && !tenure.background)
+    ledger::add_to_tally(
+        ledger_directory_,
+        ledger::RecentUse::of(tenure.fraction, std::max(tenure.end - tenure.start - tenure.lent_seconds, 0.0),
+                              tenure.end));
 }
 
 const ledger::Tenure& Bookkeeper::up_to_now(Card& card, std::optional<double> busy) {
@@ -48,11 +50,15 @@ void Bookkeeper::follow(const ledger::Entry& request) {
   // Inside another reservation, the hours are that one's.
   const Strings held = request.within.empty() ? request.taken : Strings();
   const bool is_due = due_.passed();
+  const double lent = request.seconds_lent(os::wall_time());
   for (auto card = cards_.begin(); card != cards_.end();) {
     const bool stays = holds(held, card->first);
+    if (stays) card->second.tenure.lent_seconds = lent - card->second.lent_earlier;
     if (!stays) close(card->second);
     if (stays && is_due)
-      history_.add_running(up_to_now(card->second, meters_.read(card->first).values[gpu::kUtilisation]));
+      history_.add_running(up_to_now(
+          card->second,
+          request.loan == ledger::Loan::kLent ? 0 : meters_.read(card->first).values[gpu::kUtilisation]));
     card = stays ? std::next(card) : cards_.erase(card);
   }
   for (const std::string& name : held) {
@@ -60,7 +66,9 @@ void Bookkeeper::follow(const ledger::Entry& request) {
     cards_[name].tenure = {.fraction = request.demand_on(name).fraction,
                            .gpu = request.labels_of({name}),
                            .job = job_,
-                           .id = ledger::random_id()};
+                           .id = ledger::random_id(),
+                           .background = request.background};
+    cards_[name].lent_earlier = lent;
   }
   if (is_due)
     due_ = os::Deadline::after(

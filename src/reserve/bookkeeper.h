@@ -29,6 +29,7 @@ class Bookkeeper {
     ledger::Tenure tenure;
     os::Stopwatch held = {};
     double measured_seconds = 0;
+    double lent_earlier = 0;  ///< in the books of a guard that was killed
   };
 
   static const ledger::Tenure& up_to_now(Card& card, std::optional<double> busy);

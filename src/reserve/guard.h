@@ -5,6 +5,7 @@
 
 #include "launch/say.h"
 #include "ledger/turns.h"
+#include "meter/gate.h"
 #include "os/channel.h"
 #include "reserve/terms.h"
 
@@ -52,9 +53,14 @@ class CardGuard {
   /// Whether the guard has warned the program or asked it to stop. Ask once, after the program's end.
   [[nodiscard]] bool cut_short() const;
   [[nodiscard]] double seconds_suspended() const { return suspended_.seconds(); }
+  /// For background work and a lender.
+  [[nodiscard]] const std::optional<meter::Gate>& gate() const { return gate_; }
+  /// Gives the cards up though this process goes on, and returns once the guard has gone.
+  void release() const;
 
  private:
   SuspendedTime suspended_;
+  std::optional<meter::Gate> gate_;
   std::optional<os::Channel> guard_;
   std::string id_;
   Strings cards_;

@@ -1,6 +1,7 @@
 #include "reserve/reservation.h"
 
 #include "base/archive.h"
+#include "driver/variables.h"
 #include "launch/launch.h"
 #include "launch/neighbours.h"
 #include "ledger/cards.h"
@@ -11,6 +12,7 @@
 #include "os/spawn.h"
 #include "placement/gpu_selection.h"
 #include "placement/seat_memory.h"
+#include "placement/seat_sync.h"
 #include "topology/meters.h"
 
 namespace gpuseat::reserve {
@@ -64,8 +66,10 @@ class Inquiry {
     const launch::Launch launch = launch::prepare(trial, env, launch::Purpose::kWholeNode);
     if (const int ranks = options.ranks.value_or(1); ranks != length(launch.plan.seats))
       launch::reseat(launch, ranks, trial);
+    if (terms_.lend_after_seconds) check_lending(launch);
   }
 
+  [[nodiscard]] const Terms& terms() const { return terms_; }
   [[nodiscard]] const ledger::Offer& offer() const { return offer_; }
   [[nodiscard]] const ledger::Entry& request() const { return request_; }
 
@@ -82,14 +86,27 @@ class Inquiry {
     if (!options.keep_cpus && !cpus.empty()) options.cpus = cpus;
     if (!options.visible) options.visible = Visibility::kOwn;
     if (terms_.part) options.part = {request_.demand_on(cards.front()).memory_mib, terms_.part->fraction > 0};
-    // A process that reserves for itself has started without gpuseat's library, so MPS must limit it.
-    if (!terms_.can_suspend && options.mps != MpsMode::kOff)
+    // A process that reserves for itself has started without gpuseat's library, so MPS must limit it. One
+    // that asks to lend loads the library.
+    if (!terms_.can_suspend && terms_.lending_flag.empty() && options.mps != MpsMode::kOff)
       options.memory_limit_mib = placement::memory_limit_mib(options);
   }
 
  private:
   [[nodiscard]] const Gpu& gpu_of(const std::string& card) const {
     return offer_.node.gpus[offer_.gpus[position(request_.cards, card)]];
+  }
+
+  void check_lending(const launch::Launch& launch) {
+    const Plan& plan = launch.plan;
+    if (offer_.node.gpus[offer_.gpus.front()].vendor != Vendor::kNvidia)
+      return forgo_lending(terms_, "only NVIDIA's driver can park a program");
+    if (const std::string why = placement::sync_obstacle(plan, plan.allocation.program, launch.env);
+        !why.empty())
+      return forgo_lending(terms_, why + ", so its calls to the driver would not be seen");
+    if (plan.seats.front().daemon >= 0)
+      forgo_lending(terms_, "the program would run under MPS",
+                    "add --mps off, or ask for a part with --gpu-mem alone");
   }
 
   void ask_for_cards(const Options& options, const Environment& env) {
@@ -185,7 +202,9 @@ Reservation::Reservation(const Terms& terms, const Strings& command, Options& op
                           outer->id),
                   "leave out " + terms.origin);
   }
-  guard_.emplace(options.ledger_directory, terms, request, std::move(turn.file), inquiry.offer(), env, say);
+  Terms granted = inquiry.terms();
+  if (!request.within.empty()) forgo_lending(granted, "the GPUs are those of a reservation around this one");
+  guard_.emplace(options.ledger_directory, granted, request, std::move(turn.file), inquiry.offer(), env, say);
   held_ = {};
   narrow_ = std::bind_front(&Inquiry::narrow, inquiry);
 
@@ -196,12 +215,20 @@ Reservation::Reservation(const Terms& terms, const Strings& command, Options& op
   request.within.push_back(guard_->id());
   env.set(launch::kReservationVariable, join(request.within, ","));
   launch::mark_within(env, guard_->id());
+  // The gate of a reservation around this one stays, since that one may lend.
+  if (guard_->gate() && (request.within.size() == 1 || !env.has(driver::kGateVariable)))
+    env.set(driver::kGateVariable, guard_->gate()->address());
 }
 
 std::optional<double> Reservation::seconds_left() const {
   const auto request = ledger::Ledger(ledger_directory_).find(id());
   if (!request || !request->time_limit) return std::nullopt;
   return *request->time_limit - held_.seconds() + seconds_suspended();
+}
+
+bool Reservation::is_displaced() const {
+  const auto request = ledger::Ledger(ledger_directory_).find(id());
+  return request && request->displaced && !request->cancelled;
 }
 
 int Reservation::cards_wanted_back() const {
@@ -247,7 +274,8 @@ void leave_reservations(Environment& env, const RuntimeOptions& options) {
   if (const auto cpus = IdSet::from_list(noted.substr(0, noted.find(kOutsideSeparator)));
       cpus && !cpus->empty())
     static_cast<void>(os::set_affinity(*cpus));
-  for (const char* name : {kOutsideVariable, launch::kReservationVariable, os::kWithinVariable})
+  for (const char* name :
+       {kOutsideVariable, launch::kReservationVariable, os::kWithinVariable, driver::kGateVariable})
     env.apply({{name, std::nullopt}});
 }
 
@@ -263,7 +291,8 @@ Terms own_terms(const config::Settings& settings, const std::vector<config::Tabl
 Terms batch_terms(const config::Settings& settings, const std::vector<config::TableEntry>& tables,
                   const Environment& env) {
   Terms terms = own_terms(settings, tables, env);
-  if (!terms.count || !terms.is_sites_default) return terms;
+  forgo_lending(terms, "a batch gives its idle GPUs back by itself");
+  if (!terms.count || !terms.is_default) return terms;
   terms.count = 1;
   terms.most = kMostGpus;
   terms.part.reset();

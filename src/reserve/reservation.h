@@ -24,6 +24,10 @@ class Reservation {
   [[nodiscard]] int lifeline() const { return guard_->lifeline(); }
   /// See CardGuard.
   [[nodiscard]] bool cut_short() const { return guard_->cut_short(); }
+  /// Whether it is background work whose program was ended to give way. Ask after the program's end.
+  [[nodiscard]] bool is_displaced() const;
+  /// Gives the GPUs up once the program has ended, so that this process can queue again.
+  void release() const { guard_->release(); }
   /// The part's memory, if it is a part and that is known.
   [[nodiscard]] std::optional<std::int64_t> memory_mib() const { return memory_mib_; }
   /// Of its time limit, which `gpuseat queue` may have changed. Nothing without one.

@@ -1,43 +1,60 @@
 #pragma once
 
-#include "base/environment.h"
 #include "exec/tree.h"
-#include "gpu/checkpoint.h"
-#include "ledger/turns.h"
+#include "meter/gate.h"
+#include "reserve/card_meters.h"
+#include "reserve/mover.h"
 
 namespace gpuseat::reserve {
 
-inline constexpr const char* kCheckpointCommand = "--checkpoint";
-
-/// Suspends and resumes one tree. `cards` are those that it holds, the same each time.
+/// Takes one tree off the cards of its request, and back. Those stay the same in between.
 class Suspension {
  public:
-  explicit Suspension(const Environment& env) : env_(env) {}
+  /// `offer` has the request's cards, and perhaps more. `gate` is null for a program without one.
+  Suspension(const ledger::Entry& request, const ledger::Offer& offer, CardMeters& meters,
+             const MoveNotes& notes, const meter::Gate* gate, const Environment& env)
+      : request_(request), offer_(offer), meters_(meters), notes_(notes), gate_(gate), env_(env) {}
 
-  /// Moves its GPU state to host memory and stops it, or throws and leaves it running. `gpu_mib` is how much
-  /// of that there is at most.
-  void suspend(exec::Tree& tree, const ledger::Offer& cards, double gpu_mib);
+  /// Throws if it is known that the driver cannot move them, or that host memory is short.
+  void require_movable(const exec::Members& members);
+  /// Moves their GPU state to host memory, or throws. It refuses one that uses CUDA and is not among
+  /// `allowed`.
+  void move_out(const exec::Members& members, const std::optional<Ints>& allowed = std::nullopt);
+  /// Moves it back, or throws and leaves it there.
+  void move_in();
+  [[nodiscard]] Ints moved_out() const;
+  /// Those of them that the driver lists on the cards, though they were not moved.
+  [[nodiscard]] exec::Members strays(const exec::Members& members);
+
+  /// Moves the tree out and stops it, or throws and leaves it running.
+  void suspend(exec::Tree& tree);
   /// Lets it go on, or throws and leaves it suspended.
-  void resume(exec::Tree& tree, const ledger::Offer& cards);
+  void resume(exec::Tree& tree);
 
-  /// Why it cannot go back onto the card at this position just now, or empty text.
-  [[nodiscard]] std::string lack_of_room(int card, const gpu::Reading& reading) const {
-    return gpu::lack_of_room(checkpoints_, card, reading);
-  }
+  /// CUDA takes a while to start in a mover. So where somebody will wait for the next move, one stands ready.
+  void get_ready();
+  void stand_down() { mover_.reset(); }
+
+  /// Why it cannot go back onto this card just now, or empty text.
+  [[nodiscard]] std::string lack_of_room(const std::string& card, const gpu::Reading& reading) const;
   /// The error with which the driver lost one of its processes, or empty text.
   [[nodiscard]] const std::string& loss() const { return loss_; }
 
  private:
-  /// To the host with `pids`, and back without.
-  void move(const ledger::Offer& cards, const std::optional<Ints>& pids);
+  [[nodiscard]] const Strings& cards() const {
+    return request_.taken.empty() ? request_.cards : request_.taken;
+  }
+  void move(const std::function<void(const Mover&)>& step);
 
+  const ledger::Entry& request_;
+  const ledger::Offer& offer_;
+  CardMeters& meters_;
+  const MoveNotes& notes_;
+  const meter::Gate* gate_;
   const Environment& env_;
-  gpu::Checkpoints checkpoints_;
+  std::optional<Mover> mover_;
+  Strings movers_cards_;
   std::string loss_;
 };
-
-/// What a Suspension runs in a process of its own, with its order on standard input. Returns what that is to
-/// print.
-std::string run_checkpoint(const Strings& arguments);
 
 }  // namespace gpuseat::reserve

@@ -19,6 +19,7 @@ struct Policy {
   std::optional<Setting> usual;  ///< TOML has no room for `reserve = 1` beside [reserve]
   std::vector<std::pair<std::string, int>> priorities;  ///< by group
   bool shares_cards = false;
+  std::optional<Setting> lend_after;
   Strings ignored_programs;
   ledger::Caps caps;
   std::optional<Setting> admins;  ///< looked up only for a reservation, since that may ask a server
@@ -53,14 +54,17 @@ Policy read_policy(const std::vector<config::TableEntry>& tables) {
       policy.caps.gpus = setting.as_integer(1, kMostGpus);
     } else if (name == "max-jobs" && entry.key.size() == 2) {
       policy.caps.requests = setting.as_integer(1, kMostGpus * ledger::kMostParts);
+    } else if (name == "lend-after" && entry.key.size() == 2) {
+      policy.lend_after = setting;
     } else if (name == "admins" && entry.key.size() == 2) {
       policy.admins = setting;
     } else if (name == "priority" && entry.key.size() == 3) {
       policy.priorities.emplace_back(entry.key[2], setting.as_integer(-kMostPriority, kMostPriority));
     } else {
-      throw setting.refuse("is not a setting of [reserve]",
-                           "use default, max-time, max-gpus, max-jobs, admins, share-cards or ignore, and "
-                           "`GROUP = N` under [reserve.priority]");
+      throw setting.refuse(
+          "is not a setting of [reserve]",
+          "use default, max-time, max-gpus, max-jobs, lend-after, admins, share-cards or ignore, and "
+          "`GROUP = N` under [reserve.priority]");
     }
   }
   return policy;
@@ -136,6 +140,24 @@ Terms read_wanted(const Setting* amount, const Setting* memory) {
   return terms;
 }
 
+void read_lending(const Setting* setting, const Policy& policy, const Setting* background, Terms& terms) {
+  const bool has_gpu = terms.count > 0;
+  if (terms.count == 0 && background != nullptr && background->level == config::Level::kFlag)
+    throw Error("a job without a GPU has none to give way on", "leave out --background");
+  terms.background = has_gpu && background != nullptr;
+  if (setting == nullptr && policy.lend_after) setting = &*policy.lend_after;
+  if (setting == nullptr || lower(trim(setting->text())) == "never") return;
+  const double seconds = setting->as_seconds();
+  const bool can_lend = has_gpu && !terms.background;
+  if (can_lend) terms.lend_after_seconds = seconds;
+  if (setting->level != config::Level::kFlag) return;
+  if (!can_lend)
+    throw has_gpu
+        ? setting->refuse("cannot go with background work, which gives way anyhow", "leave one of them out")
+        : Error("--lend-after is given without a GPU to lend", "add --reserve K");
+  terms.lending_flag = setting->origin;
+}
+
 }  // namespace
 
 Terms read_terms(const config::Settings& settings, const std::vector<config::TableEntry>& tables,
@@ -144,7 +166,12 @@ Terms read_terms(const config::Settings& settings, const std::vector<config::Tab
   const Setting* amount = settings.find("reserve");
   if (amount == nullptr && policy.usual) amount = &*policy.usual;
   const Setting* memory = settings.find("gpu-mem");
-  if (amount == nullptr && memory == nullptr) amount = for_job;
+  const Setting* background = settings.is_on("background") ? settings.find("background") : nullptr;
+  const Setting one_card{{"1"},
+                         background == nullptr ? "" : background->origin,
+                         background == nullptr ? config::Level::kFlag : background->level};
+  if (amount == nullptr && memory == nullptr)
+    amount = background == nullptr || for_job != nullptr ? for_job : &one_card;
   const auto is_flag = [](const Setting* setting) {
     return setting != nullptr && setting->level == config::Level::kFlag;
   };
@@ -157,11 +184,12 @@ Terms read_terms(const config::Settings& settings, const std::vector<config::Tab
   const Setting* limit = settings.find("time-limit");
   if (limit != nullptr) terms.time_limit_seconds = limit->as_seconds();
   terms.warn_signal = config::warn_signal(settings);
-  for (const char* name : {"wait", "no-wait", "priority"}) {
+  for (const char* name : {"wait", "no-wait", "priority", "background"}) {
     if (!terms.count && is_flag(settings.find(name)))
       throw Error(sformat("--{} is given without --reserve", name), "add --reserve K");
   }
   terms.history_directory = os::absolute_path(settings.text("history-dir", ledger::kUsualHistoryDirectory));
+  read_lending(settings.find("lend-after"), policy, background, terms);
   if (!terms.count) return terms;
 
   const Setting* wait = settings.find("wait");
@@ -173,10 +201,10 @@ Terms read_terms(const config::Settings& settings, const std::vector<config::Tab
     terms.patience_seconds = wait->text() == "0" ? 0 : wait->as_seconds();
   terms.admits_other_users = policy.shares_cards;
   terms.ignored_programs = policy.ignored_programs;
-  terms.is_sites_default =
-      memory == nullptr && amount != nullptr && amount->level == config::Level::kSiteFile;
+  terms.is_default = memory == nullptr && amount != nullptr &&
+                     (amount->level == config::Level::kSiteFile || amount == &one_card);
   terms.caps = policy.caps;
-  if (amount != nullptr && policy.caps.gpus > 0 && terms.count > policy.caps.gpus)
+  if (amount != nullptr && policy.caps.gpus > 0 && !terms.background && terms.count > policy.caps.gpus)
     throw amount->refuse("is more than the site lets one user hold",
                          sformat("ask for {} or fewer", policy.caps.gpus));
   if (policy.admins) terms.admin_group = group_named(*policy.admins);
@@ -195,12 +223,25 @@ void write_terms(const Terms& terms, ledger::Entry& request) {
   request.most = std::min(terms.most, length(request.cards));
   request.part = terms.part;
   request.time_limit = terms.time_limit_seconds;
+  request.background = terms.background;
   request.caps = terms.caps;
   request.admin_group = terms.admin_group;
 }
 
 Strings ignored_programs(const std::vector<config::TableEntry>& tables) {
   return read_policy(tables).ignored_programs;
+}
+
+void forgo_lending(Terms& terms, const std::string& why, const std::string& remedy) {
+  if (!terms.lending_flag.empty())
+    throw Error(sformat("{} cannot work, since {}", terms.lending_flag, why), remedy);
+  terms.lend_after_seconds.reset();
+}
+
+void forgo_suspending(Terms& terms) {
+  terms.can_suspend = false;
+  if (terms.background)
+    throw Error("only the programs of `run`, `submit` and `batch` can give way", "leave out --background");
 }
 
 int permitted_priority(const Setting& asked, const std::vector<config::TableEntry>& tables) {

@@ -23,7 +23,13 @@ struct Terms {
   std::optional<gid_t> admin_group;
   Strings ignored_programs;  ///< besides a desktop's own
   std::string history_directory;
-  bool is_sites_default = false;
+  bool is_default = false;  ///< the amount is the site's, or that of --background alone
+  bool background = false;
+  std::optional<double> lend_after_seconds;
+  /// The flag that asks for lending. A default gives way where lending cannot work.
+  std::string lending_flag;
+  /// The process that uses the cards, where that is not in the requesting process's tree.
+  std::optional<os::ProcessId> card_user;
   /// A program that runs already, on the only cards that would do. It gets them at once or not at all.
   std::optional<os::ProcessId> claimant;
   bool can_suspend = true;  ///< false where the program is no part of the requesting process's tree
@@ -37,6 +43,11 @@ Terms read_terms(const config::Settings& settings, const std::vector<config::Tab
 
 /// Gives a request, which has its cards, what the terms say of it.
 void write_terms(const Terms& terms, ledger::Entry& request);
+
+/// Takes lending out of the terms, or throws if a flag asks for it.
+void forgo_lending(Terms& terms, const std::string& why, const std::string& remedy = "leave it out");
+/// For a reservation whose program is no part of the requesting process's tree. Throws for background work.
+void forgo_suspending(Terms& terms);
 
 /// The programs that the site says do not make a GPU busy.
 Strings ignored_programs(const std::vector<config::TableEntry>& tables);

@@ -11,10 +11,10 @@ constexpr double kShortestWarningSeconds = 1;
 
 }  // namespace
 
-TreeWatch::TreeWatch(const os::ProcessId& program, const std::string& mark, std::optional<double> limit,
+TreeWatch::TreeWatch(const os::ProcessId& program, exec::Tree tree, std::optional<double> limit,
                      int warn_signal, const Environment& env, launch::Say say,
                      std::function<void()> before_signal)
-    : tree_(program, mark),
+    : tree_(std::move(tree)),
       stop_(tree_, env, warn_signal),
       program_(program),
       say_(std::move(say)),
@@ -48,10 +48,18 @@ os::Deadline TreeWatch::next_step() const {
 }
 
 void TreeWatch::cancel(std::optional<uid_t> administrator) {
+  stop("error", sformat("the reservation was cancelled{}, so the program is stopped",
+                        administrator ? " by " + os::user_name(*administrator) : ""));
+}
+
+void TreeWatch::displace(const std::string& why) {
+  stop("note", sformat("the program gives way, and will run again from its beginning, since {}", why));
+}
+
+void TreeWatch::stop(std::string_view kind, const std::string& why) {
   if (stop_.has_begun()) return;
   before_signal_();
-  say_("error", sformat("the reservation was cancelled{}, so the program is stopped",
-                        administrator ? " by " + os::user_name(*administrator) : ""));
+  say_(kind, why);
   const double seconds = std::max(exec::warning_seconds(seconds_used()), kShortestWarningSeconds);
   // A suspended program could not act on a warning.
   stop_.begin(warned_ || !clock_ ? exec::Step::kAsk : exec::Step::kWarn,
@@ -68,7 +76,9 @@ void TreeWatch::stop_clock() {
   clock_.reset();
 }
 
-void TreeWatch::start_clock() { clock_.emplace(); }
+void TreeWatch::start_clock() {
+  if (!clock_) clock_.emplace();
+}
 
 void TreeWatch::watch_next() {
   watched_.reset();

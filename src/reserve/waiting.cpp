@@ -22,6 +22,11 @@ constexpr double kLastLookSeconds = 2;
 /// How long past its patience a request waits to see what others leave who have just come or ended.
 constexpr double kSettlingSeconds = 3;
 constexpr double kQuietSeconds = 0.25;
+/// Between looks at those who make way, and how long past its patience a request gives them.
+constexpr double kClearingLookSeconds = 0.02;
+constexpr double kLongestClearingSeconds = 120;
+/// The driver lists a process for a moment after its end.
+constexpr double kAfterClearingSeconds = 2;
 
 class RequestWaiter {
  public:
@@ -44,6 +49,8 @@ class RequestWaiter {
       const Strings unseen = standing.behind_others ? Strings() : request_.held_unseen(open, all);
       if (length(open) - length(unseen) >= own_.count) {
         if (take(without(open, unseen), all)) return;
+        if (clock_.seconds() > rules_.patience_seconds.value_or(HUGE_VAL) + kSettlingSeconds)
+          static_cast<void>(patience_left());
         continue;
       }
       request_.announce(waiting);
@@ -59,6 +66,24 @@ class RequestWaiter {
       sleep(standing, std::min({must_look ? look_seconds_ : HUGE_VAL, said_why ? HUGE_VAL : kQuietSeconds,
                                 patience > 0 ? patience : kFirstLookSeconds}));
     }
+  }
+
+  /// Adds to the cards of an elastic request.
+  void take_more() {
+    if (own_.stage != Stage::kHolding) return;
+    const Entries all = ledger_.requests_with_files();
+    ledger::Entry wanting = own_;
+    wanting.cards = without(own_.cards, own_.taken);
+    wanting.cards = without(wanting.cards, obstacles_on(wanting.cards, all).unavailable);
+    const Strings more = ledger::cards_to_gain(wanting, all);
+    if (more.empty()) return;
+    const State before = own_;
+    State state = before;
+    append(state.taken, more);
+    state.taken = common(own_.cards, state.taken);
+    state.cpus = ledger::cpus_of(own_, state.taken, all, offer_);
+    request_.announce(state);
+    if (!secure(more, all)) request_.announce(before);
   }
 
  private:
@@ -91,6 +116,7 @@ class RequestWaiter {
   [[nodiscard]] CardWish wish_for(const std::string& card, const Entries& all) const {
     const gpu::ComputeMode mode = offer_.node.gpus[offer_.gpus[position(own_.cards, card)]].mode;
     CardWish wish{own_.part && mode != gpu::ComputeMode::kExclusive, own_.demand_on(card).memory_mib};
+    wish.has_holders = is_to_be_cleared(card, all);
     for (const ledger::Entry& holder : ledger::holders_of(card, own_, all)) {
       wish.has_holders = true;
       wish.held_mib += holder.demand_on(card).memory_mib;
@@ -103,10 +129,22 @@ class RequestWaiter {
   State obstacles(const Standing& standing, const Entries& all) {
     if (const std::string reason = rules_.held_back(); !reason.empty())
       return {.unavailable = own_.cards, .obstacle = reason};
+    return obstacles_on(standing.behind_others || rules_.is_claim ? Strings() : standing.open, all);
+  }
+
+  [[nodiscard]] bool is_to_be_cleared(const std::string& card, const Entries& all) const {
+    return std::ranges::any_of(all, [&](const ledger::Entry& other) {
+      return ledger::makes_way(own_, other) && other.loan != ledger::Loan::kLent && holds(other.taken, card);
+    });
+  }
+
+  /// A card that is yet to be cleared is looked at afterwards.
+  State obstacles_on(const Strings& cards, const Entries& all, bool are_cleared = false) {
     State state;
     int lost = 0;
-    for (const std::string& card : standing.behind_others || rules_.is_claim ? Strings() : standing.open) {
+    for (const std::string& card : cards) {
       const gpu::Reading reading = meters_.read(card);
+      if (!are_cleared && !reading.lost && is_to_be_cleared(card, all)) continue;
       auto [obstacle, outsiders] = check_card(reading, wish_for(card, all), rules_.ignored_programs);
       outsiders_[card] = outsiders;
       if (obstacle.empty() && rules_.unfit) obstacle = rules_.unfit(card, reading);
@@ -132,12 +170,32 @@ class RequestWaiter {
                                  length(open) > own_.count ? ledger_.users() : Entries());
     for (const std::string& card : state.taken) append(state.outsiders, outsiders_[card]);
     request_.announce(state);
-    const Entries all = ledger_.requests_near(own_, [](const Entries&) { return true; });
-    const bool contested =
-        ledger::is_contested(own_, all, offer_) || !request_.held_unseen(state.taken, all).empty();
+    const bool is_secured = secure(state.taken, before);
     state.stage = Stage::kHolding;
-    request_.announce(contested ? State() : state);
-    return !contested;
+    request_.announce(is_secured ? state : State());
+    return is_secured;
+  }
+
+  /// For cards that it has just announced: whether they are its to use, once those who make way have left.
+  bool secure(const Strings& cards, const Entries& before) {
+    bool was_occupied =
+        std::ranges::any_of(cards, [&](const std::string& card) { return is_to_be_cleared(card, before); });
+    for (os::Stopwatch clear; true;
+         static_cast<void>(process_.wait(os::Deadline::after(kClearingLookSeconds)))) {
+      Entries all = ledger_.requests_near(own_, [](const Entries&) { return true; });
+      if (ledger::is_contested(own_, all, offer_) || !request_.held_unseen(cards, all).empty()) return false;
+      if (ledger::is_crowded(own_, all)) {
+        was_occupied = true;
+        clear = {};
+      } else if (!was_occupied || rules_.is_claim || obstacles_on(cards, all, true).unavailable.empty()) {
+        return true;
+      }
+      if (clear.seconds() > kAfterClearingSeconds ||
+          clock_.seconds() > rules_.patience_seconds.value_or(HUGE_VAL) + kLongestClearingSeconds)
+        return false;
+      request_.refresh();
+      if (own_.cancelled || process_.ended()) return false;
+    }
   }
 
   /// A guard lets go a moment after its program has ended, and by then a script has run its next line.
@@ -199,26 +257,7 @@ void wait_for_turn(const Queueing& queueing, const WaitRules& rules,
 }
 
 void take_more(const Queueing& queueing, const Strings& ignored_programs) {
-  ledger::OwnRequest& request = queueing.request;
-  const ledger::Entry& own = request.entry();
-  if (own.stage != Stage::kHolding) return;
-  const State before = own;
-  Entries all = queueing.ledger.requests_with_files();
-  ledger::Entry wanting = own;
-  wanting.cards = filtered(without(own.cards, own.taken), [&](const std::string& card) {
-    return check_card(queueing.meters.read(card), {}, ignored_programs).obstacle.empty();
-  });
-  const Strings more = ledger::cards_to_gain(wanting, all);
-  if (more.empty()) return;
-  State state = before;
-  append(state.taken, more);
-  state.taken = common(own.cards, state.taken);
-  state.cpus = ledger::cpus_of(own, state.taken, all, queueing.offer);
-  // As for its first cards, it announces before it looks.
-  request.announce(state);
-  all = queueing.ledger.requests_with_files();
-  if (ledger::is_contested(own, all, queueing.offer) || !request.held_unseen(more, all).empty())
-    request.announce(before);
+  RequestWaiter(queueing, {std::nullopt, ignored_programs}).take_more();
 }
 
 }  // namespace gpuseat::reserve

@@ -5,11 +5,13 @@
 // pid. That holds its state, and perhaps a state that it cannot reach with the error that says so.
 // A checkpoint notes the memory that FAKE_NVML_STATE lists for the process. As with the real driver, a
 // restore without room for that returns 2, and any restore that fails loses the process for good.
+// With FAKE_CUDA_CARDS too, a process writes that file itself, and a checkpoint frees what it has allocated.
 #include <dlfcn.h>
 
 #include <cstdio>
 #include <cstdlib>
 #include <fstream>
+#include <functional>
 #include <mutex>
 #include <sstream>
 #include <string>
@@ -68,20 +70,51 @@ std::string process_file(int pid) {
   return std::string(directory == nullptr ? "/nowhere" : directory) + "/" + std::to_string(pid);
 }
 
+/// Returns on how many cards it has a place.
+int visit_places(int pid, const std::function<void(const Card&, SharedCard::Place&)>& visit) {
+  int found = 0;
+  for (const Card& card : has_live_processes() ? visible_cards() : std::vector<Card>()) {
+    const SharedCard shared(card.uuid);
+    for (SharedCard::Place* place : shared.taken()) {
+      if (place->pid == pid && ++found > 0) visit(card, *place);
+    }
+  }
+  return found;
+}
+
+/// The driver's thread in a stopped process does not answer.
+void wait_while_stopped(int pid) {
+  for (std::string status; has_live_processes(); ::usleep(1000)) {
+    std::getline(std::ifstream("/proc/" + std::to_string(pid) + "/stat"), status = "");
+    if (status.find(") T ") == std::string::npos) return;
+  }
+}
+
 int change_state(int pid, int from, int to) {
   constexpr int kIllegalState = 401;
+  wait_while_stopped(pid);
   int state = -1;
   int unreachable = -1;
   int error = 0;
-  std::ifstream(process_file(pid)) >> state >> unreachable >> error;
+  std::string managed;
+  std::ifstream(process_file(pid)) >> state >> unreachable >> error >> managed;
   if (state != from) return kIllegalState;
+  if (!managed.empty()) {
+    std::ofstream(process_file(pid)) << 3;
+    return kIllegalState;
+  }
   if (error != 0 && to == unreachable) return error;
+  if (from == 2 || to == 2)
+    visit_places(pid, [&](const Card&, SharedCard::Place& place) { place.in_host_memory = to == 2; });
   std::ofstream(process_file(pid)) << to << ' ' << unreachable << ' ' << error;
   return 0;
 }
 
 void note_memory(int pid) {
   std::ofstream notes(process_file(pid) + ".memory");
+  visit_places(pid, [&](const Card& card, const SharedCard::Place& place) {
+    notes << card.uuid << ' ' << (place.bytes >> 20) << '\n';
+  });
   for (const Card& card : visible_cards()) {
     for (const auto& [key, value] : state_of(card.uuid)) {
       if (key == "process" && std::stoi(value) == pid)
@@ -100,13 +133,28 @@ int restore(int pid) {
   bool fits = true;
   std::ifstream notes(process_file(pid) + ".memory");
   std::string uuid;
-  for (double mib = 0; notes >> uuid >> mib;) fits = fits && number(uuid, "memory") + mib <= kCardMib;
+  for (double mib = 0; notes >> uuid >> mib;) fits = fits && memory_in_use(uuid) + mib <= kCardMib;
   const int status = state != 2 || fits ? change_state(pid, 2, 1) : kOutOfMemory;
   if (state == 2 && status != 0) std::ofstream(process_file(pid)) << kFailed;
   return status;
 }
 
 }  // namespace
+
+void enter_for_checkpoints(const char* content) {
+  if (!has_live_processes()) return;
+  // An earlier process of this pid may have been another user's.
+  for (const char* suffix : {"", ".memory"}) ::unlink((process_file(::getpid()) + suffix).c_str());
+  std::ofstream(process_file(::getpid())) << content;
+}
+
+void wait_while_locked() {
+  // An empty file is being written.
+  for (int state = -1; has_live_processes(); ::usleep(1000)) {
+    std::ifstream file(process_file(::getpid()));
+    if (!file || (file >> state && state == 0)) return;
+  }
+}
 
 // NOLINTBEGIN(readability-identifier-naming)
 extern "C" {
@@ -166,12 +214,15 @@ int cuCtxSetCurrent(void* context) {
 }
 
 int cuCtxGetDevice(int* device) {
+  wait_while_locked();
   if (current == nullptr) return kNoContext;
   *device = static_cast<int>(current - cards.data());
   return 0;
 }
 
 int cuCheckpointProcessGetState(int pid, int* state) {
+  if (has_live_processes() && visit_places(pid, [](const Card&, const SharedCard::Place&) {}) == 0)
+    return kNotInitialised;
   return std::ifstream(process_file(pid)) >> *state ? 0 : kNotInitialised;
 }
 int cuCheckpointProcessLock(int pid, void* /*arguments*/) { return change_state(pid, 0, 1); }

@@ -7,12 +7,17 @@
 // launch=N, graph=N, novel=N, host=N    launches so many kernels, graphs, unheard-of things or host functions
 // work=SECONDS  launches kernels for so long, and prints how many
 // threads=N     so many threads launch 1000 kernels each, and allocate and free as they go
-// alloc=MIB, async=MIB, map=MIB, future=MIB    allocates: plainly, from a pool, mapped, or as a later CUDA
-// might try=MIB       allocates, prints the driver's status and goes on free          frees the last
-// allocation reset         ends the context with all its memory, and makes another info          prints the
-// free and the total MiB, and the device's size card          prints the first bytes of its card's UUID, and
-// the mask has=NAME      prints whether dlsym finds this fork          goes on in a child, and ends as that
-// does say=TEXT, sleep=SECONDS, until=FILE, and `launch-until=FILE`
+// alloc=MIB, async=MIB, map=MIB, managed=MIB, future=MIB
+//               allocates: plainly, from a pool, mapped, managed, or as a later CUDA might
+// try=MIB       allocates, prints the driver's status and goes on
+// free          frees the last allocation
+// reset         ends the context with all its memory, and makes another
+// info          prints the free and the total MiB, and the device's size
+// card          prints the first bytes of its card's UUID, and the mask
+// has=NAME      prints whether dlsym finds this
+// fork          goes on in a child, and ends as that does
+// cells         for each line of its input, makes the call that PyTorch makes first, and prints "done"
+// say=TEXT, sleep=SECONDS, until=FILE, and `launch-until=FILE`
 #include <dlfcn.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -110,6 +115,7 @@ int allocate(const std::string& kind, std::size_t bytes) {
     return call("cuMemRelease", handle);
   }
   if (kind == "async") status = call("cuMemAllocAsync", &handle, bytes, nullptr);
+  if (kind == "managed") status = call("cuMemAllocManaged", &handle, bytes, 1U);
   if (kind == "future") status = call("cuMemAlloc_v9", bytes, &handle);
   if (kind == "alloc") status = call("cuMemAlloc_v2", &handle, bytes);
   if (status == 0)
@@ -152,7 +158,7 @@ void take_step(const std::string& name, const std::string& value) {
   if (name == "host") return launch("cuLaunchHostFunc", number);
   if (name == "threads") return run_threads(static_cast<int>(number));
   if (name == "try") return say(std::to_string(allocate("alloc", bytes)));
-  if (name == "alloc" || name == "async" || name == "map" || name == "future")
+  if (name == "alloc" || name == "async" || name == "map" || name == "future" || name == "managed")
     return check(allocate(name, bytes));
   if (name == "info") return show_memory();
   if (name == "has") return say(::dlsym(driver, value.c_str()) == nullptr ? "no" : "yes");
@@ -169,6 +175,11 @@ void take_step(const std::string& name, const std::string& value) {
   } else if (name == "until" || name == "launch-until") {
     for (; ::access(value.c_str(), F_OK) != 0; ::usleep(1000))
       launch("cuLaunchKernel", name == "until" ? 0 : 1);
+  } else if (name == "cells") {
+    for (std::array<char, 80> line{}; std::fgets(line.data(), line.size(), stdin) != nullptr; say("done")) {
+      int device = 0;
+      check(call("cuCtxGetDevice", &device));
+    }
   } else if (name == "free") {
     check(frees.back()());
     frees.pop_back();

@@ -16,6 +16,11 @@ struct Card {
   bool active = false;
 };
 
+/// Gives this process a file for the checkpoint calls, with this content.
+void enter_for_checkpoints(const char* content);
+/// As the real driver's calls do while the process is locked or checkpointed.
+void wait_while_locked();
+
 inline std::mutex guard;
 inline std::vector<Card> cards;
 inline thread_local Card* current = nullptr;

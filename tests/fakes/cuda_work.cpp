@@ -49,6 +49,7 @@ std::map<Handle, Handle> mappings;
 
 int allocate(Handle* handle, std::size_t bytes) {
   static Handle last = 0;
+  wait_while_locked();
   const std::lock_guard lock(guard);
   if (current == nullptr) return kNoContext;
   if (bytes > INT64_MAX ||
@@ -71,6 +72,11 @@ int release(Handle handle) {
 /// With `guard` held, as is the next.
 int open_context(Card& context) {
   constexpr int kTooManyClients = 808;
+  static std::once_flag entered;
+  // NOLINTNEXTLINE(concurrency-mt-unsafe)
+  const bool is_client = std::getenv("CUDA_MPS_PIPE_DIRECTORY") != nullptr;
+  std::call_once(entered, enter_for_checkpoints, is_client ? "0 1 801" : "0");
+  wait_while_locked();
   if (!context.active && !shared(context).take(&Place::contexts, 1, setting("FAKE_CUDA_CLIENTS", 1000)))
     return kTooManyClients;
   context.active = true;
@@ -100,6 +106,7 @@ double launches_a_second(const std::string& curve, double clients) {
 }
 
 int launch() {
+  wait_while_locked();
   const char* curve = std::getenv("FAKE_CUDA_CURVE");  // NOLINT(concurrency-mt-unsafe)
   if (current == nullptr) return kNoContext;
   if (curve == nullptr) return 0;
@@ -168,6 +175,11 @@ int cuMemAlloc_v2(Handle* address, std::size_t bytes) { return allocate(address,
 int cuMemAllocAsync(Handle* address, std::size_t bytes, void* /*stream*/) { return allocate(address, bytes); }
 int cuMemCreate(Handle* physical, std::size_t bytes, void* /*properties*/, std::uint64_t /*flags*/) {
   return allocate(physical, bytes);
+}
+/// The real driver does not keep such a process sound if it is asked to checkpoint it. This one loses it.
+int cuMemAllocManaged(Handle* address, std::size_t bytes, unsigned /*flags*/) {
+  enter_for_checkpoints("0 1 0 managed");
+  return allocate(address, bytes);
 }
 int cuMemFree_v2(Handle address) { return release(address); }
 int cuMemFreeAsync(Handle address, void* /*stream*/) { return release(address); }

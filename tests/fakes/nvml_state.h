@@ -30,6 +30,12 @@ inline double number(const std::string& uuid, const std::string& key) {
   return found == state.end() ? 0 : std::stod(found->second);
 }
 
+/// Whether the stand-in driver's programs are listed by NVML, and can be checkpointed.
+inline bool has_live_processes() {
+  // NOLINTNEXTLINE(concurrency-mt-unsafe)
+  return std::getenv("FAKE_CUDA_CARDS") != nullptr && std::getenv("FAKE_CUDA_PROCESSES") != nullptr;
+}
+
 /// In MiB: what the file says, and what programs have allocated from the stand-in driver.
 inline double memory_in_use(const std::string& uuid) {
   const bool is_shared = std::getenv("FAKE_CUDA_CARDS") != nullptr;  // NOLINT(concurrency-mt-unsafe)

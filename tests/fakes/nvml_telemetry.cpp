@@ -18,7 +18,14 @@ struct nvml::OpaqueGpmSample {
 namespace {
 
 nvml::Return list(nvml::Device device, const std::string& key, unsigned* count, nvml::ProcessInfo* infos) {
-  const State state = state_of(device->uuid);
+  State state = state_of(device->uuid);
+  if (has_live_processes()) {
+    const SharedCard card(device->uuid);
+    for (const SharedCard::Place* place : card.taken()) {
+      if (place->contexts > 0 && !place->in_host_memory)
+        state.emplace("process", std::to_string(place->pid) + ":" + std::to_string(place->bytes >> 20));
+    }
+  }
   const bool fits = state.count(key) <= *count;
   *count = static_cast<unsigned>(state.count(key));
   if (!fits) return nvml::kInsufficientSize;

@@ -12,6 +12,7 @@
 #include <cstdint>
 #include <cstdlib>
 #include <string>
+#include <vector>
 
 class SharedCard {
  public:
@@ -19,6 +20,8 @@ class SharedCard {
     std::atomic<std::int64_t> bytes;
     std::atomic<std::int64_t> contexts;
     std::atomic<double> launching_until;
+    std::atomic<int> pid;
+    std::atomic<bool> in_host_memory;
   };
   using Places = std::array<Place, 512>;
 
@@ -47,18 +50,27 @@ class SharedCard {
       if (::fcntl(file_, F_SETLK, &byte) != 0) continue;
       own_ = at;
       places_->at(at).bytes = places_->at(at).contexts = 0;
+      places_->at(at).in_host_memory = false;
+      places_->at(at).pid = ::getpid();
     }
     return places_->at(own_);
   }
 
+  /// Those of the processes that run.
+  [[nodiscard]] std::vector<Place*> taken() const {
+    std::vector<Place*> found;
+    for (int at = 0; at < static_cast<int>(places_->size()); ++at) {
+      struct flock byte = {F_WRLCK, SEEK_SET, at, 1};
+      if (places_->at(at).pid != 0 &&
+          (at == own_ || (::fcntl(file_, F_GETLK, &byte) == 0 && byte.l_type != F_UNLCK)))
+        found.push_back(&places_->at(at));
+    }
+    return found;
+  }
+
   [[nodiscard]] std::int64_t total(std::atomic<std::int64_t> Place::*amount) const {
     std::int64_t sum = 0;
-    for (int at = 0; at < static_cast<int>(places_->size()); ++at) {
-      const std::int64_t its = places_->at(at).*amount;
-      struct flock byte = {F_WRLCK, SEEK_SET, at, 1};
-      if (its != 0 && (at == own_ || (::fcntl(file_, F_GETLK, &byte) == 0 && byte.l_type != F_UNLCK)))
-        sum += its;
-    }
+    for (const Place* place : taken()) sum += place->in_host_memory ? 0 : (place->*amount).load();
     return sum;
   }
 
