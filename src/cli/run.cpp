@@ -10,6 +10,7 @@
 #include "launch/neighbours.h"
 #include "monitor/recording.h"
 #include "programs/escapes.h"
+#include "reserve/deferred_end.h"
 #include "reserve/reservation.h"
 
 namespace gpuseat::cli {
@@ -81,10 +82,12 @@ std::optional<int> run_once(const Invocation& call) {
   // may have to run again.
   if (own_rank && !terms.time_limit_seconds && !terms.background && !may_have_neighbours(launch, *own_rank))
     launch::become_program(launch, *own_rank, call.operands, once);
+  reserve::DeferredEnd deferred(terms.background);
   const engine::CopiesEnding ending =
       engine::run_copies(launch, call.operands, reservation ? reservation->lifeline() : -1, once);
   if (reservation && terms.background && !ending.interrupted && reservation->is_displaced()) {
     reservation->release();
+    deferred.forget();
     return std::nullopt;
   }
   if (ending.status == 0 && (reservation ? reservation->cut_short() : limit && limit->cut_short())) {

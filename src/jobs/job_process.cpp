@@ -15,6 +15,7 @@
 #include "os/signals.h"
 #include "os/spawn.h"
 #include "rank/gpu_mask.h"
+#include "reserve/deferred_end.h"
 #include "reserve/reservation.h"
 #include "reserve/waiting.h"
 
@@ -100,16 +101,14 @@ JobEnd run_task(const SubmittedJob& job, JobFile& file, const GetReady& get_read
   file.note_started(granted.labels_of(granted.taken));
   get_ready(launch, task.recording);
   const os::Stopwatch clock;
+  const reserve::DeferredEnd deferred(terms.background);
   const engine::CopiesEnding ending = engine::run_copies(launch, task.command, reservation.lifeline(), say);
   if (request().cancelled) return {JobState::kCancelled, ending.status};
   if (const ledger::Entry last = request(); last.displaced) return queue_again(job, last, file);
   if (reservation.cut_short()) return {JobState::kTimedOut, ending.status};
   // A program that saves its state and ends with 0 has not finished either.
-  if (ending.terminated || ending.warned || is_shutting_down(ending.status, clock.seconds())) {
-    const ledger::Entry last = request();
-    if (last.displaced && !last.cancelled) return queue_again(job, last, file);
-    return {last.cancelled ? JobState::kCancelled : JobState::kInterrupted, ending.status};
-  }
+  if (ending.terminated || ending.warned || is_shutting_down(ending.status, clock.seconds()))
+    return {request().cancelled ? JobState::kCancelled : JobState::kInterrupted, ending.status};
   return {ending.status == 0 ? JobState::kDone : JobState::kFailed, ending.status};
 }
 

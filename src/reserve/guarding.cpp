@@ -44,6 +44,7 @@ class Guard {
 
   void take_over(exec::Tree tree, const os::Channel& deputy) {
     trust(deputy);
+    if (entry_.background) charge_.gate->open();
     TreeWatch program = watch_tree(std::move(tree));
     const bool has_cards = entry_.stage == ledger::Stage::kHolding;
     program.add_time_used(entry_.seconds_used +
@@ -239,13 +240,24 @@ class Guard {
       if (std::ranges::any_of(all, lends)) suspension_.get_ready();
       return;
     }
-    const auto is_own = [](const exec::Member& member) { return member.name.starts_with("gpuseat"); };
-    if (std::ranges::all_of(program.tree().members(), is_own) && wanted_.seconds() < kLongestSetUpSeconds)
-      return;
+    const auto is_between_programs = [&] {
+      const auto is_own = [](const exec::Member& member) { return member.name.starts_with("gpuseat"); };
+      return wanted_.seconds() < kLongestSetUpSeconds &&
+             std::ranges::all_of(program.tree().members(), is_own);
+    };
+    if (is_between_programs()) return;
     try {
+      // Or the program could make unmovable memory between the check and the move.
+      charge_.gate->close();
       move_out(program);
+      charge_.gate->open();
     } catch (const Error& error) {
-      return displace(program, error);
+      charge_.gate->open();
+      if (is_between_programs()) return;
+      request_.displace();
+      // If the program still runs now, whoever supervises it will see that line.
+      if (!is_between_programs()) program.displace(error.cause());
+      return;
     }
     leave_cards(program, true);
     say_("note", "the job gives way, and is parked in main memory");
@@ -268,14 +280,11 @@ class Guard {
       program.cancel(cancelled.administrator());
     } catch (const Error& error) {
       leave_cards(program, entry_.background);
-      if (entry_.background && (!suspension_.loss().empty() || ++failed_returns_ >= kMostFailedReturns))
-        displace(program, error);
+      if (entry_.background && (!suspension_.loss().empty() || ++failed_returns_ >= kMostFailedReturns)) {
+        request_.displace();
+        program.displace(error.cause());
+      }
     }
-  }
-
-  void displace(TreeWatch& program, const Error& why) {
-    request_.displace();
-    program.displace(why.cause());
   }
 
   const Charge& charge_;

@@ -411,6 +411,8 @@ def test_a_storm_with_background_work_and_lending(box, mishaps):
     contest = Contest(box, mishaps, seed=1, with_lending=True).run(launches)
     box.assert_clean()
     print(dict(contest.counts), json.loads(box.succeed("usage", "--json"))["total"])
-    assert not [one for one in contest.failures if "queues for the GPUs was killed" not in one[2]]
+    assert not [one for one in contest.failures if "queues for the GPUs was killed" not in one[2]], str(
+        contest.failures
+    )
     assert len(contest.failures) <= (0 if mishaps == "clean" else contest.counts["mishaps"])
     assert min(contest.counts[name] for name in ("killed", "stopped", "mishaps")) > 0

@@ -6,6 +6,7 @@ import os
 import random
 import shutil
 import signal
+import subprocess
 import time
 
 import make_node
@@ -176,7 +177,9 @@ class Contest:
             errors = self.box.path / f"errors{number}"
             with errors.open("w") as stream:
                 user = as_user(self.chance.choice(USERS))
-                process = self.box.start([self.gpuseat, *arguments], stdout=None, stderr=stream, **user)
+                process = self.box.start(
+                    [self.gpuseat, *arguments], stdout=subprocess.DEVNULL, stderr=stream, **user
+                )
             self.running[process] = kind, errors
             self.counts[kind] += 1
             self.disturb()
