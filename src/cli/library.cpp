@@ -125,7 +125,7 @@ void answer(const Strings& arguments) {
   }
   if (verb != "reserve" && verb != "pool")
     throw Error(sformat("the library asks for {}, which is unknown", quoted(verb)), "install gpuseat again");
-  const Hold hold(call, verb == "pool");
+  const Hold hold(call, caller->id, verb == "pool");
   const Plan& plan = hold.launch().plan;
   engine::WorkerSeats seats(hold.launch(), caller->id);
   // From before the caller knows of its seats: a time limit must not end this process and spare the caller.

@@ -28,7 +28,7 @@ int usual_workers(const Options& options, const reserve::Terms& terms, const Env
 
 }  // namespace
 
-Hold::Hold(const Invocation& call, bool for_workers) {
+Hold::Hold(const Invocation& call, const os::ProcessId& caller, bool for_workers) {
   Options options = config::read_options(call.settings);
   reserve::Terms terms = reserve::own_terms(call.settings, call.tables, call.env);
   reserve::forgo_suspending(terms);

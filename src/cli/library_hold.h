@@ -11,7 +11,7 @@ class Hold {
  public:
   /// Waits for the reservation, if one is asked for, and for MPS. `for_workers` plans a pool's seats in place
   /// of the caller's own.
-  Hold(const Invocation& call, bool for_workers);
+  Hold(const Invocation& call, const os::ProcessId& caller, bool for_workers);
 
   [[nodiscard]] const launch::Launch& launch() const { return launch_; }
   /// Empty if nothing was reserved.

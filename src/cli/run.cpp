@@ -39,9 +39,10 @@ bool may_have_neighbours(const launch::Launch& launch, int rank) {
 }
 
 /// Nothing if it is background work that has given way, and is to run again.
-std::optional<int> run_once(const Invocation& call) {
+std::optional<int> run_once(const Invocation& call, bool is_first) {
   Options options = config::read_options(call.settings);
-  const reserve::Terms terms = reserve::own_terms(call.settings, call.tables, call.env);
+  reserve::Terms terms = reserve::own_terms(call.settings, call.tables, call.env);
+  if (!is_first) terms.patience_seconds.reset();
   const bool dry = call.settings.is_on("dry-run");
   if (!dry && (call.settings.is_on("json") || call.settings.is_on("explain"))) {
     throw Error("standard output is the program's, so --json and --explain need --dry-run",
@@ -86,6 +87,9 @@ std::optional<int> run_once(const Invocation& call) {
   const engine::CopiesEnding ending =
       engine::run_copies(launch, call.operands, reservation ? reservation->lifeline() : -1, once);
   if (reservation && terms.background && !ending.interrupted && reservation->is_displaced()) {
+    for (const Daemon& daemon : launch.plan.daemons) {
+      if (!daemon.foreign) launch::keepers_for(launch).leave(daemon.directory);
+    }
     reservation->release();
     deferred.forget();
     return std::nullopt;
@@ -98,8 +102,8 @@ std::optional<int> run_once(const Invocation& call) {
 }
 
 int run(const Invocation& call) {
-  for (;;) {
-    if (const auto status = run_once(call)) return *status;
+  for (bool is_first = true;; is_first = false) {
+    if (const auto status = run_once(call, is_first)) return *status;
   }
 }
 

@@ -138,11 +138,15 @@ def test_background_work_waits_behind_every_request_and_is_outside_the_caps(box)
     ],
 )
 def test_what_cannot_be_parked_runs_again(box, flags, step, load, why):
-    background = start_background(box, *flags, steps=[step, *WORK])
+    background = start_background(box, "--no-wait", *flags, steps=[step, *WORK])
     working(box, background)
     box.set_load(load)
-    box.succeed("run", "--reserve=1", "--", CUDA_APP, LARGE)
+    urgent = box.start([GPUSEAT, "run", "--reserve=1", "--", CUDA_APP, LARGE, "say=in", "until=never"])
+    assert urgent.stdout.readline() == "in\n"
     assert why in read_until(background.stderr, "will run again")
+    read_until(background.stderr, "waits for")
+    assert not json.loads(box.succeed("mps", "status", "--json"))["daemons"]
+    urgent.kill()
     finish(box, background, "working\nfinished\n")
     box.assert_clean()
 
