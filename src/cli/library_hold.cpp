@@ -28,10 +28,12 @@ int usual_workers(const Options& options, const reserve::Terms& terms, const Env
 
 }  // namespace
 
-Hold::Hold(const Invocation& call, bool for_workers) {
+Hold::Hold(const Invocation& call, const os::ProcessId& caller, bool for_workers) {
   Options options = config::read_options(call.settings);
   reserve::Terms terms = reserve::own_terms(call.settings, call.tables, call.env);
-  terms.can_suspend = false;
+  reserve::forgo_suspending(terms);
+  if (for_workers) reserve::forgo_lending(terms, "a pool's workers start without gpuseat's library");
+  terms.card_user = caller;
   if (!terms.count && terms.time_limit_seconds)
     throw Error("a time limit is given without a reservation", "reserve GPUs too, or leave it out");
   if (const config::Setting* warning = call.settings.find("warn-signal");

@@ -68,6 +68,13 @@ void task_fields(auto&& field, auto& task) {
   field("ledger", task.ledger_directory);
   field("history", task.terms.history_directory);
   field("count", task.terms.count);
+  field("most", task.terms.most);
+  field("background", task.terms.background);
+  field("lend_after", task.terms.lend_after_seconds);
+  field("lending_asked_by", task.terms.lending_flag);
+  field("max_gpus", task.terms.caps.gpus);
+  field("max_jobs", task.terms.caps.requests);
+  field("admin_group", task.terms.admin_group);
   field("least_memory_mib", task.terms.least_memory_mib);
   field("asked_by", task.terms.origin);
   field("wait", task.terms.patience_seconds);
@@ -100,6 +107,7 @@ void queued_fields(auto&& field, auto& attempt) {
   field("priority", attempt.priority);
   field("time_limit", attempt.time_limit);
   field("awaits", attempt.awaits);
+  field("displaced", attempt.times_displaced);
 }
 
 Record task_record(const ResolvedTask& task) {
@@ -194,8 +202,7 @@ ledger::Entry SubmittedJob::request() const {
   entry.id = id;
   entry.user = ::geteuid();
   entry.is_queued_job = true;
-  entry.count = task.value().terms.count.value_or(1);
-  entry.part = task.value().terms.part;
+  reserve::write_terms(task.value().terms, entry);
   std::tie(entry.arrival, entry.since, entry.priority, entry.time_limit) =
       std::tie(arrival, since, priority, time_limit);
   if (!awaits.empty()) {

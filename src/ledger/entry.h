@@ -30,6 +30,13 @@ enum class Stage {
   kHolding,
 };
 
+/// How far a holder lets background work use its cards.
+enum class Loan {
+  kNone,
+  kOffered,  ///< it is idle, and would be parked for one that announces them
+  kLent,     ///< it is parked
+};
+
 /// What an entry has, or why it has nothing yet.
 struct State {
   Stage stage = Stage::kWaiting;
@@ -37,6 +44,14 @@ struct State {
   IdSet cpus;
   Strings unavailable;   ///< those of its cards that it could not take though nobody holds them
   std::string obstacle;  ///< why not
+  Ints outsiders;        ///< the pids of small, idle programs that were on a part's card before it
+  Loan loan = Loan::kNone;
+  double lent_since = 0;   ///< in seconds since 1970
+  double lent_before = 0;  ///< the seconds of its earlier loans
+
+  [[nodiscard]] double seconds_lent(double now) const {
+    return lent_before + (loan == Loan::kLent ? std::max(now - lent_since, 0.0) : 0);
+  }
   bool operator==(const State&) const = default;
 };
 
@@ -47,6 +62,13 @@ struct Narrowing {
 
   [[nodiscard]] bool empty() const { return left_out.empty() && cpus.empty(); }
   bool operator==(const Narrowing&) const = default;
+};
+
+/// What the site lets one user hold at once. 0 is no cap.
+struct Caps {
+  int gpus = 0;
+  int requests = 0;
+  bool operator==(const Caps&) const = default;
 };
 
 struct Entry : State {
@@ -66,14 +88,20 @@ struct Entry : State {
   // Of a reservation.
   int priority = 0;
   int count = 1;                    ///< 0 for a submitted job that needs no GPU
+  int most = 0;                     ///< if it is elastic: it starts on `count` cards, and takes up to so many
   std::optional<admit::Part> part;  ///< in which 0 stands for "in proportion to the other"
   Ints memories;                    ///< of the same cards in MiB, for a part
   bool admits_other_users = false;
+  bool background = false;  ///< it gives way to any request that is not
+  Caps caps;
+  std::optional<gid_t> admin_group;  ///< whose members may cancel it
   std::optional<double> time_limit;
   double seconds_used = 0;  ///< of the time limit, before it was last suspended
   bool cancelled = false;
   bool expired = false;        ///< its time limit has been reached
   bool suspended = false;      ///< its program is stopped, and has left its cards
+  bool parked = false;         ///< likewise, to give way, and it waits to go on
+  bool displaced = false;      ///< its program is being ended to give way, and is to run again
   std::string order;           ///< to its guard: "suspend ID" or "resume ID"
   std::string answer;          ///< the ID of the last order that was dealt with, and why it failed if it did
   bool guarded = true;         ///< false if its guard was killed, and only the program is left to go by
@@ -91,19 +119,25 @@ struct Entry : State {
 
   bool operator==(const Entry&) const = default;
 
+  /// Its priority, below all others' for background work.
+  [[nodiscard]] int precedence() const { return background ? priority - 3 * kMostPriority : priority; }
   /// "0,3".
   [[nodiscard]] std::string labels_of(const Strings& some) const;
   /// Without the cards that would do, and without its time limit.
   [[nodiscard]] admit::Demand demand() const;
   /// What it takes of one of its cards. A whole card's memory is not counted.
   [[nodiscard]] admit::Part demand_on(const std::string& card) const;
+  /// What it holds, or else what it waits for. A part counts for its fraction.
+  [[nodiscard]] double gpus() const;
   /// When its time limit ends, if it is granted at `start`. Infinite without one.
   [[nodiscard]] double end_after(double start) const;
   /// In MiB; 0 if unknown.
   [[nodiscard]] int memory_of(const std::string& card) const;
 };
 
-/// The order of service.
+using Entries = std::vector<Entry>;
+
+/// The order of one user's requests. Between users, an Order decides.
 bool comes_before(const Entry& one, const Entry& other);
 
 /// All of it.

@@ -5,6 +5,7 @@
 
 #include "launch/say.h"
 #include "ledger/turns.h"
+#include "meter/gate.h"
 #include "os/channel.h"
 #include "reserve/terms.h"
 
@@ -47,16 +48,24 @@ class CardGuard {
   /// The cards are held for as long as any process has this descriptor, which an exec closes.
   [[nodiscard]] int lifeline() const { return guard_->descriptor(); }
   void give_back(const std::string& card) const { guard_->send(card); }
+  /// For an elastic request. Returns once cards() and cpus() say what it holds now.
+  void take_more();
   /// Whether the guard has warned the program or asked it to stop. Ask once, after the program's end.
   [[nodiscard]] bool cut_short() const;
   [[nodiscard]] double seconds_suspended() const { return suspended_.seconds(); }
+  /// For background work and a lender.
+  [[nodiscard]] const std::optional<meter::Gate>& gate() const { return gate_; }
+  /// Gives the cards up though this process goes on, and returns once the guard has gone.
+  void release() const;
 
  private:
   SuspendedTime suspended_;
+  std::optional<meter::Gate> gate_;
   std::optional<os::Channel> guard_;
   std::string id_;
   Strings cards_;
   IdSet cpus_;
+  bool had_notice_ = false;
 };
 
 /// A guard for a time limit alone.
