@@ -20,7 +20,9 @@ begin() {
 
 # The paths are the user's choice, so only the user's own rights are used on them.
 deliver() {
-  record=$(timeout 10 scontrol show job "$SLURM_JOB_ID") || return
+  records=$(timeout 10 scontrol show job "$SLURM_JOB_ID") || return
+  # The number of an array's last job stands for all of its jobs, and so does that of a heterogeneous job's first.
+  record=$(printf '%s\n' "$records" | awk -v own="JobId=$SLURM_JOB_ID" '/^JobId=/ { wanted = $1 == own } wanted')
   errors=$(printf '%s\n' "$record" | sed -n 's/^   StdErr=//p' | tail -n 1)
   directory=$(printf '%s\n' "$record" | sed -n 's/^   WorkDir=//p' | tail -n 1)
   # shellcheck disable=SC2016

@@ -50,7 +50,10 @@ bool is_intel_mpi(const Environment& env) { return env.has("I_MPI_HYDRA_UUID") |
 bool is_mpich(const Environment& env) { return !is_intel_mpi(env); }
 bool is_deepspeed(const Environment& env) { return env.has("LOCAL_SIZE") && env.has("CROSS_SIZE"); }
 /// A batch script looks like task 0.
-bool is_srun(const Environment& env) { return !scheduler::find_job(env).step.empty(); }
+bool is_srun(const Environment& env) {
+  const Job job = scheduler::find_job(env);
+  return job.scheduler == Scheduler::kSlurm && !job.step.empty();
+}
 /// The job script is task 1.
 bool is_pbsdsh(const Environment& env) { return to_uint64(env.get("PBS_TASKNUM"), 16) > 1U; }
 bool is_one_of_many(const Environment& env) {
@@ -98,8 +101,12 @@ constexpr auto kLaunchers = std::to_array<Launcher>({
      .starter = "mpirun", .others = kOfOpenMpi,
      .in_seat = "OMPI_MCA_hwloc_base_binding_policy=none OMPI_MCA_rmaps_base_oversubscribe=1 "
                 "PRTE_MCA_hwloc_default_binding_policy=none",
-     .in_seat_of_job = "OMPI_MCA_ras=^slurm,tm,lsf OMPI_MCA_plm=^slurm,tm,lsf "
-                       "PRTE_MCA_ras=^slurm,pbs,lsf PRTE_MCA_plm=^slurm,tm,lsf",
+     .in_seat_of_job = "OMPI_MCA_ras=^slurm,tm,lsf,gridengine OMPI_MCA_plm=^slurm,tm,lsf "
+                       "PRTE_MCA_ras=^slurm,pbs,lsf,gridengine PRTE_MCA_plm=^slurm,tm,lsf",
+     .through_rsh = "OMPI_MCA_orte_default_hostfile={hosts} OMPI_MCA_plm_rsh_agent={rsh} "
+                    "OMPI_MCA_plm_rsh_no_tree_spawn=1 OMPI_MCA_orte_leave_session_attached=1 "
+                    "PRTE_MCA_prte_default_hostfile={hosts} PRTE_MCA_plm_ssh_agent={rsh} "
+                    "PRTE_MCA_plm_ssh_no_tree_spawn=1 PRTE_MCA_prte_leave_session_attached=1",
      .key = "openmpi", .line = "mpirun -n {ranks} --map-by ppr:{ranks-per-node}:node --bind-to none"},
     {.name = "MVAPICH", .sign = "MV2_COMM_WORLD_LOCAL_RANK", .local_rank = "MV2_COMM_WORLD_LOCAL_RANK",
      .local_size = "MV2_COMM_WORLD_LOCAL_SIZE", .daemons = "mpispawn", .unbind_flag = "MV2_ENABLE_AFFINITY=0",
@@ -112,13 +119,17 @@ constexpr auto kLaunchers = std::to_array<Launcher>({
      .launch_id = "I_MPI_HYDRA_UUID", .daemons = "hydra_pmi_proxy", .bound_signs = "I_MPI_PIN_INFO",
      .unbind_flag = "I_MPI_PIN=off",
      .world = "PMI_RANK PMI_SIZE", .starter = "mpiexec", .traits = kCopiesEnvironment, .applies = is_intel_mpi,
-     .in_seat_of_job = "I_MPI_HYDRA_RMK=user I_MPI_HYDRA_BOOTSTRAP=fork",
+     // It reads Slurm's list of nodes unless it has a file of hosts, and this file names just the one.
+     .in_seat_of_job = "I_MPI_HYDRA_RMK=user I_MPI_HYDRA_BOOTSTRAP=fork I_MPI_HYDRA_HOST_FILE=/proc/sys/kernel/hostname",
+     .through_rsh = "I_MPI_HYDRA_HOST_FILE={hosts} I_MPI_HYDRA_BOOTSTRAP=rsh I_MPI_HYDRA_BOOTSTRAP_EXEC={rsh} "
+                    "I_MPI_HYDRA_BRANCH_COUNT=0",
      .key = "intelmpi", .line = kHydraLine, .exports = "I_MPI_PIN=off"},
     {.name = "MPICH", .sign = "MPI_LOCALRANKID", .local_rank = "MPI_LOCALRANKID", .local_size = "MPI_LOCALNRANKS",
      .daemons = "hydra_pmi_proxy", .bound_signs = "HYDRA_USER_PROVIDED_BINDING",
      .unbind_flag = "mpiexec -bind-to none",
      .world = "PMI_RANK PMI_SIZE", .starter = "mpiexec", .others = kOfHydra, .traits = kCopiesEnvironment,
      .applies = is_mpich, .in_seat_of_job = "HYDRA_RMK=user HYDRA_LAUNCHER=fork",
+     .through_rsh = "HYDRA_HOST_FILE={hosts} HYDRA_LAUNCHER=rsh HYDRA_LAUNCHER_EXEC={rsh}",
      .key = "mpich", .line = "mpiexec -n {ranks} -ppn {ranks-per-node} -bind-to none"},
     {.name = "Cray PALS", .sign = "PALS_LOCAL_RANKID", .local_rank = "PALS_LOCAL_RANKID",
      .local_size = "PALS_LOCAL_SIZE PMI_LOCAL_SIZE", .launch_id = "PALS_APID", .daemons = "palsd",

@@ -56,6 +56,8 @@ struct Launcher {
   std::string_view bind_flags = {};      ///< those that bind its ranks, unless their value is none
   std::string_view in_seat = {};         ///< NAME=VALUE with which its ranks inherit a task's cores
   std::string_view in_seat_of_job = {};  ///< more of these, which keep it off a job's other nodes
+  /// NAME=VALUE with which it takes its hosts from the file {hosts}, and reaches each straight through {rsh}.
+  std::string_view through_rsh = {};
 
   // As `gpuseat script` writes it.
   std::string_view key = {};      ///< its name for --launcher

@@ -8,7 +8,7 @@ namespace gpuseat::cli {
 std::vector<const Command*> commands() {
   std::vector all{&run_command(),    &plan_command(),   &batch_command(), &add_command(),
                   &tune_command(),   &script_command(), &top_command(),   &report_command(),
-                  &doctor_command(), &submit_command(), &usage_command()};
+                  &doctor_command(), &submit_command(), &usage_command(), &via_pbs_command()};
   for (const std::span<const Command> family :
        {mps_commands(), bench_commands(), job_commands(), queue_commands()}) {
     for (const Command& command : family) all.push_back(&command);

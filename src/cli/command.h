@@ -42,6 +42,7 @@ const Command& batch_command();
 const Command& add_command();
 const Command& tune_command();
 const Command& script_command();
+const Command& via_pbs_command();
 const Command& top_command();
 const Command& report_command();
 const Command& doctor_command();

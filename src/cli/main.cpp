@@ -1,10 +1,12 @@
 #include <array>
 
+#include "base/word_list.h"
 #include "cli/arguments.h"
 #include "cli/library.h"
 #include "cli/manual.h"
 #include "cli/messages.h"
 #include "cli/submit.h"
+#include "cli/via_pbs.h"
 #include "config/options.h"
 #include "config/variables.h"
 #include "jobs/queue_log.h"
@@ -13,6 +15,7 @@
 #include "os/process.h"
 #include "os/signals.h"
 #include "reserve/suspension.h"
+#include "scheduler/pbs_tasks.h"
 
 namespace gpuseat::cli {
 namespace {
@@ -32,6 +35,8 @@ int dispatch(const Strings& arguments, Invocation& call) {
   const std::string& first = arguments.front();
   if (first == mps::kKeeperCommand) return mps::run_keeper({arguments.begin() + 1, arguments.end()});
   if (first == monitor::kRecorderCommand) return monitor::run_recorder();
+  if (first == scheduler::kPbsTaskCommand)
+    return scheduler::run_pbs_task({arguments.begin() + 1, arguments.end()}, call.env);
   if (first == kLibraryCommand) return serve_library({arguments.begin() + 1, arguments.end()});
   if (first == jobs::kHelperCommand)
     return run_job_helper({arguments.begin() + 1, arguments.end()}, call.env);
@@ -88,6 +93,8 @@ int main(int count, char** arguments) {
   try {
     call.env = Environment::current();
     const Strings given(arguments + std::min(count, 1), arguments + count);
+    if (count > 0 && without_directory(arguments[0]).starts_with(cli::kRshName))
+      return scheduler::run_as_rsh(given, call.env);
     // This process and the helpers that it forks may wait or run for days.
     os::overwrite_arguments(arguments, config::without_env_values(given));
     const int status = cli::dispatch(given, call);

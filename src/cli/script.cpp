@@ -42,6 +42,7 @@ int write_script(const Invocation& call) {
   }
   const scheduler::Submission submission = scheduler::submit(request.scheduler, text, call.env);
   print_to_errors(submission.remarks);
+  for (const std::string& note : request.notes) say("note", note);
   print(submission.id + "\n");
   return 0;
 }
@@ -50,7 +51,7 @@ int write_script(const Invocation& call) {
 
 const Command& script_command() {
   static const Command command{"script",
-                               "Write or submit a Slurm, PBS, LSF or Flux job",
+                               "Write or submit a job for Slurm, PBS, LSF, Flux or Grid Engine",
                                "gpuseat script [--submit] [OPTIONS] -- PROGRAM [ARGUMENTS]",
                                script::script_options(),
                                true,

@@ -23,7 +23,7 @@ using enum config::OptionSpec::Reach;
 using Snapshots = std::vector<monitor::Snapshot>;
 
 constexpr auto kTopOptions = std::to_array<config::OptionSpec>({
-    {"job", "ID", "show every node of one of your running Slurm jobs", kFlagOnly},
+    {"job", "ID", "show every node of one of your running Slurm or Flux jobs", kFlagOnly},
     {"interval", "SECONDS", "the time between samples (default 1)", kFlagOnly},
     {"once", "", "print one sample and end", kFlagOnly},
     {"count", "N", "print N samples and end", kFlagOnly},
@@ -51,8 +51,6 @@ monitor::Reservations reservations_for(const Invocation& call) {
 std::unique_ptr<monitor::Feed> open_feed(const Invocation& call, double interval) {
   if (const config::Setting* job = call.settings.find("job")) {
     const std::string id = job->text();
-    if (id.find_first_not_of("0123456789_+") != std::string::npos)
-      throw job->refuse("is not a job's number", "see `squeue --me`");
     Strings arguments{"top", "--relay", sformat("--interval={}", interval)};
     for (const std::string& name : words(kTopSeating)) {
       if (call.settings.asked(name)) arguments.push_back(sformat("--{}={}", name, call.settings.text(name)));

@@ -86,6 +86,27 @@ void warn_of_split_plan(const rank::Identity& who, const Options& options, const
        "give every program the same --map-gpu, such as 'auto*4,none*12', in place of --gpus-per-rank 0"});
 }
 
+/// An MPI that does not know the scheduler starts all ranks where it is, and reports no fault.
+void warn_of_one_node(const rank::Caller& caller, Remarks& remarks) {
+  const rank::Identity& who = caller.who;
+  if (caller.job.scheduler == rank::Scheduler::kNone || who.size == 1 ||
+      who.has(rank::Launcher::kRanksPickGpu) || who.launcher == nullptr ||
+      caller.around.env.number(who.launcher->world.substr(who.launcher->world.rfind(' ') + 1)) != who.size ||
+      caller.around.env.has(rank::kSeatLaunchVariable))
+    return;
+  const scheduler::Backend& backend = scheduler::backend(caller.job.scheduler);
+  const Strings slots = backend.slot_hosts(caller.around);
+  const int here = scheduler::slots_here(slots, caller.around.host);
+  if (here == 0 || here == length(slots) || who.size <= here) return;
+  const std::string_view wrapper = backend.facts().mpi_wrapper;
+  remarks.warnings.push_back(
+      {"one-node",
+       sformat("all {} are on this node, where the job has {}, and its other nodes are idle",
+               counted(who.size, "rank"), counted(here, "slot")),
+       wrapper.empty() ? sformat("use an MPI that was built for {}", backend.advice().title)
+                       : sformat("write `gpuseat {}` before the launcher", wrapper)});
+}
+
 void warn_of_order(Plan& plan) {
   const programs::Requirements& program = plan.allocation.program;
   if (!program.has(programs::kStartsRanks) || program.has(programs::kSeatsRanks)) return;
@@ -124,6 +145,7 @@ Plan decide(Node node, const rank::Caller& caller, MpsFacts mps, Remarks remarks
     share_out_own_cores(allocation.cores, options, allocation.ranks);
   } else {
     warn_of_split_plan(who, options, caller.around.env, allocation.remarks);
+    warn_of_one_node(caller, allocation.remarks);
     allocation.ranks = who.size;
     allocation.own_rank = who.rank.value_or(0);
     allocation.has_all_ranks = allocation.program.has(programs::kIdleLeader) &&

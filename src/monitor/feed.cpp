@@ -116,7 +116,7 @@ class JobFeed : public Feed {
       latest_[sender] = std::move(snapshot);
     }
     if (ended_ && latest_.empty()) {
-      throw Error(sformat("srun cannot show job {}: {}", job_, join(relay_.other_lines(), " / ")),
+      throw Error(sformat("job {} cannot be shown: {}", job_, join(relay_.other_lines(), " / ")),
                   "the job must be yours, and gpuseat must have the same path on its nodes");
     }
   }

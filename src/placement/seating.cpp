@@ -220,8 +220,9 @@ void warn_of_far_gpus(Plan& plan) {
   if (by_launcher) {
     warnings.push_back(
         {"far-cores", "a rank is on cores far from its GPU",
-         "let gpuseat choose, with " +
-             (plan.allocation.gpus.handed_of ? "--gpus-per-node=N --gpu-bind=none" : cores.unbind_flag)});
+         "let gpuseat choose, with " + (plan.allocation.gpus.unhand_flags.empty()
+                                            ? cores.unbind_flag
+                                            : std::string(plan.allocation.gpus.unhand_flags))});
   } else {
     warnings.push_back({"far-gpu",
                         sformat("GPU {} is far from every core that the job may use ({})",
@@ -235,7 +236,7 @@ void refuse_ungranted_gpus(const GpuAllocation& gpus) {
   if (!gpus.granted_count || length(gpus.gpus) <= *gpus.granted_count) return;
   throw Error(sformat("the scheduler granted {} of the {} here, and does not say which", *gpus.granted_count,
                       counted(gpus.openable, "GPU")),
-              "name the job's with --gpus, or ask the scheduler for all of the node's");
+              sformat("name the job's with --gpus, or {}", gpus.whole_nodes));
 }
 
 }  // namespace

@@ -44,13 +44,13 @@ constexpr auto kPrograms = std::to_array<ProgramRow>({
     {"container", kContainer | kCountsAnywhere,
      "*apptainer *singularity *.sif *.simg docker podman podman-hpc enroot shifter ch-run sarus"},
     // Each of their workers would take all of the seat's threads.
-    {"torchrun", kOwnThreads | kTakesPort | kCountsAnywhere, kTorchrun},
+    {"torchrun", kOwnThreads | kStartsWorkers | kTakesPort | kCountsAnywhere, kTorchrun},
     {"torchrun", kTakesEndpoint | kRunsScript, kTorchrun, "--rdzv_backend+c10d --rdzv-backend+c10d"},
     {"torchrun", kSpansNodes | kRunsScript, kTorchrun, "--nn*+!1"},
     {"torchrun", kHiddenFlags | kRunsScript, kTorchrun, "$"},
-    {"Accelerate", kOwnThreads, "accelerate", "launch"},
-    {"Accelerate", kOwnThreads, "accelerate-launch accelerate.commands.launch"},
-    {"DeepSpeed", kOwnThreads | kRefusesUuids, "deepspeed deepspeed.launcher.runner"},
+    {"Accelerate", kOwnThreads | kStartsWorkers, "accelerate", "launch"},
+    {"Accelerate", kOwnThreads | kStartsWorkers, "accelerate-launch accelerate.commands.launch"},
+    {"DeepSpeed", kOwnThreads | kStartsWorkers | kRefusesUuids, "deepspeed deepspeed.launcher.runner"},
     {"gpuseat", kSeatsRanks, "gpuseat", "run batch"},
 });
 // clang-format on

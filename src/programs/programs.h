@@ -31,6 +31,7 @@ enum Trait : unsigned {
   kHiddenFlags = 1U << 19U,     ///< some of its flags are in a shell variable
   kStartsRanks = 1U << 20U,     ///< it is a launcher
   kSeatsRanks = 1U << 21U,      ///< it is gpuseat
+  kStartsWorkers = 1U << 22U,   ///< it starts a process for each GPU itself
 
   // How a row is matched.
   kRunsScript = 1U << 29U,      ///< the flags after the script are not its own

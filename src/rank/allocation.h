@@ -39,10 +39,12 @@ struct GpuAllocation {
   int openable = 0;
   /// How many the scheduler granted, when it does not say which of `gpus` they are.
   std::optional<int> granted_count;
+  std::string_view whole_nodes;  ///< the remedy for that
   /// Set when the scheduler handed `gpus` to this rank alone: how many the job has on the node.
   std::optional<int> handed_of;
   /// Whether the handed GPUs are known to differ from rank to rank.
   bool handed_apart = false;
+  std::string_view unhand_flags;  ///< the scheduler's, if it has any that turn the handing off
   /// The scheduler's variable that says that the job has GPUs, if any.
   std::string promised_by;
   /// Why there is none, if so.

@@ -6,9 +6,10 @@
 namespace gpuseat::rank {
 namespace {
 
+/// 10000 is HTCondor's way.
 bool means_none(const std::string& entry) {
   return entry.empty() || to_int(entry).value_or(0) < 0 ||
-         holds<std::string>({"nodevfiles", "none", "void"}, lower(entry));
+         holds<std::string>({"nodevfiles", "none", "void", "10000"}, lower(entry));
 }
 
 bool is_uuid(const std::string& entry) {

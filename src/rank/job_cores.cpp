@@ -60,7 +60,20 @@ class CoreFinder {
   }
 
   [[nodiscard]] std::optional<int> granted_count() const {
+    if (caller_.job.scheduler == Scheduler::kNone) return pods_cpu_limit();
     return backend_.cpu_count(caller_.around, who_.has(Launcher::kCopiesEnvironment));
+  }
+
+  /// A Kubernetes pod sees all of the node's CPUs, and is held up once it has used its quota of their time.
+  [[nodiscard]] std::optional<int> pods_cpu_limit() const {
+    if (!env_.has("KUBERNETES_SERVICE_HOST")) return std::nullopt;
+    const auto read = [&](const char* name) {
+      return caller_.around.read_file(sformat("/sys/fs/cgroup/{}", name)).value_or("") + " ";
+    };
+    const Strings quota =
+        words(read("cpu.max") + read("cpu/cpu.cfs_quota_us") + read("cpu/cpu.cfs_period_us"));
+    if (quota.size() < 2 || !(to_int(quota[0]) > 0) || !(to_int(quota[1]) > 0)) return std::nullopt;
+    return std::max(*to_int(quota[0]) / *to_int(quota[1]), 1);
   }
 
   /// The job's CPUs on this node: its list, a whole node, or its cpuset.

@@ -70,6 +70,7 @@ class GpuFinder {
     result.gpus = owned_;
     result.openable = length(open_);
     result.granted_count = granted_count_;
+    result.whole_nodes = advice().whole_nodes;
     result.promised_by = promise();
     if (owned_.empty()) {
       result.absence = absence();
@@ -207,14 +208,42 @@ class GpuFinder {
     return std::nullopt;
   }
 
+  /// For a scheduler that counts GPUs and names none. A card is then the job's only if no other job can have
+  /// it.
+  void keep_to_the_count() {
+    const Options& options = caller_.options;
+    const auto count = open_.empty() || options.gpus_per_rank == 0
+                           ? std::nullopt
+                           : backend().gpu_count(caller_.around, length(open_));
+    if (!count) return;
+    const bool is_told = !options.gpus.empty() || !options.map_gpu.empty();
+    if (!count->granted) {
+      if (is_told || open_.size() == 1) return;
+      remarks_.warnings.push_back(
+          {"gpus-uncounted",
+           sformat("{} does not answer how many of this node's GPUs are the job's, so all are used",
+                   advice().title),
+           "if the job shares the node, name its own with --gpus"});
+      return;
+    }
+    const int granted = *count->granted;
+    if (granted >= length(open_) || (count->alone && (granted == 0 || is_told || mask_))) return;
+    owned_ = open_;
+    mask_.reset();
+    if (count->alone || (granted == 0 && !is_told)) owned_.resize(granted);
+    granted_count_ = granted;
+    remarks_.reasons.push_back(sformat("{} granted {} here{}", advice().title, counted(granted, "GPU"),
+                                       count->alone ? ", and the node to this job alone" : ""));
+  }
+
   void keep_to_the_job() {
     if (mask_is_empty() || caller_.who.inside_seat) return;
+    if (mask_ && !fenced() && backend().copied_the_mask(caller_.around)) return keep_to_the_count();
     // A cgroup outranks the scheduler's lists, whose numbers need not follow PCI order.
     const auto granted = grant_ ? (fenced() ? std::nullopt : granted_by(*grant_)) : granted_on_this_host();
     if (!mask_) {
       if (granted) owned_ = *granted;
-      if (!granted && !grant_ && !fenced() && cards_.size() > 1)
-        granted_count_ = backend().gpu_count(caller_.around);
+      if (!granted && !grant_ && !fenced()) keep_to_the_count();
     } else if (grant_ && mask_is_copy(fenced())) {
       if (granted || fenced()) return replace_copied_mask(granted.value_or(open_));
       if (const auto some = listed(grant_->some)) doubt_copied_mask(*some);
@@ -300,6 +329,7 @@ class GpuFinder {
     if (node_.gpus.empty()) return "this node has no GPU";
     if (cards_.empty()) return sformat("this node has no {} GPU", vendor_name(vendor_));
     if (open_.empty()) return "this process may open no GPU of this node";
+    if (granted_count_ == 0) return sformat("the job asked {} for no GPU", advice().title);
     return mask_ && mask_->gpus.empty() ? shown_mask() + " leaves no GPU" : "no GPU of this node can compute";
   }
 
@@ -313,6 +343,7 @@ class GpuFinder {
                                  : std::nullopt) {
       result.handed_of = handout->of_job;
       result.handed_apart = handout->apart;
+      result.unhand_flags = advice().unhand;
       if (fenced() && length(open_) < handout->of_job) {
         faults_.push_back(
             {GpuFault::kFenced,

@@ -1,11 +1,29 @@
 #include "scheduler/backend.h"
 
 #include "base/error.h"
+#include "os/files.h"
 
 namespace gpuseat::scheduler {
 
 std::vector<os::Helper> Backend::on_every_node(const Surroundings& /*around*/, bool /*all_gpus*/) const {
-  throw Error("--all-nodes works under Slurm, PBS and LSF", "leave it out");
+  throw Error(sformat("--all-nodes does not work under {}", advice().title), "leave it out");
+}
+
+bool Backend::is_installed(const Environment& env) const {
+  const Strings submit = words(facts().submit);
+  return !submit.empty() && os::find_program(submit.front(), env.get("PATH"));
+}
+
+Visit Backend::visit(const std::string& /*job*/, Environment /*env*/) const {
+  throw Error(facts().name.empty() ? "--job needs a scheduler's commands, and none is on PATH"
+                                   : sformat("--job does not work under {}", advice().title),
+              "use `gpuseat top` within the job, or record the job with --report");
+}
+
+Visit visit_job(const std::string& job, const Environment& env) {
+  // Flux is often installed beside another scheduler, and its ids look like no other's.
+  const bool of_flux = !flux_backend().submitted_id(job).empty() && flux_backend().is_installed(env);
+  return backend(of_flux ? Scheduler::kFlux : installed_scheduler(env)).visit(job, env);
 }
 
 std::string Backend::submitted_id(const std::string& line) const {
@@ -24,6 +42,10 @@ const Backend& backend(Scheduler scheduler) {
       return lsf_backend();
     case Scheduler::kFlux:
       return flux_backend();
+    case Scheduler::kGridEngine:
+      return grid_engine_backend();
+    case Scheduler::kHtCondor:
+      return htcondor_backend();
     default:
       return none;
   }
@@ -43,6 +65,10 @@ std::optional<double> clock_seconds(const std::string& text) {
     seconds = seconds * 60 + *to_int(field);
   }
   return seconds + (halves.size() > 1 ? to_int(halves.front()).value_or(0) * 86400.0 : 0);
+}
+
+int slots_here(const Strings& slot_hosts, std::string_view host) {
+  return length(filtered(slot_hosts, [&](const std::string& one) { return same_host(one, host); }));
 }
 
 std::vector<std::pair<std::string, int>> distinct_hosts(const Strings& slot_hosts) {

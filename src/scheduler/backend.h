@@ -22,6 +22,13 @@ struct Conventions {
   std::string_view restarts_variable = {};     ///< tells apart the runs of a job that keeps its id
   bool can_warn = false;                       ///< of the job's end, by a signal
   std::string_view requeue_element = requeue;  ///< for one job of an array, which must leave the others alone
+  bool may_only_count_gpus = false;            ///< and leave a job to guess which are its own
+  std::string_view mpi_wrapper = {};           ///< the command of gpuseat's that MPI's launchers need
+  /// Where those would start a rank for each core: a line that lists each rank's host, and flags that read
+  /// it.
+  std::string_view rank_hosts_line = {};
+  std::string_view rank_hosts_flags = {};
+  bool mpirun_spans_nodes = true;
 };
 
 /// What to tell a user whose request to the scheduler is in the way.
@@ -31,6 +38,8 @@ struct Remedies {
   std::string_view unfence = per_node;  ///< where cgroups part the ranks' GPUs
   std::string_view near_cores = "ask for cores beside the GPUs";
   std::string_view own_share = {};  ///< where the scheduler may have set the MPS share
+  std::string_view unhand = {};     ///< the flags with which tasks get no GPUs of their own
+  std::string_view whole_nodes = "ask the scheduler for all of the node's";
 };
 
 /// How a process came to be on its node.
@@ -55,6 +64,12 @@ struct Handout {
   bool apart = false;  ///< no two tasks have the same one
 };
 
+/// What a scheduler that names no GPUs says of them.
+struct GpuCount {
+  std::optional<int> granted;  ///< on this node; absent if it gave no answer
+  bool alone = false;          ///< no other job runs here
+};
+
 /// A call that starts a command, once appended, inside a running job, from outside it.
 struct Visit {
   Strings command;
@@ -72,6 +87,8 @@ class Backend {
 
   [[nodiscard]] virtual Conventions facts() const { return {}; }
   [[nodiscard]] virtual Remedies advice() const { return {}; }
+  /// Whether its commands are at hand.
+  [[nodiscard]] virtual bool is_installed(const Environment& env) const;
   [[nodiscard]] virtual std::optional<Job> job_in(const Environment& /*env*/) const { return {}; }
   [[nodiscard]] virtual std::optional<double> seconds_left(const Environment& /*env*/,
                                                            const Job& /*job*/) const {
@@ -110,8 +127,13 @@ class Backend {
   }
   /// The job's GPUs here in the host's numbers, by a record other than its variables. It may be slow to get.
   [[nodiscard]] virtual IdSet listed_gpus(const Surroundings& /*around*/) const { return {}; }
-  /// How many GPUs the job has here, for a scheduler whose variables do not say. It may be slow to get.
-  [[nodiscard]] virtual std::optional<int> gpu_count(const Surroundings& /*around*/) const { return {}; }
+  /// For a job on a node of so many `cards`; nothing if the scheduler does not count them. It may be slow.
+  [[nodiscard]] virtual std::optional<GpuCount> gpu_count(const Surroundings& /*around*/,
+                                                          int /*cards*/) const {
+    return {};
+  }
+  /// Whether the scheduler itself brought the first node's mask here, and has no other for this node.
+  [[nodiscard]] virtual bool copied_the_mask(const Surroundings& /*around*/) const { return false; }
   /// The variables that the job was given on this host, before a launcher overwrote them.
   [[nodiscard]] virtual Environment host_variables(const Surroundings& /*around*/) const { return {}; }
   /// For one of `tasks` here that sees `own` of the node's `cards`; nothing if all tasks see the same.
@@ -126,9 +148,11 @@ class Backend {
   /// job's GPUs between them, which can take several on a node.
   [[nodiscard]] virtual std::vector<os::Helper> on_every_node(const Surroundings& around,
                                                               bool all_gpus) const;
-  /// Whether such a call's output tells of a failure that its status does not.
-  [[nodiscard]] virtual bool tells_of_failure(std::string_view /*output*/) const { return false; }
+  /// Throws unless the job runs, and the scheduler has a way into it.
+  [[nodiscard]] virtual Visit visit(const std::string& job, Environment env) const;
 
+  /// Fills in what each site spells in its own way, as far as the scheduler tells it.
+  virtual void adapt(JobRequest& /*request*/, const Environment& /*env*/) const {}
   /// Without their prefix. Throws for text that the scheduler cannot be given as it is.
   [[nodiscard]] virtual Strings directives(const JobRequest& /*request*/) const { return {}; }
   /// Whether a directive is a request for GPUs, of which a job may have only one.
@@ -140,17 +164,19 @@ class Backend {
 const Backend& backend(Scheduler scheduler);
 
 /// Every scheduler, in the order in which their variables count.
-inline constexpr std::array kSchedulers{Scheduler::kFlux, Scheduler::kSlurm, Scheduler::kPbs,
-                                        Scheduler::kLsf};
+inline constexpr std::array kSchedulers{Scheduler::kFlux, Scheduler::kSlurm,      Scheduler::kPbs,
+                                        Scheduler::kLsf,  Scheduler::kGridEngine, Scheduler::kHtCondor};
 
-/// Only Slurm can. Throws unless the job runs, since srun would wait for one that is pending.
-Visit visit_job(const std::string& job, Environment env);
+/// By the scheduler that is installed.
+Visit visit_job(const std::string& job, const Environment& env);
 
 // What the schedulers' own files share.
 const Backend& slurm_backend();
 const Backend& pbs_backend();
 const Backend& lsf_backend();
 const Backend& flux_backend();
+const Backend& grid_engine_backend();
+const Backend& htcondor_backend();
 
 inline constexpr int kMostSlots = 4000000;
 
@@ -158,6 +184,8 @@ inline constexpr int kMostSlots = 4000000;
 std::string answer_of(const Strings& command, const Environment& env);
 /// From [DAYS-][[HOURS:]MINUTES:]SECONDS.
 std::optional<double> clock_seconds(const std::string& text);
+/// How many of the slots are on this host.
+int slots_here(const Strings& slot_hosts, std::string_view host);
 /// Each host once, with the position of its first slot. Throws if there is none.
 std::vector<std::pair<std::string, int>> distinct_hosts(const Strings& slot_hosts);
 /// A value for qsub or bsub, which know quotes but no escapes, and may hand it on to a shell.

@@ -6,9 +6,9 @@
 
 namespace gpuseat::scheduler {
 
-EveryNode::EveryNode(const Strings& arguments, const Environment& env, Reach reach)
-    : scheduler_(&backend(find_job(env).scheduler)) {
-  for (os::Helper& call : scheduler_->on_every_node(look_around(env), reach == Reach::kGpus)) {
+EveryNode::EveryNode(const Strings& arguments, const Environment& env, Reach reach) {
+  for (os::Helper& call :
+       backend(find_job(env).scheduler).on_every_node(look_around(env), reach == Reach::kGpus)) {
     call.command.push_back(os::own_executable());
     append(call.command, arguments);
     call.ignored_signals = {SIGUSR1, SIGUSR2};
@@ -22,10 +22,7 @@ bool EveryNode::ended() const {
 }
 
 bool EveryNode::failed() const {
-  const auto has_failed = [&](const os::Background& call) {
-    return call.status() > 0 || scheduler_->tells_of_failure(call.output());
-  };
-  return std::any_of(calls_.begin(), calls_.end(), has_failed);
+  return std::ranges::any_of(calls_, [](const os::Background& call) { return call.status() > 0; });
 }
 
 std::string EveryNode::output() const {

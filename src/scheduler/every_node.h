@@ -22,7 +22,6 @@ class EveryNode {
   void terminate() const;
 
  private:
-  const Backend* scheduler_;
   std::vector<os::Background> calls_;
 };
 

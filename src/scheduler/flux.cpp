@@ -6,19 +6,26 @@
 namespace gpuseat::scheduler {
 namespace {
 
+constexpr const char* kMask = "CUDA_VISIBLE_DEVICES";
+
+/// How many numbers a list such as "0-3,8" has, if `member` is among them.
+std::string numbers_in(const std::string& list, int member) {
+  std::uint64_t count = 0;
+  bool has_member = false;
+  for (const std::string& run : split(list, ',')) {
+    const auto first = to_int(run.substr(0, run.find('-')));
+    const auto last = to_int(run.substr(run.find('-') + 1));
+    if (!first || !last || *first < 0 || *last < *first) continue;
+    count += *last - *first + 1ULL;
+    has_member = has_member || (*first <= member && member <= *last);
+  }
+  return has_member ? std::to_string(count) : "";
+}
+
 /// How many tasks share a node with `task`, from lines such as "node7: 0-3,8".
 std::string tasks_beside(int task, const std::string& task_map) {
   for (const std::string& line : split(task_map, '\n')) {
-    std::uint64_t count = 0;
-    bool has_task = false;
-    for (const std::string& run : split(line.substr(line.rfind(':') + 1), ',')) {
-      const auto first = to_int(run.substr(0, run.find('-')));
-      const auto last = to_int(run.substr(run.find('-') + 1));
-      if (!first || !last || *first < 0 || *last < *first) continue;
-      count += *last - *first + 1ULL;
-      has_task = has_task || (*first <= task && task <= *last);
-    }
-    if (has_task) return std::to_string(count);
+    if (std::string count = numbers_in(line.substr(line.rfind(':') + 1), task); !count.empty()) return count;
   }
   return "";
 }
@@ -31,23 +38,53 @@ std::string gpu_affinity_in(const std::string& jobspec) {
   return chosen == "per-task" ? chosen : (chosen.starts_with("map:") ? "map" : "on");
 }
 
+/// The GPUs of one broker's node, from a job's or an instance's resource set.
+std::string gpus_of_rank(int rank, const std::string& resources) {
+  const auto parsed = nlohmann::json::parse(resources, nullptr, false);
+  const nlohmann::json::json_pointer nodes("/execution/R_lite");
+  if (!parsed.is_object() || !parsed.contains(nodes)) return "";
+  const auto text_at = [](const nlohmann::json& entry, const char* path) -> std::string {
+    const nlohmann::json::json_pointer pointer(path);
+    return entry.contains(pointer) && entry[pointer].is_string() ? entry[pointer].get<std::string>() : "";
+  };
+  for (const nlohmann::json& entry : parsed[nodes]) {
+    if (!numbers_in(text_at(entry, "/rank"), rank).empty()) return text_at(entry, "/children/gpu");
+  }
+  return "";
+}
+
+/// An id begins with f, or with the same letter hooked where the locale has it.
+std::string plain_id(const std::string& id) { return replaced(id, "\u0192", "f"); }
+
 class Flux final : public Backend {
  public:
   [[nodiscard]] Conventions facts() const override {
-    return {"flux", "",     "FLUX_JOB_NNODES",           "flux batch", "#flux:", "flux",
-            "",     "flux", "flux --parent batch \"$0\""};
+    return {.name = "flux",
+            .variables = "FLUX_JOB_ID FLUX_ENCLOSING_ID FLUX_JOB_NNODES",
+            .submit = "flux batch",
+            .directive_prefix = "#flux:",
+            .launcher = "flux",
+            .own_launchers = "flux",
+            .requeue = "flux --parent batch \"$0\"",
+            .mpirun_spans_nodes = false};
   }
 
-  [[nodiscard]] Remedies advice() const override { return {"Flux", "leave out -o gpu-affinity"}; }
+  [[nodiscard]] Remedies advice() const override {
+    return {.title = "Flux", .per_node = "leave out -o gpu-affinity", .unhand = "-o gpu-affinity=on"};
+  }
 
+  /// A batch job is an instance of its own. Its script is no job there, and each `flux run` in it is one.
   [[nodiscard]] std::optional<Job> job_in(const Environment& env) const override {
-    if (!env.has("FLUX_JOB_ID")) return std::nullopt;
-    return Job{Scheduler::kFlux, env.get("FLUX_JOB_ID"), ""};
+    const std::string inner = plain_id(env.get("FLUX_JOB_ID"));
+    if (const auto outer = env.find("FLUX_ENCLOSING_ID"))
+      return Job{Scheduler::kFlux, plain_id(*outer), inner};
+    return inner.empty() ? std::nullopt : std::optional(Job{Scheduler::kFlux, inner, ""});
   }
 
-  [[nodiscard]] std::optional<double> seconds_left(const Environment& env, const Job& job) const override {
+  [[nodiscard]] std::optional<double> seconds_left(const Environment& env,
+                                                   const Job& /*job*/) const override {
     constexpr double kNoLimit = 4294967295;
-    const auto seconds = to_double(trim(answer_of({"flux", "job", "timeleft", job.id}, env)));
+    const auto seconds = to_double(trim(answer_of({"flux", "job", "timeleft"}, env)));
     return seconds < kNoLimit ? seconds : std::nullopt;
   }
 
@@ -79,6 +116,46 @@ class Flux final : public Backend {
     return Handout{std::min(own * tasks, cards), affinity == "per-task"};
   }
 
+  /// Only for a process without a mask, since Flux gives each task one unless it is told not to.
+  [[nodiscard]] IdSet listed_gpus(const Surroundings& around) const override {
+    if (around.env.has(kMask)) return {};
+    const auto rank = to_int(around.ask({"flux", "getattr", "rank"},
+                                        [](const std::string& answer) { return std::string(trim(answer)); }));
+    if (!rank) return {};
+    const auto job = around.env.find("FLUX_JOB_ID");
+    const Strings question =
+        job ? Strings{"flux", "job", "info", *job, "R"} : Strings{"flux", "resource", "R"};
+    const auto read = [&](const std::string& resources) { return gpus_of_rank(*rank, resources); };
+    return IdSet::from_list(around.ask(question, read)).value_or(IdSet());
+  }
+
+  /// `flux exec` takes none of the job's cores, and would bring this node's mask to the others.
+  [[nodiscard]] std::vector<os::Helper> on_every_node(const Surroundings& around,
+                                                      bool /*all_gpus*/) const override {
+    if (around.env.has("FLUX_JOB_ID"))
+      throw Error("--all-nodes cannot be used in a task of `flux run`",
+                  "use it in the script of `flux batch`");
+    os::Helper call{{"flux", "exec", "--rank=all", "--noinput"}, around.env};
+    if (call.env.get(kMask) != "-1")
+      call.env.apply({{kMask, std::nullopt}, {"ROCR_VISIBLE_DEVICES", std::nullopt}});
+    return {call};
+  }
+
+  [[nodiscard]] Visit visit(const std::string& job, Environment env) const override {
+    const Strings fields =
+        words(job.starts_with('-')
+                  ? ""
+                  : answer_of({"flux", "jobs", "--no-header", "--format={status} {nnodes}", job}, env));
+    if (fields.empty()) throw Error(sformat("Flux knows no job {}", quoted(job)), "see `flux jobs`");
+    if (fields.front() != "RUN")
+      throw Error(sformat("job {} is not running, but in the state {}", job, fields.front()),
+                  "see `flux jobs`");
+    env.apply({{kMask, std::nullopt}, {"ROCR_VISIBLE_DEVICES", std::nullopt}});
+    return {{"flux", "exec", "--noinput", "--jobid=" + job, "/usr/bin/env", "FLUX_JOB_ID=" + job},
+            std::move(env),
+            to_int(fields.back()).value_or(1)};
+  }
+
   /// A slot for each node.
   [[nodiscard]] Strings directives(const JobRequest& request) const override {
     if (!request.gpu_type.empty() && !request.gpu_request)
@@ -87,15 +164,20 @@ class Flux final : public Backend {
     if (request.array > 0)
       throw Error("Flux has no arrays of batch jobs",
                   "ask for more --nodes, or submit the script several times");
+    if (request.host_mib > 0)
+      throw Error("Flux does not count host memory",
+                  "leave out --host-mem, or take whole nodes with --exclusive");
     Strings lines{"--job-name=" + shell_word(request.name), sformat("--nodes={}", request.nodes),
                   sformat("--nslots={}", request.nodes),
-                  sformat("--cores-per-slot={}", request.ranks_per_node * request.cores_per_rank)};
+                  sformat("--cores-per-slot={}", request.cores_per_node())};
     if (request.gpus_per_node > 0)
       lines.push_back(request.gpu_request.value_or(sformat("--gpus-per-slot={}", request.gpus_per_node)));
+    if (request.exclusive) lines.emplace_back("--exclusive");
     lines.push_back(sformat("--time-limit={}s", request.seconds));
     if (!request.queue.empty()) lines.push_back("--queue=" + shell_word(request.queue));
     if (!request.account.empty()) lines.push_back("--bank=" + shell_word(request.account));
     if (!request.output.empty()) lines.push_back("--output=" + shell_word(request.output));
+    if (request.requeues) lines.emplace_back("--setopt=output.mode=append");
     return lines;
   }
 
@@ -103,9 +185,8 @@ class Flux final : public Backend {
     return contains(directive, "--gpus-per-slot");
   }
 
-  /// An id is one word that begins with f, or with the same letter hooked.
   [[nodiscard]] std::string submitted_id(const std::string& line) const override {
-    return words(line).size() == 1 && (line.starts_with('f') || line.starts_with("\u0192")) ? line : "";
+    return words(line).size() == 1 && plain_id(line).starts_with('f') ? line : "";
   }
 };
 

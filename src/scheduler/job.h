@@ -8,12 +8,12 @@
 
 namespace gpuseat::scheduler {
 
-enum class Scheduler { kNone, kSlurm, kPbs, kLsf, kFlux };
+enum class Scheduler { kNone, kSlurm, kPbs, kLsf, kFlux, kGridEngine, kHtCondor };
 
 struct Job {
   Scheduler scheduler = Scheduler::kNone;
   std::string id;
-  std::string step;  ///< the Slurm step that this process lives in; empty in a batch script
+  std::string step;  ///< Slurm's step, or Flux's job within the job; empty in a batch script
 
   /// "slurm-123", or empty text outside a job.
   [[nodiscard]] std::string name() const;

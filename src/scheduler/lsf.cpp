@@ -19,6 +19,8 @@ class Lsf final : public Backend {
             true};
   }
 
+  [[nodiscard]] Remedies advice() const override { return {"LSF"}; }
+
   [[nodiscard]] std::optional<Job> job_in(const Environment& env) const override {
     if (!env.has("LSB_JOBID")) return std::nullopt;
     const bool in_array = env.number("LSB_JOBINDEX") > 0;
@@ -45,8 +47,7 @@ class Lsf final : public Backend {
   }
 
   [[nodiscard]] std::optional<int> cpu_count(const Surroundings& around, bool /*copied*/) const override {
-    const auto here = [&](const std::string& host) { return same_host(host, around.host); };
-    const int slots = length(filtered(slot_hosts(around), here));
+    const int slots = slots_here(slot_hosts(around), around.host);
     return slots > 0 ? std::optional(slots) : std::nullopt;
   }
 
@@ -84,8 +85,9 @@ class Lsf final : public Backend {
         request.cores_per_rank > 1 ? sformat(" affinity[core({})]", request.cores_per_rank) : "";
     // Brackets in a name would make a job array.
     plain_value(request.name, "--name", "\"'\\$`[]");
-    const std::string name =
-        request.array > 0 ? sformat("{}[1-{}]", request.name, request.array) : request.name;
+    const std::string name = request.array > 0 ? sformat("{}[{}-{}]{}", request.name, request.first_index,
+                                                         request.last_index(), request.throttle())
+                                               : request.name;
     Strings lines{"-J " + (request.array > 0 ? "\"" + name + "\"" : plain_value(name, "--name")),
                   sformat("-n {}", request.ranks()),
                   sformat("-R \"span[ptile={}]{}\"", request.ranks_per_node, cores)};
@@ -94,6 +96,9 @@ class Lsf final : public Backend {
           sformat("-gpu \"num={}:mode=shared:mps=no:j_exclusive=yes{}{}\"", request.gpus_per_node,
                   request.gpu_type.empty() ? "" : ":gmodel=", request.gpu_type)));
     }
+    // Without a unit and a method, each site would read it in its own way.
+    if (request.host_mib > 0) lines.push_back(sformat("-R \"rusage[mem={}MB/host]\"", request.host_mib));
+    if (request.exclusive) lines.emplace_back("-x");
     lines.push_back(sformat("-W {:02}:{:02}", minutes / 60, minutes % 60));
     if (!request.queue.empty()) lines.push_back("-q " + plain_value(request.queue, "--queue"));
     if (!request.account.empty()) lines.push_back("-P " + plain_value(request.account, "--account"));

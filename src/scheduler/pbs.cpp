@@ -2,39 +2,93 @@
 #include <ctime>
 
 #include "base/error.h"
+#include "os/files.h"
 #include "scheduler/backend.h"
+#include "scheduler/pbs.h"
 
 namespace gpuseat::scheduler {
 namespace {
 
-/// The lines of the form NAME = VALUE.
-Environment assignments_in(std::string_view text) {
+/// Beyond so many hosts, a question from each would flood the server.
+constexpr int kMostHostsThatAsk = 64;
+
+/// The lines of the form NAME = VALUE. qstat folds long ones, and begins the rest with a tab.
+Environment assignments_in(const std::string& text) {
   Environment record;
-  for (const std::string& line : split(text, '\n')) {
-    if (const Strings sides = split(line, '='); sides.size() == 2) record.set(sides[0], sides[1]);
+  for (const std::string& line : split(replaced(text, "\n\t", ""), '\n')) {
+    if (const auto equals = line.find('='); equals != std::string::npos)
+      record.set(std::string(trim(line.substr(0, equals))), std::string(trim(line.substr(equals + 1))));
   }
   return record;
+}
+
+Environment pbs_settings(const Surroundings& around) {
+  return assignments_in(
+      around.read_file(around.env.find("PBS_CONF_FILE").value_or("/etc/pbs.conf")).value_or(""));
 }
 
 /// The file that PBS keeps for the job on this host, with a suffix such as ".env".
 std::string job_file(const Surroundings& around, std::string_view suffix) {
   const auto read = [&](const std::string& path) { return around.read_file(path).value_or(""); };
   if (const auto node_file = around.env.find("PBS_NODEFILE")) return read(*node_file + std::string(suffix));
-  // pbsdsh's tasks do not get PBS_NODEFILE.
-  const Environment settings =
-      assignments_in(read(around.env.find("PBS_CONF_FILE").value_or("/etc/pbs.conf")));
+  // On the first host, pbsdsh's tasks do not get PBS_NODEFILE.
+  const Environment settings = pbs_settings(around);
   const std::string home =
       settings.find("PBS_MOM_HOME").value_or(settings.find("PBS_HOME").value_or("/var/spool/pbs"));
   return read(sformat("{}/aux/{}{}", home, around.env.get("PBS_JOBID"), suffix));
 }
 
+/// exec_vnode has a chunk in parentheses for each entry of exec_host:
+/// "(n1[0]:ngpus=1+n1[1]:ngpus=2)+(n2:ncpus=4)".
+std::optional<int> gpus_in_chunks(const Environment& record, std::string_view host) {
+  const Strings hosts = split(record.get("exec_host"), '+');
+  const Strings chunks = split(replaced(record.get("exec_vnode"), ")+(", "\n"), '\n');
+  std::optional<int> gpus;
+  for (int chunk = 0; chunk < std::min(length(hosts), length(chunks)); ++chunk) {
+    if (!same_host(hosts[chunk].substr(0, hosts[chunk].find_first_of(":/")), host)) continue;
+    gpus = gpus.value_or(0);
+    for (const std::string& resource : split(replaced(replaced(chunks[chunk], "+", ":"), ")", ""), ':')) {
+      if (resource.starts_with("ngpus="))
+        *gpus += std::clamp(to_int(resource.substr(6)).value_or(0), 0, IdSet::kLimit);
+    }
+  }
+  return gpus;
+}
+
+bool asks_for(const JobRequest& request, std::string_view resource) {
+  return std::ranges::any_of(request.directives, [&](const std::string& directive) {
+    const Strings resources =
+        words(replaced(directive.starts_with("-l") ? directive.substr(2) : "", ",", " "));
+    return std::ranges::any_of(resources, [&](const std::string& one) { return one.starts_with(resource); });
+  });
+}
+
+/// PBS copies the output of each job over the file.
+std::string output_of(const JobRequest& request) {
+  const bool shared =
+      request.array > 0 && !request.output.ends_with('/') && !contains(request.output, "^array_index^");
+  return plain_value(request.output + (shared ? ".^array_index^" : ""), "--output");
+}
+
 class Pbs final : public Backend {
  public:
   [[nodiscard]] Conventions facts() const override {
-    return {"pbs", "PBS_QUEUE", "PBS_ENVIRONMENT PBS_VNODENUM NCPUS", "qsub", "#PBS", "mpirun",
-            "cd \"$PBS_O_WORKDIR\" || exit", "pbsdsh",
-            // qrerun is for operators, and one job of an array must not submit the whole array.
-            "grep -v '^#PBS -J' \"$0\" | qsub"};
+    return {.name = "pbs",
+            .queue_variable = "PBS_QUEUE",
+            .variables = "PBS_ENVIRONMENT PBS_VNODENUM NCPUS",
+            .submit = "qsub",
+            .directive_prefix = "#PBS",
+            .launcher = "mpirun",
+            .first_line = "cd \"$PBS_O_WORKDIR\" || exit",
+            .own_launchers = "pbsdsh",
+            // qrerun is for operators. The new job is no array, and must not replace this one's output.
+            .requeue = "grep -v '^#PBS -[Jo] ' \"$0\" | qsub",
+            .may_only_count_gpus = true,
+            .mpi_wrapper = kViaPbs};
+  }
+
+  [[nodiscard]] Remedies advice() const override {
+    return {.title = "PBS", .whole_nodes = "ask for the node alone with -l place=exclhost"};
   }
 
   [[nodiscard]] std::optional<Job> job_in(const Environment& env) const override {
@@ -43,7 +97,8 @@ class Pbs final : public Backend {
   }
 
   [[nodiscard]] std::optional<double> seconds_left(const Environment& env, const Job& job) const override {
-    const Environment record = assignments_in(answer_of({"qstat", "-f", job.id}, env));
+    const Environment record =
+        assignments_in(answer_of({pbs_command(look_around(env), "qstat"), "-f", job.id}, env));
     const auto limit = clock_seconds(record.get("Resource_List.walltime"));
     // The server hears of the time used only every two minutes, so the start is the better guide.
     std::tm start{.tm_isdst = -1};
@@ -81,15 +136,36 @@ class Pbs final : public Backend {
     return gpus;
   }
 
-  /// Only for a job of one host: the record has the whole job's, and a large job would flood the server.
-  [[nodiscard]] std::optional<int> gpu_count(const Surroundings& around) const override {
-    const Strings hosts = slot_hosts(around);
-    if (hosts.empty() || distinct_hosts(hosts).size() > 1) return std::nullopt;
-    const auto read = [](const std::string& answer) {
-      return answer.empty() ? "" : assignments_in(answer).find("Resource_List.ngpus").value_or("0");
+  [[nodiscard]] std::optional<GpuCount> gpu_count(const Surroundings& around, int cards) const override {
+    const Strings slots = slot_hosts(around);
+    if (slots.empty()) return GpuCount{};
+    const int hosts = length(distinct_hosts(slots));
+    if (hosts > kMostHostsThatAsk) return std::nullopt;
+    const auto read_job = [&](const std::string& answer) {
+      const Environment record = assignments_in(answer);
+      const auto gpus =
+          hosts == 1 ? record.number("Resource_List.ngpus").value_or(0) : gpus_in_chunks(record, around.host);
+      return answer.empty() || !gpus ? "" : sformat("{} {}", *gpus, record.get("Resource_List.place"));
     };
-    const auto count = to_int(around.ask({"qstat", "-f", around.env.get("PBS_JOBID")}, read));
-    return count > 0 ? count : std::nullopt;
+    const Strings job =
+        words(around.ask({pbs_command(around, "qstat"), "-f", around.env.get("PBS_JOBID")}, read_job));
+    if (job.empty()) return GpuCount{};
+    const auto granted = to_int(job.front());
+    if (granted >= cards || contains(job.back(), "exclhost")) return GpuCount{granted, true};
+
+    // The site may give each job whole nodes, or not count GPUs at all.
+    const auto read_node = [](const std::string& answer) {
+      const Environment record = assignments_in(answer);
+      return answer.empty() ? ""
+                            : sformat("{} {}", record.number("resources_available.ngpus").value_or(0),
+                                      record.get("state"));
+    };
+    const auto own =
+        std::ranges::find_if(slots, [&](const std::string& host) { return same_host(host, around.host); });
+    const Strings node = words(
+        around.ask({pbs_command(around, "pbsnodes"), own == slots.end() ? slots.front() : *own}, read_node));
+    if (granted == 0 && (node.empty() || node.front() == "0")) return std::nullopt;
+    return GpuCount{granted, !node.empty() && contains(node.back(), "job-exclusive")};
   }
 
   [[nodiscard]] Environment host_variables(const Surroundings& around) const override {
@@ -102,19 +178,19 @@ class Pbs final : public Backend {
                                                       bool /*all_gpus*/) const override {
     std::vector<os::Helper> calls;
     for (const auto& host : distinct_hosts(slot_hosts(around))) {
-      // pbsdsh passes on none of the script's variables.
       calls.push_back(
-          {{"pbsdsh", "-n", std::to_string(host.second), "--", "/usr/bin/env",
-            "PATH=" + around.env.get("PATH"), "LD_LIBRARY_PATH=" + around.env.get("LD_LIBRARY_PATH")},
+          {{os::own_executable(), std::string(kViaPbs), "pbsdsh", "-n", std::to_string(host.second), "--"},
            around.env});
     }
     return calls;
   }
 
-  /// pbsdsh exits with 0 whatever became of its task.
-  [[nodiscard]] bool tells_of_failure(std::string_view output) const override {
-    return (contains(output, ": task 0x") && contains(output, " exit status ")) ||
-           contains(output, " on spawn");
+  void adapt(JobRequest& request, const Environment& /*env*/) const override {
+    if (!asks_for(request, "place=")) return;
+    if (request.exclusive && !request.exclusive_for_safety)
+      throw Error("--exclusive cannot go with a directive for the job's place",
+                  "add :exclhost to that directive");
+    request.exclusive = request.exclusive_for_safety = false;
   }
 
   [[nodiscard]] Strings directives(const JobRequest& request) const override {
@@ -134,24 +210,36 @@ class Pbs final : public Backend {
                                  ? ""
                                  : request.gpu_request.value_or(sformat("ngpus={}", request.gpus_per_node));
     const bool in_chunk = !gpus.empty() && !gpus.starts_with('-');
+    if (asks_for(request, "mem="))
+      throw Error("PBS refuses a directive for memory outside the chunk", "ask for memory with --host-mem");
     Strings lines{"-N " + request.name,
-                  sformat("-l select={}:ncpus={}:mpiprocs={}{}", request.nodes,
-                          request.ranks_per_node * request.cores_per_rank, request.ranks_per_node,
-                          in_chunk ? ":" + gpus : ""),
-                  in_chunk ? "" : gpus,
-                  "-l place=scatter",
-                  "-l walltime=" + clock_time(request.seconds),
-                  "-j oe"};
+                  sformat("-l select={}:ncpus={}:mpiprocs={}{}{}", request.nodes, request.cores_per_node(),
+                          request.ranks_per_node, in_chunk ? ":" + gpus : "",
+                          request.host_mib > 0 ? sformat(":mem={}mb", request.host_mib) : ""),
+                  in_chunk ? "" : gpus};
+    if (!asks_for(request, "place="))
+      lines.emplace_back(request.exclusive ? "-l place=scatter:exclhost" : "-l place=scatter");
+    append(lines, {"-l walltime=" + clock_time(request.seconds), "-j oe"});
     if (!request.queue.empty()) lines.push_back("-q " + plain_value(request.queue, "--queue"));
     if (!request.account.empty()) lines.push_back("-A " + plain_value(request.account, "--account"));
-    if (!request.output.empty()) lines.push_back("-o " + plain_value(request.output, "--output"));
-    // PBS refuses an array of one, and one that may not be rerun.
-    if (request.array > 1) append(lines, {sformat("-J 1-{}", request.array), "-r y"});
+    if (!request.output.empty()) lines.push_back("-o " + output_of(request));
+    if (request.array == 0) return lines;
+    // PBS refuses a range of one number, and an array that may not be rerun.
+    append(lines, {request.array == 1
+                       ? sformat("-J {}-{}:2", request.first_index, request.first_index + 1)
+                       : sformat("-J {}-{}{}", request.first_index, request.last_index(), request.throttle()),
+                   "-r y"});
     return lines;
   }
 };
 
 }  // namespace
+
+std::string pbs_command(const Surroundings& around, const std::string& name) {
+  const auto prefix =
+      os::find_program(name, around.env.get("PATH")) ? std::nullopt : pbs_settings(around).find("PBS_EXEC");
+  return prefix ? sformat("{}/bin/{}", *prefix, name) : name;
+}
 
 const Backend& pbs_backend() {
   static const Pbs pbs;

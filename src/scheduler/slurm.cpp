@@ -1,10 +1,10 @@
 #include <ctime>
 #include <set>
 
-#include "base/error.h"
 #include "os/files.h"
 #include "scheduler/backend.h"
 #include "scheduler/slurm_record.h"
+#include "scheduler/slurm_visit.h"
 
 namespace gpuseat::scheduler {
 namespace {
@@ -18,10 +18,10 @@ std::optional<int> count_here(const Environment& env, std::string_view variable)
 }
 
 /// From "2" or "a100:2", and since 23.11 from "cpu=4,gres/gpu:a100=2".
-std::optional<int> gpus_per_task(const Environment& env) {
-  Strings requests = split(env.get("SLURM_GPUS_PER_TASK"), ',');
+std::optional<int> gpus_per_task(const Environment& env, const std::string& suffix = "") {
+  Strings requests = split(env.get("SLURM_GPUS_PER_TASK" + suffix), ',');
   if (requests.empty()) {
-    requests = filtered(split(env.get("SLURM_TRES_PER_TASK"), ','), [](const std::string& request) {
+    requests = filtered(split(env.get("SLURM_TRES_PER_TASK" + suffix), ','), [](const std::string& request) {
       return holds<std::string>(words(replaced(replaced(replaced(request, "/", " "), ":", " "), "=", " ")),
                                 "gpu");
     });
@@ -62,6 +62,26 @@ std::string own_id(const Environment& env) {
   return id == env.find("SLURM_ARRAY_JOB_ID") ? sformat("{}_{}", id, env.get("SLURM_ARRAY_TASK_ID")) : id;
 }
 
+constexpr int kMostComponents = 128;
+
+/// `suffix` picks the variables of one component of a heterogeneous job.
+os::Helper step_on_nodes(const Environment& env, const std::string& suffix, bool all_gpus) {
+  os::Helper call{{"srun", "--job-name=gpuseat-mps", "--overlap", "--mpi=none", "--export=ALL",
+                   "--input=none", "--kill-on-bad-exit=1", "--quiet"},
+                  env};
+  // Slurm gives no task more GPUs than the job asked for each.
+  if (all_gpus && gpus_per_task(env, suffix)) return call;
+  const std::string nodes = env.find("SLURM_JOB_NUM_NODES" + suffix).value_or("1");
+  append(call.command, {"--nodes=" + nodes, "--ntasks=" + nodes, "--ntasks-per-node=1", "--whole"});
+  // srun would take the job's request for each task as its own, and give this one task a part of the node.
+  for (const char* prefix : {"SLURM_NTASKS", "SLURM_NPROCS", "SLURM_GPUS_PER_TASK", "SLURM_TRES_",
+                             "SLURM_GPU_BIND", "SLURM_CPU_BIND", "SLURM_CPUS_PER_", "SRUN_CPUS_PER_TASK",
+                             "SLURM_DISTRIBUTION", "SLURM_EXACT", "SLURM_LABELIO"}) {
+    call.env.remove_starting_with(prefix);
+  }
+  return call;
+}
+
 class Slurm final : public Backend {
  public:
   [[nodiscard]] Conventions facts() const override {
@@ -84,10 +104,12 @@ class Slurm final : public Backend {
   }
 
   [[nodiscard]] Remedies advice() const override {
-    return {"Slurm", "ask for GPUs with --gpus-per-node, not --gpus-per-task",
+    return {"Slurm",
+            "ask for GPUs with --gpus-per-node, not --gpus-per-task",
             "use --gpus-per-node=N --gpu-bind=none, or --gres-flags=allow-task-sharing",
             "ask for cores beside the GPUs with --gres-flags=enforce-binding",
-            "Slurm sets the variable for --gres=mps: then ask it for that percentage of a GPU"};
+            "Slurm sets the variable for --gres=mps: then ask it for that percentage of a GPU",
+            "--gpus-per-node=N --gpu-bind=none"};
   }
 
   [[nodiscard]] std::optional<Job> job_in(const Environment& env) const override {
@@ -195,20 +217,18 @@ class Slurm final : public Backend {
 
   [[nodiscard]] std::vector<os::Helper> on_every_node(const Surroundings& around,
                                                       bool all_gpus) const override {
-    os::Helper call{{"srun", "--job-name=gpuseat-mps", "--overlap", "--mpi=none", "--export=ALL",
-                     "--input=none", "--kill-on-bad-exit=1", "--quiet"},
-                    around.env};
-    // Slurm gives no task more GPUs than the job asked for each.
-    if (all_gpus && gpus_per_task(around.env)) return {call};
-    const std::string nodes = around.env.find("SLURM_JOB_NUM_NODES").value_or("1");
-    append(call.command, {"--nodes=" + nodes, "--ntasks=" + nodes, "--ntasks-per-node=1", "--whole"});
-    // srun would take the job's request for each task as its own, and give this one task a part of the node.
-    for (const char* prefix : {"SLURM_NTASKS", "SLURM_NPROCS", "SLURM_GPUS_PER_TASK", "SLURM_TRES_",
-                               "SLURM_GPU_BIND", "SLURM_CPU_BIND", "SLURM_CPUS_PER_", "SRUN_CPUS_PER_TASK",
-                               "SLURM_DISTRIBUTION", "SLURM_EXACT", "SLURM_LABELIO"}) {
-      call.env.remove_starting_with(prefix);
+    const int components = std::clamp(around.env.number("SLURM_HET_SIZE").value_or(0), 0, kMostComponents);
+    if (components < 2) return {step_on_nodes(around.env, "", all_gpus)};
+    std::vector<os::Helper> calls;
+    for (int component = 0; component < components; ++component) {
+      calls.push_back(step_on_nodes(around.env, sformat("_HET_GROUP_{}", component), all_gpus));
+      calls.back().command.push_back(sformat("--het-group={}", component));
     }
-    return {call};
+    return calls;
+  }
+
+  [[nodiscard]] Visit visit(const std::string& job, Environment env) const override {
+    return visit_slurm_job(job, std::move(env));
   }
 
   [[nodiscard]] Strings directives(const JobRequest& request) const override {
@@ -220,13 +240,20 @@ class Slurm final : public Backend {
           request.gpu_request.value_or(sformat("--gpus-per-node={}{}{}", request.gpu_type,
                                                request.gpu_type.empty() ? "" : ":", request.gpus_per_node)));
     }
+    if (request.host_mib > 0) lines.push_back(sformat("--mem={}M", request.host_mib));
+    if (request.exclusive) lines.emplace_back("--exclusive");
     lines.push_back("--time=" + clock_time(request.seconds));
     if (!request.queue.empty()) lines.push_back("--partition=" + slurm_value(request.queue));
     if (!request.account.empty()) lines.push_back("--account=" + slurm_value(request.account));
     if (!request.output.empty()) lines.push_back("--output=" + slurm_value(request.output));
-    if (request.array > 0) lines.push_back(sformat("--array=1-{}", request.array));
+    if (request.array > 0)
+      lines.push_back(
+          sformat("--array={}-{}{}", request.first_index, request.last_index(), request.throttle()));
     if (request.warns) lines.push_back(sformat("--signal=URG@{}", request.warning_seconds()));
-    if (request.requeues) append(lines, {"--requeue", "--open-mode=append"});
+    if (request.requeues) lines.emplace_back("--requeue");
+    // Each run, and each job of an array, would empty the file that they share.
+    if (request.requeues || (request.array > 1 && !request.output.empty()))
+      lines.emplace_back("--open-mode=append");
     return lines;
   }
 
@@ -256,38 +283,5 @@ const Backend& slurm_backend() {
 }
 
 bool ends_with_its_step() { return contains(os::read_file("/proc/self/cgroup").value_or(""), "/step_"); }
-
-Visit visit_job(const std::string& job, Environment env) {
-  // Those of another job would be taken as options.
-  const auto configuration = env.find("SLURM_CONF");
-  env.remove_starting_with("SLURM_");
-  env.remove_starting_with("SRUN_");
-  env.apply({{"SLURM_CONF", configuration}, {"CUDA_VISIBLE_DEVICES", std::nullopt}});
-  if (!os::find_program("squeue", env.get("PATH")) || !os::find_program("srun", env.get("PATH"))) {
-    throw Error("--job needs Slurm, and its squeue and srun are not on PATH",
-                "under another scheduler, run `gpuseat top` on the job's node");
-  }
-  const os::Finished answer = os::run_helper(
-      {{"squeue", "--noheader", "--Format=State:30,NumNodes:30,JobID:30,NumTasks:30,tres-per-task:200",
-        "--jobs=" + job},
-       env},
-      os::Deadline(os::Milliseconds(30000)));
-  const Strings fields = words(answer.output);
-  if (answer.status != 0 || fields.size() != 5) {
-    throw Error(sformat("Slurm knows no single job {}{}", quoted(job),
-                        answer.status == 0 ? "" : sformat(" ({})", trim(answer.output))),
-                "see `squeue --me`");
-  }
-  if (fields[0] != "RUNNING")
-    throw Error(sformat("job {} is {}, not running", job, lower(fields[0])), "see `squeue --me`");
-  const int nodes = to_int(fields[1]).value_or(1);
-  // Slurm gives no task more GPUs than the job asked for each.
-  const int tasks = contains(fields[4], "gpu") ? to_int(fields[3]).value_or(1) : nodes;
-  Strings command{"srun",       "--jobid=" + fields[2],       "--overlap",
-                  "--whole",    sformat("--nodes={}", nodes), sformat("--ntasks={}", tasks),
-                  "--mpi=none", "--kill-on-bad-exit=0",       "--job-name=gpuseat-top"};
-  if (tasks == nodes) command.emplace_back("--ntasks-per-node=1");
-  return {command, std::move(env), tasks};
-}
 
 }  // namespace gpuseat::scheduler

@@ -1,7 +1,6 @@
 #include "scheduler/submission.h"
 
 #include "base/error.h"
-#include "os/files.h"
 #include "scheduler/backend.h"
 
 namespace gpuseat::scheduler {
@@ -28,9 +27,10 @@ Strings directive_lines(JobRequest request) {
 }
 
 Scheduler installed_scheduler(const Environment& env) {
-  // Slurm and LSF come with imitations of qsub.
-  for (const Scheduler scheduler : {Scheduler::kSlurm, Scheduler::kLsf, Scheduler::kPbs, Scheduler::kFlux}) {
-    if (os::find_program(words(backend(scheduler).facts().submit).front(), env.get("PATH"))) return scheduler;
+  using enum Scheduler;
+  // Slurm and LSF come with imitations of qsub, and Grid Engine has one of its own.
+  for (const Scheduler scheduler : {kSlurm, kLsf, kGridEngine, kPbs, kFlux}) {
+    if (backend(scheduler).is_installed(env)) return scheduler;
   }
   return Scheduler::kNone;
 }

@@ -78,10 +78,11 @@ void allow_questions(Surroundings& around, const std::optional<os::RuntimeDirect
                                                               const AnswerReader& read) {
     const auto ask = [&] { return read(answer_of(command, env)); };
     if (!shared || !shared->is_trusted()) return ask();
-    // A Slurm job that is requeued keeps its id, and each Flux instance numbers its own.
-    const std::string key = digest(join(
-        {host, shell_line(command), env.get("SLURM_RESTART_COUNT"), find_job(env).step, env.get("FLUX_URI")},
-        " "));
+    // A Slurm job that is requeued keeps its id, each Flux instance numbers its own, and what
+    // is said of a node holds for one job.
+    const std::string key = digest(join({host, shell_line(command), env.get("SLURM_RESTART_COUNT"),
+                                         find_job(env).step, env.get("FLUX_URI"), find_job(env).name()},
+                                        " "));
     return remembered(*shared, key, ask);
   };
 }

@@ -62,12 +62,38 @@ std::string command_line(const Strings& command) {
   return join(line, " ");
 }
 
-/// What starts a command that follows it.
-std::string command_prefix(const JobSpec& request, const Launcher& launcher) {
-  // pbsdsh starts its tasks in the home directory.
-  if (launcher.key == "pbsdsh") return "pbsdsh -- /bin/sh -c 'cd \"$0\" && exec \"$@\"' \"$PWD\" \\\n";
-  const std::string line = command_line(launcher_words(request, launcher));
-  return line.empty() ? line : line + " ";
+/// Whether it is Open MPI's or Hydra, and has other nodes to reach.
+bool spans_nodes_by_itself(const JobSpec& request, const Launcher& launcher) {
+  const Strings line = words(launcher.line);
+  const Launcher* called = line.empty() ? nullptr : catalog::launcher_called(line.front());
+  return request.nodes > 1 && called != nullptr && called->key == "mpirun" && launcher.key != "pals";
+}
+
+/// Adds the lines that the launcher needs, and returns what starts a command that follows it.
+std::string prepare_launcher(const JobSpec& request, const Launcher& launcher, const std::string& program,
+                             Strings& lines) {
+  const scheduler::Backend& backend = scheduler::backend(request.scheduler);
+  const scheduler::Conventions facts = backend.facts();
+  const bool spans = spans_nodes_by_itself(request, launcher);
+  if (spans && !facts.mpirun_spans_nodes) {
+    throw Error(sformat("under {}, mpirun does not reach a job's other nodes", backend.advice().title),
+                "leave out --launcher");
+  }
+  if (!launcher.exports.empty()) lines.push_back(sformat("export {}", launcher.exports));
+  Strings start = launcher_words(request, launcher);
+  if (start.empty()) return "";
+  if (!facts.mpi_wrapper.empty() && (spans || launcher.key == "pbsdsh")) {
+    lines.push_back(
+        sformat("# {} takes the ranks to the hosts in $PBS_NODEFILE, with this script's variables.",
+                facts.mpi_wrapper));
+    start.insert(start.begin(), {program, std::string(facts.mpi_wrapper)});
+  }
+  const bool counts_by_node = launcher.key.empty() || contains(launcher.line, "{ranks-per-node}");
+  if (!spans || counts_by_node || facts.rank_hosts_line.empty() || request.cores_per_rank == 1)
+    return command_line(start) + " ";
+  lines.push_back(replaced(std::string(facts.rank_hosts_line), "{ranks-per-node}",
+                           std::to_string(request.ranks_per_node)));
+  return sformat("{} {} ", command_line(start), facts.rank_hosts_flags);
 }
 
 void add_run(const JobSpec& request, const Launcher& launcher, const std::string& program, Strings& lines) {
@@ -76,25 +102,24 @@ void add_run(const JobSpec& request, const Launcher& launcher, const std::string
   lines.emplace_back(request.gpus_per_node == 0
                          ? "# its cores and memory."
                          : "# its GPU, cores and memory, and runs MPS where ranks share a GPU.");
-  if (!launcher.exports.empty()) lines.push_back(sformat("export {}", launcher.exports));
+  const std::string start = prepare_launcher(request, launcher, program, lines);
   Strings command{program, "run"};
   if (launcher.key == "none") append(command, {"-n", std::to_string(request.ranks_per_node)});
   append(command, request.run_flags);
   command.emplace_back("--");
   append(command, request.command);
-  lines.push_back(command_prefix(request, launcher) + command_line(command));
+  lines.push_back(start + command_line(command));
 }
 
 void add_batch(const JobSpec& request, const Launcher& launcher, const std::string& program, Strings& lines) {
   lines.push_back(
       sformat("# One copy on each node, with {} and {}. The copies share the tasks through the journal.",
               counted(request.gpus_per_node, "GPU"), counted(request.cores_per_rank, "core")));
-  if (!launcher.exports.empty()) lines.push_back(sformat("export {}", launcher.exports));
   // The batch's own flags come last, and so count.
   Strings arguments = request.run_flags;
   append(arguments, request.command);
   const std::string batch = command_line({program, "batch"});
-  const std::string start = command_prefix(request, launcher) + batch;
+  const std::string start = prepare_launcher(request, launcher, program, lines) + batch;
   if (!request.requeues) return lines.push_back(sformat("{} {}", start, command_line(arguments)));
   const scheduler::Conventions facts = scheduler::backend(request.scheduler).facts();
   append(lines, {sformat("campaign=({})", command_line(arguments)),
@@ -114,6 +139,7 @@ std::string job_script(const JobSpec& request, const std::string& program) {
   Strings lines{request.modules.empty() && request.setup.empty() ? "#!/bin/bash" : "#!/bin/bash -l"};
   append(lines, scheduler::directive_lines(request));
   lines.emplace_back();
+  for (const std::string& note : request.notes) lines.push_back(sformat("# Note: {}.", note));
   const std::string_view first_line = scheduler::backend(request.scheduler).facts().first_line;
   if (!first_line.empty()) lines.emplace_back(first_line);
   for (const std::string& name : request.modules)

@@ -5,6 +5,7 @@
 
 #include "base/pattern.h"
 #include "config/options.h"
+#include "programs/one_process.h"
 #include "scheduler/backend.h"
 
 namespace gpuseat::script {
@@ -15,12 +16,15 @@ using config::Setting;
 using config::Settings;
 using enum OptionSpec::Reach;
 
-constexpr std::string_view kSchedulerNames = "slurm|pbs|lsf|flux";
+constexpr int kMostNodes = 100000;
+constexpr std::string_view kSchedulerNames = "slurm|pbs|lsf|flux|sge";
 constexpr auto kOptions = std::to_array<OptionSpec>({
     {"scheduler", kSchedulerNames, "default: the site file's, else the one that is installed", kNotInFiles},
     {"nodes", "N", "default 1", kFlagOnly},
     {"ranks-per-node", "N", "default: one for each GPU", kFlagOnly},
     {"gpus-per-node", "N|TYPE:N", "default: all of a node of the queue, else 1", kFlagOnly},
+    {"host-mem", "SIZE", "the memory of each node, such as 64G (default: the scheduler's)", kFlagOnly},
+    {"exclusive", "", "let no other job run on the nodes; --exclusive=no shares them", kFlagOnly},
     {"time", "TIME", "such as 90m, 1h30m or 24:00:00 (default 1h)", kFlagOnly},
     {"name", "NAME", "default: the program's", kFlagOnly},
     {"queue", "NAME", "queue or partition", kNotInFiles},
@@ -32,7 +36,8 @@ constexpr auto kOptions = std::to_array<OptionSpec>({
      "srun, mpirun, openmpi, mpich, intelmpi, mvapich, pals, jsrun, blaunch, pbsdsh, flux, ibrun, none, or a "
      "command",
      kNotInFiles},
-    {"array", "N", "N jobs of this script; those of a batch share its tasks", kFlagOnly},
+    {"array", "N|FIRST-LAST[%M]",
+     "so many jobs of this script, M at a time; those of a batch share its tasks", kFlagOnly},
     {"requeue", "", "for a batch: run the job again while tasks are left and some get done", kFlagOnly},
     config::kReportOption,
     config::kReportIntervalOption,
@@ -66,11 +71,11 @@ Scheduler choose_scheduler(const Settings& settings, const Site& site, const Env
                         "leave it out, or name another file with --site");
   }
   const Scheduler around = scheduler::find_job(env).scheduler;
-  if (around != Scheduler::kNone && around != Scheduler::kFlux) return around;
+  if (around != Scheduler::kFlux && !scheduler::backend(around).facts().submit.empty()) return around;
   if (const Scheduler installed = scheduler::installed_scheduler(env); installed != Scheduler::kNone)
     return installed;
   throw Error("none of sbatch, qsub, bsub and flux is on PATH",
-              "name the scheduler with --scheduler slurm, pbs, lsf or flux");
+              "name the scheduler with --scheduler slurm, pbs, lsf, flux or sge");
 }
 
 Queue choose_queue(const Settings& settings, const Site& site, std::string& name) {
@@ -103,7 +108,7 @@ void choose_gpus(JobSpec& request, const Settings& settings, const Queue& queue)
 }
 
 void choose_sizes(JobSpec& request, const Settings& settings, const Queue& queue) {
-  request.nodes = settings.integer("nodes", 1, 100000).value_or(1);
+  request.nodes = settings.integer("nodes", 1, kMostNodes).value_or(1);
   choose_gpus(request, settings, queue);
   const int gpus_per_rank = std::max(settings.integer("gpus-per-rank", 0, kMostGpus).value_or(1), 1);
   if (gpus_per_rank > std::max(request.gpus_per_node, 1)) {
@@ -167,6 +172,47 @@ void set_up_batch(JobSpec& request, const Settings& batch) {
   }
 }
 
+/// From "100", "1-100" or "1-100%10".
+void choose_array(JobSpec& request, const Setting& given) {
+  constexpr int kMostJobs = 100000;
+  const std::string text(trim(given.text()));
+  const auto percent = text.find('%');
+  const std::string range = text.substr(0, percent);
+  const auto hyphen = range.find('-', 1);
+  const auto first = hyphen == std::string::npos ? 1 : to_int(range.substr(0, hyphen));
+  const auto last = to_int(range.substr(hyphen + 1));
+  const auto at_once = percent == std::string::npos ? kMostJobs : to_int(text.substr(percent + 1));
+  if (!(first >= 0) || !(last >= first) || *last - *first >= kMostJobs || last > 10 * kMostJobs ||
+      !(at_once > 0))
+    throw given.refuse(sformat("is not an array of 1 to {} jobs", kMostJobs),
+                       "write it as 100, 1-100, or 1-100%10 for ten at a time");
+  request.first_index = *first;
+  request.array = *last - *first + 1;
+  request.at_once = percent == std::string::npos ? 0 : *at_once;
+}
+
+/// A job with some of a node's GPUs takes the node alone, unless the scheduler is known to say which they
+/// are.
+void choose_exclusive(JobSpec& request, const Settings& settings, const Queue& queue) {
+  const bool is_told = settings.find("exclusive") != nullptr || queue.exclusive;
+  request.exclusive_for_safety =
+      !is_told && scheduler::backend(request.scheduler).facts().may_only_count_gpus &&
+      request.gpus_per_node > 0 && request.gpu_request != "" && queue.gpus_per_node != request.gpus_per_node;
+  request.exclusive =
+      request.exclusive_for_safety ||
+      (queue.exclusive && !settings.asked("exclusive") ? *queue.exclusive : settings.is_on("exclusive"));
+}
+
+/// Copies of a program that uses all of its GPUs would each do the whole work, and write the same files.
+bool wants_one_process(const Settings& settings, const Environment& env, const Strings& command) {
+  for (const char* name : {"ranks-per-node", "ranks", "gpus-per-rank", "profile-per-gpu"}) {
+    if (settings.asked(name) || (settings.find(name) != nullptr && settings.asked("profile"))) return false;
+  }
+  return programs::drives_all_its_gpus(command, config::read_options(settings).programs, env.get("PATH")) ||
+         (settings.integer("nodes", 1, kMostNodes).value_or(1) == 1 &&
+          programs::seems_to_lack_mpi(command, env.get("PATH")));
+}
+
 void check_limits(const JobSpec& request, const Queue& queue) {
   const auto check = [&](std::optional<int> limit, int asked, std::string_view what,
                          std::string_view options) {
@@ -180,7 +226,7 @@ void check_limits(const JobSpec& request, const Queue& queue) {
                 "choose another --queue, or pass --gpus-per-node 0");
   }
   check(queue.gpus_per_node, request.gpus_per_node, "GPUs a node", "--gpus-per-node");
-  check(queue.cores_per_node, request.ranks_per_node * request.cores_per_rank, "cores a node",
+  check(queue.cores_per_node, request.cores_per_node(), "cores a node",
         "--ranks-per-node or --cores-per-rank");
   check(queue.most_nodes, request.nodes, "nodes", "--nodes");
   if (request.seconds <= queue.longest_seconds.value_or(request.seconds)) return;
@@ -232,7 +278,7 @@ JobSpec make_request(Settings settings, const Site& site, const Environment& env
                      const std::optional<Settings>& batch) {
   if (command.empty())
     throw Error("no program is named", "write it after --, as in `gpuseat script --nodes 2 -- ./app`");
-  for (const char* name : {"scheduler", "launcher", "queue", "account", "time"}) {
+  for (const char* name : {"scheduler", "launcher", "queue", "account", "time", "exclusive", "host-mem"}) {
     if (const Setting* setting = site.defaults.find(name)) settings.offer(name, *setting);
   }
   JobSpec request;
@@ -240,9 +286,19 @@ JobSpec make_request(Settings settings, const Site& site, const Environment& env
   request.queue = line_of(settings, "queue");
   const Queue queue = choose_queue(settings, site, request.queue);
   choose_sizes(request, settings, queue);
+  const bool one_process = !batch && request.ranks_per_node > 1 && wants_one_process(settings, env, command);
+  if (one_process) {
+    request.notes.push_back(
+        sformat("{} seems to drive a node's GPUs from one process, so it starts once on each node; "
+                "--ranks-per-node starts more",
+                quoted(command.front())));
+    if (settings.find("cores-per-rank") == nullptr) request.cores_per_rank = request.cores_per_node();
+    request.ranks_per_node = 1;
+  }
   if (batch) size_for_batch(request, settings, *batch, queue);
   check_limits(request, queue);
-  request.array = settings.integer("array", 1, 100000).value_or(0);
+  if (const Setting* array = settings.find("array")) choose_array(request, *array);
+  if (const Setting* memory = settings.find("host-mem")) request.host_mib = memory->as_mebibytes();
   request.requeues = settings.is_on("requeue");
   if (request.requeues && !batch)
     throw Error("--requeue needs a batch, whose journal says whether work is left",
@@ -257,6 +313,7 @@ JobSpec make_request(Settings settings, const Site& site, const Environment& env
   // The site's flags are for the site's launcher.
   if (!settings.asked("launcher") || contains(request.launcher, line_of(site.defaults, "launcher")))
     request.launcher_flags = queue.launcher_flags.value_or(line_of(site.defaults, "launcher-flags"));
+  if (one_process && request.nodes == 1 && !settings.asked("launcher")) request.launcher = "none";
   request.setup = lines_of(site.defaults.find("setup"));
   append(request.setup, queue.setup);
   request.gpu_request =
@@ -279,6 +336,17 @@ JobSpec make_request(Settings settings, const Site& site, const Environment& env
                            join(queue.setup, " "), request.launcher, request.launcher_flags},
                           "the site file's text"};
   lines_of(&from_site);
+  request.parallel_environment = filled_in(line_of(site.defaults, "parallel-environment"),
+                                           {{"cores-per-node", std::to_string(request.cores_per_node())}});
+  choose_exclusive(request, settings, queue);
+  const scheduler::Backend& backend = scheduler::backend(request.scheduler);
+  backend.adapt(request, env);
+  if (request.exclusive_for_safety) {
+    request.notes.push_back(
+        sformat("the job takes its nodes alone, since {} may not say which GPUs are a job's; where it does, "
+                "pass --exclusive=no",
+                backend.advice().title));
+  }
 
   // The job's size is in its directives, where a "core" may be a hardware thread.
   request.run_flags = config::seat_flags(settings, {"ranks", "cores-per-rank", "local-rank", "local-size"});

@@ -16,6 +16,7 @@ struct JobSpec : scheduler::JobRequest {
   std::string launcher_flags;
   Strings run_flags;
   Strings command;
+  Strings notes;            ///< on choices that the user may not expect
   bool runs_batch = false;  ///< `command` is then what follows `gpuseat batch`
 };
 

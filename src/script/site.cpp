@@ -9,9 +9,10 @@ namespace {
 
 constexpr std::string_view kScriptKeys =
     "scheduler launcher queue account time modules module-command directives forbidden gpu-request "
-    "queue-request launcher-flags setup";
+    "queue-request launcher-flags setup exclusive host-mem parallel-environment";
 constexpr std::string_view kQueueKeys =
-    "gpus-per-node cores-per-node max-nodes max-time gpu-request directives launcher launcher-flags setup";
+    "gpus-per-node cores-per-node max-nodes max-time gpu-request directives launcher launcher-flags setup "
+    "exclusive";
 
 /// The key at `depth`, if it is among `known` and nothing but a number of GPUs follows it.
 std::string key_at(const config::TomlEntry& entry, std::size_t depth, std::string_view known) {
@@ -39,6 +40,7 @@ void add_to_queue(Queue& queue, const config::TomlEntry& entry, const config::Se
   if (name == "cores-per-node") fill(queue.cores_per_node, setting.as_integer(1, IdSet::kLimit));
   if (name == "max-nodes") fill(queue.most_nodes, setting.as_integer(1, 1000000));
   if (name == "max-time") fill(queue.longest_seconds, setting.as_seconds());
+  if (name == "exclusive") fill(queue.exclusive, setting.as_switch());
   if (name == "directives") append(queue.directives, setting.values);
   if (name == "setup") append(queue.setup, setting.values);
   if (name == "launcher") fill(queue.launcher, setting.text());

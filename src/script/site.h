@@ -15,6 +15,7 @@ struct Queue {
   std::optional<int> cores_per_node;
   std::optional<int> most_nodes;
   std::optional<double> longest_seconds;
+  std::optional<bool> exclusive;
   GpuRequests gpu_requests;
   Strings directives;
   Strings setup;

@@ -20,7 +20,7 @@ bool is_the_shells(const std::string& entry) {
 bool is_about_place(const std::string& entry) {
   return starts_with_any(entry,
                          "SLURM_ PBS_ LSB_ LSF_ FLUX_ CUDA_MPS_ CUDA_DEVICE_ORDER= ZE_AFFINITY_MASK= TMPDIR= "
-                         "HOSTNAME=") ||
+                         "HOSTNAME= SGE_ JOB_ID= NSLOTS= PE_HOSTFILE= _CONDOR_") ||
          entry.substr(0, entry.find('=')).ends_with("_VISIBLE_DEVICES");
 }
 

@@ -63,8 +63,13 @@ void keep_launchers_in_seat(Environment& env, const Strings& kept) {
   };
   for (const catalog::Launcher& launcher : catalog::launchers()) {
     set(launcher.in_seat, false);
-    // Schedulers and sites set these themselves, for launches that span the job.
-    if (in_job) set(launcher.in_seat_of_job, true);
+    if (!in_job) continue;
+    // Schedulers, sites and `via-pbs` set these, for launches that span the job.
+    for (const std::string& entry : words(launcher.through_rsh)) {
+      const std::string name = entry.substr(0, entry.find('='));
+      if (!holds(kept, name)) env.apply({{name, std::nullopt}});
+    }
+    set(launcher.in_seat_of_job, true);
   }
 }
 

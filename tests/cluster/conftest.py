@@ -1,40 +1,103 @@
 import contextlib
+import shlex
 
 import pytest
 from sandbox import GPUSEAT, reports, wait_until
-from slurm import Slurm, obstacle
+from schedulers import Flux, GridEngine, Pbs
+from slurm import Slurm
 
-KINDS = ["plain", "cgroups"]
+KINDS = {
+    "slurm": Slurm,
+    "slurm-cgroups": lambda: Slurm(cgroups=True),
+    "sge": GridEngine,
+    "pbs": Pbs,
+    "pbs-hook": lambda: Pbs(cgroups=True),
+    "flux": Flux,
+}
 
 
-@pytest.fixture(
-    scope="module", params=[pytest.param(kind, marks=pytest.mark.xdist_group(kind)) for kind in KINDS]
-)
-def slurm(request):
-    cgroups = request.param == "cgroups"
-    if reason := obstacle(cgroups):
-        pytest.skip(reason)
-    with contextlib.closing(Slurm(cgroups)) as cluster:
-        cluster.start()
-        yield cluster
+def pytest_generate_tests(metafunc):
+    """A test runs on every kind of cluster, or on those of its mark `clusters`. One worker has each kind."""
+    if "kind" in metafunc.fixturenames:
+        mark = metafunc.definition.get_closest_marker("clusters")
+        kinds = [
+            pytest.param(kind, marks=pytest.mark.xdist_group(kind)) for kind in (mark.args if mark else KINDS)
+        ]
+        metafunc.parametrize("kind", kinds)
+
+
+@pytest.fixture(scope="session")
+def started():
+    """Starts a cluster when it is first needed, and keeps it for the later tests."""
+    running = {}
+    with contextlib.ExitStack() as stack:
+
+        def start(kind):
+            if kind not in running:
+                cluster = stack.enter_context(contextlib.closing(KINDS[kind]()))
+                if reason := cluster.obstacle():
+                    pytest.skip(reason)
+                cluster.start()
+                running[kind] = cluster
+            return running[kind]
+
+        yield start
+
+
+@pytest.fixture
+def cluster(started, kind):
+    return started(kind)
 
 
 class Login:
     """A user's shell on the cluster's head node."""
 
-    def __init__(self, slurm, box):
-        self.slurm, self.box, self.cgroups = slurm, box, slurm.cgroups
-        box.use_gpus(4)
-        box.env["SLURM_CONF"] = slurm.env["SLURM_CONF"]
+    def __init__(self, cluster, box):
+        self.cluster, self.box, self.cgroups = cluster, box, cluster.cgroups
+        box.use_driver(4)
+        box.env |= cluster.variables | {"PATH": ":".join([*cluster.path, box.env["PATH"]])}
 
     def start(self, *command):
-        return self.box.start([*self.slurm.inside(self.box.path), *command])
+        return self.box.start([*self.cluster.inside(self.box.path), *command])
+
+    def attempt(self, *command):
+        return self.box.call([*self.cluster.inside(self.box.path), *command])
 
     def call(self, *command):
-        result = self.box.call([*self.slurm.inside(self.box.path), *command])
+        result = self.attempt(*command)
         assert result.returncode == 0, result.stdout + result.stderr
         return result
 
+    def script(self, flags, *command, setup=(), more=()):
+        """Submits through `gpuseat script`. Few schedulers pass variables on, so a site's line sets them."""
+        own = {name: value for name, value in self.box.env.items() if name not in self.cluster.variables}
+        exports = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in own.items())
+        lines = [f". {self.box.write('variables', exports)}", *setup]
+        site = self.box.write(
+            "site.toml", f"[script]\nscheduler = {self.cluster.name!r}\nsetup = {lines!r}\n"
+        )
+        words = ["--submit", "--site", site, *flags.split(), *more, "--", *command]
+        return self.call(GPUSEAT, "script", *words).stdout.strip()
+
+    def read(self, pattern):
+        """What the files of this pattern hold so far."""
+        return "".join(path.read_text() for path in sorted(self.box.path.glob(pattern)))
+
+    def drain(self):
+        """Waits for all jobs, and returns their output."""
+        assert wait_until(lambda: not self.cluster.jobs(), 300, pause=0.1), self.read("*.out*")
+        return self.read("*.out*")
+
+    def assert_clean(self):
+        """A scheduler may kill a keeper before it has removed its files. The next gpuseat does."""
+        assert wait_until(lambda: not self.box.processes()), self.box.processes()
+        swept = (self.cgroups or self.cluster.name != "slurm") and bool(self.box.leftovers())
+        for host in ("n1", "n2") if swept else ():
+            self.call("nsenter", f"--uts={self.cluster.home}/{host}.uts", GPUSEAT, "mps", "stop")
+        self.box.assert_clean()
+        return swept
+
+    # With Slurm's own commands.
     def run(self, srun_flags, *arguments):
         return reports(self.call("srun", *srun_flags.split(), GPUSEAT, "run", *arguments).stdout)
 
@@ -43,23 +106,13 @@ class Login:
         return self.call("sbatch", "--parsable", "--output=job-%j.out", *flags.split(), path).stdout.strip()
 
     def output(self, job):
-        path = self.box.path / f"job-{job}.out"
-        return path.read_text() if path.exists() else ""
+        return self.read(f"job-{job}.out")
 
     def wait(self, job, seconds=60):
-        assert wait_until(lambda: not self.slurm.ask("squeue", "--noheader", "--jobs", job), seconds), (
-            self.output(job)
-        )
+        assert wait_until(
+            lambda: not self.cluster.ask("squeue", "--noheader", "--jobs", job), seconds, 0.05
+        ), self.output(job)
         return self.output(job)
-
-    def assert_clean(self):
-        """Slurm may kill a keeper in a cgroup before it has removed its files. The next gpuseat does."""
-        assert wait_until(lambda: not self.box.processes()), self.box.processes()
-        swept = self.cgroups and bool(self.box.leftovers())
-        if swept:
-            self.call("srun", "--nodes=2", GPUSEAT, "mps", "stop")
-        self.box.assert_clean()
-        return swept
 
     def batch(self, flags, script):
         output = self.wait(self.submit(flags, script))
@@ -68,7 +121,8 @@ class Login:
 
 
 @pytest.fixture
-def login(slurm, box):
-    yield Login(slurm, box)
-    slurm.ask("scancel", "--user=root")
-    assert slurm.wait_idle()
+def login(cluster, box):
+    yield Login(cluster, box)
+    if jobs := cluster.jobs():
+        cluster.cancel(*jobs)
+    assert cluster.wait_idle()

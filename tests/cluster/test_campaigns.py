@@ -1,11 +1,13 @@
-"""Campaigns under a real Slurm: jobs that continue themselves, arrays, and tasks that are MPI jobs."""
+"""Campaigns under a real Slurm: jobs that continue themselves, and tasks that are MPI jobs."""
 
 import json
 import re
 
 import pytest
-from sandbox import GPUSEAT, cards, reports, wait_until
-from tasks import PROGRAM, logs, meeting, results, write_tasks
+from sandbox import GPUSEAT, reports, wait_until
+from tasks import PROGRAM, logs, meeting, write_tasks
+
+pytestmark = pytest.mark.clusters("slurm")
 
 
 def submit(login, flags, batch):
@@ -19,10 +21,7 @@ def ran(box):
 
 def test_a_job_continues_itself_after_each_warning(login):
     """The warning is sent by hand: bench/batch_requeue.py waits for Slurm's own, which takes minutes."""
-    if login.cgroups:
-        pytest.skip("one kind of cluster is enough, since Slurm takes seconds to start a job again")
     box = login.box
-    box.env |= cards(4)
     write_tasks(box, [f"echo {id} >> ran; {PROGRAM} until=go-{id // 2}" for id in range(4)])
     job = submit(login, "--nodes=2 --requeue --report=r", "--slots=1")
     assert wait_until(lambda: len(ran(box)) == 2), login.output(job)
@@ -40,20 +39,8 @@ def test_a_job_continues_itself_after_each_warning(login):
     login.assert_clean()
 
 
-def test_the_jobs_of_an_array_share_the_tasks(login):
-    write_tasks(login.box, [f"echo {id} $SLURM_ARRAY_TASK_ID >> ran; {meeting(2)}" for id in range(6)])
-    login.wait(submit(login, "--array=2", "--slots=1"))
-    assert (sorted(ran(login.box)[::2]), set(ran(login.box)[1::2])) == (list("012345"), {"1", "2"})
-    assert results(login.box, "--status")["done"] == 6
-
-
 @pytest.mark.parametrize(
-    ("outer", "inner"),
-    [
-        ("srun", "mpirun.openmpi"),
-        ("srun", "mpirun.mpich"),
-        ("mpirun.openmpi --bind-to none", "mpirun.openmpi"),
-    ],
+    ("outer", "inner"), [("srun", "mpirun.mpich"), ("mpirun.openmpi --bind-to none", "mpirun.openmpi")]
 )
 def test_the_ranks_of_a_task_stay_on_its_node_and_gpu(login, outer, inner):
     box = login.box

@@ -6,16 +6,14 @@ import shlex
 
 import pytest
 from sandbox import ROOT, SMALL_LOAD, wait_until
-from slurm import Slurm, obstacle
+from slurm import Slurm
 
 NOBODY = 65534
 
 
 @pytest.fixture
-def slurm(box):
+def cluster(box):
     """In place of the usual cluster."""
-    if reason := obstacle(cgroups=False):
-        pytest.skip(reason)
     hook = box.path / "hook"
     box.use_driver(4)
     # Slurm gives its hooks no variables of ours, and the stand-ins need some.
@@ -23,7 +21,9 @@ def slurm(box):
     script = ROOT / "packaging/monitoring/slurm-job-summary.sh"
     box.write("hook", f"#!/bin/sh\nexec /usr/bin/env {variables} GPUSEAT_SPOOL={box.path}/spool {script}\n")
     with contextlib.closing(Slurm(False, Prolog=hook, Epilog=hook, PrologFlags="Alloc")) as cluster:
-        for path in (hook, box.path, cluster.home):
+        if reason := cluster.obstacle():
+            pytest.skip(reason)
+        for path in (hook, box.path):
             path.chmod(0o755)
         cluster.start()
         yield cluster
@@ -81,6 +81,6 @@ def test_each_job_gets_a_summary_of_its_own_gpus(login):
     login.call("srun", "--gres=gpu:1", f"--chdir={work}", "sleep", 1)
     (beside,) = wait_until(lambda: [path for path in work.glob("slurm-*.gpus") if path.stat().st_size])
     assert "GPU use: 1 GPU of n" in beside.read_text()
-    assert login.slurm.wait_idle()
+    assert login.cluster.wait_idle()
     assert list(box.path.glob("spool/*")) == []
     login.assert_clean()

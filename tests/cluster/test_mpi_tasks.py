@@ -10,6 +10,7 @@ import pytest
 from sandbox import GPUSEAT, ROOT
 from tasks import logs, meeting, results, write_tasks
 
+pytestmark = pytest.mark.clusters("slurm")
 # Directories with bin/lmp and its bin/mpirun, such as conda environments, separated by colons.
 LAMMPS = [Path(prefix) for prefix in os.environ.get("GPUSEAT_TEST_LAMMPS", "").split(":") if prefix]
 MELT = """lattice fcc 0.8442
@@ -38,13 +39,6 @@ def assert_apart(login, launcher, program):
     assert found == [["result 1 on 1"], ["result 2 on 1"]]
 
 
-@pytest.fixture
-def plain(login):
-    if login.cgroups:
-        pytest.skip("one kind of cluster is enough")
-    return login
-
-
 @pytest.mark.parametrize(
     ("mpi", "launcher"),
     [
@@ -55,11 +49,11 @@ def plain(login):
         ("mpich", "mpirun.mpich"),
     ],
 )
-def test_tasks_do_not_join_one_mpi_job(plain, mpi, launcher):
+def test_tasks_do_not_join_one_mpi_job(login, mpi, launcher):
     if not shutil.which(f"mpicc.{mpi}"):
         pytest.skip(f"needs mpicc.{mpi}")
-    subprocess.run([f"mpicc.{mpi}", ROOT / "tests/fakes/mean.c", "-o", plain.box.path / "mean"], check=True)
-    assert_apart(plain, launcher, "./mean")
+    subprocess.run([f"mpicc.{mpi}", ROOT / "tests/fakes/mean.c", "-o", login.box.path / "mean"], check=True)
+    assert_apart(login, launcher, "./mean")
 
 
 @pytest.mark.skipif(not LAMMPS, reason="needs GPUSEAT_TEST_LAMMPS")
@@ -67,6 +61,6 @@ def test_tasks_do_not_join_one_mpi_job(plain, mpi, launcher):
 @pytest.mark.parametrize(
     "launcher", ["srun --mpi=pmix", "srun --mpi=pmi2", "{}/bin/mpirun -n 2 --bind-to none"]
 )
-def test_runs_of_lammps_keep_their_own_temperatures(plain, prefix, launcher):
-    plain.box.write("in.melt", MELT)
-    assert_apart(plain, launcher.format(prefix), f"{prefix}/bin/lmp -log none -in in.melt -var T")
+def test_runs_of_lammps_keep_their_own_temperatures(login, prefix, launcher):
+    login.box.write("in.melt", MELT)
+    assert_apart(login, launcher.format(prefix), f"{prefix}/bin/lmp -log none -in in.melt -var T")

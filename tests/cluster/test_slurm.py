@@ -5,15 +5,22 @@ import os
 import shlex
 
 import pytest
-from sandbox import APP, GPUSEAT, cards, reports, wait_until
+from sandbox import APP, GPUSEAT, reports, wait_until
 from tasks import PROGRAM, meeting, results, write_tasks
 
+pytestmark = pytest.mark.clusters("slurm", "slurm-cgroups")
+plain = pytest.mark.clusters("slurm")
 LAUNCHERS = ["srun", "mpirun.openmpi", "mpirun.mpich"]
 TWO_BY_TWO = "--nodes=2 --ntasks-per-node=2"
 
 
 def gpus(ranks):
     return " ".join(f"{rank['host']}:{rank['env']['GPUSEAT_SEAT_GPUS']}" for rank in ranks)
+
+
+def hosts_in_top(login, job):
+    lines = login.call(GPUSEAT, "top", "--job", job, "--json", "--count=2", "--interval=0.2").stdout
+    return [gpu["host"] for gpu in json.loads(lines.splitlines()[-1])["gpus"]]
 
 
 def another_job_takes_gpus_0_and_1_of_n2(login):
@@ -61,17 +68,6 @@ def test_with_gpus_per_task_every_rank_has_a_gpu_of_its_job(login, launcher):
     flags = f"--nodes=2 --ntasks-per-node={1 if login.cgroups else 2} --gpus-per-task=1"
     for rank in reports(login.batch(flags, f"{launcher} gpuseat run -- {PROGRAM}")):
         assert rank["env"]["GPUSEAT_SEAT_GPUS"] in {"n1": ["0", "1"], "n2": ["2", "3"]}[rank["host"]]
-
-
-@pytest.mark.parametrize("launcher", LAUNCHERS)
-def test_a_two_node_mps_job_is_one_line(login, launcher):
-    program = shlex.join(["sh", "-c", f"{PROGRAM}; {meeting(4)}"])
-    output = login.batch(f"{TWO_BY_TWO} --gpus-per-node=1", f"{launcher} gpuseat run -- {program}")
-    ranks = reports(output)
-    assert "gpuseat:" not in output
-    assert [(rank["env"]["CUDA_VISIBLE_DEVICES"], rank["state"]) for rank in ranks] == [("0", "ACTIVE")] * 4
-    assert ranks[0]["server"] == ranks[1]["server"] != ranks[2]["server"] == ranks[3]["server"]
-    login.assert_clean()
 
 
 def test_fifty_runs_leave_nothing(login):
@@ -131,6 +127,7 @@ def test_a_batch_scripts_own_daemon_ends_with_the_job(login):
     login.assert_clean()
 
 
+@plain
 def test_a_failure_on_the_nodes_is_shown(login):
     output = login.wait(
         login.submit(f"{TWO_BY_TWO} --gpus-per-node=1", "FAKE_MPS=dies gpuseat mps start --all-nodes")
@@ -139,64 +136,40 @@ def test_a_failure_on_the_nodes_is_shown(login):
     login.assert_clean()
 
 
-@pytest.mark.parametrize("start", ["", "gpuseat mps start --all-nodes"])
-@pytest.mark.parametrize("launcher", LAUNCHERS)
-def test_scancel(login, launcher, start):
+@plain
+def test_a_jobs_name_stays_text(login):
+    name = 'my "run" #1 $(x)\\'
+    login.script("--output=job.out", "printenv", "SLURM_JOB_NAME", more=["--name", name])
+    assert login.drain() == name + "\n"
+
+
+@plain
+def test_a_heterogeneous_job(login):
+    script = f"gpuseat mps start --all-nodes\nsrun --het-group=0,1 gpuseat run -- {PROGRAM} until=go"
     job = login.submit(
-        f"{TWO_BY_TWO} --gpus-per-node=1", f"{start}\n{launcher} gpuseat run -- {PROGRAM} sleep=600"
+        "--gres=gpu:1 --ntasks=2 --nodelist=n1 : --gres=gpu:2 --ntasks=2 --nodelist=n2", script
     )
     assert wait_until(lambda: len(reports(login.output(job))) == 4), login.output(job)
-    login.call("scancel", job)
-    login.wait(job)
+    ranks = reports(login.output(job))
+    assert (gpus(ranks), {rank["state"] for rank in ranks}) == ("n1:0 n1:0 n2:0 n2:1", {"ACTIVE"})
+    assert hosts_in_top(login, job) == ["n1", "n2", "n2"]
+    assert hosts_in_top(login, f"{job}+1") == ["n2", "n2"]
+    login.box.release()
+    assert login.wait(job).endswith("finished\n")
+    assert len(login.box.events("daemon")) == 3
     login.assert_clean()
 
 
-def test_the_time_limit(login):
-    job = login.submit(f"{TWO_BY_TWO} --gpus-per-node=1 --time=5", f"srun gpuseat run -- {PROGRAM} sleep=600")
-    assert wait_until(lambda: len(reports(login.output(job))) == 4), login.output(job)
-    # Slurm counts minutes; an end time in a few seconds spares most of the wait.
-    login.call("scontrol", "update", f"JobId={job}", "EndTime=now+2")
-    assert "TIME LIMIT" in login.wait(job, 150)
-    login.assert_clean()
+@plain
+def test_top_shows_the_last_job_of_an_array_by_either_number(login):
+    job = login.submit("--array=1-2 --gres=gpu:3", f"{PROGRAM} until=go")
+    assert wait_until(lambda: len(reports(login.read("job-*.out"))) == 2)
+    (last,) = reports(login.output(job))
+    assert hosts_in_top(login, job) == hosts_in_top(login, f"{job}_2") == [last["host"]] * 3
 
 
-@pytest.mark.parametrize("launcher", ["srun", "openmpi", "mpirun.mpich -n {ranks}"])
-def test_script_submits_a_job_that_runs(login, launcher):
-    name, argument = 'my "run" #1 $(x)\\', "a 'b' $(touch no)\n#SBATCH --bad"
-    flags = [
-        "--nodes",
-        2,
-        "--ranks-per-node",
-        2,
-        "--name",
-        name,
-        "--output",
-        "job-%j.out",
-        "--launcher",
-        launcher,
-        "--share",
-        50,
-    ]
-    program = [
-        "sh",
-        "-c",
-        f'printf %s "$0" > argument; {PROGRAM}; [ "$SLURM_JOB_NAME" != "$1" ] || touch named',
-        argument,
-        name,
-    ]
-    ranks = reports(
-        login.wait(login.call(GPUSEAT, "script", "--submit", *flags, "--", *program).stdout.strip())
-    )
-    assert [(rank["state"], rank["env"]["CUDA_MPS_ACTIVE_THREAD_PERCENTAGE"]) for rank in ranks] == [
-        ("ACTIVE", "50")
-    ] * 4
-    assert (login.box.path / "argument").read_text() == argument
-    assert (login.box.path / "named").exists() and not (login.box.path / "no").exists()
-
-
+@pytest.mark.clusters("slurm-cgroups")
 def test_srun_binds_as_emitted(login):
-    if not login.cgroups:
-        pytest.skip("this cluster has no task plugin that binds")
     options = ["--map-gpu", "3,1", "-n", 2]
     flags = login.box.succeed("plan", "--emit", "slurm", *options).split()
     look = "grep Cpus_allowed_list /proc/self/status | cut -f2 | tr '\\n' ' '; "
@@ -215,6 +188,7 @@ def test_srun_binds_as_emitted(login):
     ]
 
 
+@plain
 def test_two_nodes_split_a_batch_and_one_resumes_it(login):
     box = login.box
     write_tasks(box, [f"echo {id} >> ran; {meeting(8)}; test {id} != 5 -o -e mended" for id in range(24)])
@@ -230,23 +204,8 @@ def test_two_nodes_split_a_batch_and_one_resumes_it(login):
     login.assert_clean()
 
 
-@pytest.mark.parametrize("launcher", ["mpirun.openmpi --map-by ppr:1:node", "mpirun.mpich -ppn 1 -n 2"])
-def test_mpirun_starts_a_batch_on_each_node(login, launcher):
-    write_tasks(login.box, [meeting(2)] * 12)
-    login.batch("--nodes=2 --gres=gpu:1", f"{launcher} {GPUSEAT} batch --slots 1 --fresh tasks")
-    tasks = results(login.box, "--status")["tasks"]
-    assert {(task["host"], task["attempts"]) for task in tasks} == {("n1", 1), ("n2", 1)}
-
-
-def test_a_batch_knows_the_jobs_time_limit(login):
-    write_tasks(login.box, [f"{command} #gpuseat time=5m" for command in ("true", "touch late")])
-    assert "time limit" in login.batch("--time=2 --gres=gpu:1", f"! {GPUSEAT} batch --slots=1 tasks")
-    assert "2 done" in login.batch("--time=10 --gres=gpu:1", f"{GPUSEAT} batch tasks")
-
-
 @pytest.mark.parametrize("flags", ["--gpus-per-node=2", "--gpus-per-task=1"])
 def test_top_shows_every_node_of_a_job_and_only_its_gpus(login, flags):
-    login.box.env |= cards(4)
     login.box.set_load(*(f"gpm2={10 * gpu}" for gpu in range(4)))
     another_job_takes_gpus_0_and_1_of_n2(login)
     tasks = 1 if login.cgroups else 2
@@ -266,6 +225,7 @@ def test_top_shows_every_node_of_a_job_and_only_its_gpus(login, flags):
     assert login.wait(job).endswith("finished\n")
 
 
+@plain
 def test_top_refuses_a_job_that_does_not_run(login):
     for job, words in [(login.submit("--hold", "true"), "is pending"), ("99999", "no single job")]:
         assert words in login.start(GPUSEAT, "top", "--job", job).communicate()[1]
@@ -273,7 +233,6 @@ def test_top_refuses_a_job_that_does_not_run(login):
 
 @pytest.mark.parametrize("flags", ["--gpus-per-node=2", "--gpus-per-task=1"])
 def test_a_report_merges_the_nodes_of_a_job(login, flags):
-    login.box.env |= cards(4)
     login.box.set_load("gpm2=90", "gpm2=90")
     job = login.start(
         "srun", *TWO_BY_TWO.split(), flags, GPUSEAT, "run", "--report=rep", "--", *APP, "until=go"

@@ -35,10 +35,10 @@ unless_sanitized = pytest.mark.skipif(SANITIZED, reason="not with sanitizers")
 needs_two_cpus = pytest.mark.skipif(not {0, 1} <= set(CPUS), reason="needs CPUs 0 and 1")
 
 
-def wait_until(condition, seconds=60):
+def wait_until(condition, seconds=60, pause=0.005):
     give_up = time.monotonic() + seconds
     while not (result := condition()) and time.monotonic() < give_up:
-        time.sleep(0.005)
+        time.sleep(pause)
     return result
 
 
