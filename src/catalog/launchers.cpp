@@ -77,6 +77,8 @@ constexpr std::string_view kOfMvapich = "PMI_* MV2_COMM_* MVP_COMM_* MPIRUN_* MP
 constexpr std::string_view kOfSrun =
     "SLURM_STEP* SLURM_NTASKS SLURM_NPROCS SLURM_GTIDS SLURM_TASK_PID SLURM_SRUN_COMM_* SLURM_CPU_BIND* "
     "SLURM_PMI* I_MPI_PMI*";
+// Open MPI 4 takes the job's id for a sign that Flux started it.
+constexpr std::string_view kOfFlux = "FLUX_TASK_* FLUX_PMI_* FLUX_JOB_ID I_MPI_PMI*";
 constexpr std::string_view kHydraLine = "mpiexec -n {ranks} -ppn {ranks-per-node}";
 
 // clang-format off
@@ -105,6 +107,7 @@ constexpr auto kLaunchers = std::to_array<Launcher>({
                        "PRTE_MCA_ras=^slurm,pbs,lsf,gridengine PRTE_MCA_plm=^slurm,tm,lsf",
      .through_rsh = "OMPI_MCA_orte_default_hostfile={hosts} OMPI_MCA_plm_rsh_agent={rsh} "
                     "OMPI_MCA_plm_rsh_no_tree_spawn=1 OMPI_MCA_orte_leave_session_attached=1 "
+                    "OMPI_MCA_orte_set_default_slots=1 PRTE_MCA_prte_set_default_slots=1 "
                     "PRTE_MCA_prte_default_hostfile={hosts} PRTE_MCA_plm_ssh_agent={rsh} "
                     "PRTE_MCA_plm_ssh_no_tree_spawn=1 PRTE_MCA_prte_leave_session_attached=1",
      .key = "openmpi", .line = "mpirun -n {ranks} --map-by ppr:{ranks-per-node}:node --bind-to none"},
@@ -138,7 +141,7 @@ constexpr auto kLaunchers = std::to_array<Launcher>({
      .key = "pals", .line = "mpiexec -n {ranks} --ppn {ranks-per-node} --cpu-bind none"},
     {.name = "Flux", .sign = "FLUX_TASK_LOCAL_ID", .local_rank = "FLUX_TASK_LOCAL_ID", .launch_id = "FLUX_JOB_ID",
      .daemons = "flux-shell", .unbind_flag = "flux run -o cpu-affinity=on",
-     .world = "FLUX_TASK_RANK FLUX_JOB_SIZE", .starter = "flux run", .others = "FLUX_TASK_* FLUX_PMI_*",
+     .world = "FLUX_TASK_RANK FLUX_JOB_SIZE", .starter = "flux run", .others = kOfFlux,
      .traits = kMayBindUnseen | kMayMaskTasks, .derive = from_task_map, .commands = "flux", .subcommand = "run",
      .key = "flux", .line = "flux run --nodes={nodes} --tasks-per-node={ranks-per-node} --exclusive"},
     {.name = "srun", .sign = "SLURM_LOCALID", .local_rank = "SLURM_LOCALID", .launch_id = "SLURM_STEP_ID",

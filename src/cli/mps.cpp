@@ -92,7 +92,7 @@ int start(const Invocation& call) {
   if (spans_nodes(call)) {
     const EveryNode holders = on_every_node(call, "hold");
     print_to_errors(finish(call, on_every_node(call, "await"), holders));
-    return 0;
+    if (scheduler::backend(rank::find_job(call.env).scheduler).facts().holds_own_node) return 0;
   }
   launch::Launch launch = prepare(call);
   daemons::hold_daemons(launch, daemons::natural_holder(launch));

@@ -24,11 +24,11 @@ struct Conventions {
   std::string_view requeue_element = requeue;  ///< for one job of an array, which must leave the others alone
   bool may_only_count_gpus = false;            ///< and leave a job to guess which are its own
   std::string_view mpi_wrapper = {};           ///< the command of gpuseat's that MPI's launchers need
-  /// Where those would start a rank for each core: a line that lists each rank's host, and flags that read
-  /// it.
-  std::string_view rank_hosts_line = {};
-  std::string_view rank_hosts_flags = {};
+  /// Where those would start a rank for each core: flags for a shell, with which each host gets
+  /// {ranks-per-node}.
+  std::string_view rank_hosts = {};
   bool mpirun_spans_nodes = true;
+  bool holds_own_node = true;  ///< whether on_every_node() with all GPUs has a call for the caller's node
 };
 
 /// What to tell a user whose request to the scheduler is in the way.

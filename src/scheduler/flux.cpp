@@ -56,6 +56,12 @@ std::string gpus_of_rank(int rank, const std::string& resources) {
 /// An id begins with f, or with the same letter hooked where the locale has it.
 std::string plain_id(const std::string& id) { return replaced(id, "\u0192", "f"); }
 
+/// Of the job that `flux run` started. A batch's tasks have it only at the end of the path of ids.
+std::optional<std::string> inner_id(const Environment& env) {
+  const auto path = env.has("FLUX_JOB_ID") ? env.find("FLUX_JOB_ID") : env.find("FLUX_JOB_ID_PATH");
+  return path ? std::optional(plain_id(path->substr(path->rfind('/') + 1))) : std::nullopt;
+}
+
 class Flux final : public Backend {
  public:
   [[nodiscard]] Conventions facts() const override {
@@ -75,7 +81,7 @@ class Flux final : public Backend {
 
   /// A batch job is an instance of its own. Its script is no job there, and each `flux run` in it is one.
   [[nodiscard]] std::optional<Job> job_in(const Environment& env) const override {
-    const std::string inner = plain_id(env.get("FLUX_JOB_ID"));
+    const std::string inner = inner_id(env).value_or("");
     if (const auto outer = env.find("FLUX_ENCLOSING_ID"))
       return Job{Scheduler::kFlux, plain_id(*outer), inner};
     return inner.empty() ? std::nullopt : std::optional(Job{Scheduler::kFlux, inner, ""});
@@ -122,7 +128,7 @@ class Flux final : public Backend {
     const auto rank = to_int(around.ask({"flux", "getattr", "rank"},
                                         [](const std::string& answer) { return std::string(trim(answer)); }));
     if (!rank) return {};
-    const auto job = around.env.find("FLUX_JOB_ID");
+    const auto job = inner_id(around.env);
     const Strings question =
         job ? Strings{"flux", "job", "info", *job, "R"} : Strings{"flux", "resource", "R"};
     const auto read = [&](const std::string& resources) { return gpus_of_rank(*rank, resources); };
@@ -132,7 +138,7 @@ class Flux final : public Backend {
   /// `flux exec` takes none of the job's cores, and would bring this node's mask to the others.
   [[nodiscard]] std::vector<os::Helper> on_every_node(const Surroundings& around,
                                                       bool /*all_gpus*/) const override {
-    if (around.env.has("FLUX_JOB_ID"))
+    if (inner_id(around.env))
       throw Error("--all-nodes cannot be used in a task of `flux run`",
                   "use it in the script of `flux batch`");
     os::Helper call{{"flux", "exec", "--rank=all", "--noinput"}, around.env};

@@ -143,9 +143,8 @@ class GridEngine final : public Backend {
         .requeue = "exit 99",
         .restarts_variable = "RESTARTED",
         .may_only_count_gpus = true,
-        .rank_hosts_line =
-            R"(awk '{for (i = 0; i < {ranks-per-node}; i++) print $1}' "$PE_HOSTFILE" > "$TMP/rank-hosts" || exit)",
-        .rank_hosts_flags = R"(-machinefile "$TMP/rank-hosts")"};
+        .rank_hosts = R"sh(-host "$(awk '{print $1 ":{ranks-per-node}"}' "$PE_HOSTFILE" | paste -sd,)")sh",
+        .holds_own_node = false};
   }
 
   [[nodiscard]] Remedies advice() const override {
@@ -244,11 +243,13 @@ class GridEngine final : public Backend {
                     alone};
   }
 
-  /// A task takes one of its host's slots for as long as it runs.
+  /// A task takes one of its host's slots for as long as it runs, and the script may have its own host's
+  /// last.
   [[nodiscard]] std::vector<os::Helper> on_every_node(const Surroundings& around,
                                                       bool all_gpus) const override {
     const Strings slots = slot_hosts(around);
-    std::vector<os::Helper> calls{{{}, around.env}};
+    std::vector<os::Helper> calls;
+    if (!all_gpus) calls.push_back({{}, around.env});
     for (const auto& [host, first] : distinct_hosts(slots.empty() ? Strings{around.host} : slots)) {
       if (same_host(host, around.host)) continue;
       if (all_gpus && slots_here(slots, host) < 2) {

@@ -89,11 +89,11 @@ std::string prepare_launcher(const JobSpec& request, const Launcher& launcher, c
     start.insert(start.begin(), {program, std::string(facts.mpi_wrapper)});
   }
   const bool counts_by_node = launcher.key.empty() || contains(launcher.line, "{ranks-per-node}");
-  if (!spans || counts_by_node || facts.rank_hosts_line.empty() || request.cores_per_rank == 1)
+  if (!spans || counts_by_node || facts.rank_hosts.empty() || request.cores_per_rank == 1)
     return command_line(start) + " ";
-  lines.push_back(replaced(std::string(facts.rank_hosts_line), "{ranks-per-node}",
-                           std::to_string(request.ranks_per_node)));
-  return sformat("{} {} ", command_line(start), facts.rank_hosts_flags);
+  return sformat(
+      "{} {} ", command_line(start),
+      replaced(std::string(facts.rank_hosts), "{ranks-per-node}", std::to_string(request.ranks_per_node)));
 }
 
 void add_run(const JobSpec& request, const Launcher& launcher, const std::string& program, Strings& lines) {

@@ -10,7 +10,7 @@ def script(box, flags, *more, **options):
 
 
 def directives(lines):
-    return [line.split(" ", 1)[1] for line in lines if line.startswith(("#SBATCH", "#PBS", "#BSUB"))]
+    return [line.split(" ", 1)[1] for line in lines if line.startswith(("#SBATCH", "#PBS", "#BSUB", "#$"))]
 
 
 def site(name):
@@ -33,9 +33,9 @@ def on_a_login_node(box):
         ),
         (
             "pbs",
-            "-N md|-l select=2:ncpus=16:mpiprocs=8:ngpus=4|-l place=scatter|-l walltime=01:30:00|-j oe|"
-            "-q gpu|-A chem|-o md.log",
-            "mpirun -n 16 --bind-to none",
+            "-N md|-l select=2:ncpus=16:mpiprocs=8:ngpus=4|-l place=scatter:exclhost|"
+            "-l walltime=01:30:00|-j oe|-q gpu|-A chem|-o md.log",
+            f"{GPUSEAT} via-pbs mpirun -n 16 --bind-to none",
         ),
         (
             "lsf",
@@ -103,7 +103,13 @@ def test_a_line_break_is_refused(box, scheduler, option):
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
-        ("--scheduler sge", "slurm, pbs, lsf"),
+        ("--scheduler oar", "slurm, pbs, lsf"),
+        ("--scheduler sge", "no resource that counts GPUs"),
+        ("--scheduler slurm --array 5-4", "1-100%10"),
+        ("--scheduler slurm --array 9%0", "1-100%10"),
+        ("--scheduler flux --host-mem 1G", "does not count"),
+        ("--scheduler flux --nodes 2 --launcher openmpi", "other nodes"),
+        ("--scheduler pbs --directive=-lmem=8gb", "--host-mem"),
         ("--scheduler slurm --time 90", "not a usable time"),
         ("--scheduler slurm --nodes 0", "out of range"),
         ("--scheduler slurm --share 500", "out of range"),
@@ -261,3 +267,64 @@ def test_the_script_for_flux(box):
 def test_variables_are_passed_on_as_text(box):
     lines = script(box, "--scheduler slurm", "--env", "A=$(id) {gpu}", "--env", "B=2", "--keep-env", "C")
     assert lines[-1].endswith(" run --env 'A=$(id) {gpu}' --env B=2 --keep-env C -- ./app")
+
+
+@pytest.mark.parametrize(
+    ("scheduler", "expected"),
+    [
+        ("slurm", "--mem=8192M|--exclusive|--array=2-9%3|--output=out|--open-mode=append"),
+        ("pbs", '-l select=1:ncpus=1:mpiprocs=1:ngpus=1:mem=8192mb|-J 2-9%3|-o "out.^array_index^"'),
+        ("lsf", '-R "rusage[mem=8192MB/host]"|-x|-J "app[2-9]%3"'),
+    ],
+)
+def test_memory_whole_nodes_and_a_throttled_array(box, scheduler, expected):
+    lines = script(box, f"--scheduler {scheduler} --host-mem 8G --exclusive --array 2-9%3 --output out")
+    assert set(expected.split("|")) <= set(directives(lines))
+
+
+@pytest.mark.parametrize(
+    ("flags", "place"),
+    [
+        ("--scheduler pbs", "scatter:exclhost"),
+        ("--scheduler pbs --exclusive=no", "scatter"),
+        ("--scheduler pbs --gpus-per-node 0", "scatter"),
+        ("--scheduler pbs --site site.toml", "scatter"),
+        ("--scheduler pbs --directive=-lplace=pack", "pack"),
+        (site("pbs-eight-gpus"), "scatter"),
+        (site("pbs-eight-gpus") + " --gpus-per-node 2", "scatter:exclhost"),
+    ],
+)
+def test_a_pbs_job_with_some_of_a_nodes_gpus_takes_the_node_unless_told(box, flags, place):
+    box.write("site.toml", "[script]\nexclusive = false")
+    assert [line.split("=")[1] for line in directives(script(box, flags)) if "place=" in line] == [place]
+
+
+@pytest.mark.parametrize(
+    ("command", "ranks"),
+    [
+        ("./nbody -numdevices=2", 1),
+        ("torchrun train.py", 1),
+        ("gmx mdrun", 1),
+        ("./cuda-only", 1),
+        ("./cuda-and-mpi", 2),
+        ("gmx_mpi mdrun", 2),
+        ("python train.py --devices 2", 2),
+    ],
+)
+def test_a_program_that_drives_several_gpus_starts_once_unless_ranks_are_asked_for(box, command, ranks):
+    box.write("cuda-only", "\177ELF cudaSetDevice")
+    box.write("cuda-and-mpi", "\177ELF cudaSetDevice libmpi.so.40")
+    for more, expected in [([], ranks), (["--ranks-per-node=2"], 2)]:
+        text = box.succeed("script", "--scheduler=slurm", "--gpus-per-node=2", *more, "--", *command.split())
+        assert f"--ntasks-per-node={expected}" in directives(text.splitlines())
+        assert ("from one process" in text) == (expected == 1)
+
+
+def test_a_site_spells_out_what_grid_engine_is_not_there_to_tell(box):
+    box.write(
+        "site.toml", '[script]\ngpu-request = "-l gpu={gpus}"\nparallel-environment = "mpi-{cores-per-node}"'
+    )
+    lines = script(box, f"--site site.toml --scheduler sge {JOB} --array 5%2")
+    expected = "-N md|-S /bin/bash|-cwd|-j y|-pe mpi-16 32|-l gpu=4|-l h_rt=01:30:00|-t 1-5|-tc 2"
+    assert directives(lines) == expected.split("|")
+    assert box.call(["shellcheck", box.write("job.sh", "\n".join(lines))]).returncode == 0

@@ -20,7 +20,7 @@ def job(box, flags, batch="tasks"):
         (
             "pbs",
             "-l select=2:ncpus=6:mpiprocs=1:ngpus=2|-J 1-5",
-            "mpirun -n 2 --bind-to none {} batch --report r --join --time-limit 3420s",
+            "{0} via-pbs mpirun -n 2 --bind-to none {0} batch --report r --join --time-limit 3420s",
         ),
         (
             "lsf",

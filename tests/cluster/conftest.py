@@ -1,5 +1,7 @@
 import contextlib
+import os
 import shlex
+import signal
 
 import pytest
 from sandbox import GPUSEAT, reports, wait_until
@@ -55,6 +57,9 @@ class Login:
     def __init__(self, cluster, box):
         self.cluster, self.box, self.cgroups = cluster, box, cluster.cgroups
         box.use_driver(4)
+        os.chown(box.path, cluster.user, cluster.user)
+        box.runtime = box.path / f"gpuseat-{cluster.user}"
+        self.as_user = ["setpriv", f"--reuid={cluster.user}", f"--regid={cluster.user}", "--clear-groups"]
         box.env |= cluster.variables | {"PATH": ":".join([*cluster.path, box.env["PATH"]])}
 
     def start(self, *command):
@@ -77,23 +82,32 @@ class Login:
             "site.toml", f"[script]\nscheduler = {self.cluster.name!r}\nsetup = {lines!r}\n"
         )
         words = ["--submit", "--site", site, *flags.split(), *more, "--", *command]
-        return self.call(GPUSEAT, "script", *words).stdout.strip()
+        return self.call(*self.as_user, GPUSEAT, "script", *words).stdout.strip()
 
     def read(self, pattern):
         """What the files of this pattern hold so far."""
         return "".join(path.read_text() for path in sorted(self.box.path.glob(pattern)))
 
+    def forget(self, *names):
+        for name in names:
+            (self.box.path / name).unlink(missing_ok=True)
+
     def drain(self):
         """Waits for all jobs, and returns their output."""
         assert wait_until(lambda: not self.cluster.jobs(), 300, pause=0.1), self.read("*.out*")
-        return self.read("*.out*")
+        return self.read("*.out*").replace("srun: cluster configuration lacks support for cpu binding\n", "")
 
     def assert_clean(self):
         """A scheduler may kill a keeper before it has removed its files. The next gpuseat does."""
+        # OpenPBS's qsub stays for a minute, to serve the next.
+        for pid in [pid for pid, name in self.box.processes().items() if name == "qsub"]:
+            os.kill(pid, signal.SIGKILL)
         assert wait_until(lambda: not self.box.processes()), self.box.processes()
         swept = (self.cgroups or self.cluster.name != "slurm") and bool(self.box.leftovers())
         for host in ("n1", "n2") if swept else ():
-            self.call("nsenter", f"--uts={self.cluster.home}/{host}.uts", GPUSEAT, "mps", "stop")
+            self.call(
+                "nsenter", f"--uts={self.cluster.home}/{host}.uts", *self.as_user, GPUSEAT, "mps", "stop"
+            )
         self.box.assert_clean()
         return swept
 

@@ -1,6 +1,7 @@
 """What a centre's user does, under each real scheduler. docs/clusters.md has the table of what each lacks."""
 
 import json
+import os
 import subprocess
 
 import pytest
@@ -8,6 +9,8 @@ from sandbox import GPUSEAT, ROOT, assert_refused, reports, wait_until, with_tim
 from tasks import PROGRAM, logs, meeting, results, write_tasks
 
 TWO_BY_TWO = "--nodes=2 --ranks-per-node=2 --output=job.out"
+# Directories with another bin/mpirun, such as conda environments, separated by colons.
+OTHER_MPIS = [prefix for prefix in os.environ.get("GPUSEAT_TEST_MPI", "").split(":") if prefix]
 # For what does not depend on cgroups.
 each_scheduler = pytest.mark.clusters("slurm", "sge", "pbs", "flux")
 
@@ -18,7 +21,8 @@ def rank(then="true", name="ranks"):
 
 
 def holder(name="ranks", until="go"):
-    return ["sh", "-c", f"exec {PROGRAM} until={until} >> {name}"]
+    """Like an MPI program, it ends when its launcher has gone. Grid Engine counts on that."""
+    return ["sh", "-c", f"exec setpriv --pdeathsig KILL {PROGRAM} until={until} >> {name}"]
 
 
 def await_ranks(login, count, name="ranks"):
@@ -48,8 +52,7 @@ def test_a_script_gives_its_program_the_words_and_the_gpus_that_were_asked_for(l
 
 def test_ranks_reach_two_nodes_and_share_each_ones_gpu(login):
     for launcher in login.cluster.launchers:
-        for name in ("ranks", "steps"):
-            login.box.write(name, "")
+        login.forget("ranks", "steps")
         login.script(f"{TWO_BY_TWO} --share=50", *rank(meeting(4)), more=["--launcher", launcher])
         assert login.drain() == "", launcher
         ranks = reports(login.read("ranks"))
@@ -87,10 +90,12 @@ def test_ranks_on_a_further_node_keep_off_another_jobs_gpu(login):
     login.script("--exclusive=no --output=other.out", *holder("other"))
     other = places(await_ranks(login, 1, "other"))
     for launcher in login.cluster.launchers:
-        login.box.write("ranks", "")
+        login.forget("ranks")
         login.script("--nodes=2 --exclusive=no --output=job.out", *rank(), more=["--launcher", launcher])
         taken = places(await_ranks(login, 2))
-        assert sorted(taken + other) == [("n1", "0"), ("n1", "1"), ("n2", "0")], launcher
+        assert [host for host, gpus in taken if gpus.isdigit()] == ["n1", "n2"] and other[0] not in taken, (
+            launcher
+        )
         assert wait_until(lambda: len(login.cluster.jobs()) == 1, pause=0.1)
 
 
@@ -127,12 +132,29 @@ def test_a_batch_on_two_nodes_keeps_each_mpi_task_on_one(login):
     login.script("--nodes=2 --ranks-per-node=2 --output=job.out", *batch)
     output = login.drain()
     batch = results(box, "--status")
-    assert batch["done"] == 3, (output, logs(box, batch))
+    assert batch["done"] == 3, output + login.read("**/*.log")
     assert {task["host"] for task in batch["tasks"][:2]} == {"n1", "n2"}
     for task, log in zip(batch["tasks"][:2], logs(box, batch), strict=False):
         assert [(one["host"], one["state"]) for one in reports(log)] == [(task["host"], "ACTIVE")] * 2
     assert "result 7 on 2" in logs(box, batch)[2]
     login.assert_clean()
+
+
+@pytest.mark.skipif(not OTHER_MPIS, reason="needs GPUSEAT_TEST_MPI")
+@pytest.mark.clusters("slurm", "sge", "pbs")
+@pytest.mark.parametrize("prefix", OTHER_MPIS or [None])
+def test_another_mpi_starts_a_batch_on_each_node_and_its_tasks_stay_there(login, prefix):
+    box = login.box
+    box.env["PATH"] = f"{prefix}/bin:{box.env['PATH']}"
+    write_tasks(box, [f"mpirun -n 2 sh -c '{PROGRAM}; {meeting(4)}'"] * 2)
+    launcher = "--launcher=intelmpi" if os.path.exists(f"{prefix}/bin/cpuinfo") else "--launcher=mpirun"
+    login.script(f"{TWO_BY_TWO} {launcher}", "gpuseat", "batch", "--slots=1", "--timeout=2m", "tasks")
+    output, batch = login.drain(), results(box, "--status")
+    assert batch["done"] == 2, output + login.read("**/*.log")
+    assert sorted([one["host"] for one in reports(log)] for log in logs(box, batch)) == [
+        ["n1"] * 2,
+        ["n2"] * 2,
+    ]
 
 
 @pytest.mark.clusters("slurm", "sge", "pbs")
@@ -215,7 +237,7 @@ def test_a_cancelled_job_leaves_nothing(login):
 @each_scheduler
 def test_a_job_that_reaches_its_time_limit_leaves_nothing(login):
     def attempt(scale):
-        login.box.write("ranks", "")
+        login.forget("ranks")
         is_slurm = login.cluster.name == "slurm"
         job = login.script(f"{TWO_BY_TWO} --time={'1h' if is_slurm else f'{8 * scale}s'}", *holder())
         if is_slurm:

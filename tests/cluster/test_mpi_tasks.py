@@ -1,29 +1,15 @@
 """A task that calls MPI_Init is an MPI job of its own, whichever launcher started the batch."""
 
-import os
 import re
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
 from sandbox import GPUSEAT, ROOT
+from science import LAMMPS, MELT
 from tasks import logs, meeting, results, write_tasks
 
 pytestmark = pytest.mark.clusters("slurm")
-# Directories with bin/lmp and its bin/mpirun, such as conda environments, separated by colons.
-LAMMPS = [Path(prefix) for prefix in os.environ.get("GPUSEAT_TEST_LAMMPS", "").split(":") if prefix]
-MELT = """lattice fcc 0.8442
-region box block 0 4 0 4 0 4
-create_box 1 box
-create_atoms 1 box
-mass 1 1.0
-velocity all create $T 87287
-pair_style lj/cut 2.5
-pair_coeff 1 1 1.0 1.0
-run 0
-print "result $(temp:%.4g) on $(extract_setting(world_size))"
-"""
 
 
 def assert_apart(login, launcher, program):
@@ -63,4 +49,6 @@ def test_tasks_do_not_join_one_mpi_job(login, mpi, launcher):
 )
 def test_runs_of_lammps_keep_their_own_temperatures(login, prefix, launcher):
     login.box.write("in.melt", MELT)
-    assert_apart(login, launcher.format(prefix), f"{prefix}/bin/lmp -log none -in in.melt -var T")
+    assert_apart(
+        login, launcher.format(prefix), f"{prefix}/bin/lmp -log none -in in.melt -var steps 0 -var T"
+    )

@@ -11,8 +11,8 @@ on_host() {
 if [ "${0##*/}" = pbsdsh ]; then
   host=$(sed -n "$(($2 + 1))p" "$PBS_NODEFILE")
   shift 3
-  on_host "$host" env -i -C / FAKE_MPS="${FAKE_MPS-}" FAKE_MPS_JOURNAL="$FAKE_MPS_JOURNAL" ASAN_OPTIONS="$ASAN_OPTIONS" \
-    PBS_JOBID="$PBS_JOBID" PBS_TASKNUM=00000002 "$@" >>"$HOME/job-output" 2>&1 &
+  on_host "$host" env -i -C / PATH=/bin:/usr/bin ASAN_OPTIONS="$ASAN_OPTIONS" PBS_JOBID="$PBS_JOBID" \
+    PBS_TASKNUM=00000002 "$@" >>"$HOME/job-output" 2>&1 &
   wait $! || echo "pbsdsh: task 0x00000000 exit status $?"
   exit 0
 fi

@@ -12,6 +12,7 @@ from sandbox import wait_until
 CGROUPS = Path("/sys/fs/cgroup")
 CONTROLLERS = ["freezer", "devices", "cpuset"]
 UNSHARE = ["unshare", "--net", "--mount", "--uts", "--cgroup", "--pid", "--mount-proc", "--kill-child"]
+USER_ID = 60001
 PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 SCRIPTS = Path(__file__).with_name("clusters")
 
@@ -25,7 +26,7 @@ class Cluster:
     names_gpus = True  # or it only counts them
     launchers = ["openmpi", "mpirun.mpich -n {ranks} -ppn {ranks-per-node}"]
     index_variable = None  # in the jobs of an array
-    on_host = ""  # the directive that asks for one, with {} for its name
+    user = 0  # who submits
     shows_jobs = False  # to `top --job`
 
     def __init__(self, cgroups=False):
@@ -78,6 +79,7 @@ class Cluster:
             for name in ["cpuset.cpus", "cpuset.mems"] if group.parent.name == "cpuset" else []:
                 (group / name).write_text((group.parent / name).read_text())
         settings = {"PREFIX": str(self.prefix), "CONTROLLERS": " ".join(g.parent.name for g in self.groups)}
+        settings["USER_ID"] = str(USER_ID)
         with open(self.home / "log", "w") as log:
             self.process = subprocess.Popen(
                 [*UNSHARE, "bash", SCRIPTS / "init.sh", self.home, SCRIPTS / f"{self.name}.sh"],

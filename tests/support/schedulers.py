@@ -3,7 +3,7 @@
 import os
 import re
 
-from cluster import Cluster
+from cluster import USER_ID, Cluster
 from sandbox import ROOT
 
 
@@ -14,6 +14,7 @@ class Pbs(Cluster):
     prefix = os.environ.get("GPUSEAT_TEST_PBS")
     launchers = ["mpirun", *Cluster.launchers, "pbsdsh"]
     index_variable = "PBS_ARRAY_INDEX"
+    user = USER_ID  # it does not end root's processes with their job
 
     def __init__(self, cgroups=False):
         super().__init__(cgroups)
@@ -38,7 +39,6 @@ class Flux(Cluster):
     name = "flux"
     prefix = os.environ.get("GPUSEAT_TEST_FLUX")
     launchers = ["flux"]
-    on_host = "--requires=host:{}"
     shows_jobs = True
 
     def __init__(self, cgroups=False):
@@ -67,7 +67,7 @@ class GridEngine(Cluster):
     names_gpus = False
     launchers = ["mpirun", *Cluster.launchers]
     index_variable = "SGE_TASK_ID"
-    on_host = "-l hostname={}"
+    user = USER_ID  # as under PBS
 
     def __init__(self, cgroups=False):
         super().__init__(cgroups)
@@ -79,10 +79,12 @@ class GridEngine(Cluster):
 
     def is_idle(self):
         """A queue's line ends in its state unless all is well."""
-        return len(re.findall(r" 0/0/8 +[\d.]+ +\S+ *$", self.ask("qstat", "-f"), re.MULTILINE)) == 2
+        return (
+            len(re.findall(r" 0/0/8 +[\d.]+ +\S+ *$", self.ask("qstat", "-f", "-u", "*"), re.MULTILINE)) == 2
+        )
 
     def jobs(self):
-        return re.findall(r"^ *(\d+) ", self.ask("qstat"), re.MULTILINE)
+        return re.findall(r"^ *(\d+) ", self.ask("qstat", "-u", "*"), re.MULTILINE)
 
     def cancel(self, *jobs):
         self.ask("qdel", *jobs)

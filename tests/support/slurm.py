@@ -10,7 +10,6 @@ class Slurm(Cluster):
     name = "slurm"
     launchers = ["srun", *Cluster.launchers]
     index_variable = "SLURM_ARRAY_TASK_ID"
-    on_host = "--nodelist={}"
     shows_jobs = True
 
     def __init__(self, cgroups=False, **settings):

@@ -1,8 +1,9 @@
-// What a job owns under Slurm, PBS and LSF. The node has GPUs 0 and 1 near cores 0-3, and 2 and 3 near 4-7.
+// What a job owns under each scheduler. The node has GPUs 0 and 1 near cores 0-3, and 2 and 3 near 4-7.
 // The Slurm and one-node PBS cases follow what ranks saw under the real schedulers; the rest follow the
 // manuals.
 #include <gmock/gmock.h>
 
+#include "rank/identity.h"
 #include "scheduler/backend.h"
 #include "scheduler/slurm_record.h"
 #include "support/scene.h"
@@ -137,13 +138,91 @@ TEST(Slurm, TheLastJobOfAnArrayAsksForItsOwnRecord) {
   EXPECT_EQ(scene.mask(), "2");
 }
 
+Scene counting_pbs(const std::string& job,
+                   const std::string& node = "state = free\nresources_available.ngpus = 4") {
+  return {.env = "PBS_JOBID=9 PBS_NODEFILE=/nodes",
+          .files = {{"/nodes", "n1\nn1\n"}},
+          .answers = {{"qstat", "Job Id: 9\n    " + job}, {"pbsnodes", node}}};
+}
+
 TEST(Pbs, AJobWithoutTheHookNeverUsesMoreGpusThanItAskedFor) {
-  Scene scene{.env = "PBS_JOBID=9 PBS_NODEFILE=/nodes",
-              .files = {{"/nodes", "n1\nn1\n"}},
-              .answers = {{"qstat", "Job Id: 9\n    Resource_List.ngpus = 1\n"}}};
-  EXPECT_THAT(scene.error(), HasSubstr("granted 1 of the 4 GPUs"));
-  scene.answers = {{"qstat", "Job Id: 9\n    Resource_List.ngpus = 4\n"}};
+  EXPECT_THAT(counting_pbs("Resource_List.ngpus = 1").error(), HasSubstr("granted 1 of the 4 GPUs"));
+  EXPECT_EQ(counting_pbs("Resource_List.ngpus = 4").seats(), "0,1,2,3:0-7");
+  EXPECT_EQ(counting_pbs("Resource_List.ngpus = 2\nResource_List.place = scatter:exclhost").mask(), "0,1");
+  EXPECT_EQ(counting_pbs("Resource_List.ngpus = 1", "state = job-exclusive").mask(), "0");
+  EXPECT_EQ(counting_pbs("").program_environment().find("CUDA_VISIBLE_DEVICES"), "");
+}
+
+TEST(Pbs, WhereNodesAreWholeOrGpusUncountedAJobThatAskedForNoneHasAll) {
+  for (const char* node : {"state = job-exclusive\nresources_available.ngpus = 4", "state = free"})
+    EXPECT_EQ(counting_pbs("", node).seats(), "0,1,2,3:0-7") << node;
+}
+
+TEST(Pbs, EachHostHasTheGpusOfItsOwnChunks) {
+  Scene scene = counting_pbs(
+      "exec_host = n2/0+n1.site/0*2+n1.site/1\n    exec_vnode = "
+      "(n2:ngpus=4)+(n1[0]:ngpus=1+n1[1]:ncpus=1:ngp\n\tus=1)+(n1[1]:ngpus=1)");
+  scene.files["/nodes"] = "n2\nn1.site\nn1.site\n";
+  EXPECT_THAT(scene.error(), HasSubstr("granted 3 of the 4 GPUs"));
+  scene.host = "n2";
   EXPECT_EQ(scene.seats(), "0,1,2,3:0-7");
+  scene.answers.clear();
+  EXPECT_THAT(scene.warnings(), HasSubstr("PBS does not answer"));
+}
+
+TEST(Pbs, RanksThatAllLandedOnTheFirstNodeAreToldSo) {
+  Scene scene{.env =
+                  "PBS_JOBID=9 PBS_NODEFILE=/nodes CUDA_VISIBLE_DEVICES=0,1 OMPI_COMM_WORLD_SIZE=2 "
+                  "OMPI_COMM_WORLD_LOCAL_SIZE=2 OMPI_COMM_WORLD_LOCAL_RANK=0",
+              .files = {{"/nodes", "n1\nn2\n"}}};
+  EXPECT_THAT(scene.warnings(), HasSubstr("via-pbs"));
+  scene.files["/nodes"] = "n1\nn1\nn2\n";
+  EXPECT_THAT(scene.warnings(), testing::Not(HasSubstr("via-pbs")));
+}
+
+Scene grid_engine(const std::string& env, const std::string& requests,
+                  const std::string& consumable = "YES") {
+  return {.env = "JOB_ID=2 SGE_JOB_SPOOL_DIR=/spool NSLOTS=3 " + env,
+          .answers = {
+              {"qconf", "exclusive excl BOOL EXCL YES YES 0 0\ngpu gpu INT <= YES " + consumable + " 0 0\n"},
+              {"qstat", "hard resource_list:   h_rt=60," + requests}}};
+}
+
+TEST(GridEngine, AConsumableCountsForEachSlotOrOnce) {
+  EXPECT_THAT(grid_engine("", "gpu=0.666666").error(), HasSubstr("granted 2 of the 4 GPUs"));
+  EXPECT_THAT(grid_engine("", "gpu=1").error(), HasSubstr("granted 3 of the 4 GPUs"));
+  EXPECT_EQ(grid_engine("", "gpu=1,exclusive=true", "JOB").mask(), "0");
+  EXPECT_EQ(grid_engine("", "gpu=4", "HOST").plan().allocation.gpus.gpus.size(), 4U);
+}
+
+TEST(GridEngine, OnlyPlainNumbersOfAResourceMapNameCards) {
+  EXPECT_EQ(grid_engine("SGE_HGR_gpu=2", "gpu=1", "HOST").mask(), "2");
+  EXPECT_THAT(grid_engine("SGE_HGR_gpu=GPU2", "gpu=1", "HOST").error(), HasSubstr("does not say which"));
+}
+
+TEST(GridEngine, APrologsMaskHoldsOnTheFirstHostAlone) {
+  Scene scene = grid_engine("CUDA_VISIBLE_DEVICES=2 REQNAME=petask SGE_O_HOST=n1", "gpu=1", "HOST");
+  EXPECT_EQ(scene.mask(), "2");
+  scene.host = "n2";
+  EXPECT_THAT(scene.error(), HasSubstr("does not say which"));
+}
+
+TEST(HtCondor, TheSlotsCoresAndGpusAreDivided) {
+  const std::string slot =
+      "_CONDOR_SCRATCH_DIR=/dir_7 OMP_NUM_THREADS=2 OMP_THREAD_LIMIT=2 CUDA_VISIBLE_DEVICES=";
+  const Scene scene{.env = slot + gpu_uuid(2).substr(0, 12), .flags = "ranks=2"};
+  EXPECT_EQ(scene.plan().allocation.gpus.positions(), Ints{2});
+  EXPECT_EQ(scene.program_environment().get("OMP_NUM_THREADS"), "1");
+  EXPECT_EQ(Scene{.env = slot + "10000"}.seats(), ":0-7");
+}
+
+TEST(Kubernetes, ThreadsKeepToThePodsCpuLimit) {
+  Scene scene{.env = "KUBERNETES_SERVICE_HOST=x",
+              .flags = "ranks=2",
+              .files = {{"/sys/fs/cgroup/cpu.max", "450000 100000\n"}}};
+  EXPECT_EQ(scene.program_environment().get("OMP_NUM_THREADS"), "2");
+  scene.files = {{"/sys/fs/cgroup/cpu.max", "max 100000\n"}};
+  EXPECT_EQ(scene.program_environment().get("OMP_NUM_THREADS"), "4");
 }
 
 TEST(Slurm, ItsRecordIsReadForThisNode) {
@@ -279,6 +358,23 @@ TEST(Flux, MasksOfSingleTasksAreNotDealtAgain) {
   EXPECT_TRUE(scene("per-task").plan().daemons.empty());
   EXPECT_EQ(scene("map:3;2;1;0").plan().allocation.gpus.handed_of, 4);
   EXPECT_EQ(scene("on").plan().daemons.size(), 1U);
+}
+
+TEST(Flux, ABatchScriptItsRunsAndTheirTasksAreOneJob) {
+  Environment run =
+      variables("FLUX_ENCLOSING_ID=f7 FLUX_JOB_ID=\u01922 FLUX_JOB_ID_PATH=/f7/\u01922 FLUX_TASK_LOCAL_ID=0");
+  EXPECT_EQ(rank::find_job(variables("FLUX_ENCLOSING_ID=f7")).name(), "flux-f7");
+  EXPECT_EQ(rank::find_job(run).name(), "flux-f7");
+  rank::leave_launch(run);
+  EXPECT_FALSE(run.has("FLUX_JOB_ID"));
+  EXPECT_EQ(rank::find_job(run).step, "f2");
+}
+
+TEST(Flux, WithoutAMaskItsResourceSetDecides) {
+  const char* resources =
+      R"({"execution":{"R_lite":[{"rank":"0","children":{"gpu":"0"}},{"rank":"1-2","children":{"gpu":"2-3"}}]}})";
+  EXPECT_EQ((Scene{.env = "FLUX_ENCLOSING_ID=f7", .answers = {{"rank", "2\n"}, {"R", resources}}}.mask()),
+            "2,3");
 }
 
 TEST(Torque, OnlyTheGpusThatItsFileListsForThisHostAreUsed) {

@@ -38,6 +38,18 @@ for number in 0 1 2 3; do mknod -m 666 "$home/dev/nvidia$number" c 60 "$number";
 mknod -m 666 "$home/dev/nvidiactl" c 60 255
 mount --rbind "$home/dev" /dev
 
+# A user for jobs, who can read the checkout even if it is closed to others.
+for file in passwd group; do cp /etc/$file "$home" && mount --bind "$home/$file" /etc/$file; done
+echo "scientist:x:$USER_ID:$USER_ID::$home:/bin/bash" >>/etc/passwd
+echo "scientist:x:$USER_ID:" >>/etc/group
+mkdir -m 755 "$home/open"
+directory=
+IFS=/ read -ra names <<<"${0#/}"
+for name in "${names[@]::${#names[@]}-1}"; do
+  directory=$directory/$name
+  [ -n "$(find "$directory" -maxdepth 0 -perm -o=x)" ] || mount -t overlay -o "lowerdir=$home/open:$directory" none "$directory"
+done
+
 # Daemons take a while to listen.
 retry() { until "$@"; do sleep 0.2; done; }
 

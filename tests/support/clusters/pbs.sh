@@ -50,7 +50,7 @@ enter_own_cgroups() {
 export home
 export -f start_pbs prepare_for_hook
 start_pbs
-retry qmgr -c "set server acl_roots=root, flatuid=true, job_history_enable=true, scheduler_iteration=2"
+retry qmgr -c "set server flatuid=true, job_history_enable=true, scheduler_iteration=2"
 qmgr -c "create resource ngpus type=long, flag=nh"
 sed -i 's/^resources: "/&ngpus, /' "/run/head/sched_priv/sched_config"
 kill -HUP "$(cat "/run/head/sched_priv/sched.lock")"

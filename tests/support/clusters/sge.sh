@@ -18,7 +18,7 @@ with <"$shared/default-bootstrap" >"$common/bootstrap" "admin_user none" "binary
   "spooling_method classic" "spooling_lib libspoolc" "spooling_params $common;$home/spool/qmaster" \
   "qmaster_spool_dir $home/spool/qmaster"
 with <"$shared/default-configuration" >"$home/configuration" "execd_spool_dir $home/spool/execd" "mailer /bin/true" \
-  "min_uid 0" "min_gid 0" "login_shells none" "load_report_time 00:00:01" "execd_params ENABLE_ADDGRP_KILL=true"
+  "login_shells none" "load_report_time 00:00:01" "execd_params ENABLE_ADDGRP_KILL=true"
 (
   export LD_LIBRARY_PATH=$programs
   spoolinit classic libspoolc "$common;$home/spool/qmaster" init
