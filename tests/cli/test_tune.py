@@ -45,6 +45,12 @@ def test_finds_the_best_setting_and_saves_it(box):
     assert tasks[0]["env"]["CUDA_MPS_ACTIVE_THREAD_PERCENTAGE"] == "25"
 
 
+def test_a_program_that_leaves_the_gpu_alone_is_named_once_and_gets_no_share(box):
+    result = box.gpuseat("tune", "--json", *SPEED, "--", *WORKLOAD, 800, "no-gpu")
+    assert result.stderr.count("did not use the GPU") == 1
+    assert {setting(entry)[1:] for entry in json.loads(result.stdout)["settings"]} == {(False, None, None)}
+
+
 def test_one_process_is_a_fine_answer(box):
     text = box.succeed("tune", *SPEED, "--", *WORKLOAD, 80)
     assert "One process is best" in text
@@ -55,7 +61,14 @@ def test_no_server_is_left_running_in_a_trial_without_mps(box):
     note = f"echo $GPUSEAT_SEAT_COUNT $CUDA_MPS_PIPE_DIRECTORY >> {box.path}/seen"
     probe = f"ls {box.runtime}/mps-*/control && {note}"
     found = tune(
-        box, *SPEED, "--writable", box.write("seen", ""), "--", "sh", "-c", f"{probe}; echo speed: 1"
+        box,
+        *SPEED,
+        "--writable",
+        box.write("seen", ""),
+        "--",
+        "sh",
+        "-c",
+        f"{probe}; {PROGRAM}; echo speed: 1",
     )
     assert [entry["mps"] for entry in found["settings"]].count(False) == 2
     assert all("mps-" in line for line in (box.path / "seen").read_text().splitlines())
