@@ -91,16 +91,15 @@ void NodeCards::leave_out_unusable_cards() {
   const auto is_unusable = [&](int card) {
     return pool_.is_lost(card) || memory_of(card).value_or(least) < least;
   };
-  const auto cards = pool_.cards_not_dropped();
-  if (std::ranges::all_of(cards, [&](const auto& card) { return is_unusable(card.first); })) {
-    if (pool_.is_lost(cards.front().first))
-      throw Error("the driver has lost the GPU", "see `gpuseat doctor`");
+  const Ints cards = pool_.cards_not_dropped();
+  if (std::ranges::all_of(cards, is_unusable)) {
+    if (pool_.is_lost(cards.front())) throw Error("the driver has lost the GPU", "see `gpuseat doctor`");
     if (options_.task_mib)
       throw Error("--task-mem is more than a GPU has free",
                   "lower it, or wait for the memory with --reserve");
     return;
   }
-  for (const auto& [card, names] : cards) {
+  for (const int card : cards) {
     if (!is_unusable(card) || !pool_.drop(card)) continue;
     say_(
         "warning",
@@ -262,7 +261,7 @@ void NodeCards::vacate(const TaskSeat& seat, Outcome outcome, const Progress& pr
 double NodeCards::steer(engine::Engine& engine, const Progress& progress) {
   const double seconds = progress.now - std::exchange(last_step_, progress.now);
   lacking_.clear();
-  for (const auto& [card, names] : pool_.cards_not_dropped()) {
+  for (const int card : pool_.all_cards()) {
     const search::TaskReadings readings = meters_.read(card, engine);
     if (steering_) meters_.hold(card, steering_->step(card, readings, progress));
     relieve(card, readings, engine, seconds);
@@ -297,13 +296,15 @@ void NodeCards::relieve(int card, search::TaskReadings readings, engine::Engine&
 std::map<pid_t, int> NodeCards::review(const Workload& workload, bool none_waits,
                                        const std::vector<pid_t>& firsts) {
   const Ints before = pool_.cards();
-  const bool have_cards_changed = pool_.look_at_ledger();
+  elastic_.follow(!none_waits);
+  const bool have_cards_changed = pool_.look_at_ledger() || pool_.cards() != before;
   if (have_cards_changed && !none_waits && has_gpus() && pool_.cards() != before)
     say_("note", sformat("other launches have come or gone, so tasks now go to GPU {}",
                          pool_.plan().node.gpu_labels(pool_.cards())));
-  must_arrange_ = must_arrange_ || have_cards_changed || workload.shares_gpus != workload_.shares_gpus;
+  const Strings idle = elastic_.take_idle(none_waits && !firsts.empty());
+  must_arrange_ =
+      must_arrange_ || have_cards_changed || !idle.empty() || workload.shares_gpus != workload_.shares_gpus;
   workload_ = workload;
-  const Strings idle = none_waits && !firsts.empty() ? drop_idle_cards() : Strings();
   for (const std::string& directory : pool_.leave_daemons(false)) {
     daemons_.erase(directory);
     faults_.forget(directory);
@@ -316,16 +317,6 @@ std::map<pid_t, int> NodeCards::review(const Workload& workload, bool none_waits
     largest_task_mib_ = std::max(largest_task_mib_, pool_.memory_per_task() * 5 / 4);
   if (!watch_) watch_.emplace(pool_.plan().node, pool_.all_gpus());
   return watch_->read(firsts);
-}
-
-Strings NodeCards::drop_idle_cards() {
-  Strings idle;
-  for (const auto& [card, names] : pool_.cards_not_dropped()) {
-    if (pool_.tasks_on(card) > 0 || !pool_.drop(card)) continue;
-    append(idle, names);
-    must_arrange_ = true;
-  }
-  return idle;
 }
 
 bool NodeCards::make_room(const TaskSeat& seat, Shortage shortage, int beside) {

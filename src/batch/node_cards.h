@@ -3,17 +3,12 @@
 #include <set>
 
 #include "batch/cards.h"
+#include "batch/elastic.h"
 #include "batch/memory_caps.h"
 #include "engine/card_watch.h"
 #include "launch/say.h"
 
 namespace gpuseat::batch {
-
-/// What a reservation around the batch adds.
-struct Reserved {
-  std::optional<std::int64_t> memory_mib;  ///< of a part of a card
-  std::function<void(const std::string& card)> give_back = [](const std::string&) {};
-};
 
 /// This node's cards. Each takes as many tasks as were asked for or as the autopilot finds best, within the
 /// limits of MPS and its memory.
@@ -61,8 +56,6 @@ class NodeCards : public Cards {
   [[nodiscard]] int usual_on(int card, const Progress& progress) const;
   void arrange(const Progress& progress);
   void warn_of_capped_slots();
-  /// Returns the ledger's names of their GPUs.
-  Strings drop_idle_cards();
   void relieve(int card, search::TaskReadings readings, engine::Engine& engine, double seconds);
   void note_once(const std::string& text);
   void warn_once(const Warning& warning);
@@ -80,6 +73,7 @@ class NodeCards : public Cards {
   Options seating_;
   const BatchOptions& options_;
   Reserved reserved_;
+  Elastic elastic_{pool_, reserved_};
   launch::Say say_;
   Workload workload_;
   std::optional<int> per_card_;  ///< as asked, or by the profile

@@ -54,7 +54,7 @@ Steering::Steering(const engine::SeatPool& pool, const Options& seating, int tas
       most_on_(std::move(most_on)),
       host_mib_at_start_(os::available_memory_mib()) {
   first_ = std::min(takes_turns ? kFirstWithTurns : kUsualPerCard, pool.seats_by_cores(seating));
-  for (const auto& [card, names] : pool.cards_not_dropped())
+  for (const int card : pool.all_cards())
     pilots_.try_emplace(card, std::min(first_, limit_of(card).most), takes_turns);
 }
 

@@ -5,6 +5,7 @@
 #include "batch/task_program.h"
 #include "cli/batch_console.h"
 #include "cli/batch_looks.h"
+#include "cli/batch_reservation.h"
 #include "cli/command.h"
 #include "cli/messages.h"
 #include "cli/recording.h"
@@ -15,6 +16,7 @@
 #include "os/files.h"
 #include "report/batch_views.h"
 #include "reserve/bookkeeper.h"
+#include "reserve/deferred_end.h"
 #include "reserve/reservation.h"
 #include "scheduler/time_left.h"
 
@@ -68,11 +70,9 @@ void record_task(const std::string& recording, const Journal& journal, const bat
                           batch::why_it_failed(state), journal.tasks().shown(seat.task, state.id)}));
 }
 
-/// It sees all of the batch's GPUs, for whatever it runs by itself.
-exec::Program script_program(const GivenTasks& given, const engine::SeatPool& pool, bool keeps_output_free) {
+exec::Program script_program(const GivenTasks& given, const Environment& env, bool keeps_output_free) {
   const batch::Definition& definition = given.definition;
-  exec::Program program{sources::interpreter_of(sources::read_task_text(definition.file)),
-                        pool.environment_for_all()};
+  exec::Program program{sources::interpreter_of(sources::read_task_text(definition.file)), env};
   program.command.push_back(definition.file.starts_with('-') ? "./" + definition.file : definition.file);
   append(program.command, definition.command);
   const std::string own = os::own_executable();
@@ -91,21 +91,29 @@ struct Setup {
   engine::SeatPool& pool;
   const Options& seating;
   const batch::BatchOptions& options;
-  const std::optional<reserve::Reservation>& reservation;
+  std::optional<reserve::Reservation>& reservation;
+  const reserve::Terms& terms;
   batch::Company company;
   std::optional<exec::Program> script = {};
   std::string recording = {};
 };
 
+void name_idle_nodes(const Environment& env) {
+  if (const int nodes = scheduler::nodes_of_script(env); nodes > 1) {
+    say("warning",
+        sformat("the job has {} nodes, and this batch runs on one; start a copy of it on each node, as "
+                "the job scripts from `gpuseat script` do",
+                nodes));
+  }
+}
+
 batch::Ending run_on_node(Journal& journal, batch::Intake& intake, const Setup& setup,
                           os::Descriptor script_claim, const batch::Console& console) {
-  const auto& [pool, seating, options, reservation, company, script, recording] = setup;
+  const auto& [pool, seating, options, reservation, terms, company, script, recording] = setup;
   const sources::TaskList& tasks = journal.tasks();
   if (journal.unfinished() == 0 && !tasks.is_script()) return {};
-  batch::Reserved reserved;
-  if (reservation)
-    reserved = {reservation->memory_mib(),
-                [&](const std::string& card) { setup.reservation->give_back(card); }};
+  const batch::Reserved reserved =
+      reservation ? reserved_by(*reservation, terms, script.has_value()) : batch::Reserved();
   // The warning that job scripts ask for, since tasks that get it too do not die of it.
   Ints signals{SIGURG};
   append(signals, exec::stop_signals());
@@ -189,11 +197,110 @@ EndVariables end_variables(const Journal& journal, const batch::Ending& ending) 
           {"SUMMARY", report::batch_counts(journal)}};
 }
 
+/// What is settled before the wait for GPUs.
+struct Round {
+  Options seating;
+  reserve::Terms terms;
+  batch::BatchOptions options;
+  report::Metrics metrics;
+  std::optional<monitor::RecordRequest> recording;
+  int unfinished_status = 1;
+  ProfileToSave profile;
+  bool is_first = true;
+};
+
+/// Nothing if it is background work that has given way, and is to go on later.
+std::optional<int> run_round(const Invocation& call, const Round& round, GivenTasks& given,
+                             EndVariables& at_end) {
+  const config::Settings& settings = call.settings;
+  const reserve::Terms& terms = round.terms;
+  Options seating = round.seating;
+  batch::BatchOptions options = round.options;
+  Environment env = call.env;
+  Strings command{"batch"};
+  append(command, task_words(call));
+  std::optional<reserve::Reservation> reservation;
+  if (terms.count) {
+    reservation.emplace(terms, command, seating, env, say);
+    if (terms.most > 0) seating = reservation->widened(seating);
+    options.time_limit_seconds.reset();  // it is the reservation's now, which may be extended
+  }
+  engine::SeatPool pool(seating, env, ledger::Kind::kBatch, command,
+                        terms.most > 0 ? reservation->cards() : Strings());
+  if (!reservation) reserve::keep_books_of_launch(pool.launch(), terms.history_directory);
+  const rank::World world = rank::find_world(pool.launch().who, call.env);
+  const batch::Company company = world.size != 1          ? batch::Company::kPeers
+                                 : settings.is_on("join") ? batch::Company::kOtherJobs
+                                                          : batch::Company::kNone;
+  const bool alone = company == batch::Company::kNone;
+  if (!alone) require_shared_tasks(given, company);
+  Setup setup{pool, seating, options, reservation, terms, company};
+  os::Descriptor script_claim;
+  const auto on_begin = [&](const Journal& journal) {
+    batch::save_definition(journal.directory(), given.definition);
+    if (!given.definition.is_script) return;
+    // It sees the GPUs that the batch keeps throughout, for whatever it runs by itself.
+    const Environment seen =
+        pool.environment_for(terms.most > 0 ? least_cards(*reservation, terms) : Strings());
+    exec::Program& script =
+        setup.script.emplace(script_program(given, seen, settings.is_on("json") || settings.is_on("csv")));
+    batch::begin_script(journal.directory(), script.env.get(batch::kScriptRunVariable), script.env);
+    // That of a batch which was just killed may take a moment to end.
+    const os::Deadline deadline = os::Deadline::after(exec::kGraceSeconds + 5);
+    for (os::Backoff backoff; !(script_claim = journal.locks().claim(batch::JournalLocks::kScript));) {
+      if (!backoff.wait(deadline))
+        throw Error("the script of an earlier batch is still running", "end it first");
+    }
+  };
+  Journal journal(
+      given.place.directory, given.tasks,
+      {alone ? Journal::Access::kAlone : Journal::Access::kWithPeers,
+       round.is_first && settings.is_on("fresh"), round.is_first && settings.is_on("retry-failed"),
+       company == batch::Company::kPeers ? world.launch : "", given.place.origin, options.variables,
+       on_begin});
+  const bool watches_file =
+      !given.definition.is_campaign() && !given.definition.is_script && !given.definition.text;
+  batch::Intake intake(given.tasks, journal, watches_file ? given.definition.file : "");
+  batch::check_tasks(journal, options, call.env);
+  const bool leads = world.rank.value_or(0) == 0;
+  if (leads && round.is_first && journal.unfinished() > 0) {
+    say_warnings(given.tasks);
+    if (company != batch::Company::kPeers) name_idle_nodes(call.env);
+  }
+  if (leads) say_how_it_resumes(journal, given);
+  if (round.recording) setup.recording = record(pool, *round.recording);
+  BatchConsole console(journal, leads);
+  if (leads) at_end = {{"STATE", "error"}, {"JOURNAL", os::absolute_path(journal.directory())}};
+  reserve::DeferredEnd deferred(terms.background);
+  const batch::Ending ending = run_on_node(journal, intake, setup, std::move(script_claim), console.hooks());
+  if (reservation && terms.background && !ending.interrupted && reservation->is_displaced()) {
+    deferred.forget();
+    if (ending.stopped) {
+      pool.leave_daemons(true);
+      reservation->release();
+      return std::nullopt;
+    }
+  }
+  if (leads) at_end = end_variables(journal, ending);
+  if (ending.stopped) console.hurry();
+  // One copy speaks for all: a launcher would kill it in mid-sentence if another failed first.
+  if (leads) {
+    print_results(journal, settings, round.metrics, [&](const std::string& text) { console.print(text); });
+    console.conclude(report::batch_summary(journal, ending) +
+                     (intake.file_has_changed()
+                          ? "The task file has changed; the same command runs what is new in it.\n"
+                          : ""));
+    if (round.profile) save_choice(round.profile, ending, seating, command);
+  }
+  if (ending.interrupted) return kInterrupted;
+  return leads ? status_of(journal, intake, ending, company, round.unfinished_status) : 0;
+}
+
 int run_to_the_end(const Invocation& call, EndVariables& at_end) {
   const config::Settings& settings = call.settings;
-  Options seating = config::read_options(settings);
-  const reserve::Terms terms = reserve::batch_terms(settings, call.tables, call.env);
-  batch::BatchOptions options = batch::read_batch_options(settings);
+  const Options seating = config::read_options(settings);
+  reserve::Terms terms = reserve::batch_terms(settings, call.tables, call.env);
+  const batch::BatchOptions options = batch::read_batch_options(settings);
   const int unfinished_status = settings.integer("unfinished-status", 0, 255).value_or(1);
   check_outputs(settings);
   report::Metrics metrics;
@@ -211,66 +318,15 @@ int run_to_the_end(const Invocation& call, EndVariables& at_end) {
   // Before any wait for a GPU, and before the journal is touched.
   batch::check_tasks(Journal(settings.is_on("fresh") ? "/dev/null" : given.place.directory, given.tasks, {}),
                      options, call.env);
-  const ProfileToSave profile(call);
-  Environment env = call.env;
-  Strings command{"batch"};
-  append(command, task_words(call));
-  std::optional<reserve::Reservation> reservation;
-  if (terms.count) {
-    reservation.emplace(terms, command, seating, env, say);
-    options.time_limit_seconds.reset();  // it is the reservation's now, which may be extended
+  fit_range(terms, given.tasks, seating);
+  Round round{seating, terms, options, metrics, recording, unfinished_status, ProfileToSave(call)};
+  if (!terms.background) return run_round(call, round, given, at_end).value_or(0);
+  for (;; round.is_first = false) {
+    // Each round adds the tasks that were fed to a list of its own.
+    GivenTasks copy = given;
+    if (const auto status = run_round(call, round, copy, at_end)) return *status;
+    round.terms.patience_seconds.reset();
   }
-  engine::SeatPool pool(seating, env, ledger::Kind::kBatch, command);
-  if (!reservation) reserve::keep_books_of_launch(pool.launch(), terms.history_directory);
-  const rank::World world = rank::find_world(pool.launch().who, call.env);
-  const batch::Company company = world.size != 1          ? batch::Company::kPeers
-                                 : settings.is_on("join") ? batch::Company::kOtherJobs
-                                                          : batch::Company::kNone;
-  const bool alone = company == batch::Company::kNone;
-  if (!alone) require_shared_tasks(given, company);
-  Setup setup{pool, seating, options, reservation, company};
-  os::Descriptor script_claim;
-  const auto on_begin = [&](const Journal& journal) {
-    batch::save_definition(journal.directory(), given.definition);
-    if (!given.definition.is_script) return;
-    exec::Program& script =
-        setup.script.emplace(script_program(given, pool, settings.is_on("json") || settings.is_on("csv")));
-    batch::begin_script(journal.directory(), script.env.get(batch::kScriptRunVariable), script.env);
-    // That of a batch which was just killed may take a moment to end.
-    const os::Deadline deadline = os::Deadline::after(exec::kGraceSeconds + 5);
-    for (os::Backoff backoff; !(script_claim = journal.locks().claim(batch::JournalLocks::kScript));) {
-      if (!backoff.wait(deadline))
-        throw Error("the script of an earlier batch is still running", "end it first");
-    }
-  };
-  Journal journal(given.place.directory, given.tasks,
-                  {alone ? Journal::Access::kAlone : Journal::Access::kWithPeers, settings.is_on("fresh"),
-                   settings.is_on("retry-failed"), company == batch::Company::kPeers ? world.launch : "",
-                   given.place.origin, options.variables, on_begin});
-  const bool watches_file =
-      !given.definition.is_campaign() && !given.definition.is_script && !given.definition.text;
-  batch::Intake intake(given.tasks, journal, watches_file ? given.definition.file : "");
-  batch::check_tasks(journal, options, call.env);
-  const bool leads = world.rank.value_or(0) == 0;
-  if (leads && journal.unfinished() > 0) say_warnings(given.tasks);
-  if (leads) say_how_it_resumes(journal, given);
-  if (recording) setup.recording = record(pool, *recording);
-  BatchConsole console(journal, leads);
-  if (leads) at_end = {{"STATE", "error"}, {"JOURNAL", os::absolute_path(journal.directory())}};
-  const batch::Ending ending = run_on_node(journal, intake, setup, std::move(script_claim), console.hooks());
-  if (leads) at_end = end_variables(journal, ending);
-  if (ending.stopped) console.hurry();
-  // One copy speaks for all: a launcher would kill it in mid-sentence if another failed first.
-  if (leads) {
-    print_results(journal, settings, metrics, [&](const std::string& text) { console.print(text); });
-    console.conclude(report::batch_summary(journal, ending) +
-                     (intake.file_has_changed()
-                          ? "The task file has changed; the same command runs what is new in it.\n"
-                          : ""));
-    if (profile) save_choice(profile, ending, seating, command);
-  }
-  if (ending.interrupted) return kInterrupted;
-  return leads ? status_of(journal, intake, ending, company, unfinished_status) : 0;
 }
 
 int run_batch(const Invocation& call) {

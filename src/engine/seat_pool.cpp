@@ -16,7 +16,8 @@
 
 namespace gpuseat::engine {
 
-SeatPool::SeatPool(Options options, const Environment& env, ledger::Kind kind, const Strings& command)
+SeatPool::SeatPool(Options options, const Environment& env, ledger::Kind kind, const Strings& command,
+                   const Strings& held)
     : kind_(kind) {
   if (!options.map_gpu.empty())
     throw Error("--map-gpu is for the ranks of one job", "narrow the GPUs with --gpus");
@@ -32,6 +33,8 @@ SeatPool::SeatPool(Options options, const Environment& env, ledger::Kind kind, c
   const Node& node = whole_.plan.node;
   for (const Seat& seat : whole_.plan.seats)
     all_units_.push_back({ledger::card_names(node, seat.gpus), seat.cpus});
+  if (!held.empty())
+    dropped_ = filtered(all_cards(), [&](int card) { return !without(names_of(card), held).empty(); });
   loads_.resize(node.gpus.size() + 1);
   for (const Gpu& gpu : node.gpus) at_start_.push_back(gauge_.read(gpu.uuid));
 
@@ -91,12 +94,16 @@ bool SeatPool::drop(int card) {
   return true;
 }
 
-std::vector<std::pair<int, Strings>> SeatPool::cards_not_dropped() const {
-  std::vector<std::pair<int, Strings>> cards;
-  for (int seat = 0; seat < length(all_units_); ++seat) {
-    if (const int card = card_of(whole_.plan.seats[seat]); !holds(dropped_, card))
-      cards.emplace_back(card, all_units_[seat].cards);
-  }
+void SeatPool::take_back(int card) {
+  std::erase(dropped_, card);
+  if (loads_[card] == 0) at_start_[card] = gauge_.read(whole_.plan.node.gpus[card].uuid);
+  entry_.write(entry_with(entry_.entry()));
+  look_at_ledger();
+}
+
+Ints SeatPool::all_cards() const {
+  Ints cards;
+  for (const Seat& seat : whole_.plan.seats) cards.push_back(card_of(seat));
   return cards;
 }
 
@@ -321,9 +328,10 @@ bool SeatPool::is_on(const Seat& seat, int card) const {
                          gpus[own].index == gpus[card].index);
 }
 
-Environment SeatPool::environment_for_all() const {
+Environment SeatPool::environment_for(const Strings& names) const {
+  const auto is_named = [&](int card) { return names.empty() || without(names_of(card), names).empty(); };
   Plan plan = whole_.plan;
-  plan.seats = {seat_for({{}, cards_}, whole_.plan)};
+  plan.seats = {seat_for({{}, filtered(cards_, is_named)}, whole_.plan)};
   Environment env = whole_.env;
   rank::leave_launch(env);
   EnvironmentChanges mask;

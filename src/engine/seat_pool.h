@@ -17,8 +17,9 @@ using launch::Launch;
 class SeatPool {
  public:
   /// Plans for one seat on each card that nobody has reserved, and starts nothing. A pool of kind kBatch also
-  /// leaves other batches their part.
-  SeatPool(Options options, const Environment& env, ledger::Kind kind, const Strings& command);
+  /// leaves other batches their part. With `held`, it begins with all cards dropped but those of these names.
+  SeatPool(Options options, const Environment& env, ledger::Kind kind, const Strings& command,
+           const Strings& held = {});
 
   [[nodiscard]] const Launch& launch() const { return launch_; }
   [[nodiscard]] const Plan& plan() const { return launch_.plan; }
@@ -44,7 +45,7 @@ class SeatPool {
   [[nodiscard]] Ints safe_shares() const;
   /// The GPUs of all cards that it began with.
   [[nodiscard]] Ints all_gpus() const { return whole_.plan.allocation.gpus.positions(); }
-  /// At the start, if that is known.
+  /// When the pool got the card, if that is known.
   [[nodiscard]] std::optional<std::int64_t> free_mib(int card) const;
   /// How many tasks of this size fit on the card beside what was there at the start, if that is known.
   [[nodiscard]] std::optional<int> fitting(int card, std::int64_t task_mib) const;
@@ -59,16 +60,22 @@ class SeatPool {
   bool look_at_ledger();
   /// Leaves a card out from the next arrange() on, and gives it no task till then. False for the last one.
   bool drop(int card);
-  /// Those that it has not dropped, with the ledger's names of their GPUs.
-  [[nodiscard]] std::vector<std::pair<int, Strings>> cards_not_dropped() const;
+  /// Undoes that.
+  void take_back(int card);
+  [[nodiscard]] Ints all_cards() const;
+  [[nodiscard]] Ints cards_not_dropped() const { return without(all_cards(), dropped_); }
+  /// The ledger's names of its GPUs.
+  [[nodiscard]] const Strings& names_of(int card) const {
+    return all_units_[position(all_cards(), card)].cards;
+  }
 
   /// Gets ready for this many usual tasks at once. The plan's seats are then those that they would get on an
   /// idle node, by which MPS is decided. Returns once its daemons are ready, with the warnings that are new.
   Warnings arrange(int at_once, const Options& options);
   /// As of the last arrange().
   [[nodiscard]] const admit::Capacity& capacity() const { return capacity_; }
-  /// For a program that is no task: its mask has all the cards, and there is no MPS.
-  [[nodiscard]] Environment environment_for_all() const;
+  /// For a program that is no task: its mask has the cards of these names, or all, and there is no MPS.
+  [[nodiscard]] Environment environment_for(const Strings& names) const;
   [[nodiscard]] std::string labels_of(const Ints& cards) const;
   /// Where tasks outnumber a card's cores or may come to, some on one core would be slower than the others.
   /// So each may run on all of them, and the kernel evens the load out.

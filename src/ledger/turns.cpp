@@ -314,7 +314,7 @@ Strings cards_to_gain(const Entry& own, const Entries& all) {
   return free;
 }
 
-int cards_to_give_back(const Entry& own, const Entries& all) {
+Recall cards_to_give_back(const Entry& own, const Entries& all) {
   const double held = holdings_of(own.user, all, own.background).gpus;
   for (const Entry& other : all) {
     if (!is_rival_waiter(own, other, all) || other.precedence() < own.precedence() || is_capped(other, all))
@@ -327,9 +327,9 @@ int cards_to_give_back(const Entry& own, const Entries& all) {
                          holdings_of(other.user, all, own.background).gpus < std::max(held - 1, 1.0));
     if (is_due && lacking > 0 && lacking <= length(own.taken) - own.count &&
         lacking <= length(common(own.taken, other.cards)))
-      return lacking;
+      return {lacking, common(own.taken, other.cards)};
   }
-  return 0;
+  return {};
 }
 
 bool is_unsettled(const Entry& own, const Entries& all, double now) {

@@ -60,9 +60,13 @@ bool is_contested(const Entry& own, const Entries& all, const Offer& offer);
 /// The cards that an elastic holder could take besides: those that nobody holds or waits for, within its own
 /// range and its user's caps.
 Strings cards_to_gain(const Entry& own, const Entries& all);
-/// How many cards an elastic holder is to give back, so that a waiter can start who has a higher priority, or
+struct Recall {
+  int count = 0;
+  Strings among = {};
+};
+/// The cards that an elastic holder is to give back, so that a waiter can start who has a higher priority, or
 /// whose user holds less. It keeps its `count`.
-int cards_to_give_back(const Entry& own, const Entries& all);
+Recall cards_to_give_back(const Entry& own, const Entries& all);
 /// Whether some request is about to take cards, so that what is free is not yet clear.
 bool is_unsettled(const Entry& own, const Entries& all, double now);
 

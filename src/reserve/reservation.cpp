@@ -78,6 +78,10 @@ class Inquiry {
     narrow(state.taken, state.cpus, options);
   }
 
+  void narrow_to_all(Options& options) const {
+    narrow(request_.cards, ledger::cpus_of(request_, request_.cards, {}, offer_), options);
+  }
+
   void narrow(const Strings& cards, const IdSet& cpus, Options& options) const {
     if (cards.empty()) return;
     options.gpus.clear();
@@ -206,7 +210,7 @@ Reservation::Reservation(const Terms& terms, const Strings& command, Options& op
   if (!request.within.empty()) forgo_lending(granted, "the GPUs are those of a reservation around this one");
   guard_.emplace(options.ledger_directory, granted, request, std::move(turn.file), inquiry.offer(), env, say);
   held_ = {};
-  narrow_ = std::bind_front(&Inquiry::narrow, inquiry);
+  widen_ = std::bind_front(&Inquiry::narrow_to_all, inquiry);
 
   const std::string first = guard_->cards().empty() ? "" : guard_->cards().front();
   inquiry.narrow(guard_->cards(), guard_->cpus(), options);
@@ -231,20 +235,24 @@ bool Reservation::is_displaced() const {
   return request && request->displaced && !request->cancelled;
 }
 
-int Reservation::cards_wanted_back() const {
-  const ledger::Entries all = ledger::Ledger(ledger_directory_).requests_with_files();
-  const auto own = std::ranges::find(all, id(), &ledger::Entry::id);
-  return own == all.end() || own->most == 0 ? 0 : ledger::cards_to_give_back(*own, ledger::front_of(all));
+Options Reservation::widened(Options options) const {
+  widen_(options);
+  return options;
 }
 
-bool Reservation::take_more(Options& options) {
+ledger::Recall Reservation::cards_wanted_back() const {
   const ledger::Entries all = ledger::Ledger(ledger_directory_).requests_with_files();
   const auto own = std::ranges::find(all, id(), &ledger::Entry::id);
-  if (own == all.end() || ledger::cards_to_gain(*own, all).empty()) return false;
+  return own == all.end() || own->most == 0 ? ledger::Recall()
+                                            : ledger::cards_to_give_back(*own, ledger::front_of(all));
+}
+
+Strings Reservation::take_more() {
+  const ledger::Entries all = ledger::Ledger(ledger_directory_).requests_with_files();
+  const auto own = std::ranges::find(all, id(), &ledger::Entry::id);
+  if (own == all.end() || ledger::cards_to_gain(*own, all).empty()) return {};
   guard_->take_more();
-  if (without(guard_->cards(), own->taken).empty()) return false;
-  narrow_(guard_->cards(), guard_->cpus(), options);
-  return true;
+  return cards();
 }
 
 void imagine_reservation(const Terms& terms, Options& options, const Environment& env) {

@@ -37,15 +37,19 @@ class Reservation {
   [[nodiscard]] double seconds_suspended() const { return guard_->seconds_suspended(); }
   /// By its name in the ledger.
   void give_back(const std::string& card) const { guard_->give_back(card); }
-  /// For an elastic one: how many cards it is to give back now, for a waiter whose turn it is.
-  [[nodiscard]] int cards_wanted_back() const;
-  /// For an elastic one: takes the cards that have come free and that nobody waits for. If there are any, it
-  /// narrows `options` to all that it now holds, and returns true.
-  bool take_more(Options& options);
+  /// Those that it began with, or had after take_more().
+  [[nodiscard]] const Strings& cards() const { return guard_->cards(); }
+  /// For an elastic one: `options` with all the cards that it may come to hold.
+  [[nodiscard]] Options widened(Options options) const;
+  /// For an elastic one: what it is to give back now, for a waiter whose turn it is.
+  [[nodiscard]] ledger::Recall cards_wanted_back() const;
+  /// For an elastic one: takes the cards that have come free and that nobody waits for. Returns all that it
+  /// now holds, or none if there was nothing to take.
+  Strings take_more();
 
  private:
   std::string ledger_directory_;
-  std::function<void(const Strings& cards, const IdSet& cpus, Options&)> narrow_;
+  std::function<void(Options&)> widen_;
   std::optional<CardGuard> guard_;
   os::Stopwatch held_;
   std::optional<std::int64_t> memory_mib_;

@@ -97,6 +97,8 @@ class Backend {
 
   /// The host of each of the job's slots, in order. None when no list is at hand.
   [[nodiscard]] virtual Strings slot_hosts(const Surroundings& /*around*/) const { return {}; }
+  /// How many nodes the job has; 0 if that is not known.
+  [[nodiscard]] virtual int node_count(const Surroundings& around) const;
   /// How many tasks the scheduler's own launcher started on this node.
   [[nodiscard]] virtual std::optional<int> tasks_here(const Surroundings& /*around*/) const { return {}; }
   /// Whether this process descends from an interactive shell, which only looks like a task.

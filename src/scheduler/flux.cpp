@@ -123,6 +123,10 @@ class Flux final : public Backend {
   }
 
   /// Only for a process without a mask, since Flux gives each task one unless it is told not to.
+  [[nodiscard]] int node_count(const Surroundings& around) const override {
+    return to_int(trim(answer_of({"flux", "getattr", "size"}, around.env))).value_or(0);
+  }
+
   [[nodiscard]] IdSet listed_gpus(const Surroundings& around) const override {
     if (around.env.has(kMask)) return {};
     const auto rank = to_int(around.ask({"flux", "getattr", "rank"},

@@ -26,6 +26,19 @@ std::optional<double> seconds_left(const Environment& env) {
   return backend(job.scheduler).seconds_left(env, job);
 }
 
+int Backend::node_count(const Surroundings& around) const {
+  const Strings slots = slot_hosts(around);
+  return slots.empty() ? 0 : length(distinct_hosts(slots));
+}
+
+int nodes_of_script(const Environment& env) {
+  const Job job = find_job(env);
+  if (job.scheduler == Scheduler::kNone) return 0;
+  const Surroundings around = look_around(env);
+  const Backend& scheduler = backend(job.scheduler);
+  return job.step.empty() || scheduler.in_shell(around) ? scheduler.node_count(around) : 0;
+}
+
 bool same_host(std::string_view one, std::string_view other) {
   return lower(one.substr(0, one.find('.'))) == lower(other.substr(0, other.find('.')));
 }

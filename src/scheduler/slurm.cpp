@@ -127,6 +127,10 @@ class Slurm final : public Backend {
     return clock_seconds(answer_of({"squeue", "--noheader", "--jobs", own_id(env), "--format=%L"}, env));
   }
 
+  [[nodiscard]] int node_count(const Surroundings& around) const override {
+    return around.env.number("SLURM_JOB_NUM_NODES").value_or(0);
+  }
+
   [[nodiscard]] std::optional<int> tasks_here(const Surroundings& around) const override {
     const bool has_step_list = around.env.has("SLURM_STEP_TASKS_PER_NODE");
     return count_here(around.env, has_step_list ? "SLURM_STEP_TASKS_PER_NODE" : "SLURM_TASKS_PER_NODE");

@@ -8,4 +8,7 @@ namespace gpuseat::scheduler {
 /// say.
 std::optional<double> seconds_left(const Environment& env);
 
+/// How many nodes the job has, if this process is in its script or shell. Otherwise 0.
+int nodes_of_script(const Environment& env);
+
 }  // namespace gpuseat::scheduler

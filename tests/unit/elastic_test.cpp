@@ -26,15 +26,14 @@ TEST(Elastic, TakesCardsAsTheyComeFreeAndHearsOfOneWhoseTurnItIs) {
   const reserve::Reservation other = reserve(2, 0, others);
   reserve::Reservation elastic = reserve(1, 3, own);
   EXPECT_EQ(own.gpus.size(), 2);
-  EXPECT_FALSE(elastic.take_more(own));
+  EXPECT_EQ(elastic.take_more(), Strings());
   other.release();
-  EXPECT_TRUE(elastic.take_more(own));
-  EXPECT_EQ(own.gpus.size(), 3);
-  EXPECT_EQ(elastic.cards_wanted_back(), 0);
+  EXPECT_EQ(elastic.take_more().size(), 3);
+  EXPECT_EQ(elastic.cards_wanted_back().count, 0);
 
   ledger::Ledger ledger(scratch.path());
   const ledger::OwnRequest urgent(ledger, reserve::request_for({.count = 3, .priority = 1}, whole, {}));
-  EXPECT_EQ(elastic.cards_wanted_back(), 2);
+  EXPECT_EQ(elastic.cards_wanted_back().count, 2);
   elastic.release();
 }
 

@@ -86,8 +86,8 @@ TEST(TaskFile, OrdinaryListsAreWelcome) {
         "(trap 'rm t' EXIT; ./a || exit 1)\n./b",
         "./a &\n./b &\nwait",
         "#!/bin/bash\nset -eu\ncd \"$(dirname \"$0\")\"\nmkdir -p o\n./a &\n./b &\nwait\n./merge\nexit 0",
-        "eval \"$(conda shell.bash hook)\"\nconda activate md\nulimit -s unlimited\nmodule load a 2> "
-        "/dev/null\n./a",
+        "eval \"$(conda shell.bash hook)\"\nconda activate md\n./a",
+        "ulimit -s unlimited\nmodule load a 2> /dev/null\n./a",
         "CUDA_VISIBLE_DEVICES= ./plot",
         "APPTAINERENV_CUDA_VISIBLE_DEVICES=$CUDA_VISIBLE_DEVICES ./a",
         "while read -r x; do ./a $x; done < list",

@@ -300,7 +300,7 @@ TEST(Turns, AnElasticRequestGivesBackWhatLetsAnotherUserOrAHigherPriorityStart) 
     queue.add(elastic(1, 4));
     waiter.priority = priority;
     queue.add(waiter);
-    return ledger::cards_to_give_back(queue.all().front(), queue.all());
+    return ledger::cards_to_give_back(queue.all().front(), queue.all()).count;
   };
   EXPECT_EQ(wanted_back_by(whole_cards(2, 2)), 2);
   EXPECT_EQ(wanted_back_by(whole_cards(4, 2)), 0);
