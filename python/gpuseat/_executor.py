@@ -132,9 +132,10 @@ def _start_method(context: BaseContext | str | None) -> str:
         # Only a copy of this process has the functions of a notebook or a prompt.
         return "spawn" if os.path.isfile(getattr(sys.modules["__main__"], "__file__", "")) else "fork"
     method = context if isinstance(context, str) else context.get_start_method()
-    if method not in ("spawn", "fork"):
-        raise Error(f"workers that are started by {method!r} cannot be seated; use 'spawn' or 'fork'")
-    return method
+    if method not in ("spawn", "fork", "forkserver"):
+        raise Error(f"{method!r} is no way to start workers; use 'spawn' or 'fork'")
+    # A fork server has imported the main script before any worker is seated. Programs see no other difference.
+    return "spawn" if method == "forkserver" else method
 
 
 class Executor(ProcessPoolExecutor):

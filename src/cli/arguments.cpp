@@ -1,6 +1,8 @@
 #include "cli/arguments.h"
 
 #include "base/lists.h"
+#include "cli/help.h"
+#include "cli/manual.h"
 #include "cli/messages.h"
 #include "config/options.h"
 
@@ -11,28 +13,15 @@ using config::OptionSpec;
 
 bool value_is_optional(const OptionSpec& spec) { return spec.value.starts_with('['); }
 bool is_option(const std::string& word) { return word.size() > 1 && word.starts_with('-') && !to_int(word); }
-std::string help_hint(const Command& command) { return sformat("see `gpuseat {} --help`", command.name); }
+std::string help_hint(const Command& command) { return sformat("see `gpuseat help {}`", command.name); }
 
-std::string help_line(const std::string& flags, std::string_view help) {
-  constexpr std::size_t kColumn = 32;
-  const std::string gap = flags.size() < kColumn ? std::string(kColumn - flags.size(), ' ')
-                                                 : "\n" + std::string(kColumn + 2, ' ');
-  return sformat("  {}{}{}\n", flags, gap, help);
-}
-
-std::string command_help(const Command& command) {
-  std::string text = sformat("{}.\n\nUsage: {}\n\nOptions:\n{}", command.summary, command.usage,
-                             help_line("-h,--help", "print this help"));
-  for (const auto& [title, options] : option_groups(command)) {
-    if (title != "Options") text += sformat("\n{}:\n", title);
-    for (const OptionSpec* spec : options) {
-      if (spec->help.empty()) continue;
-      text += help_line(sformat("{}--{}{}{}", spec->letter == 0 ? "" : sformat("-{},", spec->letter),
-                                spec->name, spec->value.empty() ? "" : " ", spec->value),
-                        spec->help);
-    }
-  }
-  return text;
+/// Two commands may have options of one name, as with --wait.
+bool has_variable_anywhere(std::string_view name) {
+  return std::ranges::any_of(commands(), [&](const Command* command) {
+    return std::ranges::any_of(public_options(*command), [&](const OptionSpec* spec) {
+      return spec->name == name && spec->reach < OptionSpec::kFlagOnly;
+    });
+  });
 }
 
 /// Reads flags up to where the program begins, whose arguments stay exactly as they are.
@@ -65,9 +54,14 @@ class FlagReader {
         if (flag.starts_with("--") ? spec->name == flag.substr(2) : spec->letter == flag[1]) return *spec;
       }
     }
+    Strings known;
+    for (const OptionSpec* spec : public_options(command_)) known.push_back(sformat("--{}", spec->name));
+    const std::string guess = did_you_mean(flag, known);
     throw Error(
         sformat("{} is not an option of `gpuseat {}`", quoted(flag), command_.name),
-        help_hint(command_) + (command_.name == "batch" ? "; a script's own options go after --" : ""));
+        !guess.empty()
+            ? guess
+            : help_hint(command_) + (command_.name == "batch" ? "; a script's own options go after --" : ""));
   }
 
   /// The next word, even if it begins with a hyphen, unless the value may be left out.
@@ -108,9 +102,22 @@ class FlagReader {
 
 }  // namespace
 
+void refuse_flag_variables(const Command& command, const Environment& env) {
+  for (const config::OptionSpecs options :
+       {command.options, command.reserves ? config::reserve_options() : config::OptionSpecs()}) {
+    for (const OptionSpec& spec : options) {
+      if (spec.reach < OptionSpec::kFlagOnly) continue;
+      if (const std::string variable = config::variable_name(spec.name);
+          !env.get(variable).empty() && !has_variable_anywhere(spec.name))
+        throw Error(sformat("{} is set, and --{} cannot come from a variable", variable, spec.name),
+                    "unset it, and give the option");
+    }
+  }
+}
+
 bool parse_arguments(const Command& command, const Strings& arguments, Invocation& invocation) {
   if (!FlagReader(command, arguments).read_into(invocation)) {
-    print(command_help(command));
+    print(command_help(command, false));
     return false;
   }
   invocation.arguments = arguments;

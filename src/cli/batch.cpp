@@ -353,18 +353,18 @@ int run_batch(const Invocation& call) {
 }  // namespace
 
 const Command& batch_command() {
-  static const Command command{"batch",
-                               "Run many independent tasks, packed onto the GPUs",
-                               "gpuseat batch [OPTIONS] FILE\n"
-                               "       gpuseat batch [OPTIONS] SCRIPT [ARGUMENTS]\n"
-                               "       gpuseat batch [OPTIONS] [--each PATTERN] [--grid NAME=VALUES] "
-                               "[--table FILE] -- PROGRAM [ARGUMENTS]",
-                               batch::batch_options(),
-                               true,
-                               run_batch,
-                               true,
-                               {},
-                               true};
+  static const Command command{
+      "batch",
+      "Run many independent tasks, packed onto the GPUs",
+      "gpuseat batch [OPTIONS] FILE\n"
+      "       gpuseat batch [OPTIONS] SCRIPT [ARGUMENTS]\n"
+      "       gpuseat batch [OPTIONS] --each PATTERN|--grid NAME=VALUES|--table FILE -- PROGRAM",
+      batch::batch_options(),
+      true,
+      run_batch,
+      true,
+      {},
+      true};
   return command;
 }
 

@@ -89,7 +89,7 @@ std::string seat_caller(const Options& options, const Environment& env, const os
 
 Invocation read_call(const Strings& flags, bool reserves) {
   if (holds<std::string>(flags, "-h") || holds<std::string>(flags, "--help"))
-    throw Error("the library prints no help", "see `gpuseat run --help`");
+    throw Error("the library prints no help", "see `gpuseat help run`");
   static constexpr std::array kHoldOptions{
       config::OptionSpec{"time-limit", "TIME", "", config::OptionSpec::kFlagOnly}};
   Invocation call{Environment::current()};

@@ -2,6 +2,7 @@
 
 #include "base/word_list.h"
 #include "cli/arguments.h"
+#include "cli/help.h"
 #include "cli/library.h"
 #include "cli/manual.h"
 #include "cli/messages.h"
@@ -20,18 +21,44 @@
 namespace gpuseat::cli {
 namespace {
 
-std::string overview() {
-  std::string text =
-      "gpuseat gives each process of a job its GPU, cores and memory, and runs MPS where they "
-      "share.\n\nCommands:\n";
-  for (const Command* command : public_commands())
-    text += sformat("  {:<17}{}\n", command->name, command->summary);
-  return text +
-         "\nExample: mpirun -n 8 gpuseat run -- ./app\nMore: gpuseat COMMAND --help, gpuseat --version\n";
+bool begins_with_name(const Strings& arguments, const Command& command) {
+  const Strings name = words(command.name);
+  return arguments.size() >= name.size() && std::equal(name.begin(), name.end(), arguments.begin());
+}
+
+/// For words that begin with no command's name.
+Error unknown_command(const Strings& typed) {
+  const bool is_family = !family_help(typed.front()).empty();
+  Strings known;
+  for (const Command* command : public_commands()) {
+    const Strings name = words(command->name);
+    if (!is_family || (name.size() > 1 && name.front() == typed.front()))
+      known.push_back(is_family ? name.back() : name.front());
+  }
+  const std::string guess = did_you_mean(is_family && typed.size() > 1 ? typed[1] : typed.front(), known);
+  if (is_family)
+    return {typed.size() > 1 && !typed[1].starts_with('-')
+                ? sformat("`gpuseat {}` does not take {}", typed.front(), quoted(typed[1]))
+                : sformat("`gpuseat {}` needs one more word", typed.front()),
+            guess.empty() ? "give one of " + join(known, ", ") : guess};
+  return {sformat("{} is not a command", quoted(typed.front())),
+          guess.empty() ? "see `gpuseat --help`" : guess};
+}
+
+std::string help_on(const Strings& topic) {
+  if (topic.empty() || topic.front().starts_with('-')) return overview();
+  for (const Command* command : public_commands()) {
+    if (begins_with_name(topic, *command)) return command_help(*command, true);
+  }
+  if (std::string family = family_help(topic.front()); !family.empty()) return family;
+  throw unknown_command(topic);
 }
 
 int dispatch(const Strings& arguments, Invocation& call) {
-  if (arguments.empty()) throw Error("no command is given", "see `gpuseat --help`");
+  if (arguments.empty() || arguments.front() == "help") {
+    print(help_on({arguments.begin() + std::min(length(arguments), 1), arguments.end()}));
+    return 0;
+  }
   const std::string& first = arguments.front();
   if (first == mps::kKeeperCommand) return mps::run_keeper({arguments.begin() + 1, arguments.end()});
   if (first == monitor::kRecorderCommand) return monitor::run_recorder();
@@ -51,27 +78,20 @@ int dispatch(const Strings& arguments, Invocation& call) {
     return 0;
   }
   for (const Command* command : commands()) {
+    if (!begins_with_name(arguments, *command)) continue;
     const Strings name = words(command->name);
-    if (arguments.size() < name.size() || !std::equal(name.begin(), name.end(), arguments.begin())) continue;
+    if (first == "queue" && name.size() == 1 && arguments.size() > 1 && !arguments[1].starts_with('-')) break;
     for (const config::OptionSpecs options :
          {config::seat_options(), config::reserve_options(), command->options})
       config::add_variables(call.settings, options, call.env);
     if (!parse_arguments(*command, {arguments.begin() + length(name), arguments.end()}, call)) return 0;
+    refuse_flag_variables(*command, call.env);
     if (command->seating != "") call.tables = config::add_files(call.settings, call.env);
     return command->run(call);
   }
-  if (first != "help" && !holds<std::string>(arguments, "--help") && !holds<std::string>(arguments, "-h")) {
-    Strings second_words;
-    for (const Command* command : commands()) {
-      if (command->name.starts_with(first + " ") && !command->summary.empty())
-        second_words.push_back(words(command->name).back());
-    }
-    if (!second_words.empty())
-      throw Error(sformat("`gpuseat {}` needs one more word", first),
-                  "add one of " + join(second_words, ", "));
-    throw Error(sformat("{} is not a command", quoted(first)), "see `gpuseat --help`");
-  }
-  print(overview());
+  if (!holds<std::string>(arguments, "--help") && !holds<std::string>(arguments, "-h"))
+    throw unknown_command(arguments);
+  print(help_on(arguments));
   return 0;
 }
 
@@ -100,6 +120,10 @@ int main(int count, char** arguments) {
     return status;
   } catch (const Error& error) {
     return cli::report_failure(error.what(), error.status(), call);
+  } catch (const std::bad_alloc&) {
+    return cli::report_failure(
+        "there is too little memory; raise the limit of `ulimit -v` or of the job, or give it less at once",
+        kStatusFailure, call);
   } catch (const std::exception& error) {
     return cli::report_failure(error.what(), kStatusFailure, call);
   }

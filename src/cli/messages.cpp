@@ -11,6 +11,7 @@
 #include "os/runtime_directory.h"
 #include "os/signals.h"
 #include "rank/identity.h"
+#include "report/table.h"
 
 namespace gpuseat::cli {
 namespace {
@@ -53,7 +54,17 @@ void print(std::string_view text) {
 void print_to_errors(const std::string& text) { static_cast<void>(std::fputs(text.c_str(), stderr)); }
 
 std::string message_line(std::string_view kind, std::string_view text) {
-  return sformat("gpuseat: {}: {}: {}\n", os::host_name(), kind, text);
+  // In a job or under a launcher, several nodes may write to one stream.
+  static const bool names_host = [] {
+    const Environment env = Environment::current();
+    return !rank::find_job(env).name().empty() || rank::launch_tag(rank::look_around(env));
+  }();
+  std::string line = sformat("gpuseat: {}{}: ", names_host ? os::host_name() + ": " : "", kind);
+  for (std::size_t start = 0, end = 0; start <= text.size(); start = end + 1) {
+    end = std::min(text.find('\n', start), text.size());
+    line += report::printable(text.substr(start, end - start)) + "\n";
+  }
+  return line;
 }
 
 void say(std::string_view kind, std::string_view text) {

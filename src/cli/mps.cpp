@@ -33,9 +33,18 @@ bool spans_nodes(const Invocation& call) {
   return call.settings.is_on("all-nodes") && !rank::find_job(call.env).name().empty();
 }
 
+/// Of the seating options, those that say which daemons are meant.
+constexpr std::string_view kFindingOptions =
+    "gpus exclude-gpus vendor gpus-per-rank visible topology mps-timeout runtime-dir config site";
+
 EveryNode on_every_node(const Invocation& call, const std::string& verb) {
   Strings arguments{"mps", verb};
-  append(arguments, config::seat_flags(call.settings, {"env"}));
+  const auto taken = std::ranges::find(mps_commands(), "mps " + verb, &Command::name)->seating;
+  Strings unused{"env"};
+  for (const OptionSpec& spec : config::seat_options()) {
+    if (taken && !holds(words(*taken), std::string(spec.name))) unused.emplace_back(spec.name);
+  }
+  append(arguments, config::seat_flags(call.settings, unused));
   if (call.settings.is_on("json")) arguments.emplace_back("--json");
   return {arguments, call.env,
           verb == "hold" || verb == "await" ? EveryNode::Reach::kGpus : EveryNode::Reach::kNodes};
@@ -209,15 +218,18 @@ constexpr auto kMpsCommands = std::to_array<Command>({
     {"mps start", "Start MPS on the job's GPUs, for several steps or a shell",
      "gpuseat mps start [--all-nodes] [OPTIONS]", kAllNodes, false, start},
     {"mps stop", "Stop what `mps start` started", "gpuseat mps stop [--all-nodes] [--gpus LIST]", kAllNodes,
-     false, stop},
+     false, stop, false, kFindingOptions},
     {"mps status", "List MPS servers, their clients, shares and faults",
-     "gpuseat mps status [--all-nodes] [--json]", kMpsOptions, false, status},
+     "gpuseat mps status [--all-nodes] [--json]", kMpsOptions, false, status, false,
+     "mps-timeout runtime-dir config site"},
     {"mps env",
      "Print the variables that attach a program to that daemon",
      "eval \"$(gpuseat mps env [--gpus GPU])\"",
      {},
      false,
-     env},
+     env,
+     false,
+     kFindingOptions},
     {"mps hold", "", "", {}, false, hold},
     {"mps await", "", "", {}, false, await},
 });

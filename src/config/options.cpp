@@ -16,7 +16,7 @@ using enum OptionSpec::Reach;
 
 constexpr auto kSeatOptions = std::to_array<OptionSpec>({
     {"ranks", "N", "ranks on this node", kNotInFiles, 'n'},
-    {"gpus", "LIST", "use only these of the job's GPUs: PCI-order indices or UUIDs"},
+    {"gpus", "LIST", "which GPUs to use, not how many: 2 is card 2. Takes indices or UUIDs"},
     {"exclude-gpus", "LIST", "leave these GPUs alone"},
     {"vendor", "auto|nvidia|amd|intel", "whose GPUs, on a mixed node"},
     {"gpus-per-rank", "K", "exactly K GPUs each; 0 binds cores only"},
@@ -37,7 +37,7 @@ constexpr auto kSeatOptions = std::to_array<OptionSpec>({
     {"mps", "auto|on|off", "use NVIDIA MPS where ranks share a GPU, always, or never"},
     {"share", "PCT|auto", "cap each MPS client at this percentage of the SMs"},
     {"share-unchecked", "", "accept a share that is not known to give right results"},
-    {"mem-limit", "SIZE", "GPU memory for each MPS client, such as 4G"},
+    {"mem-limit", "SIZE", "cap the GPU memory of each process under MPS, such as 4G; it reserves nothing"},
     {"connections", "N", "work queues for each process (CUDA_DEVICE_MAX_CONNECTIONS)"},
     {"sync", kSyncModes,
      "how a process waits for its GPU; auto yields the core where clients outnumber cores"},

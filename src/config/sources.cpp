@@ -34,7 +34,7 @@ void add_entry(const TomlEntry& entry, std::size_t depth, Level level, Settings&
   const std::size_t below = entry.key.size() - depth - 1;
   if (!is_setting(name) || below > (name == "env" ? 1 : 0)) {
     throw Error(sformat("{}: {} is not a setting", entry.origin, quoted(join(entry.key, "."))),
-                "keys are named like the options in `gpuseat run --help`, and stand before the first table");
+                "keys are named like the options in `gpuseat help run`, and stand before the first table");
   }
   const Strings values =
       below == 0 ? entry.values : Strings{entry.key.back() + "=" + join(entry.values, ",")};

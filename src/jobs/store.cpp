@@ -306,7 +306,7 @@ os::Descriptor JobStore::open_log(const std::string& id) const {
 
 void JobStore::remark(const std::string& id, std::string_view kind, const Error& error) const {
   static_cast<void>(os::Descriptor::open(log_path(id), O_WRONLY | O_CREAT | O_APPEND)
-                        .write_all(sformat("gpuseat: {}: {}: {}\n", os::host_name(), kind, error.what())));
+                        .write_all(sformat("gpuseat: {}: {}\n", kind, error.what())));
 }
 
 }  // namespace gpuseat::jobs

@@ -15,7 +15,7 @@ constexpr auto kOptions = std::to_array<config::OptionSpec>({
     {"metric", "REGEX",
      "judge by a speed that the program prints: openmm, gromacs, amber, lammps, or a pattern", kFlagOnly},
     {"lower-is-better", "", "the number that --metric finds is a time, not a speed", kFlagOnly},
-    {"whole-runs", "", "time whole runs, even where the GPU's counters could judge a long one", kFlagOnly},
+    {"whole-runs", "", "time whole runs, even where kernel launches could judge a long one", kFlagOnly},
     {"mpi", "", "find how many ranks on each GPU finish one MPI job soonest", kFlagOnly},
     {"launcher", "COMMAND", "how to start that MPI job (default: mpirun -n {ranks})", kFlagOnly},
     {"check", "COMMAND", "test each copy's results; it must print what it prints for a copy that ran alone",

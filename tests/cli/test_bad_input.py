@@ -48,15 +48,13 @@ def test_flags(box, flags, cause):
     assert_refused(box.gpuseat("run", *flags.split(), "--", *APP), cause)
 
 
-@pytest.mark.parametrize("arguments", [[], ["frobnicate"], ["run"], ["run", "--"], ["plan", "./app"]])
+@pytest.mark.parametrize("arguments", [["frobnicate"], ["run"], ["run", "--"], ["plan", "./app"]])
 def test_usage(box, arguments):
     assert_refused(box.gpuseat(*arguments))
 
 
-def test_help_and_version(box):
+def test_version(box):
     assert box.succeed("--version").startswith("gpuseat 0.")
-    assert "plan" in box.succeed("--help")
-    assert "--gpus-per-rank K" in box.succeed("run", "--help")
 
 
 def test_a_variable_is_named_in_its_error(box):

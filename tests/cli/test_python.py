@@ -142,7 +142,7 @@ def test_bad_options_and_warnings_are_pythons(box):
         "gpuseat.reserve, [0, 1]": "among=",
         "gpuseat.reserve, gpu_mem=10": "a number and a unit",
         "gpuseat.Executor, time_limit=5": "without a reservation",
-        "gpuseat.Executor, 2, 'forkserver'": "use 'spawn' or 'fork'",
+        "gpuseat.Executor, 2, 'thread'": "use 'spawn' or 'fork'",
     }
     (said,) = run(box, f"show({', '.join(f'refusal({call})' for call in refusals)})")
     for text, words in zip(said, refusals.values(), strict=True):
@@ -377,3 +377,12 @@ def test_workers_take_turns_where_fewer_at_once_get_more_done(box, as_file):
     box.env |= cards(1) | {"FAKE_CUDA_CARDS": str(box.path / "cards"), "FAKE_CUDA_CURVE": "1:300,2:40"}
     body = "with gpuseat.Executor(2) as pool: show(*pool.map(launch_until_all_are_fast, [2, 2], [60, 60]))"
     assert run(box, body, as_file) == [[True, True]]
+
+
+def test_a_fork_servers_context_gives_seated_workers(box):
+    body = """
+        import multiprocessing
+        with gpuseat.Executor(2, multiprocessing.get_context("forkserver")) as pool:
+            show(sorted(seen[-1][0] for seen in pool.map(meet, [2, 2])))
+    """
+    assert run(box, body) == [[["0", "1"]]]

@@ -36,7 +36,7 @@ def gpus_of(process):
 
 def without_notes_of_turn(said):
     """Requests that come together take turns, and on a busy machine that lasts long enough to be noted."""
-    note = r"gpuseat: \S+ note: request \w+ waits for [^:]+: (behind [\w, ]+|about to start)\n"
+    note = r"gpuseat: (\S+ )?note: request \w+ waits for [^:]+: (behind [\w, ]+|about to start)\n"
     return re.sub(note, "", said)
 
 

@@ -190,11 +190,11 @@ class Sandbox:
         return result.stdout
 
     def commands(self):
-        return re.findall(r"^  (\w+(?: \w+)?)  ", self.succeed("--help"), re.MULTILINE)
+        return re.findall(r"^  ([\w-]+(?: \w+)?)  ", self.succeed("--help"), re.MULTILINE)
 
     def options(self, command):
         return re.findall(
-            r"^  (?:-\w,)?(--(?!help)[\w-]+)", self.succeed(*command.split(), "--help"), re.MULTILINE
+            r"^  (?:-\w,)?(--(?!help)[\w-]+)", self.succeed("help", *command.split()), re.MULTILINE
         )
 
     def plan(self, *arguments, **options):
