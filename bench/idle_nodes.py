@@ -44,7 +44,7 @@ def main() -> None:
 
         start(0, options.tasks, [])
         running = [GPUSEAT, "batch", "--count=running", tasks]
-        if not wait_until(lambda: int(output(running)) == options.tasks, 600):
+        if not wait_until(lambda: output(running) == f"{options.tasks}\n", 600):
             raise SystemExit("the tasks did not all start; raise `ulimit -n` and `ulimit -u`")
         for node in range(1, nodes):
             trace = ["-e", "trace=%file,%desc", "-o", f"{directory}/calls-{node}"]

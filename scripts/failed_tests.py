@@ -15,7 +15,7 @@ def main(directory: str) -> None:
         for case in ElementTree.parse(file).iter("testcase"):
             if case.find("failure") is None and case.find("error") is None:
                 continue
-            output = "\n".join(part.text or part.get("message", "") for part in case)
+            output = "\n".join(part.text or part.get("message") or "" for part in case)
             failed.append((f"{file.stem}: {case.get('classname')}::{case.get('name')}", output))
     for name, output in failed[:MOST_SHOWN]:
         print(f"--- {name}\n{output[-LONGEST_OUTPUT:]}")

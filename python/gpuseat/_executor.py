@@ -134,7 +134,7 @@ def _start_method(context: BaseContext | str | None) -> str:
     method = context if isinstance(context, str) else context.get_start_method()
     if method not in ("spawn", "fork", "forkserver"):
         raise Error(f"{method!r} is no way to start workers; use 'spawn' or 'fork'")
-    # A fork server has imported the main script before any worker is seated. Programs see no other difference.
+    # A fork server has imported the main script before any worker is seated. Spawning does the same job.
     return "spawn" if method == "forkserver" else method
 
 

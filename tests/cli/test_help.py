@@ -54,7 +54,7 @@ def test_an_option_that_would_do_nothing_is_refused(box, typed):
 
 
 def test_so_is_the_variable_of_an_option_that_has_none(box):
-    assert_refused(box.gpuseat("batch", "tasks", env={"GPUSEAT_PER_GPU": "2"}), "GPUSEAT_PER_GPU")
+    assert_refused(box.gpuseat("batch", "tasks", env={"GPUSEAT_FRESH": "2"}), "GPUSEAT_FRESH")
     assert "GPUSEAT_WAIT" not in box.gpuseat("add", "--", "true", env={"GPUSEAT_WAIT": "1m"}).stderr
 
 
