@@ -62,14 +62,18 @@ void set_amd_mask(const char* variable, const std::string& mask, const Environme
   changes[variable] = mask;
 }
 
-/// For a rank that --map-gpu gives none. To Level Zero an empty mask means all.
+/// For a rank that --map-gpu or the scheduler gives none. To Level Zero an empty mask means all.
 void hide_gpus(const Plan& plan, const Environment& env, EnvironmentChanges& changes) {
-  if (plan.allocation.gpus.gpus.empty() || plan.options.visible == Visibility::kKeep ||
-      plan.allocation.program.has(programs::kIdleLeader))
+  const GpuAllocation& gpus = plan.allocation.gpus;
+  const bool ungranted = gpus.granted_count == 0;
+  if (!ungranted &&
+      (plan.options.visible == Visibility::kKeep || plan.allocation.program.has(programs::kIdleLeader)))
     return;
-  const Vendor vendor = plan.node.gpus[plan.allocation.gpus.gpus.front().at].vendor;
-  if (vendor == Vendor::kNvidia) changes[rank::mask_variable(vendor)] = "";
-  if (vendor == Vendor::kAmd) set_amd_mask(rank::mask_variable(vendor), "", env, changes);
+  for (const int at : ungranted ? first_numbers(length(plan.node.gpus)) : gpus.positions()) {
+    const Vendor vendor = plan.node.gpus[at].vendor;
+    if (vendor == Vendor::kNvidia) changes[rank::mask_variable(vendor)] = "";
+    if (vendor == Vendor::kAmd) set_amd_mask(rank::mask_variable(vendor), "", env, changes);
+  }
 }
 
 }  // namespace

@@ -142,6 +142,9 @@ std::string job_script(const JobSpec& request, const std::string& program) {
   for (const std::string& note : request.notes) lines.push_back(sformat("# Note: {}.", note));
   const std::string_view first_line = scheduler::backend(request.scheduler).facts().first_line;
   if (!first_line.empty()) lines.emplace_back(first_line);
+  if (request.gpus_per_node == 0 && scheduler::backend(request.scheduler).facts().may_only_count_gpus)
+    append(lines,
+           {"# The node's GPUs are other jobs'.", "export CUDA_VISIBLE_DEVICES='' ROCR_VISIBLE_DEVICES=''"});
   for (const std::string& name : request.modules)
     lines.push_back(sformat("{} {} || exit", shell_line(words(request.module_command)), shell_word(name)));
   append(lines, request.setup);

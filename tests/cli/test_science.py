@@ -57,8 +57,8 @@ def test_tune_reads_the_programs_own_speed(box, program):
     pattern = r"([\d.]+) timesteps/s" if is_lammps else r"solves a second: ([\d.]+)"
     box.call([*program, 3])  # DOLFINx compiles its forms once
     keeping = ["sh", "-c", f'"$@" | tee -a {box.path}/printed', "sh", *program, 3]
-    flags = ["--metric", "lammps" if is_lammps else pattern, "--trials=2", "--no-confine"]
+    flags = ["--metric", "lammps" if is_lammps else pattern, "--trials=2", f"--writable={box.path}"]
     found = json.loads(box.succeed("tune", "--json", *flags, "--", *keeping))
     speeds = [float(speed) for speed in re.findall(pattern, (box.path / "printed").read_text())]
     alone = next(entry for entry in found["settings"] if entry["per_gpu"] == 1)
-    assert min(speeds) <= alone["throughput"] <= max(speeds)
+    assert min(speeds) <= alone["value"] <= max(speeds)

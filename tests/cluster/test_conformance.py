@@ -111,6 +111,16 @@ def test_on_a_shared_node_a_job_is_refused_unless_it_names_its_gpus(login):
     assert places(reports(login.read("ranks"))) == [("n1", "3")]
 
 
+@pytest.mark.clusters("sge", "pbs", "pbs-hook")
+def test_a_job_that_asked_for_no_gpu_sees_none(login):
+    by_hand = f"env -u CUDA_VISIBLE_DEVICES {GPUSEAT} run -- {PROGRAM} >> ranks"
+    setup = [] if login.cgroups else [by_hand]
+    login.script("--gpus-per-node=0 --output=job.out", *rank(), setup=setup)
+    login.drain()
+    masks = [one["env"]["CUDA_VISIBLE_DEVICES"] for one in reports(login.read("ranks"))]
+    assert masks == [""] * (1 + len(setup))
+
+
 @pytest.mark.clusters("pbs", "pbs-hook")
 def test_a_task_of_pbsdsh_that_fails_makes_the_job_fail(login):
     job = login.script(
