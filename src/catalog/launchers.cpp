@@ -123,7 +123,9 @@ constexpr auto kLaunchers = std::to_array<Launcher>({
      .unbind_flag = "I_MPI_PIN=off",
      .world = "PMI_RANK PMI_SIZE", .starter = "mpiexec", .traits = kCopiesEnvironment, .applies = is_intel_mpi,
      // It reads Slurm's list of nodes unless it has a file of hosts, and this file names just the one.
-     .in_seat_of_job = "I_MPI_HYDRA_RMK=user I_MPI_HYDRA_BOOTSTRAP=fork I_MPI_HYDRA_HOST_FILE=/proc/sys/kernel/hostname",
+     // Its mpirun puts Grid Engine's file before any other, so that variable is taken away.
+     .in_seat_of_job = "I_MPI_HYDRA_RMK=user I_MPI_HYDRA_BOOTSTRAP=fork "
+                       "I_MPI_HYDRA_HOST_FILE=/proc/sys/kernel/hostname PE_HOSTFILE",
      .through_rsh = "I_MPI_HYDRA_HOST_FILE={hosts} I_MPI_HYDRA_BOOTSTRAP=rsh I_MPI_HYDRA_BOOTSTRAP_EXEC={rsh} "
                     "I_MPI_HYDRA_BRANCH_COUNT=0",
      .key = "intelmpi", .line = kHydraLine, .exports = "I_MPI_PIN=off"},

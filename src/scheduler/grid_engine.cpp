@@ -252,9 +252,10 @@ class GridEngine final : public Backend {
     if (!all_gpus) calls.push_back({{}, around.env});
     for (const auto& [host, first] : distinct_hosts(slots.empty() ? Strings{around.host} : slots)) {
       if (same_host(host, around.host)) continue;
-      if (all_gpus && slots_here(slots, host) < 2) {
-        throw Error(sformat("MPS would take the job's only slot on {}", host),
-                    "leave MPS to `gpuseat run`, or ask for two slots on each host");
+      // One holds the daemons. The one that waits for them is not free again in time for mpirun.
+      if (all_gpus && slots_here(slots, host) < 3) {
+        throw Error(sformat("--all-nodes needs three slots on each host, and the job has fewer on {}", host),
+                    "ask for more cores, or leave MPS to `gpuseat run`");
       }
       calls.push_back(
           {{sge_command(around.env, "qrsh"), "-inherit", "-nostdin", "-noshell", "-cwd", "-V", host},

@@ -55,21 +55,22 @@ Strings under_launcher(const std::string& launcher, int ranks, const Strings& fl
 
 void keep_launchers_in_seat(Environment& env, const Strings& kept) {
   const bool in_job = scheduler::find_job(env).scheduler != scheduler::Scheduler::kNone;
-  const auto set = [&](std::string_view list, bool overrides) {
-    for (const std::string& entry : words(list)) {
+  // A name without a value is removed.
+  const auto set = [&](const Strings& entries, bool overrides) {
+    for (const std::string& entry : entries) {
       const std::string name = entry.substr(0, entry.find('='));
-      if ((overrides || !env.has(name)) && !holds(kept, name)) env.set(name, entry.substr(name.size() + 1));
+      if ((!overrides && env.has(name)) || holds(kept, name)) continue;
+      env.apply({{name, name == entry ? std::nullopt : std::optional(entry.substr(name.size() + 1))}});
     }
   };
   for (const catalog::Launcher& launcher : catalog::launchers()) {
-    set(launcher.in_seat, false);
+    set(words(launcher.in_seat), false);
     if (!in_job) continue;
     // Schedulers, sites and `via-pbs` set these, for launches that span the job.
-    for (const std::string& entry : words(launcher.through_rsh)) {
-      const std::string name = entry.substr(0, entry.find('='));
-      if (!holds(kept, name)) env.apply({{name, std::nullopt}});
-    }
-    set(launcher.in_seat_of_job, true);
+    Strings spanning = words(launcher.through_rsh);
+    for (std::string& entry : spanning) entry.erase(entry.find('='));
+    set(spanning, true);
+    set(words(launcher.in_seat_of_job), true);
   }
 }
 

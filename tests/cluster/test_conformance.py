@@ -35,6 +35,10 @@ def await_ranks(login, count, name="ranks"):
     return reports(login.read(name))
 
 
+def with_slots_to_spare(login):
+    return TWO_BY_TWO + (" --cores-per-rank=2" if login.cluster.name == "sge" else "")
+
+
 def places(ranks):
     return [(one["host"], one["env"]["GPUSEAT_SEAT_GPUS"]) for one in ranks]
 
@@ -206,7 +210,7 @@ def test_a_batch_learns_the_time_limit_from_the_scheduler(login):
 
 def test_the_daemons_of_mps_start_serve_every_node_and_end_with_the_job(login):
     start = [f"{GPUSEAT} mps start --all-nodes || exit"]
-    login.script(TWO_BY_TWO + " --mps=auto", *rank(), setup=start)
+    login.script(with_slots_to_spare(login), *rank(), setup=start)
     assert login.drain() == ""
     assert [one["state"] for one in reports(login.read("ranks"))] == ["ACTIVE"] * 4
     assert len(login.box.events("daemon")) == 2
@@ -237,7 +241,9 @@ def test_top_shows_the_gpus_of_a_job_or_says_what_to_do_instead(login):
 def test_a_cancelled_job_leaves_nothing(login):
     for number, launcher in enumerate(login.cluster.launchers):
         start = [f"{GPUSEAT} mps start --all-nodes"] * (number == 0)
-        job = login.script(TWO_BY_TWO, *holder(f"ranks-{number}"), setup=start, more=["--launcher", launcher])
+        job = login.script(
+            with_slots_to_spare(login), *holder(f"ranks-{number}"), setup=start, more=["--launcher", launcher]
+        )
         await_ranks(login, 4, f"ranks-{number}")
         login.cluster.cancel(job)
         login.drain()

@@ -70,6 +70,7 @@ def test_with_gpus_per_task_every_rank_has_a_gpu_of_its_job(login, launcher):
         assert rank["env"]["GPUSEAT_SEAT_GPUS"] in {"n1": ["0", "1"], "n2": ["2", "3"]}[rank["host"]]
 
 
+@pytest.mark.clusters("slurm-cgroups")
 def test_fifty_runs_leave_nothing(login):
     swept = 0
     for _ in range(50):

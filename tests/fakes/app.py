@@ -11,7 +11,7 @@ import socket
 import sys
 import time
 
-SHOWN = ("GPUSEAT", "CUDA", "OMP_", "UCX", "SLURM_STEP")
+SHOWN = ("GPUSEAT", "CUDA", "OMP_", "UCX", "SLURM_STEP_GPUS", "SLURM_STEP_ID")
 # Left out, since srun mixes lines of more than 1,024 bytes.
 INPUTS = ("GPUSEAT_TOPOLOGY", "GPUSEAT_RUNTIME_DIR", "GPUSEAT_RESERVE_DIR", "GPUSEAT_HISTORY_DIR")
 
