@@ -14,6 +14,7 @@ bool Backend::is_installed(const Environment& env) const {
   return !submit.empty() && os::find_program(submit.front(), env.get("PATH"));
 }
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): those that can visit change their copy
 Visit Backend::visit(const std::string& /*job*/, Environment /*env*/) const {
   throw Error(facts().name.empty() ? "--job needs a scheduler's commands, and none is on PATH"
                                    : sformat("--job does not work under {}", advice().title),
