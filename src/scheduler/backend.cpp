@@ -16,7 +16,7 @@ bool Backend::is_installed(const Environment& env) const {
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param): those that can visit change their copy
 Visit Backend::visit(const std::string& /*job*/, Environment /*env*/) const {
-  throw Error(facts().name.empty() ? "--job needs a scheduler's commands, and none is on PATH"
+  throw Error(facts().name.empty() ? "--job needs Slurm or Flux, and the commands of neither are on PATH"
                                    : sformat("--job does not work under {}", advice().title),
               "use `gpuseat top` within the job, or record the job with --report");
 }

@@ -56,11 +56,14 @@ class Handover {
   std::string path_;
 };
 
-[[noreturn]] void become(const Strings& command, const Environment& env) {
+/// Returns a shell's status if that fails. It says why itself, since a forked child has nobody to throw to.
+int become(const Strings& command, const Environment& env) {
   const int code = os::execute(command, env);
-  throw Error(
-      sformat("{} cannot be started on {}: {}", quoted(command.front()), os::host_name(), errno_text(code)),
-      "see that every node has it", code == ENOENT ? kStatusNotFound : kStatusNotExecutable);
+  static_cast<void>(
+      os::Descriptor(STDERR_FILENO)
+          .write_all(sformat("gpuseat: {}: error: {} cannot be started: {}; see that the job's PATH has it\n",
+                             os::host_name(), quoted(command.front()), errno_text(code))));
+  return code == ENOENT ? kStatusNotFound : kStatusNotExecutable;
 }
 
 /// Waits for a child that runs `body`, and outlives the signals that end a job.
@@ -122,9 +125,7 @@ int run_pbsdsh(const Strings& line, const Environment& env) {
   const int status = status_of(
       [&] {
         os::keep_only_descriptors({-1, said.get(), said.get()});
-        const std::string why =
-            sformat("{} cannot be started: {}\n", call.front(), errno_text(os::execute(call, env)));
-        return os::Descriptor(STDERR_FILENO).write_all(why) ? kStatusNotFound : kStatusFailure;
+        return become(call, env);
       },
       true);
   ::lseek(said.get(), 0, SEEK_SET);
@@ -170,10 +171,9 @@ int run_pbs_task(const Strings& arguments, const Environment& env) {
     throw Error(sformat("{} has no directory {}", os::host_name(), quoted(merged.get("PWD"))),
                 "run the job in a directory that all of its nodes see");
   }
-  if (arguments[0] == kOneTask) become(command, merged);
+  if (arguments[0] == kOneTask) return become(command, merged);
   // PBS signals every process of a task.
-  const int status = status_of(
-      [&] { return os::execute(command, merged) == ENOENT ? kStatusNotFound : kStatusNotExecutable; }, false);
+  const int status = status_of([&] { return become(command, merged); }, false);
   if (status != 0)
     static_cast<void>(os::Descriptor::open(path, O_WRONLY | O_APPEND).write_all(sformat("{}\n", status)));
   return status;

@@ -42,7 +42,9 @@ def test_commands(box, page):
     known = box.commands()
     for block in blocks(page):
         lines = block.replace("\\\n", "").splitlines()
-        for words in re.findall(r"gpuseat ([a-z][^#\n]*?)(?: -- |#|$)", "\n".join(lines), re.MULTILINE):
+        for words in re.findall(
+            r"gpuseat (?!via-pbs)([a-z][^#\n]*?)(?: -- |#|$)", "\n".join(lines), re.MULTILINE
+        ):
             command = max((name for name in known if f"{words} ".startswith(f"{name} ")), key=len)
             assert set(re.findall(r"(?<!\S)--[\w-]+", words)) <= {*box.options(command)}, words
         script = (

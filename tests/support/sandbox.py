@@ -190,7 +190,7 @@ class Sandbox:
         return result.stdout
 
     def commands(self):
-        return re.findall(r"^  (\w+(?: \w+)?)  ", self.succeed("--help"), re.MULTILINE)
+        return re.findall(r"^  (\w[\w-]*(?: \w+)?)  ", self.succeed("--help"), re.MULTILINE)
 
     def options(self, command):
         return re.findall(
