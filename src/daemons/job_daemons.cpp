@@ -90,11 +90,15 @@ void hold_until_stopped(const Launch& launch) {
   sigemptyset(&termination);
   sigaddset(&termination, SIGTERM);
   ::pthread_sigmask(SIG_BLOCK, &termination, nullptr);
+  // A Flux broker that is killed ends nothing that it started.
+  const rank::Surroundings around = rank::look_around(launch.env);
+  const rank::Ancestor* leader = rank::job_leader(around, launch.job);
   hold_daemons(launch, os::own_process());
 
   for (const Daemon& daemon : own_daemons(launch)) {
     const std::string socket = mps::keeper_socket(job_daemon(launch, daemon).directory);
     for (timespec patience{0, 250000000}; os::has_listener(socket);) {
+      if (leader != nullptr && !os::is_running(leader->id)) return;
       if (::sigtimedwait(&termination, nullptr, &patience) != SIGTERM) continue;
       static_cast<void>(keepers_for(launch).stop(held_daemons(launch)));
       patience.tv_nsec = 5000000;
