@@ -48,7 +48,7 @@ def test_every_command_has_a_page_with_all_its_options(box, prefix):
 COMPLETIONS = {
     "gpuseat do": "doctor",
     "gpuseat bench la": "latency",
-    "gpuseat queue c": "cancel",
+    "gpuseat queue ca": "cancel",
     "gpuseat run --reser": "--reserve --reserve-dir",
     "gpuseat run -n 2 --visible k": "keep",
     "gpuseat mps start --all": "--all-nodes",
