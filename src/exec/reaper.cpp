@@ -194,6 +194,8 @@ int run_reaper(const os::Channel& channel, Ground ground, const std::function<vo
   ::pthread_sigmask(SIG_BLOCK, &all, nullptr);
   ::prctl(PR_SET_NAME, kReaperName);
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
+  // In a suspended tree it is stopped, and must still clear up when its supervisor is killed.
+  ::prctl(PR_SET_PDEATHSIG, SIGCONT);
   if (ground == Ground::kBackground) leave_terminal_and_streams();
   Reaper(channel, ground, restore).serve();
   return 0;

@@ -171,7 +171,7 @@ void move_to_host(const Ints& pids, const std::optional<Ints>& allowed, const Me
     driver.require_sound(pid);
     if (allowed && !holds(*allowed, pid))
       throw Error(
-          sformat("process {} reaches the driver past gpuseat's library, so its next call would not be seen",
+          sformat("process {} reaches the driver past gpuseat's library, so what it does there is not known",
                   pid),
           "leave the first directory of LD_LIBRARY_PATH in its place");
     moved.push_back({pid, std::vector<double>(cards.size())});

@@ -13,6 +13,8 @@ constexpr double kLongestGateLookSeconds = 5;
 constexpr double kLoanCheckSeconds = 0.5;
 /// The next background job comes within this time, if there is one.
 constexpr double kLongestUnborrowedSeconds = 5;
+/// One that has yet to use its GPU may be about to, and has not shown that its calls are seen.
+constexpr double kStartingSeconds = 60;
 constexpr double kRefusalSeconds = 60;
 constexpr double kRestoreRetrySeconds = 1;
 
@@ -40,7 +42,7 @@ void Lender::advance(bool is_wanted) {
   if (own_.loan == Loan::kOffered) return park_if_asked();
   if (own_.loan == Loan::kLent || own_.stage != ledger::Stage::kHolding || !next_try_.passed()) return;
   if (is_away()) return come_back();
-  if (idle_.seconds() >= idle_seconds_) offer();
+  if (idle_.seconds() >= std::max(idle_seconds_, gate_.processes().empty() ? kStartingSeconds : 0)) offer();
 }
 
 os::Deadline Lender::next_step() const {
@@ -92,7 +94,7 @@ void Lender::park_if_asked() {
   try {
     const exec::Members members = tree_.members();
     suspension_.require_movable(members);
-    suspension_.move_out(members, gate_.processes());
+    suspension_.move_out(members);
     if (const exec::Members strays = suspension_.strays(members); !strays.empty())
       throw Error(sformat("the driver does not move process {}", strays.front().id.pid),
                   "see `gpuseat doctor`");

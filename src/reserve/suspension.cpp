@@ -74,9 +74,10 @@ void Suspension::require_movable(const exec::Members& members) {
   }
 }
 
-void Suspension::move_out(const exec::Members& members, const std::optional<Ints>& allowed) {
+void Suspension::move_out(const exec::Members& members) {
   Ints pids;
   for (const exec::Member& member : members) pids.push_back(member.id.pid);
+  const auto allowed = gate_ == nullptr ? std::nullopt : std::optional(gate_->processes());
   move([&](const Mover& mover) { mover.to_host(without(pids, moved_out()), allowed); });
 }
 

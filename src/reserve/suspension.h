@@ -19,7 +19,7 @@ class Suspension {
   void require_movable(const exec::Members& members);
   /// Moves their GPU state to host memory, or throws. It refuses one that uses CUDA and is not among
   /// `allowed`.
-  void move_out(const exec::Members& members, const std::optional<Ints>& allowed = std::nullopt);
+  void move_out(const exec::Members& members);
   /// Moves it back, or throws and leaves it there.
   void move_in();
   [[nodiscard]] Ints moved_out() const;

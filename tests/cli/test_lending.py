@@ -188,12 +188,17 @@ def test_a_parked_job_goes_on_before_the_next_starts_and_can_be_cancelled(box):
     box.succeed("queue", "wait", second)
 
 
-def test_a_parked_program_is_not_left_behind_when_its_gpuseat_is_killed(box):
+@pytest.mark.parametrize("guard_too", [False, True])
+def test_nothing_is_left_parked_when_its_gpuseat_is_killed(box, guard_too):
     background = start_background(box)
-    app = working(box, background)
-    gpus_of(request(box, 1))
+    working(box, background)
+    urgent = request(box, 1)
+    gpus_of(urgent)
+    if guard_too:
+        os.kill(guard_of(box, "--background"), signal.SIGKILL)
     background.kill()
-    assert wait_until(lambda: app not in box.processes())
+    urgent.kill()
+    box.assert_clean()
 
 
 def test_a_parked_program_waits_for_its_memory_and_outlives_its_guards(box):
@@ -254,12 +259,7 @@ def test_a_holder_at_work_offers_nothing(box):
     [
         ([CUDA_APP, "managed=1"], "", "managed or shared"),
         ([CUDA_APP], "memory=99000000", "host memory"),
-        (["env", f"LD_LIBRARY_PATH={FAKES}", CUDA_APP], "", "past gpuseat's library"),
-        (
-            ["sh", "-c", f'ln -s {CUDA_APP} app; GPUSEAT_SEAT_GATE= exec ./app "$0"'],
-            "",
-            "past gpuseat's library",
-        ),
+        (["sh", "-c", f'{CUDA_APP}; LD_LIBRARY_PATH={FAKES} exec {CUDA_APP} "$0"'], "", "past gpuseat's"),
     ],
 )
 def test_what_cannot_be_parked_safely_is_not_lent(box, command, load, why):
@@ -275,10 +275,10 @@ def test_what_cannot_be_parked_safely_is_not_lent(box, command, load, why):
 @unless_sanitized
 def test_a_program_with_a_thread_of_nccl_is_not_lent(box):
     script = (
-        "import ctypes, threading, time\n"
-        "def watch(): ctypes.CDLL(None).prctl(15, b'pt_nccl_watchdg'); time.sleep(600)\n"
+        "import ctypes, threading, time; named = threading.Event()\n"
+        "def watch(): ctypes.CDLL(None).prctl(15, b'pt_nccl_watchdg'); named.set(); time.sleep(600)\n"
         "threading.Thread(target=watch).start()\n"
-        "cuda = ctypes.CDLL('libcuda.so.1'); time.sleep(1); cuda.cuInit(0)"
+        "named.wait(); ctypes.CDLL('libcuda.so.1').cuInit(0)"
     )
     holder = box.start([GPUSEAT, "run", "--reserve=1", "--lend-after=100ms", "--", *PYTHON, script])
     assert "NCCL" in read_until(holder.stderr, "is not lent")
