@@ -17,8 +17,7 @@ class Suspension {
 
   /// Throws if it is known that the driver cannot move them, or that host memory is short.
   void require_movable(const exec::Members& members);
-  /// Moves their GPU state to host memory, or throws. It refuses one that uses CUDA and is not among
-  /// `allowed`.
+  /// Moves their GPU state to host memory, or throws. With a gate, it refuses one that uses CUDA past it.
   void move_out(const exec::Members& members);
   /// Moves it back, or throws and leaves it there.
   void move_in();
