@@ -233,6 +233,9 @@ void warn_of_far_gpus(Plan& plan) {
 
 /// Any of the cards may be another job's.
 void refuse_ungranted_gpus(const GpuAllocation& gpus) {
+  if (gpus.is_uncounted)
+    throw Error("the scheduler does not answer how many of this node's GPUs are the job's",
+                "try again, or name the job's with --gpus");
   if (!gpus.granted_count || length(gpus.gpus) <= *gpus.granted_count) return;
   throw Error(sformat("the scheduler granted {} of the {} here, and does not say which", *gpus.granted_count,
                       counted(gpus.openable, "GPU")),

@@ -40,6 +40,7 @@ struct GpuAllocation {
   /// How many the scheduler granted, when it does not say which of `gpus` they are.
   std::optional<int> granted_count;
   std::string_view whole_nodes;  ///< the remedy for that
+  bool is_uncounted = false;     ///< the scheduler was asked how many are the job's, and gave no answer
   /// Set when the scheduler handed `gpus` to this rank alone: how many the job has on the node.
   std::optional<int> handed_of;
   /// Whether the handed GPUs are known to differ from rank to rank.

@@ -70,6 +70,7 @@ class GpuFinder {
     result.gpus = owned_;
     result.openable = length(open_);
     result.granted_count = granted_count_;
+    result.is_uncounted = is_uncounted_;
     result.whole_nodes = advice().whole_nodes;
     result.promised_by = promise();
     if (owned_.empty()) {
@@ -219,9 +220,11 @@ class GpuFinder {
     const bool is_told = !options.gpus.empty() || !options.map_gpu.empty();
     if (!count->granted) {
       if (is_told || open_.size() == 1) return;
+      is_uncounted_ = backend().is_installed(caller_.around.env);
+      if (is_uncounted_) return;
       remarks_.warnings.push_back(
           {"gpus-uncounted",
-           sformat("{} does not answer how many of this node's GPUs are the job's, so all are used",
+           sformat("the commands of {} are not here to say how many GPUs are the job's, so all are used",
                    advice().title),
            "if the job shares the node, name its own with --gpus"});
       return;
@@ -384,6 +387,7 @@ class GpuFinder {
   std::optional<MaskReading> mask_;
   std::optional<scheduler::GpuGrant> grant_;
   std::optional<int> granted_count_;
+  bool is_uncounted_ = false;
   std::vector<GpuFault> faults_;
 };
 

@@ -40,3 +40,14 @@ def test_a_launcher_reaches_the_jobs_hosts_and_no_other(box):
 )
 def test_a_call_that_cannot_work_is_refused(box, words, cause):
     assert_refused(box.gpuseat("via-pbs", *words.split()), cause)
+
+
+def test_a_job_whose_scheduler_gives_no_answer_takes_no_card_unless_told(box):
+    for name in ("qsub", "qstat"):
+        box.write(f"mute/{name}", "#!/bin/sh\nexit 1\n")
+        (box.path / "mute" / name).chmod(0o755)
+    box.env |= {"PBS_JOBID": "9", "PBS_NODEFILE": box.write("nodes", f"{os.uname().nodename}\n")}
+    box.env["PATH"] = f"{box.path}/mute:{box.env['PATH']}"
+    refused = box.gpuseat("run", "--", "true")
+    assert refused.returncode == 125 and "does not answer" in refused.stderr
+    assert box.succeed("run", "--gpus=1", "--", "printenv", "GPUSEAT_SEAT_GPUS") == "1\n"
