@@ -43,6 +43,7 @@ def test_a_call_that_cannot_work_is_refused(box, words, cause):
 
 
 def test_a_job_whose_scheduler_gives_no_answer_takes_no_card_unless_told(box):
+    box.use_driver(2)
     for name in ("qsub", "qstat"):
         box.write(f"mute/{name}", "#!/bin/sh\nexit 1\n")
         (box.path / "mute" / name).chmod(0o755)

@@ -167,7 +167,7 @@ TEST(Pbs, EachHostHasTheGpusOfItsOwnChunks) {
   scene.host = "n2";
   EXPECT_EQ(scene.seats(), "0,1,2,3:0-7");
   scene.answers.clear();
-  EXPECT_THAT(scene.warnings(), HasSubstr("PBS does not answer"));
+  EXPECT_THAT(scene.warnings(), HasSubstr("commands of PBS are not here"));
 }
 
 TEST(Pbs, RanksThatAllLandedOnTheFirstNodeAreToldSo) {
