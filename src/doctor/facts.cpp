@@ -3,13 +3,13 @@
 #include <map>
 
 #include "base/error.h"
+#include "gpu/interposer.h"
 #include "gpu/nvml_library.h"
 #include "launch/launch.h"
 #include "monitor/snapshot.h"
 #include "mps/control.h"
 #include "mps/inspect.h"
 #include "mps/survey.h"
-#include "gpu/interposer.h"
 #include "os/files.h"
 #include "placement/seat_environment.h"
 #include "placement/sharing.h"

@@ -17,8 +17,7 @@ std::string program_of(const Strings& command, const std::string& search_path) {
   if (found.last == Executables::kShellText || found.last == Executables::kPythonText ||
       found.last == Executables::kPythonModule)
     return word;
-  if (is_listed("bash sh dash zsh ksh python python3*", without_directory(word)))
-    return "";
+  if (is_listed("bash sh dash zsh ksh python python3*", without_directory(word))) return "";
   const bool is_searched = found.last == Executables::kProgram && !contains(word, "/");
   Strings files{os::real_path(
       os::absolute_path(is_searched ? os::find_program(word, search_path).value_or(word) : word))};
