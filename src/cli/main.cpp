@@ -26,6 +26,17 @@ bool begins_with_name(const Strings& arguments, const Command& command) {
   return arguments.size() >= name.size() && std::equal(name.begin(), name.end(), arguments.begin());
 }
 
+void read_variables(const Command& command, Invocation& call) {
+  for (const config::OptionSpecs options : {config::seat_options(), config::reserve_options()}) {
+    for (const config::OptionSpec& spec : options) {
+      // The command's own option of that name means something else, as with `add --wait`.
+      if (std::ranges::count(command.options, spec.name, &config::OptionSpec::name) == 0)
+        config::add_variables(call.settings, {&spec, 1}, call.env);
+    }
+  }
+  config::add_variables(call.settings, command.options, call.env);
+}
+
 /// For words that begin with no command's name.
 Error unknown_command(const Strings& typed) {
   const bool is_family = !family_help(typed.front()).empty();
@@ -81,9 +92,7 @@ int dispatch(const Strings& arguments, Invocation& call) {
     if (!begins_with_name(arguments, *command)) continue;
     const Strings name = words(command->name);
     if (first == "queue" && name.size() == 1 && arguments.size() > 1 && !arguments[1].starts_with('-')) break;
-    for (const config::OptionSpecs options :
-         {config::seat_options(), config::reserve_options(), command->options})
-      config::add_variables(call.settings, options, call.env);
+    read_variables(*command, call);
     if (!parse_arguments(*command, {arguments.begin() + length(name), arguments.end()}, call)) return 0;
     refuse_flag_variables(*command, call.env);
     if (command->seating != "") call.tables = config::add_files(call.settings, call.env);
