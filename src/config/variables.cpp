@@ -79,9 +79,10 @@ void read_program_options(const Settings& settings, ProgramOptions& options) {
   }
   Strings seen;
   for (const Setting& setting : settings.every("env")) {
-    const Strings entries = entries_of(setting);
-    for (auto value = entries.rbegin(); value != entries.rend(); ++value) {
-      AddedVariable added = added_by({{*value}, setting.origin, setting.level});
+    Strings entries = entries_of(setting);
+    std::ranges::reverse(entries);
+    for (const std::string& value : entries) {
+      AddedVariable added = added_by({{value}, setting.origin, setting.level});
       if (holds(seen, added.name) || (kept.contains(added.name) && kept[added.name] <= setting.level))
         continue;
       seen.push_back(added.name);

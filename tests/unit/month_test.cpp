@@ -41,11 +41,13 @@ std::vector<LabJob> month_of_jobs(unsigned seed) {
   };
   for (uid_t user = 0; user < 6; ++user) {
     const double pause = user < 2 ? 5 * kDay : user == 2 ? 2 * kDay : kDay / 3;
-    for (double time = between(0, pause); time < 30 * kDay; time += between(0.5, 1.5) * pause) {
+    double time = between(0, pause);
+    while (time < 30 * kDay) {
       for (int i = user < 2 ? static_cast<int>(between(50, 150)) : 0; i > 0; --i)
         add(user, time, 1, random() % 3 == 0 ? kHour : 6 * kHour);
       if (user == 2) add(user, time, random() % 4 == 0 ? 8 : 4, 12 * kHour);
       if (user >= kFirstLightUser) add(user, time, random() % 8 == 0 ? 2 : 1, kHour);
+      time += between(0.5, 1.5) * pause;
     }
   }
   std::ranges::stable_sort(jobs, {}, &LabJob::submitted);
