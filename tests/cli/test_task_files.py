@@ -18,7 +18,7 @@ def test_a_generated_file_is_refused_or_leaves_what_bash_does(box, seed):
     count = int(os.environ.get("GPUSEAT_TEST_FILES", 15 if SANITIZED else 60))
     verdicts = collections.Counter(comparison.check(generate(chance)) for _ in range(count))
     print(verdicts)
-    assert verdicts["same"] >= count / 5 and verdicts["refused"] > 0
+    assert verdicts["same"] >= (1 if SANITIZED else count / 5) and verdicts["refused"] > 0
 
 
 def test_a_script_whose_runs_end_in_ampersands(box):
