@@ -127,8 +127,9 @@ void CardGuard::take_more() {
 }
 
 void CardGuard::release() const {
-  guard_->send(kRelease);
-  while (guard_->receive()) {
+  // A guard that is killed may take the message with it, and its successor must have one too.
+  for (os::Backoff backoff; guard_->send(kRelease); backoff.wait(os::Deadline::never())) {
+    if (guard_->has_news() && !guard_->receive()) return;
   }
 }
 

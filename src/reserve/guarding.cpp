@@ -44,7 +44,7 @@ class Guard {
 
   void take_over(exec::Tree tree, const os::Channel& deputy) {
     trust(deputy);
-    if (entry_.background) charge_.gate->open();
+    if (entry_.background && !entry_.parked) charge_.gate->open();
     TreeWatch program = watch_tree(std::move(tree));
     const bool has_cards = entry_.stage == ledger::Stage::kHolding;
     program.add_time_used(entry_.seconds_used +
@@ -53,7 +53,7 @@ class Guard {
       program.displace("it cannot be parked");
     } else if (!has_cards) {
       leave_cards(program, entry_.parked);
-    } else if (!charge_.gate->is_closed()) {
+    } else if (entry_.background || !charge_.gate->is_closed()) {
       // It may have been on its way out or back.
       attempt_return(program, [&] { go_on(program); });
     }
@@ -221,6 +221,7 @@ class Guard {
 
   void go_on(TreeWatch& program) {
     suspension_.resume(program.tree());
+    if (entry_.background) charge_.gate->open();
     charge_.suspended.end();
     program.start_clock();
     request_.unpark();
@@ -247,10 +248,10 @@ class Guard {
     };
     if (is_between_programs()) return;
     try {
-      // Or the program could make unmovable memory between the check and the move.
+      // Or the program could make unmovable memory between the check and the move. It stays closed, since a
+      // shell's `fg` may wake a process that has yet to start CUDA.
       charge_.gate->close();
       move_out(program);
-      charge_.gate->open();
     } catch (const Error& error) {
       charge_.gate->open();
       if (is_between_programs()) return;
