@@ -57,7 +57,9 @@ std::string message_line(std::string_view kind, std::string_view text) {
   // In a job or under a launcher, several nodes may write to one stream.
   static const bool names_host = [] {
     const Environment env = Environment::current();
-    return !rank::find_job(env).name().empty() || rank::launch_tag(rank::look_around(env));
+    return !rank::find_job(env).name().empty() ||
+           std::ranges::any_of(catalog::launchers(),
+                               [&](const catalog::Launcher& one) { return one.shows_in(env); });
   }();
   std::string line = sformat("gpuseat: {}{}: ", names_host ? os::host_name() + ": " : "", kind);
   for (std::size_t start = 0, end = 0; start <= text.size(); start = end + 1) {
