@@ -227,6 +227,7 @@ class Runner : public engine::Source {
 
   bool start(const admit::Grant& grant) {
     const int task = grant.demand.id;
+    if (queue_.leave_to_others(task)) return false;
     os::Descriptor claim;
     {
       const Journal::Turn turn(journal_);

@@ -62,13 +62,17 @@ bool TaskQueue::set_aside(int task) {
   return true;
 }
 
+bool TaskQueue::leave_to_others(int task) {
+  if (journal_.state(task).outcome != Outcome::kRunning || length(elsewhere_) < kClaimsLookedAt) return false;
+  set_aside(task);
+  elsewhere_.push_back(task);
+  return true;
+}
+
 os::Descriptor TaskQueue::take(int task) {
   set_aside(task);
-  const Outcome outcome = journal_.state(task).outcome;
-  if (is_final(outcome)) return {};
-  // While those that were found running still are, the next ones are taken to be so too.
-  const bool is_taken = outcome == Outcome::kRunning && length(elsewhere_) >= kClaimsLookedAt;
-  os::Descriptor claim = is_taken ? os::Descriptor() : journal_.locks().claim(journal_.tasks().key(task));
+  if (is_final(journal_.state(task).outcome)) return {};
+  os::Descriptor claim = journal_.locks().claim(journal_.tasks().key(task));
   if (!claim) elsewhere_.push_back(task);
   return claim;
 }

@@ -20,6 +20,9 @@ class TaskQueue {
   os::Descriptor take(int task);
   /// It is not for this run. False if it is not at the front.
   bool set_aside(int task);
+  /// While those that were found running still are, the next ones that the journal shows as running are taken
+  /// to be so too, with no question to the file system. True for such a one.
+  bool leave_to_others(int task);
   void put_back(int task) { front_.push_front(task); }
   void put_last(int task) { last_.push_back(task); }
   /// It comes first, as soon as no barrier is in its way.

@@ -1,6 +1,7 @@
 #include "cli/command.h"
 
 #include "base/lists.h"
+#include "base/word_list.h"
 #include "config/options.h"
 
 namespace gpuseat::cli {
@@ -22,7 +23,8 @@ std::vector<OptionGroup> option_groups(const Command& command) {
                        std::optional<std::string_view> only) {
     OptionGroup group{title};
     for (const config::OptionSpec& spec : options) {
-      if (!only || holds(words(*only), std::string(spec.name))) group.options.push_back(&spec);
+      if ((!only || is_listed(*only, spec.name)) && !is_listed(command.unused, spec.name))
+        group.options.push_back(&spec);
     }
     if (!group.options.empty()) groups.push_back(std::move(group));
   };

@@ -33,7 +33,8 @@ struct Command {
   bool takes_files = false;  ///< then a program must follow --
   /// The names of the seating options that it takes besides its own, if not all.
   std::optional<std::string_view> seating = {};
-  bool reserves = false;  ///< takes --reserve and what goes with it
+  bool reserves = false;         ///< takes --reserve and what goes with it
+  std::string_view unused = {};  ///< the seating options that it does not take, where it takes most
 };
 
 const Command& run_command();

@@ -25,12 +25,12 @@ int examine(const Invocation& call) {
   return !findings.empty() && findings.front().severity == doctor::Severity::kError ? 1 : 0;
 }
 
-constexpr Command kDoctorCommand{"doctor",
-                                 "Check the node, the environment and the running processes",
-                                 "[mpirun ...] gpuseat doctor [-n N] [OPTIONS]",
-                                 kDoctorOptions,
-                                 false,
-                                 examine};
+constexpr Command kDoctorCommand{.name = "doctor",
+                                 .summary = "Check the node, the environment and the running processes",
+                                 .usage = "[mpirun ...] gpuseat doctor [-n N] [OPTIONS]",
+                                 .options = kDoctorOptions,
+                                 .run = examine,
+                                 .unused = "mps-log-dir mps-timeout"};
 
 }  // namespace
 

@@ -91,7 +91,8 @@ int dispatch(const Strings& arguments, Invocation& call) {
   for (const Command* command : commands()) {
     if (!begins_with_name(arguments, *command)) continue;
     const Strings name = words(command->name);
-    if (first == "queue" && name.size() == 1 && arguments.size() > 1 && !arguments[1].starts_with('-')) break;
+    const bool has_second_word = name.size() == 1 && arguments.size() > 1 && !arguments[1].starts_with('-');
+    if (has_second_word && !command->takes_program && !family_help(first).empty()) break;
     read_variables(*command, call);
     if (!parse_arguments(*command, {arguments.begin() + length(name), arguments.end()}, call)) return 0;
     refuse_flag_variables(*command, call.env);

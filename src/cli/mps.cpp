@@ -216,7 +216,9 @@ int env(const Invocation& call) {
 constexpr config::OptionSpecs kAllNodes = config::OptionSpecs(kMpsOptions).first(1);
 constexpr auto kMpsCommands = std::to_array<Command>({
     {"mps start", "Start MPS on the job's GPUs, for several steps or a shell",
-     "gpuseat mps start [--all-nodes] [OPTIONS]", kAllNodes, false, start},
+     "gpuseat mps start [--all-nodes] [OPTIONS]", kAllNodes, false, start, false,
+     "gpus exclude-gpus vendor gpus-per-rank visible share share-unchecked mem-limit profile "
+     "topology mps-log-dir mps-timeout runtime-dir config site"},
     {"mps stop", "Stop what `mps start` started", "gpuseat mps stop [--all-nodes] [--gpus LIST]", kAllNodes,
      false, stop, false, kFindingOptions},
     {"mps status", "List MPS servers, their clients, shares and faults",

@@ -68,12 +68,12 @@ int plan(const Invocation& call) {
   return 0;
 }
 
-constexpr Command kPlanCommand{"plan",
-                               "Show the seats for this node or a described one",
-                               "gpuseat plan [-n N] [--topology FILE] [OPTIONS]",
-                               kPlanOptions,
-                               false,
-                               plan};
+constexpr Command kPlanCommand{.name = "plan",
+                               .summary = "Show the seats for this node or a described one",
+                               .usage = "gpuseat plan [-n N] [--topology FILE] [OPTIONS]",
+                               .options = kPlanOptions,
+                               .run = plan,
+                               .unused = "mps-log-dir mps-timeout"};
 
 }  // namespace
 

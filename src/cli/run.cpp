@@ -5,6 +5,7 @@
 #include "cli/messages.h"
 #include "cli/recording.h"
 #include "cli/show_plan.h"
+#include "driver/variables.h"
 #include "engine/copies.h"
 #include "launch/attachment.h"
 #include "launch/neighbours.h"
@@ -79,10 +80,12 @@ std::optional<int> run_once(const Invocation& call, bool is_first) {
   const launch::Say once = [&](std::string_view kind, const std::string& text) {
     say_once(kind, text, options.runtime_parent);
   };
+  const bool has_neighbours = may_have_neighbours(launch, ranks.front());
   // Under a time limit gpuseat stays, since a program that saves its state may end with 0. Background work
   // may have to run again.
-  if (own_rank && !terms.time_limit_seconds && !terms.background && !may_have_neighbours(launch, *own_rank))
+  if (own_rank && !terms.time_limit_seconds && !terms.background && !has_neighbours)
     launch::become_program(launch, *own_rank, call.operands, once);
+  if (has_neighbours) launch.env.set(driver::kReaperVariable, "0");
   reserve::DeferredEnd deferred(terms.background);
   const engine::CopiesEnding ending =
       engine::run_copies(launch, call.operands, reservation ? reservation->lifeline() : -1, once);

@@ -50,12 +50,13 @@ int write_script(const Invocation& call) {
 }  // namespace
 
 const Command& script_command() {
-  static const Command command{"script",
-                               "Write or submit a job for Slurm, PBS, LSF, Flux or Grid Engine",
-                               "gpuseat script [--submit] [OPTIONS] -- PROGRAM [ARGUMENTS]",
-                               script::script_options(),
-                               true,
-                               write_script};
+  static const Command command{.name = "script",
+                               .summary = "Write or submit a job for Slurm, PBS, LSF, Flux or Grid Engine",
+                               .usage = "gpuseat script [--submit] [OPTIONS] -- PROGRAM [ARGUMENTS]",
+                               .options = script::script_options(),
+                               .takes_program = true,
+                               .run = write_script,
+                               .unused = "local-rank local-size"};
   return command;
 }
 

@@ -68,12 +68,13 @@ int run_tune(const Invocation& call) {
 }  // namespace
 
 const Command& tune_command() {
-  static const Command command{"tune",
-                               "Find how many processes should share a GPU, and how",
-                               "gpuseat tune [OPTIONS] -- PROGRAM [ARGUMENTS]",
-                               tune::tune_options(),
-                               true,
-                               run_tune};
+  static const Command command{.name = "tune",
+                               .summary = "Find how many processes should share a GPU, and how",
+                               .usage = "gpuseat tune [OPTIONS] -- PROGRAM [ARGUMENTS]",
+                               .options = tune::tune_options(),
+                               .takes_program = true,
+                               .run = run_tune,
+                               .unused = "ranks profile"};
   return command;
 }
 

@@ -13,7 +13,7 @@
   "cuCtxGetExecAffinity,cuCtxGetFlags,cuCtxGetId,cuCtxGetLimit,cuCtxGetSharedMemConfig," \
   "cuCtxGetStreamPriorityRange,cuCtxPopCurrent,cuCtxPopCurrent_v2,cuCtxPushCurrent,cuCtxPushCurrent_v2," \
   "cuCtxRecordEvent,cuCtxResetPersistingL2Cache,cuCtxSetCacheConfig,cuCtxSetCurrent,cuCtxSetFlags," \
-  "cuCtxSetLimit,cuCtxSetSharedMemConfig,cuCtxSynchronize,cuCtxSynchronize_v2,cuCtxWaitEvent," \
+  "cuCtxSetSharedMemConfig,cuCtxSynchronize,cuCtxSynchronize_v2,cuCtxWaitEvent," \
   "cuDestroyExternalMemory,cuDestroyExternalSemaphore,cuDevResourceGenerateDesc," \
   "cuDevSmResourceSplitByCount,cuDeviceCanAccessPeer,cuDeviceComputeCapability,cuDeviceGet," \
   "cuDeviceGetAttribute,cuDeviceGetByPCIBusId,cuDeviceGetCount,cuDeviceGetDefaultMemPool," \
@@ -28,7 +28,7 @@
   "cuEventRecord,cuEventRecordWithFlags,cuEventRecordWithFlags_ptsz,cuEventRecord_ptsz," \
   "cuEventSynchronize,cuExternalMemoryGetMappedBuffer,cuExternalMemoryGetMappedMipmappedArray," \
   "cuFlushGPUDirectRDMAWrites,cuFuncGetAttribute,cuFuncGetModule,cuFuncGetName,cuFuncGetParamInfo," \
-  "cuFuncIsLoaded,cuFuncLoad,cuFuncSetAttribute,cuFuncSetBlockShape,cuFuncSetCacheConfig," \
+  "cuFuncIsLoaded,cuFuncSetAttribute,cuFuncSetBlockShape,cuFuncSetCacheConfig," \
   "cuFuncSetSharedMemConfig,cuFuncSetSharedSize,cuGraphAddBatchMemOpNode,cuGraphAddChildGraphNode," \
   "cuGraphAddDependencies,cuGraphAddDependencies_v2,cuGraphAddEmptyNode,cuGraphAddEventRecordNode," \
   "cuGraphAddEventWaitNode,cuGraphAddExternalSemaphoresSignalNode,cuGraphAddExternalSemaphoresWaitNode," \
@@ -46,7 +46,7 @@
   "cuGraphExternalSemaphoresSignalNodeGetParams,cuGraphExternalSemaphoresSignalNodeSetParams," \
   "cuGraphExternalSemaphoresWaitNodeGetParams,cuGraphExternalSemaphoresWaitNodeSetParams,cuGraphGetEdges," \
   "cuGraphGetEdges_v2,cuGraphGetNodes,cuGraphGetRootNodes,cuGraphHostNodeGetParams," \
-  "cuGraphHostNodeSetParams,cuGraphInstantiate,cuGraphInstantiateWithFlags,cuGraphInstantiateWithParams," \
+  "cuGraphHostNodeSetParams,cuGraphInstantiate,cuGraphInstantiateWithParams," \
   "cuGraphInstantiateWithParams_ptsz,cuGraphInstantiate_v2,cuGraphKernelNodeCopyAttributes," \
   "cuGraphKernelNodeGetAttribute,cuGraphKernelNodeGetParams,cuGraphKernelNodeGetParams_v2," \
   "cuGraphKernelNodeSetAttribute,cuGraphKernelNodeSetParams,cuGraphKernelNodeSetParams_v2," \
@@ -64,10 +64,10 @@
   "cuGreenCtxGetId,cuGreenCtxRecordEvent,cuGreenCtxStreamCreate,cuGreenCtxWaitEvent," \
   "cuImportExternalMemory,cuImportExternalSemaphore,cuIpcCloseMemHandle,cuIpcGetEventHandle," \
   "cuIpcGetMemHandle,cuIpcOpenEventHandle,cuIpcOpenMemHandle,cuIpcOpenMemHandle_v2," \
-  "cuKernelGetAttribute,cuKernelGetFunction,cuKernelGetLibrary,cuKernelGetName,cuKernelGetParamInfo," \
+  "cuKernelGetAttribute,cuKernelGetLibrary,cuKernelGetName,cuKernelGetParamInfo," \
   "cuKernelSetAttribute,cuKernelSetCacheConfig,cuLaunchHostFunc,cuLaunchHostFunc_ptsz," \
   "cuLibraryEnumerateKernels,cuLibraryGetGlobal,cuLibraryGetKernel,cuLibraryGetKernelCount," \
-  "cuLibraryGetManaged,cuLibraryGetModule,cuLibraryGetUnifiedFunction,cuLibraryLoadData," \
+  "cuLibraryGetManaged,cuLibraryGetUnifiedFunction,cuLibraryLoadData," \
   "cuLibraryLoadFromFile,cuLibraryUnload,cuLinkAddData,cuLinkAddData_v2,cuLinkAddFile," \
   "cuLinkAddFile_v2,cuLinkComplete,cuLinkCreate,cuLinkCreate_v2,cuLinkDestroy,cuLogsCurrent," \
   "cuLogsDumpToFile,cuLogsDumpToMemory,cuLogsRegisterCallback,cuLogsUnregisterCallback," \
@@ -108,10 +108,10 @@
   "cuMemsetD2D8_v2_ptds,cuMemsetD32,cuMemsetD32Async,cuMemsetD32Async_ptsz,cuMemsetD32_v2," \
   "cuMemsetD32_v2_ptds,cuMemsetD8,cuMemsetD8Async,cuMemsetD8Async_ptsz,cuMemsetD8_v2," \
   "cuMemsetD8_v2_ptds,cuMipmappedArrayGetLevel,cuMipmappedArrayGetMemoryRequirements," \
-  "cuMipmappedArrayGetSparseProperties,cuModuleEnumerateFunctions,cuModuleGetFunction," \
+  "cuMipmappedArrayGetSparseProperties,cuModuleEnumerateFunctions," \
   "cuModuleGetFunctionCount,cuModuleGetGlobal,cuModuleGetGlobal_v2,cuModuleGetLoadingMode," \
-  "cuModuleGetSurfRef,cuModuleGetTexRef,cuModuleLoad,cuModuleLoadData,cuModuleLoadDataEx," \
-  "cuModuleLoadFatBinary,cuModuleUnload,cuMulticastAddDevice,cuMulticastBindAddr,cuMulticastBindMem," \
+  "cuModuleGetSurfRef,cuModuleGetTexRef," \
+  "cuModuleUnload,cuMulticastAddDevice,cuMulticastBindAddr,cuMulticastBindMem," \
   "cuMulticastCreate,cuMulticastGetGranularity,cuMulticastUnbind," \
   "cuOccupancyAvailableDynamicSMemPerBlock,cuOccupancyMaxActiveBlocksPerMultiprocessor," \
   "cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags,cuOccupancyMaxActiveClusters," \
@@ -123,7 +123,7 @@
   "cuStreamBatchMemOp,cuStreamBatchMemOp_ptsz,cuStreamBatchMemOp_v2,cuStreamBatchMemOp_v2_ptsz," \
   "cuStreamBeginCapture,cuStreamBeginCaptureToGraph,cuStreamBeginCaptureToGraph_ptsz," \
   "cuStreamBeginCapture_ptsz,cuStreamBeginCapture_v2,cuStreamBeginCapture_v2_ptsz," \
-  "cuStreamCopyAttributes,cuStreamCopyAttributes_ptsz,cuStreamCreate,cuStreamCreateWithPriority," \
+  "cuStreamCopyAttributes,cuStreamCopyAttributes_ptsz," \
   "cuStreamDestroy,cuStreamDestroy_v2,cuStreamEndCapture,cuStreamEndCapture_ptsz,cuStreamGetAttribute," \
   "cuStreamGetAttribute_ptsz,cuStreamGetCaptureInfo,cuStreamGetCaptureInfo_ptsz," \
   "cuStreamGetCaptureInfo_v2,cuStreamGetCaptureInfo_v2_ptsz,cuStreamGetCaptureInfo_v3," \

@@ -7,12 +7,8 @@
 // The library is a libcuda.so.1 that depends on NVIDIA's, so whatever it lacks is found there, untouched. It
 // runs inside other people's programs: it needs only the C library, and prints nothing.
 
-/// Those that launch work, through a stub.
+/// Those that launch work through a stub.
 #define GPUSEAT_LAUNCHES(X)               \
-  X(cuLaunchKernel)                       \
-  X(cuLaunchKernel_ptsz)                  \
-  X(cuLaunchKernelEx)                     \
-  X(cuLaunchKernelEx_ptsz)                \
   X(cuLaunchCooperativeKernel)            \
   X(cuLaunchCooperativeKernel_ptsz)       \
   X(cuLaunchCooperativeKernelMultiDevice) \
@@ -56,7 +52,23 @@
   X(cuMemRetainAllocationHandle)  \
   X(cuMemRelease)                 \
   X(cuMemMap)                     \
-  X(cuMemUnmap)
+  X(cuMemUnmap)                   \
+  X(cuLaunchKernel)               \
+  X(cuLaunchKernel_ptsz)          \
+  X(cuLaunchKernelEx)             \
+  X(cuLaunchKernelEx_ptsz)        \
+  X(cuModuleLoad)                 \
+  X(cuModuleLoadData)             \
+  X(cuModuleLoadDataEx)           \
+  X(cuModuleLoadFatBinary)        \
+  X(cuModuleGetFunction)          \
+  X(cuLibraryGetModule)           \
+  X(cuKernelGetFunction)          \
+  X(cuFuncLoad)                   \
+  X(cuCtxSetLimit)                \
+  X(cuStreamCreate)               \
+  X(cuStreamCreateWithPriority)   \
+  X(cuGraphInstantiateWithFlags)
 
 /// Those that the library only calls.
 #define GPUSEAT_CALLS(X)        \

@@ -9,6 +9,7 @@
 #include "driver/mask.h"
 #include "driver/part.h"
 #include "driver/report.h"
+#include "driver/stop_signals.h"
 #include "driver/sync.h"
 
 namespace gpuseat::driver {
@@ -42,6 +43,7 @@ GPUSEAT_EXPORT int cuInit(unsigned flags) {
   const int status = request(true, 0, [&] { return call(Function::cuInit, flags); });
   if (status != 0) return status;
   set_primary_waits();
+  defer_stop_signals();
   has_started = true;
   return status;
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <csignal>
+
 /// The variables that give the library its jobs. It reads them when the program starts CUDA.
 namespace gpuseat::driver {
 
@@ -15,6 +17,11 @@ inline constexpr const char* kMaskVariable = "CUDA_VISIBLE_DEVICES";
 /// A part's MiB, the MiB of each of its processes, and a number that tells it from others, with colons
 /// between.
 inline constexpr const char* kMemoryVariable = "GPUSEAT_SEAT_MEMORY";
+/// The pid of the program's reaper and the number of its warning signal, with a colon between. The reaper
+/// fills it in where it is set.
+inline constexpr const char* kReaperVariable = "GPUSEAT_SEAT_REAPER";
+/// Queued to the reaper, with the signal that is to end the sender. It does no harm to any other process.
+inline constexpr int kStopRequest = SIGURG;
 
 /// Lies beside the link by which the library is loaded.
 inline constexpr const char* kAccountFile = "memory";

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/lists.h"
+#include "driver/variables.h"
 #include "os/spawn.h"
 
 namespace gpuseat::exec {
@@ -25,8 +26,9 @@ class Reaper {
 
   void serve() {
     while (supervised_ || run_) {
-      std::array<pollfd, 2> sources{
-          {{supervised_ ? channel_.descriptor() : -1, POLLIN, 0}, {children_.descriptor(), POLLIN, 0}}};
+      std::array<pollfd, 3> sources{{{supervised_ ? channel_.descriptor() : -1, POLLIN, 0},
+                                     {children_.descriptor(), POLLIN, 0},
+                                     {requests_.descriptor(), POLLIN, 0}}};
       ::poll(sources.data(), sources.size(),
              !run_         ? -1
              : run_->ended ? std::min(kLookAgainMs, run_->stop.due().left_ms())
@@ -34,6 +36,7 @@ class Reaper {
       static_cast<void>(children_.take());
       reap();
       if (sources[0].revents != 0) obey(channel_.receive());
+      if (sources[2].revents != 0) answer_requests();
       if (run_) run_->stop.advance();
     }
   }
@@ -76,6 +79,14 @@ class Reaper {
     reap();
   }
 
+  void answer_requests() {
+    for (const os::Signal& request : requests_.take()) {
+      for (const Member& member : run_&& request.value ? tree_.members() : Members()) {
+        if (member.id.pid == request.sender) let_signal_pass(member, *request.value, run_->env);
+      }
+    }
+  }
+
   [[noreturn]] void become_program(const Program& program, ProgramStart& start) const {
     if (ground_ == Ground::kBackground) ::setpgid(0, 0);
     // In case this process is killed too.
@@ -111,6 +122,8 @@ class Reaper {
                     file(2)};
     program.errors = file(3);
     if (order.files[0] == kOwnInput) program.input = STDIN_FILENO;
+    if (program.env.has(driver::kReaperVariable))
+      program.env.set(driver::kReaperVariable, sformat("{}:{}", ::getpid(), order.warn_signal));
     ProgramStart start(program);
     static_cast<void>(warnings_.take());  // meant for an earlier tree
     const pid_t child = spawn(program, start);
@@ -168,6 +181,7 @@ class Reaper {
   Ground ground_;
   const std::function<void()>& restore_;
   os::HeldSignals children_{{SIGCHLD}};
+  os::HeldSignals requests_{{driver::kStopRequest}};
   os::HeldSignals warnings_{{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU}};
   os::Descriptor nothing_ = os::Descriptor::open("/dev/null", O_RDONLY);
   Tree tree_;

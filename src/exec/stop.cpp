@@ -120,6 +120,11 @@ void send_signal(const Members& members, int signal, const Environment& env) {
   for (const Member& member : members) os::signal_process(member.id, signal);
 }
 
+void let_signal_pass(const Member& member, int signal, const Environment& env) {
+  cancel_gpu_work({member}, env);
+  if (os::is_running(member.id)) ::sigqueue(member.id.pid, signal, {});
+}
+
 void pause(const Members& members) {
   for (const Member& member : members) os::signal_process(member.id, SIGSTOP);
 }

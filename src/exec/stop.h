@@ -25,6 +25,9 @@ bool warn(
 /// flight could take an MPS server's other clients along, so its work is cancelled first.
 void send_signal(const Members& members, int signal, const Environment& env);
 
+/// For a process in which gpuseat's library holds such a signal back until its work is cancelled.
+void let_signal_pass(const Member& member, int signal, const Environment& env);
+
 /// Stops them as Ctrl-Z would, and lets them go on.
 void pause(const Members& members);
 void unpause(const Members& members);

@@ -19,8 +19,8 @@ namespace {
 constexpr const char* kLoaderPath = "LD_LIBRARY_PATH";
 constexpr std::string_view kDriverName = "libcuda.so.1";
 constexpr std::string_view kLinksPrefix = "interposer-";
-constexpr std::array kJobVariables{driver::kSyncVariable, driver::kPageVariable, driver::kNumbersVariable,
-                                   driver::kMemoryVariable, driver::kGateVariable};
+constexpr std::array kJobVariables{driver::kSyncVariable,   driver::kPageVariable, driver::kNumbersVariable,
+                                   driver::kMemoryVariable, driver::kGateVariable, driver::kReaperVariable};
 
 std::string interposer_path() { return sformat("{}/{}", os::own_prefix(), kInterposerFile); }
 

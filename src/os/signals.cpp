@@ -24,7 +24,9 @@ void HeldSignals::release() const { ::pthread_sigmask(SIG_SETMASK, &before_, nul
 std::vector<Signal> HeldSignals::take() const {
   std::vector<Signal> signals;
   for (signalfd_siginfo info{}; ::read(queue_.get(), &info, sizeof(info)) > 0;)
-    signals.push_back({static_cast<int>(info.ssi_signo), info.ssi_code == SI_KERNEL});
+    signals.push_back({static_cast<int>(info.ssi_signo), info.ssi_code == SI_KERNEL,
+                       static_cast<pid_t>(info.ssi_pid),
+                       info.ssi_code == SI_QUEUE ? std::optional(info.ssi_int) : std::nullopt});
   return signals;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <csignal>
+#include <optional>
 #include <vector>
 
 #include "os/descriptor.h"
@@ -10,6 +11,8 @@ namespace gpuseat::os {
 struct Signal {
   int number = 0;
   bool from_terminal = false;  ///< then the whole foreground group had it
+  pid_t sender = 0;
+  std::optional<int> value = {};  ///< of one that was queued
 };
 
 /// Holds signals back, from before the first child is started, so that none is lost. One that came in

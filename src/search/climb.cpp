@@ -6,8 +6,6 @@
 namespace gpuseat::search {
 namespace {
 
-constexpr double kLongStep = 1.5;
-constexpr double kShortStep = 1.2;
 /// Holding tasks must pay, so of two numbers that do as well the larger stays.
 constexpr double kLeastGainOfFewer = 0.015;
 /// For a loss of this much with the next number down, the curve is taken to be rising still.
@@ -20,14 +18,14 @@ constexpr double kLongestRestSeconds = 60;
 
 int Climb::step(bool up) const {
   const Side& side = up ? more_ : fewer_;
-  const double factor = side.takes_long_step ? kLongStep : kShortStep;
+  const double factor = side.takes_long_step ? steps_.longer : steps_.shorter;
   const auto count = static_cast<int>(std::lround(up ? best_ * factor : best_ / factor));
   return up ? std::max(count, best_ + 1) : std::max(std::min(count, best_ - 1), 1);
 }
 
 std::optional<int> Climb::past_plateau(int fewest) const {
   if (plateau_ <= fewest) return std::nullopt;
-  return std::clamp(static_cast<int>(std::lround(plateau_ / kLongStep)), fewest, plateau_ - 1);
+  return std::clamp(static_cast<int>(std::lround(plateau_ / steps_.longer)), fewest, plateau_ - 1);
 }
 
 std::optional<int> Climb::next(int fewest, int most, double now) const {
@@ -74,13 +72,14 @@ void Climb::move(bool up, double now) {
 std::optional<int> Climb::more_may_pay(double now) const {
   const auto below = curve_.lower_bound(best_);
   const bool rises = best_ == 1 || std::any_of(curve_.begin(), below, [&](const auto& point) {
-                       return point.first >= static_cast<int>(best_ / kLongStep) &&
+                       return point.first >= static_cast<int>(best_ / steps_.longer) &&
                               point.second < below->second - kClearLoss;
                      });
   const bool has_lost = more_.losses > 1 && now < more_.due;
   if (!rises || has_lost) return std::nullopt;
-  return curve_.upper_bound(best_) == curve_.end() ? std::max(static_cast<int>(best_ * kLongStep), best_ + 1)
-                                                   : step(true);
+  return curve_.upper_bound(best_) == curve_.end()
+             ? std::max(static_cast<int>(best_ * steps_.longer), best_ + 1)
+             : step(true);
 }
 
 bool Climb::is_settled(int fewest, int most) const {

@@ -11,7 +11,13 @@ namespace gpuseat::search {
 /// more. It measures nothing itself, and never ends: a side that has lost is tried again ever more rarely.
 class Climb {
  public:
-  explicit Climb(int first) : best_(first), curve_{{first, 0}} {}
+  /// The factors between the best number and the next to try.
+  struct Steps {
+    double longer;
+    double shorter;
+  };
+
+  explicit Climb(int first, Steps steps = {1.5, 1.2}) : steps_(steps), best_(first), curve_{{first, 0}} {}
 
   [[nodiscard]] int best() const { return best_; }
   /// The number to compare with the best now, if one in this range is due.
@@ -42,6 +48,7 @@ class Climb {
   [[nodiscard]] std::optional<int> past_plateau(int fewest) const;
   void move(bool up, double now);
 
+  Steps steps_;
   int best_;
   Side fewer_;
   Side more_;

@@ -1,8 +1,12 @@
 #include "tune/search.h"
 
+#include "search/climb.h"
+
 namespace gpuseat::tune {
 namespace {
 
+/// A trial takes whole runs, so there are few, and they lie far apart.
+constexpr search::Climb::Steps kWideSteps{2, 4.0 / 3};
 constexpr double kWorthClimbing = 1.03;
 constexpr double kWorthSharing = 0.025;  // it costs cores and memory, and a fault spreads
 constexpr double kAssumedNoise = 0.02;
@@ -37,7 +41,12 @@ TrialFinding& Search::enter(const Candidate& choice) {
                           : findings_[known - findings_.data()];
 }
 
-void Search::record(const Candidate& choice, double score) { enter(choice).scores.add(score); }
+void Search::record(const Candidate& choice, double score) {
+  TrialFinding& finding = enter(choice);
+  if (finding.scores.count() == 0) finding.first_score = score;
+  finding.scores.add(score);
+}
+
 void Search::reject(const Candidate& choice, const std::string& reason) { enter(choice).rejection = reason; }
 
 Candidate Search::keep_to_cores(int per_gpu) {
@@ -85,67 +94,65 @@ const TrialFinding& Search::winner() const {
                                                                                                      : alone;
 }
 
-/// The rungs as far as each has paid, and the next one.
-std::vector<Candidate> Search::ladder() const {
-  std::vector<Candidate> rungs{usual(1)};
-  double best = 0;
-  for (const TrialFinding* last = find(rungs.back()); last != nullptr; last = find(rungs.back())) {
-    const int count = last->choice.per_gpu;
-    if (!last->stands() || last->scores.mean() < best * kWorthClimbing || count >= space_.most_per_gpu) break;
+/// Replays the climb over the trials so far. Each number counts with its first trial, so that the path stays.
+std::optional<int> Search::next_count() const {
+  const auto first_with = [&](int count) {
+    return std::ranges::find(findings_, count, [](const TrialFinding& one) { return one.choice.per_gpu; });
+  };
+  search::Climb climb(1, kWideSteps);
+  std::optional<int> count = std::min(space_.ranks ? 2 : 4, space_.most_per_gpu);
+  int most = space_.most_per_gpu;
+  for (Ints path; count > 1 && first_with(*count) != findings_.end();) {
+    // Noise may have it go back and forth.
+    if (std::ranges::count(path, *count) > 1) return std::nullopt;
+    path.push_back(*count);
+    const TrialFinding& tried = *first_with(*count);
+    const int best = climb.best();
+    const double gain = tried.stands() ? tried.first_score / first_with(best)->first_score : 1e-3;
+    climb.record(*count, {std::log(*count > best ? gain / kWorthClimbing : gain)}, 0);
     // Where processes spin while they wait, more of them than cores must have earned their trial.
-    if (!space_.yields && count >= space_.cores_per_gpu && last->scores.mean() < best * 1.5) break;
-    best = last->scores.mean();
-    const int doubled = count == 1 && !space_.ranks ? 4 : 2 * count;
-    const bool passes_cores = count < space_.cores_per_gpu && space_.cores_per_gpu > 4;
-    rungs.push_back(
-        usual(std::min({doubled, space_.most_per_gpu, passes_cores ? space_.cores_per_gpu : doubled})));
+    if (!space_.yields && *count > best && *count >= space_.cores_per_gpu && gain < 1.5)
+      most = std::min(most, *count);
+    const bool is_below_cores = climb.best() < space_.cores_per_gpu && space_.cores_per_gpu > 4;
+    count = climb.next(2, is_below_cores ? std::min(most, space_.cores_per_gpu) : most, 0);
   }
-  return rungs;
+  return count > 1 ? count : std::nullopt;
 }
 
-std::vector<Candidate> Search::neighbours(const Candidate& centre) const {
+std::vector<Candidate> Search::variations(const Candidate& centre) const {
   std::vector<Candidate> near;
   const int count = centre.per_gpu;
   const int at = position(space_.shares, centre.share);
   if (centre.mps && at > 0) near.push_back({count, true, space_.shares[at - 1], centre.connections});
   // Shares that add up to less than the card leave some of it idle.
-  if (centre.mps && at >= 0 && at + 1 < length(space_.shares) && count * space_.shares[at + 1] >= 100) {
+  if (centre.mps && at >= 0 && at + 1 < length(space_.shares) && count * space_.shares[at + 1] >= 100)
     near.push_back({count, true, space_.shares[at + 1], centre.connections});
-  }
-  const Candidate one_queue{count, centre.mps, centre.share, 1};
-  if (space_.vary_connections && space_.short_tasks) near.insert(near.begin(), one_queue);
-
-  int below = 1;
-  int above = std::min(2 * count, space_.most_per_gpu + 1);
-  for (const TrialFinding& finding : findings_) {
-    const int other = finding.choice.per_gpu;
-    if (other < count) below = std::max(below, other);
-    if (other > count) above = std::min(above, other);
-  }
-  std::vector<Candidate> between;
-  for (const int other : {(count + above) / 2, (below + count) / 2}) {
-    if (other <= 1 || other == below || other == count || other > space_.most_per_gpu) continue;
-    between.push_back(
-        {other, centre.mps,
-         centre.mps ? std::max(centre.share, other * centre.share < 100 ? usual(other).share : 0) : 100,
-         centre.connections});
-  }
-  if (count >= space_.cores_per_gpu) std::reverse(between.begin(), between.end());
-  if (space_.vary_connections) between.insert(between.begin() + std::min(length(between), 1), one_queue);
-  append(near, between);
+  if (space_.vary_connections)
+    near.insert(space_.short_tasks ? near.begin() : near.end(), {count, centre.mps, centre.share, 1});
   if (space_.vary_sync && centre.mps && count > space_.cores_per_gpu)
     near.push_back({count, true, centre.share, centre.connections, SyncMode::kSpin});
   return near;
 }
 
 std::vector<Candidate> Search::explorations() const {
-  std::vector<Candidate> choices = ladder();
-  if (findings_.size() < 2) return choices;
+  if (findings_.empty()) return {usual(1)};
+  const std::optional<int> count = next_count();
+  if (findings_.size() < 2) return count ? std::vector{usual(*count)} : std::vector<Candidate>();
   // Even where one process leads, the best of the others may lead to something better.
   const auto shared =
       filtered(ranked(), [](const TrialFinding* finding) { return finding->choice.per_gpu > 1; });
   const Candidate centre = shared.empty() ? findings_[1].choice : shared.front()->choice;
-  append(choices, neighbours(centre));
+  std::vector<Candidate> choices = variations(centre);
+  const auto has_more = [&](const TrialFinding& finding) { return finding.choice.per_gpu > count; };
+  if (count && std::ranges::none_of(findings_, has_more)) {
+    choices.insert(choices.begin(), usual(*count));
+  } else if (count) {
+    // Between two that were tried, the best share so far is the better guess.
+    const bool fills_card = *count * centre.share >= 100;
+    choices.insert(
+        std::ranges::find(choices, centre.share, &Candidate::share),
+        fills_card ? Candidate{*count, centre.mps, centre.share, centre.connections} : usual(*count));
+  }
   if (space_.with_mps && space_.without_mps) {
     const auto unshared = [](const TrialFinding& finding) {
       return finding.choice.per_gpu > 1 && !finding.choice.mps;

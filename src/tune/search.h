@@ -41,12 +41,14 @@ struct TrialFinding {
   Candidate choice;
   Sample scores = {};  ///< higher is better
   std::string rejection = {};
+  double first_score = 0;
 
   [[nodiscard]] bool stands() const { return rejection.empty() && scores.count() > 0; }
 };
 
-/// Climbs to the best choice in few trials: up a ladder of process counts, then around the best so far, then
-/// again wherever noise hides the winner. It runs nothing itself.
+/// What each setting has scored, and which to start next where each takes whole runs. The number of processes
+/// is left to the climb that a batch makes. This adds what a running process cannot change, and repeats
+/// wherever noise hides the winner. It runs nothing itself.
 class Search {
  public:
   explicit Search(Space space);
@@ -76,8 +78,8 @@ class Search {
   TrialFinding& enter(const Candidate& choice);
   [[nodiscard]] std::vector<const TrialFinding*> ranked() const;
   [[nodiscard]] double margin(const TrialFinding& one, const TrialFinding& other) const;
-  [[nodiscard]] std::vector<Candidate> ladder() const;
-  [[nodiscard]] std::vector<Candidate> neighbours(const Candidate& centre) const;
+  [[nodiscard]] std::optional<int> next_count() const;
+  [[nodiscard]] std::vector<Candidate> variations(const Candidate& centre) const;
   [[nodiscard]] std::vector<Candidate> explorations() const;
   [[nodiscard]] std::vector<Candidate> repeats() const;
 

@@ -48,7 +48,20 @@ def test_a_slip_gets_a_guess(box, typed, meant):
     assert_refused(box.gpuseat(*typed.split()), f"did you mean `{meant}`?")
 
 
-@pytest.mark.parametrize("typed", ["mps stop --share 25", "mps env -n 7", "mps status --gpus 0"])
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "mps stop --share 25",
+        "mps env -n 7",
+        "mps status --gpus 0",
+        "mps start -n 7",
+        "mps start --sync yield",
+        "plan --mps-log-dir logs",
+        "doctor --mps-timeout 5s",
+        "script --local-rank 0",
+        "tune -n 4",
+    ],
+)
 def test_an_option_that_would_do_nothing_is_refused(box, typed):
     assert_refused(box.gpuseat(*typed.split()), "is not an option")
 

@@ -2,11 +2,14 @@
 
 import json
 import os
+import re
 import shutil
 import signal
+from pathlib import Path
 
 import pytest
-from sandbox import APP, CUDA_APP, GPUSEAT, cards, reports
+from sandbox import APP, CUDA_APP, GPUSEAT, cards, reports, wait_until
+from terminal import Terminal
 
 CONTEXT = 528  # MiB, as the library reckons it for an H100
 LIMIT = "CUDA_MPS_PINNED_DEVICE_MEM_LIMIT"
@@ -54,6 +57,38 @@ def test_a_signal_to_a_launch_with_neighbours_cancels_its_work_first(box, flag):
     process.terminate()
     assert process.wait(60) == 128 + signal.SIGTERM
     assert box.terminated() == [report["pid"]]
+
+
+def start_client(box, flag, *steps):
+    """Returns gpuseat's process and the program's pid."""
+    script = f"echo $$; exec {CUDA_APP} {' '.join(steps)} say=ready launch-until=never"
+    process = box.start([GPUSEAT, "run", *flag.split(), "--", "sh", "-c", script])
+    pid = int(process.stdout.readline())
+    assert process.stdout.readline() == "ready\n"
+    return process, pid
+
+
+@pytest.mark.parametrize("flag", ["--reserve=1/4", "--mps=on"])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_so_does_a_signal_that_goes_straight_to_the_program(box, flag, number):
+    process, pid = start_client(box, flag)
+    os.kill(pid, number)
+    assert process.wait(60) == 128 + number
+    assert set(box.terminated()) == {pid}
+
+
+def test_so_does_ctrl_c(box):
+    terminal = Terminal(box, [GPUSEAT, "run", "--reserve=1/4", "--", CUDA_APP, "say=ready", "until=never"])
+    terminal.wait_for("ready")
+    terminal.press("C-c")
+    assert wait_until(box.terminated)
+    assert wait_until(lambda: not os.path.exists(f"/proc/{box.terminated()[0]}"))
+
+
+def test_a_program_does_not_come_to_catch_its_warning(box):
+    _, pid = start_client(box, "--reserve=1/4 --warn-signal=INT")
+    caught = int(re.search(r"SigCgt:\s*(\w+)", Path(f"/proc/{pid}/status").read_text())[1], 16)
+    assert [caught >> (number - 1) & 1 for number in (signal.SIGINT, signal.SIGTERM)] == [0, 1]
 
 
 @pytest.mark.parametrize("kind", ["alloc", "async", "map"])

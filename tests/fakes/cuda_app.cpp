@@ -10,6 +10,7 @@
 // alloc=MIB, async=MIB, map=MIB, managed=MIB, future=MIB
 //               allocates: plainly, from a pool, mapped, managed, or as a later CUDA might
 // try=MIB       allocates, prints the driver's status and goes on
+// module        loads one
 // free          frees the last allocation
 // reset         ends the context with all its memory, and makes another
 // info          prints the free and the total MiB, and the device's size
@@ -160,6 +161,7 @@ void take_step(const std::string& name, const std::string& value) {
   if (name == "try") return say(std::to_string(allocate("alloc", bytes)));
   if (name == "alloc" || name == "async" || name == "map" || name == "future" || name == "managed")
     return check(allocate(name, bytes));
+  if (name == "module") return check(call("cuModuleLoadData", nullptr, nullptr));
   if (name == "info") return show_memory();
   if (name == "has") return say(::dlsym(driver, value.c_str()) == nullptr ? "no" : "yes");
   if (name == "say") return say(value);

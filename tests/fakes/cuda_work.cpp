@@ -2,10 +2,12 @@
 //
 // FAKE_CUDA_MEMORY   a card's MiB (default 16384). Contexts take none.
 // FAKE_CUDA_CLIENTS  the contexts that a card takes; one more fails as under MPS.
+// FAKE_CUDA_CODE     the MiB that a module takes, and a process's first launch too.
 // FAKE_CUDA_CURVE    a card's launches a second by the processes that are launching now, as in
 //                    1:1000,4:3000,8:2000, with straight lines between. Without it, launches take no time.
 #include <dlfcn.h>
 
+#include <atomic>
 #include <chrono>
 #include <map>
 #include <memory>
@@ -105,10 +107,19 @@ double launches_a_second(const std::string& curve, double clients) {
   return last_rate;
 }
 
+int load_code() {
+  Handle code = 0;
+  const std::int64_t mib = setting("FAKE_CUDA_CODE", 0);
+  return mib == 0 ? 0 : allocate(&code, mib << 20);
+}
+
 int launch() {
   wait_while_locked();
   const char* curve = std::getenv("FAKE_CUDA_CURVE");  // NOLINT(concurrency-mt-unsafe)
   if (current == nullptr) return kNoContext;
+  static std::atomic<bool> has_code = false;
+  if (const int status = has_code ? 0 : load_code(); status != 0) return status;
+  has_code = true;
   if (curve == nullptr) return 0;
   std::unique_lock lock(guard);
   SharedCard& card = shared(*current);
@@ -212,6 +223,7 @@ int cuMemGetInfo_v2(std::size_t* free, std::size_t* total) {
   return 0;
 }
 
+int cuModuleLoadData(void** /*module*/, void* /*image*/) { return load_code(); }
 int cuLaunchKernel(void* /*kernel*/) { return launch(); }
 int cuGraphLaunch(void* /*graph*/) { return launch(); }
 int cuLaunchHostFunc(void* /*stream*/) { return 0; }

@@ -5,13 +5,16 @@
 """
 
 import os
+import signal
 import subprocess
 import sys
+import tempfile
 import time
 import unittest
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
-from check import BUILD, GPUSEAT, NBODY, ROOT, OnRealGpu, fields, output, wait_until
+from check import BUILD, GPUSEAT, NBODY, ROOT, WHEREAMI, OnRealGpu, fields, output, wait_until
 from common import LOADS, mps_by_hand
 
 sys.path.insert(0, str(ROOT / "tests/support"))
@@ -25,6 +28,15 @@ cuda, count = ctypes.CDLL("libcuda.so.1"), 0
 while count < 64 and not (cuda.cuInit(0) or cuda.cuCtxCreate_v2(ctypes.byref(ctypes.c_void_p()), 0, 0)):
     count += 1
 print(count, flush=True)
+sys.stdin.read()
+"""
+HOG = """
+import ctypes, sys
+cuda, size = ctypes.CDLL("libcuda.so.1"), 2**36
+cuda.cuInit(0), cuda.cuCtxCreate_v2(ctypes.byref(ctypes.c_void_p()), 0, 0)
+while size >= 2**20:
+    size >>= bool(cuda.cuMemAlloc_v2(ctypes.byref(ctypes.c_void_p()), ctypes.c_size_t(size)))
+print("full", flush=True)
 sys.stdin.read()
 """
 
@@ -161,6 +173,31 @@ class Parts(OnRealGpu):
         self.assertIn("check=ok", other.communicate()[0])
 
 
+class Signals(OnRealGpu):
+    def interrupt(self, logs, *program):
+        """As Ctrl-C does, it signals the whole group. Returns how often MPS has been told to cancel work."""
+        part = [GPUSEAT, "run", "--mps=on", f"--mps-log-dir={logs}", "--", *program]
+        before = sum(len(server["clients"]) for server in self.servers())
+        with subprocess.Popen(part, env=os.environ | self.env, process_group=0, **PIPES) as process:
+            self.assertTrue(wait_until(lambda: sum(len(one["clients"]) for one in self.servers()) > before))
+            time.sleep(1.5)
+            os.killpg(process.pid, signal.SIGINT)
+        self.assertNotEqual(process.returncode, 0)
+        return sum(log.read_text().count("terminate_client") for log in Path(logs).rglob("control.log"))
+
+    def test_ctrl_c_cancels_a_clients_work_first_and_its_neighbour_runs_on(self):
+        fp16 = [LOADS, "--kind", "fp16", "--seconds", "9"]
+        with tempfile.TemporaryDirectory() as logs:
+            # An idle one first, so that a fault here kills no work in flight.
+            cancelled = self.interrupt(logs, WHEREAMI, "--hold", "20")
+            self.assertGreater(cancelled, 0)
+            neighbour = [GPUSEAT, "run", "--mps=on", f"--mps-log-dir={logs}", "--", *fp16]
+            with subprocess.Popen(neighbour, env=os.environ | self.env, text=True, **PIPES) as other:
+                self.assertTrue(wait_until(lambda: any(one["clients"] for one in self.servers())))
+                self.assertGreater(self.interrupt(logs, *fp16), 0)
+                self.assertIn("wrong=0", other.communicate()[0])
+
+
 class Holds(WithPage):
     def test_clients_take_turns_and_their_products_stay_right(self):
         with mps_by_hand() as mps:
@@ -186,6 +223,20 @@ class Lacks(WithPage):
         task.when(lambda page: page["failed_allocations"])
         task.order("alone")
         self.assertIn("recovered", self.finish(task)[0])
+
+    def test_code_that_is_loaded_late_waits_for_room(self):
+        with tempfile.TemporaryDirectory() as directory:
+            task = self.start(*PROGRAM, "late_code", env={"FULL": f"{directory}/full"})
+            self.assertEqual(task.line(), "ready")
+            with subprocess.Popen([sys.executable, "-c", HOG], **PIPES) as hog:
+                hog.stdout.readline()
+                task.order("company")
+                Path(directory, "full").touch()
+                [lack] = task.when(lambda page: page["waiting"] or page["last_failure"])["waiting"]
+            task.order("retry")
+            said, page = self.finish(task)
+        self.assertEqual((lack["mib"], page["failed_allocations"]), (0, 0))
+        self.assertIn("sum=1.000", said)
 
     def test_a_client_that_mps_turns_away_gets_in_once_there_is_room(self):
         with mps_by_hand() as mps:

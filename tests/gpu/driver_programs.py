@@ -1,6 +1,8 @@
 """Programs for check_driver.py, by name. Each prints a result, which the library must not change."""
 
+import os
 import sys
+import time
 
 
 def train(wrap=lambda model: model, batches=None):
@@ -90,6 +92,21 @@ def too_much():
         torch.empty(2**40, dtype=torch.uint8, device="cuda")
     except torch.OutOfMemoryError:
         return "recovered"
+
+
+def late_code():
+    """Uses kernels for the first time once the file $FULL is there, and needs no more memory of its own."""
+    import torch
+
+    values = torch.rand(2**20, device="cuda", dtype=torch.float64)
+    torch.empty(2**30, dtype=torch.uint8, device="cuda")
+    [torch.empty(2**19, dtype=torch.uint8, device="cuda") for _ in range(64)]
+    print("ready", flush=True)
+    while not os.path.exists(os.environ["FULL"]):
+        time.sleep(0.01)
+    for step in (torch.cumsum, torch.logcumsumexp, torch.softmax, lambda *given: torch.sort(*given)[0]):
+        values = step(values, 0)
+    return f"sum={torch.special.erfinv(values).lgamma().isnan().sum() + values.sum():.3f}"
 
 
 def torch_part():
