@@ -78,8 +78,8 @@ int Autopilot::to_start(const Supply& supply, double now) const {
   if (goes_by_launches()) count = climb_.best();
   // More than were asked for start only once a whole task has shown what it takes.
   if (is_fixed_ ? pacer_.has_seen_an_end() : goes_by_launches() || (takes_turns_ && !best_rate_))
-    count = pacer_.to_start(count, supply.running + supply.waiting);
-  if (goes_by_launches()) count = std::max(count, climb_.more_may_pay(now).value_or(0));
+    count = pacer_.to_start(count, supply.running + supply.waiting,
+                            goes_by_launches() ? climb_.more_may_pay(now).value_or(0) : 0);
   return std::clamp(count, 1, std::max(supply.most, 1));
 }
 

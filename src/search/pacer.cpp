@@ -39,10 +39,10 @@ void Pacer::task_ended(double seconds, double before_work) {
   working_ = kWeightOfThePast * working_ + seconds - before_work;
 }
 
-int Pacer::to_start(int at_work, int unfinished) const {
+int Pacer::to_start(int at_work, int unfinished, int wanted) const {
   const double spare_for_each = working_ > 0 ? std::min(starting_ / working_, kMostSpareForEach) : 0;
-  const int started =
-      at_work + std::max(static_cast<int>(std::ceil(at_work * spare_for_each)), about_to_end_);
+  const int spare = std::max(static_cast<int>(std::ceil(at_work * spare_for_each)), about_to_end_);
+  const int started = std::max(at_work + spare, wanted);
   return 2 * unfinished <= 3 * started ? std::max(unfinished, at_work) : started;
 }
 

@@ -14,7 +14,8 @@ class Pacer {
   /// `seconds` are without those in which it was held, and `before_work` those up to its first launch.
   void task_ended(double seconds, double before_work);
 
-  [[nodiscard]] int to_start(int at_work, int unfinished) const;
+  /// `wanted` have started in any case.
+  [[nodiscard]] int to_start(int at_work, int unfinished, int wanted = 0) const;
   [[nodiscard]] bool has_seen_an_end() const { return ended_ > 0; }
   /// Whether tasks spend more time on starting than on work.
   [[nodiscard]] bool mostly_starting() const { return starting_ > working_; }

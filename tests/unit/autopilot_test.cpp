@@ -274,6 +274,8 @@ TEST(Pacer, StartsTheNextWaveBeforeEqualTasksEndTogether) {
 TEST(Pacer, LeavesNoSmallLastWave) {
   EXPECT_EQ(search::Pacer().to_start(8, 13), 8);
   EXPECT_EQ(search::Pacer().to_start(8, 12), 12);
+  EXPECT_EQ(search::Pacer().to_start(16, 100, 24), 24);
+  EXPECT_EQ(search::Pacer().to_start(16, 32, 24), 32) << "a trial of more leaves no small last wave";
 }
 
 TaskReading at_work(int task, double last_launch) {
