@@ -52,6 +52,8 @@ class Cards : public Daemons {
   virtual void vacate(const TaskSeat& seat, Outcome outcome, const Progress& progress) = 0;
   /// After a task met a shortage with this many beside it. True if it should try again.
   virtual bool make_room(const TaskSeat& seat, Shortage shortage, int beside) = 0;
+  /// Whether the code of one of its kernels found no room on the GPU, whatever the task made of that.
+  [[nodiscard]] virtual bool lost_a_kernel(const TaskSeat& seat) const = 0;
 
   /// Measures the tasks, and lets them take turns. Returns the seconds until it is due again.
   virtual double steer(engine::Engine& engine, const Progress& progress) = 0;

@@ -25,6 +25,9 @@ class NodeCards : public Cards {
                        const Progress& progress) override;
   void vacate(const TaskSeat& seat, Outcome outcome, const Progress& progress) override;
   bool make_room(const TaskSeat& seat, Shortage shortage, int beside) override;
+  [[nodiscard]] bool lost_a_kernel(const TaskSeat& seat) const override {
+    return meters_.lost_a_kernel(seat.task);
+  }
   double steer(engine::Engine& engine, const Progress& progress) override;
   [[nodiscard]] std::vector<SharingFound> findings() const override {
     return steering_ ? steering_->findings() : std::vector<SharingFound>();

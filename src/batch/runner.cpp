@@ -287,8 +287,9 @@ class Runner : public engine::Source {
     const bool blameless =
         status != 0 && (status == warning_status_ || cards_.drop_if_lost(task.seat.grant.cards) ||
                         (task.lost_its_daemon && recovery_.excuse(attempt.task)));
-    const auto [shortage, gave_up] =
+    auto [shortage, gave_up] =
         blameless || task.seat.card() < 0 ? Complaint() : task.log.complaint(output_files(attempt.task));
+    if (!blameless && cards_.lost_a_kernel(task.seat)) shortage = Shortage::kMemory;
     const bool has_room =
         shortage != Shortage::kNone && cards_.make_room(task.seat, shortage, task.most_beside);
     // Alone, a program that complains and goes on does what it would without gpuseat.

@@ -27,8 +27,8 @@
   "cuEventDestroy,cuEventDestroy_v2,cuEventElapsedTime,cuEventElapsedTime_v2,cuEventQuery," \
   "cuEventRecord,cuEventRecordWithFlags,cuEventRecordWithFlags_ptsz,cuEventRecord_ptsz," \
   "cuEventSynchronize,cuExternalMemoryGetMappedBuffer,cuExternalMemoryGetMappedMipmappedArray," \
-  "cuFlushGPUDirectRDMAWrites,cuFuncGetAttribute,cuFuncGetModule,cuFuncGetName,cuFuncGetParamInfo," \
-  "cuFuncIsLoaded,cuFuncSetAttribute,cuFuncSetBlockShape,cuFuncSetCacheConfig," \
+  "cuFlushGPUDirectRDMAWrites,cuFuncGetModule,cuFuncGetName,cuFuncGetParamInfo," \
+  "cuFuncIsLoaded,cuFuncSetBlockShape,cuFuncSetCacheConfig," \
   "cuFuncSetSharedMemConfig,cuFuncSetSharedSize,cuGraphAddBatchMemOpNode,cuGraphAddChildGraphNode," \
   "cuGraphAddDependencies,cuGraphAddDependencies_v2,cuGraphAddEmptyNode,cuGraphAddEventRecordNode," \
   "cuGraphAddEventWaitNode,cuGraphAddExternalSemaphoresSignalNode,cuGraphAddExternalSemaphoresWaitNode," \
@@ -64,9 +64,9 @@
   "cuGreenCtxGetId,cuGreenCtxRecordEvent,cuGreenCtxStreamCreate,cuGreenCtxWaitEvent," \
   "cuImportExternalMemory,cuImportExternalSemaphore,cuIpcCloseMemHandle,cuIpcGetEventHandle," \
   "cuIpcGetMemHandle,cuIpcOpenEventHandle,cuIpcOpenMemHandle,cuIpcOpenMemHandle_v2," \
-  "cuKernelGetAttribute,cuKernelGetLibrary,cuKernelGetName,cuKernelGetParamInfo," \
-  "cuKernelSetAttribute,cuKernelSetCacheConfig,cuLaunchHostFunc,cuLaunchHostFunc_ptsz," \
-  "cuLibraryEnumerateKernels,cuLibraryGetGlobal,cuLibraryGetKernel,cuLibraryGetKernelCount," \
+  "cuKernelGetLibrary,cuKernelGetName,cuKernelGetParamInfo," \
+  "cuKernelSetCacheConfig,cuLaunchHostFunc,cuLaunchHostFunc_ptsz," \
+  "cuLibraryEnumerateKernels,cuLibraryGetKernelCount," \
   "cuLibraryGetManaged,cuLibraryGetUnifiedFunction,cuLibraryLoadData," \
   "cuLibraryLoadFromFile,cuLibraryUnload,cuLinkAddData,cuLinkAddData_v2,cuLinkAddFile," \
   "cuLinkAddFile_v2,cuLinkComplete,cuLinkCreate,cuLinkCreate_v2,cuLinkDestroy,cuLogsCurrent," \
@@ -113,8 +113,8 @@
   "cuModuleGetSurfRef,cuModuleGetTexRef," \
   "cuModuleUnload,cuMulticastAddDevice,cuMulticastBindAddr,cuMulticastBindMem," \
   "cuMulticastCreate,cuMulticastGetGranularity,cuMulticastUnbind," \
-  "cuOccupancyAvailableDynamicSMemPerBlock,cuOccupancyMaxActiveBlocksPerMultiprocessor," \
-  "cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags,cuOccupancyMaxActiveClusters," \
+  "cuOccupancyAvailableDynamicSMemPerBlock," \
+  "cuOccupancyMaxActiveClusters," \
   "cuOccupancyMaxPotentialBlockSize,cuOccupancyMaxPotentialBlockSizeWithFlags," \
   "cuOccupancyMaxPotentialClusterSize,cuParamSetSize,cuParamSetTexRef,cuParamSetf,cuParamSeti," \
   "cuParamSetv,cuPointerGetAttribute,cuPointerGetAttributes,cuPointerSetAttribute,cuProfilerInitialize," \

@@ -1,5 +1,4 @@
-// Calls that take GPU memory on the side: for code, which CUDA loads at a kernel's first use, for a kernel's
-// stack, and for queues and graphs. One that finds no room has done nothing, so it can wait and try again.
+// Calls that take GPU memory on the side: for code, for a kernel's stack, and for queues and graphs.
 #include "driver/functions.h"
 #include "driver/holdings.h"
 #include "driver/report.h"
@@ -7,16 +6,26 @@
 namespace gpuseat::driver {
 namespace {
 
+/// For one that has done nothing if it finds no room, so that it can wait and try again.
 template <typename... Arguments>
 int patiently(Function function, Arguments... arguments) {
   return request(false, 0, [&] { return call(function, arguments...); });
 }
 
+/// For one that may be a kernel's first use, at which CUDA loads its code. If that finds no room, the driver
+/// gives the kernel up, and each later launch of it fails with an unknown error. So the task must run again.
 template <typename... Arguments>
-int launch_patiently(Function function, Arguments... arguments) {
+int use_kernel(Function function, Arguments... arguments) {
+  const int status = call(function, arguments...);
+  if (status == kOutOfMemory) count_lost_kernel();
+  return status;
+}
+
+template <typename... Arguments>
+int launch_kernel(Function function, Arguments... arguments) {
   await_gate();
   pass_gate(false);
-  return patiently(function, arguments...);
+  return use_kernel(function, arguments...);
 }
 
 }  // namespace
@@ -25,23 +34,23 @@ int launch_patiently(Function function, Arguments... arguments) {
 GPUSEAT_EXPORT int cuLaunchKernel(void* kernel, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                                   unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared,
                                   void* stream, void** parameters, void** extra) {
-  return launch_patiently(Function::cuLaunchKernel, kernel, grid_x, grid_y, grid_z, block_x, block_y, block_z,
-                          shared, stream, parameters, extra);
+  return launch_kernel(Function::cuLaunchKernel, kernel, grid_x, grid_y, grid_z, block_x, block_y, block_z,
+                       shared, stream, parameters, extra);
 }
 
 GPUSEAT_EXPORT int cuLaunchKernel_ptsz(void* kernel, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                                        unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared,
                                        void* stream, void** parameters, void** extra) {
-  return launch_patiently(Function::cuLaunchKernel_ptsz, kernel, grid_x, grid_y, grid_z, block_x, block_y,
-                          block_z, shared, stream, parameters, extra);
+  return launch_kernel(Function::cuLaunchKernel_ptsz, kernel, grid_x, grid_y, grid_z, block_x, block_y,
+                       block_z, shared, stream, parameters, extra);
 }
 
 GPUSEAT_EXPORT int cuLaunchKernelEx(void* shape, void* kernel, void** parameters, void** extra) {
-  return launch_patiently(Function::cuLaunchKernelEx, shape, kernel, parameters, extra);
+  return launch_kernel(Function::cuLaunchKernelEx, shape, kernel, parameters, extra);
 }
 
 GPUSEAT_EXPORT int cuLaunchKernelEx_ptsz(void* shape, void* kernel, void** parameters, void** extra) {
-  return launch_patiently(Function::cuLaunchKernelEx_ptsz, shape, kernel, parameters, extra);
+  return launch_kernel(Function::cuLaunchKernelEx_ptsz, shape, kernel, parameters, extra);
 }
 
 GPUSEAT_EXPORT int cuModuleLoad(void** module, const char* path) {
@@ -62,18 +71,54 @@ GPUSEAT_EXPORT int cuModuleLoadFatBinary(void** module, void* image) {
 }
 
 GPUSEAT_EXPORT int cuModuleGetFunction(void** function, void* module, const char* name) {
-  return patiently(Function::cuModuleGetFunction, function, module, name);
+  return use_kernel(Function::cuModuleGetFunction, function, module, name);
 }
 
 GPUSEAT_EXPORT int cuLibraryGetModule(void** module, void* library) {
-  return patiently(Function::cuLibraryGetModule, module, library);
+  return use_kernel(Function::cuLibraryGetModule, module, library);
 }
 
 GPUSEAT_EXPORT int cuKernelGetFunction(void** function, void* kernel) {
-  return patiently(Function::cuKernelGetFunction, function, kernel);
+  return use_kernel(Function::cuKernelGetFunction, function, kernel);
 }
 
-GPUSEAT_EXPORT int cuFuncLoad(void* function) { return patiently(Function::cuFuncLoad, function); }
+GPUSEAT_EXPORT int cuFuncLoad(void* function) { return use_kernel(Function::cuFuncLoad, function); }
+
+GPUSEAT_EXPORT int cuFuncGetAttribute(int* value, int attribute, void* function) {
+  return use_kernel(Function::cuFuncGetAttribute, value, attribute, function);
+}
+
+GPUSEAT_EXPORT int cuFuncSetAttribute(void* function, int attribute, int value) {
+  return use_kernel(Function::cuFuncSetAttribute, function, attribute, value);
+}
+
+GPUSEAT_EXPORT int cuKernelGetAttribute(int* value, int attribute, void* kernel, int device) {
+  return use_kernel(Function::cuKernelGetAttribute, value, attribute, kernel, device);
+}
+
+GPUSEAT_EXPORT int cuKernelSetAttribute(int attribute, int value, void* kernel, int device) {
+  return use_kernel(Function::cuKernelSetAttribute, attribute, value, kernel, device);
+}
+
+GPUSEAT_EXPORT int cuLibraryGetKernel(void** kernel, void* library, const char* name) {
+  return use_kernel(Function::cuLibraryGetKernel, kernel, library, name);
+}
+
+GPUSEAT_EXPORT int cuLibraryGetGlobal(void* address, std::size_t* bytes, void* library, const char* name) {
+  return use_kernel(Function::cuLibraryGetGlobal, address, bytes, library, name);
+}
+
+GPUSEAT_EXPORT int cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, void* function, int threads,
+                                                               std::size_t shared) {
+  return use_kernel(Function::cuOccupancyMaxActiveBlocksPerMultiprocessor, blocks, function, threads, shared);
+}
+
+GPUSEAT_EXPORT int cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int* blocks, void* function,
+                                                                        int threads, std::size_t shared,
+                                                                        unsigned flags) {
+  return use_kernel(Function::cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags, blocks, function, threads,
+                    shared, flags);
+}
 
 GPUSEAT_EXPORT int cuCtxSetLimit(int limit, std::size_t value) {
   return patiently(Function::cuCtxSetLimit, limit, value);
@@ -88,7 +133,7 @@ GPUSEAT_EXPORT int cuStreamCreateWithPriority(void** stream, unsigned flags, int
 }
 
 GPUSEAT_EXPORT int cuGraphInstantiateWithFlags(void** executable, void* graph, std::uint64_t flags) {
-  return patiently(Function::cuGraphInstantiateWithFlags, executable, graph, flags);
+  return use_kernel(Function::cuGraphInstantiateWithFlags, executable, graph, flags);
 }
 // NOLINTEND(readability-identifier-naming)
 

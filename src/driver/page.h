@@ -116,6 +116,7 @@ struct SharedPage {
   std::atomic<std::int32_t> contexts;
   std::atomic<std::int32_t> failed_allocations;
   std::atomic<std::int32_t> failed_contexts;
+  std::atomic<std::int32_t> lost_kernels;
   Failure last_failure;
   std::array<Waiter, 64> waiters;
 };

@@ -31,6 +31,10 @@ void join_page() {
   if (SharedPage* page = shared_page) ++page->processes;
 }
 
+void count_lost_kernel() {
+  if (SharedPage* page = shared_page) ++page->lost_kernels;
+}
+
 void count_context() {
   if (SharedPage* page = shared_page) ++page->contexts;
 }

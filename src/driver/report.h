@@ -10,6 +10,7 @@ namespace gpuseat::driver {
 /// Attaches the page that the variables name, and counts this process once.
 void join_page();
 void count_context();
+void count_lost_kernel();
 
 /// Waits while the task is held, and counts the launch. It calls no driver, so a graph's capture goes on.
 void pass_gate(bool is_graph);

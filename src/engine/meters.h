@@ -30,6 +30,9 @@ class TaskMeters {
   /// Lets all others of the card go.
   void hold(int card, const Ints& tasks);
   [[nodiscard]] meter::Page& page(int task) { return tasks_.at(task).page; }
+  [[nodiscard]] bool lost_a_kernel(int task) const {
+    return tasks_.contains(task) && tasks_.at(task).page.read().lost_kernels > 0;
+  }
   [[nodiscard]] bool empty() const { return tasks_.empty(); }
 
  private:

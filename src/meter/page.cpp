@@ -67,6 +67,7 @@ PageReading Page::read() const {
   }
   reading.failed_allocations = page_->failed_allocations;
   reading.failed_contexts = page_->failed_contexts;
+  reading.lost_kernels = page_->lost_kernels;
   reading.last_failure = lack_in(page_->last_failure);
   return reading;
 }

@@ -37,6 +37,7 @@ struct PageReading {
   int failed_allocations = 0;
   int failed_contexts = 0;
   std::optional<Lack> last_failure;
+  int lost_kernels = 0;  ///< whose code found no room, which the driver does not try again
 
   [[nodiscard]] bool loaded() const { return processes > 0; }
   [[nodiscard]] std::uint64_t launches() const { return kernels + graphs; }

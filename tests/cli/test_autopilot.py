@@ -150,6 +150,15 @@ def test_a_task_waits_for_memory_that_another_has_and_neither_runs_twice(box):
     assert [(task["state"], task["attempts"]) for task in tasks] == [("done", 1)] * 2
 
 
+@pytest.mark.parametrize("status", [0, 3])
+def test_a_task_whose_kernel_found_no_room_runs_again_whatever_it_says(box, status):
+    use_card(box)
+    late = f"FAKE_CUDA_CODE=1000 {CUDA_APP} launch=1 >/dev/null 2>&1 || {{ touch go; exit {status}; }}"
+    box.write("late.sh", f"until grep -qr has tasks.gpuseat/logs; do sleep 0.05; done; {late}")
+    write_tasks(box, [f"{CUDA_APP} alloc=16000 say=has until=go", "bash late.sh"])
+    assert [(task["state"], task["attempts"]) for task in results(box)["tasks"]] == [("done", 1), ("done", 2)]
+
+
 def test_where_all_wait_for_memory_the_youngest_goes_back_to_the_queue(box):
     use_card(box)
     meet = "touch $GPUSEAT_TASK_ID.has; until [ -e 1.has -a -e 2.has ]; do sleep 0.05; done; touch both"

@@ -150,17 +150,16 @@ def test_an_allocation_waits_for_the_room_that_company_has_taken(box, kind):
     assert (page["waiting"], page["failed_allocations"]) == ([], 0)
 
 
-@pytest.mark.parametrize(("step", "kernels"), [("module", 0), ("launch=1", 1)])
-def test_code_waits_for_room_too(box, step, kernels):
+def test_a_module_waits_for_room_too(box):
     other = neighbour(box, "alloc=16000")
     box.env["FAKE_CUDA_CODE"] = "1000"
-    task = with_company(box, step)
+    task = with_company(box, "module")
     assert task.when(lambda page: page["waiting"])["waiting"][0]["error"] == 2
     other.kill()
     other.wait()
     task.order("retry")
     status, _, page = task.finish()
-    assert (status, page["kernels"], page["failed_allocations"]) == (0, kernels, 0)
+    assert (status, page["failed_allocations"]) == (0, 0)
 
 
 def test_a_context_waits_for_a_place_on_the_server(box):

@@ -117,9 +117,11 @@ int launch() {
   wait_while_locked();
   const char* curve = std::getenv("FAKE_CUDA_CURVE");  // NOLINT(concurrency-mt-unsafe)
   if (current == nullptr) return kNoContext;
-  static std::atomic<bool> has_code = false;
-  if (const int status = has_code ? 0 : load_code(); status != 0) return status;
-  has_code = true;
+  // As on a real card, a kernel whose code has found no room is never loaded again.
+  constexpr int kUnknownError = 999;
+  static const int loaded = load_code();
+  static std::atomic<bool> has_said = false;
+  if (loaded != 0) return has_said.exchange(true) ? kUnknownError : loaded;
   if (curve == nullptr) return 0;
   std::unique_lock lock(guard);
   SharedCard& card = shared(*current);

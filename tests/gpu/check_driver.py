@@ -4,7 +4,9 @@
 `python3 tests/gpu/check_driver.py`. DHFR names OpenMM's 5dfr_solv-cube_equil.pdb, if OpenMM is to be checked.
 """
 
+import json
 import os
+import shlex
 import signal
 import subprocess
 import sys
@@ -224,19 +226,31 @@ class Lacks(WithPage):
         task.order("alone")
         self.assertIn("recovered", self.finish(task)[0])
 
-    def test_code_that_is_loaded_late_waits_for_room(self):
+    def test_a_task_whose_code_finds_no_room_runs_again(self):
         with tempfile.TemporaryDirectory() as directory:
-            task = self.start(*PROGRAM, "late_code", env={"FULL": f"{directory}/full"})
-            self.assertEqual(task.line(), "ready")
-            with subprocess.Popen([sys.executable, "-c", HOG], **PIPES) as hog:
-                hog.stdout.readline()
-                task.order("company")
-                Path(directory, "full").touch()
-                [lack] = task.when(lambda page: page["waiting"] or page["last_failure"])["waiting"]
-            task.order("retry")
-            said, page = self.finish(task)
-        self.assertEqual((lack["mib"], page["failed_allocations"]), (0, 0))
-        self.assertIn("sum=1.000", said)
+            Path(directory, "hog.py").write_text(HOG)
+            program = shlex.join(map(str, PROGRAM))
+            late = f"FULL=full {program} late_code 2>/dev/null || {{ touch failed; exit 1; }}"
+            fill = "until grep -qr ready journal/logs; do sleep 0.05; done"
+            leave = "timeout 15 sh -c 'until [ -e failed ]; do sleep 0.05; done'"
+            hog = f"{fill}; {leave} | {sys.executable} hog.py | {{ read; touch full; }}"
+            Path(directory, "late.sh").write_text(late)
+            Path(directory, "hog.sh").write_text(f"export LD_LIBRARY_PATH=$BARE_PATH; {hog}")
+            batch = [
+                "env",
+                "-C",
+                directory,
+                GPUSEAT,
+                "batch",
+                "--journal=journal",
+                "--slots=2",
+                "--json",
+                "-",
+            ]
+            env = {**self.env, "BARE_PATH": os.environ.get("LD_LIBRARY_PATH", "")}
+            task = json.loads(output(batch, env, "bash late.sh\nbash hog.sh\n"))["tasks"][0]
+            self.assertEqual((task["state"], task["attempts"]), ("done", 2))
+            self.assertIn("sum=1.000", Path(directory, task["log"]).read_text())
 
     def test_a_client_that_mps_turns_away_gets_in_once_there_is_room(self):
         with mps_by_hand() as mps:

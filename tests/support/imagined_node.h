@@ -63,6 +63,7 @@ class ImaginedNode : public batch::Cards, public exec::Supervisor {
   exec::Program occupy(batch::TaskSeat& seat, const Strings& command, const EnvironmentChanges& variables,
                        const batch::Progress& progress) override;
   void vacate(const batch::TaskSeat& seat, batch::Outcome outcome, const batch::Progress& progress) override;
+  [[nodiscard]] bool lost_a_kernel(const batch::TaskSeat& /*seat*/) const override { return false; }
   bool make_room(const batch::TaskSeat& /*seat*/, batch::Shortage /*shortage*/, int beside) override {
     return beside > 0;
   }
