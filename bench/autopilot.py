@@ -42,10 +42,14 @@ def batch_rate(program: Program, tasks: int, steps: int, flags: list[str], journ
 
 def xargs_rate(program: Program, tasks: int, steps: int, setting: Setting) -> float:
     with mps_by_hand() as mps, tempfile.TemporaryDirectory() as directory:
-        share = {"CUDA_MPS_ACTIVE_THREAD_PERCENTAGE": str(setting.share)}
+        by_hand = {
+            "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE": str(setting.share),
+            # Left alone, each GROMACS starts a thread for every core, and all of them crawl.
+            "OMP_NUM_THREADS": str(max(len(os.sched_getaffinity(0)) // setting.copies, 1)),
+        }
         command = ["xargs", "-d", "\n", "-n1", f"-P{setting.copies}", "bash", "-c"]
         seconds = seconds_of(
-            command, {**mps, **share, "TMPDIR": directory}, f"{program.task(steps)}\n" * tasks
+            command, {**mps, **by_hand, "TMPDIR": directory}, f"{program.task(steps)}\n" * tasks
         )
     print(f"xargs at {setting}: {seconds:.1f} s", flush=True)
     return tasks * steps / seconds
