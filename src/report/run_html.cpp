@@ -183,7 +183,7 @@ std::string overview(const Summary& summary, const std::string& label) {
   std::string tiles;
   for (const auto& [name, figure] : run_figures(summary))
     tiles += element("div", element("b", escaped(figure)) + element("span", name));
-  std::string html = element("h1", escaped(label + summary.heading.command)) +
+  std::string html = element("h1", escaped(label + run_title(summary))) +
                      element("p", escaped(run_outline(summary)), "faint") + element("div", tiles, "tiles");
   for (const auto& [id, verdict, evidence, command] : monitor::advise(summary)) {
     html += element("div",

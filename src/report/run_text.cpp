@@ -89,6 +89,10 @@ Json run_json(const Summary& summary) {
 
 }  // namespace
 
+std::string run_title(const Summary& summary) {
+  return (summary.heading.kind == "batch" ? "gpuseat batch " : "") + summary.heading.command;
+}
+
 std::string run_outline(const Summary& summary) {
   const std::string seats =
       counted(summary.seats(), summary.heading.kind == "batch" ? "slot" : "rank") + " on ";
@@ -144,7 +148,7 @@ std::string runs_text(const Summaries& summaries) {
   std::string text;
   for (const Summary& summary : summaries) {
     if (summaries.size() > 1) text += sformat("== {}\n", printable(summary.name));
-    if (!summary.heading.command.empty()) text += printable(summary.heading.command) + "\n";
+    if (!summary.heading.command.empty()) text += printable(run_title(summary)) + "\n";
     text += printable(run_outline(summary)) + "\n";
     if (length(summary.tracks) > kMostRows) {
       text += "\n" + figures_table({summary});

@@ -9,6 +9,8 @@ using Summaries = std::vector<monitor::Summary>;
 
 /// "8 ranks on 4 GPUs of 1 node, for 12 min from 2026-12-26T04:07:42Z".
 std::string run_outline(const monitor::Summary& summary);
+/// Its command. A batch's is no more than its arguments.
+std::string run_title(const monitor::Summary& summary);
 /// The figures that sum a run up, with their names.
 std::vector<std::pair<std::string, std::string>> run_figures(const monitor::Summary& summary);
 /// A heading, then a row for each of the first GPUs.
