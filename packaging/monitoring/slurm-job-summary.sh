@@ -1,6 +1,6 @@
 #!/bin/sh
 # Slurm's Prolog and Epilog in one: records a job's GPUs, and leaves a few lines on their use with the job.
-# It always succeeds, since a failure would drain the node. docs/monitoring.md says how to set it up.
+# It always succeeds, since a failure would drain the node. docs/administering.md has the set-up.
 PATH=$(dirname "$(readlink -f "$0")")/../../bin:/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin${PATH:+:$PATH}
 export PATH
 : "${GPUSEAT_SPOOL:=/run/gpuseat-jobs}"

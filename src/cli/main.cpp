@@ -82,6 +82,10 @@ int dispatch(const Strings& arguments, Invocation& call) {
     write_manual(arguments.back());
     return 0;
   }
+  if (arguments == Strings{kManualCommand}) {
+    print(reference_tables());
+    return 0;
+  }
   if (first == reserve::kCheckpointCommand)
     return reserve::run_mover({arguments.begin() + 1, arguments.end()});
   if (first == "--version") {

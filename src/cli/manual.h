@@ -11,6 +11,9 @@ inline constexpr const char* kManualCommand = "manual";
 /// Writes them all below a directory, laid out as `share` is.
 void write_manual(const std::string& directory);
 
+/// The commands and options of docs/reference.md, which `gpuseat manual` prints without a directory.
+std::string reference_tables();
+
 /// Those that the help lists, with their options likewise.
 std::vector<const Command*> public_commands();
 std::vector<const config::OptionSpec*> public_options(const Command& command);

@@ -15,7 +15,7 @@ struct Finding {
 
 using Findings = std::vector<Finding>;
 
-/// The gravest first. Does no I/O. docs/doctor.md lists them.
+/// The gravest first. Does no I/O. docs/troubleshooting.md lists them.
 Findings diagnose(const Facts& facts);
 
 /// Its parts: the GPUs, driver, MPS and variables; and the processes that use them.

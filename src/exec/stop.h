@@ -5,7 +5,7 @@
 #include "base/environment.h"
 #include "exec/tree.h"
 
-/// The one way in which gpuseat stops a program: warn, ask, then kill. docs/stopping.md says it for users.
+/// The one way in which gpuseat stops a program: warn, ask, then kill. docs/concepts.md says it for users.
 /// `env` has the PATH of MPS's control program.
 namespace gpuseat::exec {
 

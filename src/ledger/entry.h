@@ -9,7 +9,7 @@
 #include "os/process.h"
 
 /// An entry of the ledger is a small file of "KEY VALUE" lines that only its owner can add to. All users read
-/// it, and it may outlast its process, so it holds no command. docs/formats.md has the format.
+/// it, and it may outlast its process, so it holds no command. README.md here has the format.
 namespace gpuseat::ledger {
 
 inline constexpr int kRequestVersion = 4;

@@ -6,7 +6,7 @@
 #include "base/environment.h"
 #include "placement/plan.h"
 
-/// Which MPS shares and how many clients a card can be trusted with. docs/mps.md has the evidence.
+/// Which MPS shares and how many clients a card can be trusted with. docs/figures.md has the evidence.
 namespace gpuseat::placement {
 
 bool share_is_safe(const Gpu& gpu, double percent);

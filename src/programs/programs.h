@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 
-/// The table of programs: what each needs of a seat, or cannot bear. docs/programs.md has the evidence.
+/// The table of programs: what each needs of a seat, or cannot bear.
 namespace gpuseat::programs {
 
 enum Trait : unsigned {

@@ -3,53 +3,34 @@
 import re
 
 import pytest
+from manual import PAGES, examples, furnish
 from reservations import await_state, queue, submit
 from sandbox import FAKES, FULL_LOAD, ROOT, wait_until
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-# These need a scheduler, a container runtime, a build or a terminal, so only their options are checked.
-ELSEWHERE = re.compile(
-    r"\b(srun|sbatch|hq|apptainer|docker|module|cmake|cc|tar|snakemake|apt|git|spack|rattler-build|install)\b"
-    r"|scripts/|--all-nodes|--job|#PBS|#BSUB|cd gpuseat|> load.csv|gpuseat top *(#|$)"
-)
+# The lines that other tests run: test_manual.py on Slurm, check_packages.py, test_library.py and
+# test_workflows.py.
+ELSEWHERE = re.compile(r"srun |scripts/install.sh|cmake |cc |snakemake ")
 SOME_ID = "1a2b3c4d"
-# Stands for every program of the manual's, with each one's line of figures.
-PROGRAM = """#!/bin/sh
-sleep 0.3; echo 'Performance: 100.0 0.2'; echo seconds=1.5
-"""
 
 
-def blocks(page):
-    return re.findall(r"^```sh\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
-
-
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
 def test_commands(box, page):
     box.use_driver(4)
     box.set_load(*[FULL_LOAD] * 4)
-    for name in ["app", "gmx", "pmemd", *(f"build/bin/{name}" for name in ("whereami", "nbody", "poisson"))]:
-        box.write(name, PROGRAM)
-        (box.path / name).chmod(0o755)
-    for name in ("tasks", "tasks.txt", "topol.tpr", "runs/a/in"):
-        box.write(name, "./app\n")
-    box.write("runs.csv", "model,gpu-mem\nsmall,4G\n")
-    box.write(".config/gpuseat/profiles/md.toml", (ROOT / "tests/samples/profile-v1.toml").read_text())
-    (box.path / "examples").symlink_to(ROOT / "examples")
+    furnish(box)
     box.write("mpirun", '#!/bin/sh\nexec mpirun.mpich "$@"\n')
     (box.path / "mpirun").chmod(0o755)
-    box.env |= {"PATH": f"{box.path}:{box.env['PATH']}", "GPUSEAT_PROBE_DIR": str(FAKES)}
+    box.env["GPUSEAT_PROBE_DIR"] = str(FAKES)
 
     known = box.commands()
-    for block in blocks(page):
+    for block in examples(page):
         lines = block.replace("\\\n", "").splitlines()
         for words in re.findall(
             r"gpuseat (?!via-pbs)([a-z][^#\n]*?)(?: -- |#|$)", "\n".join(lines), re.MULTILINE
         ):
             command = max((name for name in known if f"{words} ".startswith(f"{name} ")), key=len)
             assert set(re.findall(r"(?<!\S)--[\w-]+", words)) <= {*box.options(command)}, words
-        script = (
-            "" if block.startswith("#!") else "\n".join(line for line in lines if not ELSEWHERE.search(line))
-        )
+        script = "\n".join(line for line in lines if not ELSEWHERE.match(line))
         job = submit(box, "--time-limit=1h", "--", "sleep", 600) if SOME_ID in script else None
         if job:
             await_state(box, job, "running")
@@ -64,7 +45,7 @@ def test_commands(box, page):
 
 
 def test_links():
-    for page in PAGES:
+    for page in [*PAGES, ROOT / "CHANGELOG.md"]:
         for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
             file = page.parent / target if target else page
             assert file.exists(), (page, target)
@@ -74,7 +55,16 @@ def test_links():
             ], (page, anchor)
 
 
-def test_every_option_is_in_the_manual(box):
-    manual = "".join(page.read_text() for page in PAGES)
-    named = set(re.findall(r"--[\w-]+", manual))
-    assert {option for command in box.commands() for option in box.options(command)} - named == set()
+def test_the_reference_is_whole_and_current(box):
+    tables = box.succeed("manual")
+    assert (ROOT / "docs/reference.md").read_text().endswith(tables), "run scripts/update-reference.sh"
+    for command in box.commands():
+        assert f"### gpuseat {command}\n" in tables
+        assert [name for name in box.options(command) if not re.search(rf"[` ]{name}[` ]", tables)] == []
+
+
+def test_the_manual_names_no_option_that_gpuseat_lacks(box):
+    known = {option for command in box.commands() for option in box.options(command)}
+    for page in PAGES:
+        for words in re.findall(r"`gpuseat (?!via-pbs)([^`\n]*?)(?: -- [^`]*)?`", page.read_text()):
+            assert set(re.findall(r"(?<!\S)--[\w-]+", words)) <= known, (page, words)

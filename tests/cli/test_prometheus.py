@@ -120,7 +120,7 @@ def test_hostile_names_reach_prometheus_as_text_and_the_dashboard_finds_its_data
     assert sum(int(job["value"][1]) for job in jobs) == len(NAMES)
     for panel in json.loads((SHIPPED / "grafana-dashboard.json").read_text())["panels"]:
         assert all(ask(target["expr"].replace("$node", ".*")) for target in panel["targets"]), panel["title"]
-    manual = (ROOT / "docs/monitoring.md").read_text()
+    manual = (ROOT / "docs/administering.md").read_text()
     assert [name for name in re.findall(r"# TYPE gpuseat_(\w+)", served) if f"`{name}`" not in manual] == []
 
 

@@ -9,7 +9,7 @@ from reservations import without_notes_of_turn
 from sandbox import APP, ROOT, reports
 from tasks import meeting, most_at_once
 
-PAGE = (ROOT / "docs/side-by-side.md").read_text()
+PAGE = (ROOT / "docs/queue.md").read_text()
 
 
 @pytest.mark.parametrize("manager", ["parallel", "snakemake"])
@@ -30,14 +30,15 @@ def test_eight_programs_share_one_server(box, manager):
     box.assert_clean()
 
 
-FEEDING = (ROOT / "docs/feeding.md").read_text()
 OPTIMISERS = os.environ.get("GPUSEAT_TEST_OPTIMISERS")
 needs_optimisers = pytest.mark.skipif(not OPTIMISERS, reason="GPUSEAT_TEST_OPTIMISERS names no environment")
 
 
 @needs_optimisers
 def test_optuna_finds_the_least_loss_that_its_tasks_report(box):
-    box.write("study.py", re.search(r"```python\n(.*?)```", FEEDING, re.DOTALL)[1])
+    box.write(
+        "study.py", re.search(r"```python\n(.*?)```", (ROOT / "docs/batch.md").read_text(), re.DOTALL)[1]
+    )
     box.write("train", '#!/bin/sh\necho "$2" > "$4"\n')
     (box.path / "train").chmod(0o755)
     best = box.succeed("batch", "study.py", env={"PATH": f"{OPTIMISERS}/bin:{box.env['PATH']}"})
@@ -49,7 +50,7 @@ def test_optuna_finds_the_least_loss_that_its_tasks_report(box):
 def test_hydra_runs_get_their_overrides_and_a_directory_each(box):
     box.write("config.yaml", "rate: 1\nmodel: none\n")
     box.write("train.py", "import hydra\nhydra.main('.', 'config', None)(lambda config: None)()\n")
-    line = re.search(r"^gpuseat batch .*hydra.*", FEEDING, re.MULTILINE)[0]
+    line = re.search(r"^gpuseat batch .*hydra.*", (ROOT / "docs/programs.md").read_text(), re.MULTILINE)[0]
     result = box.call(["sh", "-c", line], {"PATH": f"{OPTIMISERS}/bin:{box.env['PATH']}"})
     assert result.returncode == 0, result.stderr
     assert {path.read_text() for path in box.path.glob("runs/*/.hydra/config.yaml")} == {

@@ -1,4 +1,4 @@
-"""The prolog and epilog of docs/monitoring.md, on a real Slurm."""
+"""The prolog and epilog of docs/administering.md, on a real Slurm."""
 
 import contextlib
 import re

@@ -1,5 +1,6 @@
 """What scripts/package.sh made, and a build from a git URL. scripts/test-packages.sh runs these."""
 
+import csv
 import json
 import os
 import re
@@ -9,6 +10,7 @@ import make_node
 import pytest
 from installation import check_linking, check_main_job, succeed
 from kernel import holds_pidfd
+from manual import examples
 from sandbox import ROOT, wait_until
 from terminal import Terminal
 
@@ -97,13 +99,15 @@ def test_the_deb_installs(box):
     check_linking(box, box.path / "root/usr")
 
 
-def test_a_build_from_a_git_url(box):
+def test_a_clone_is_installed_as_the_readme_and_the_manual_say(box):
     tools = {"PATH": os.environ["PATH"]}
     succeed(box, "git", "clone", "--quiet", f"file://{ROOT}", "source")
-    succeed(box, "cmake", "-S", "source", "-B", "built", "-DGPUSEAT_EXAMPLES=OFF", env=tools)
-    succeed(box, "cmake", "--build", "built", "--parallel", os.cpu_count(), env=tools)
-    succeed(box, "cmake", "--install", "built", "--prefix", box.path / "installed", env=tools)
-    for directory in ("source", "built"):
-        shutil.rmtree(box.path / directory)
-    check_main_job(box, box.path / "installed")
-    check_linking(box, box.path / "installed")
+    first_commands = examples(ROOT / "README.md")[0]
+    assert len(first_commands.splitlines()) <= 5
+    said = succeed(box, "bash", "-ec", f"cd source; {first_commands}", env=tools)
+    rows = list(csv.DictReader(said[said.index("id,command") :].splitlines()))
+    assert len(rows) == 8 and all(float(row["metric"]) > 0 for row in rows)
+    succeed(box, "bash", "-ec", f"cd source; {examples(ROOT / 'docs/install.md')[0]}", env=tools)
+    shutil.rmtree(box.path / "source")
+    check_main_job(box, box.path / ".local")
+    check_linking(box, box.path / "opt/gpuseat")

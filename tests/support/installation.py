@@ -1,10 +1,11 @@
 """What any installation must be able to do, from outside the checkout."""
 
+import json
 import os
 import shutil
 
 import make_node
-from sandbox import APP, FAKES, OPEN_MPI, reports
+from sandbox import APP, CUDA_APP, FAKES, OPEN_MPI, reports
 
 C_PROGRAM = """#include <gpuseat/gpuseat.h>
 #include <stdio.h>
@@ -30,6 +31,23 @@ def check_main_job(box, prefix):
     assert [(rank["env"]["CUDA_VISIBLE_DEVICES"], rank["state"]) for rank in ranks] == [
         (str(gpu), "ACTIVE") for gpu in (0, 0, 1, 1)
     ]
+    box.assert_clean()
+    check_batch(box, prefix)
+
+
+def check_batch(box, prefix):
+    """Its tasks must run on this installation's driver library."""
+    box.use_driver(1)
+    task = [
+        "sh",
+        "-c",
+        f'{CUDA_APP} launch="$1" && realpath "${{LD_LIBRARY_PATH%%:*}}/libcuda.so.1"',
+        "sh",
+        "{n}",
+    ]
+    said = succeed(box, prefix / "bin/gpuseat", "batch", "--json", "--grid=n=1..3", "--", *task)
+    loaded = [(box.path / task["log"]).read_text().split()[-1] for task in json.loads(said)["tasks"]]
+    assert loaded == [str(prefix / "libexec/gpuseat/libgpuseat-driver.so")] * 3
     box.assert_clean()
 
 

@@ -2,7 +2,7 @@
 
 #include "placement/plan.h"
 
-/// The placement rules of docs/placement.md, checked by other means than those that make a plan.
+/// The placement rules of docs/concepts.md, checked by other means than those that make a plan.
 /// Each returns what is wrong with a plan made with default options, or empty text.
 namespace gpuseat::test {
 
