@@ -62,7 +62,7 @@ def test_a_notebook(box, wheel):
         "KeyboardInterrupt",
         "{'0'}",
         "CudaStartedError",
-        "0=10G",
+        "10 GiB",
         "holders: 0",
     ]
     box.assert_clean()

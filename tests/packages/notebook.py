@@ -49,7 +49,8 @@ run(
 run(first, "print(masks, end='')")
 run(second, "import ctypes; ctypes.CDLL('libcuda.so.1').cuInit(0); gpuseat.reserve()")
 third_kernel, third = start("third", "gpu")
-run(third, "import os; print(os.environ['CUDA_MPS_PINNED_DEVICE_MEM_LIMIT'], end='')")
+run(third, "import ctypes; cuda, size = ctypes.CDLL('libcuda.so.1'), ctypes.c_size_t(); cuda.cuInit(0)")
+run(third, "cuda.cuDeviceTotalMem_v2(ctypes.byref(size), 0); print(f'{size.value >> 30} GiB', end='')")
 for kernel in (first_kernel, second_kernel, third_kernel):
     kernel.shutdown_kernel()
 give_up = time.monotonic() + 60
