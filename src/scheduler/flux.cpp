@@ -30,12 +30,30 @@ std::string tasks_beside(int task, const std::string& task_map) {
   return "";
 }
 
-std::string gpu_affinity_in(const std::string& jobspec) {
+/// Two words: how GPUs are bound to tasks, and the number of --tasks-per-node or else 0.
+std::string shell_options_in(const std::string& jobspec) {
   const auto parsed = nlohmann::json::parse(jobspec, nullptr, false);
   if (!parsed.is_object()) return "";
-  const nlohmann::json::json_pointer option("/attributes/system/shell/options/gpu-affinity");
-  const std::string chosen = parsed.contains(option) && parsed[option].is_string() ? parsed[option] : "on";
-  return chosen == "per-task" ? chosen : (chosen.starts_with("map:") ? "map" : "on");
+  const auto option = [&](const std::string& name) {
+    const nlohmann::json::json_pointer pointer("/attributes/system/shell/options/" + name);
+    return parsed.contains(pointer) ? parsed[pointer] : nlohmann::json();
+  };
+  const std::string chosen = option("gpu-affinity").is_string() ? option("gpu-affinity") : "on";
+  const nlohmann::json count = option("per-resource/count");
+  const bool is_per_node = option("per-resource/type") == "node" && count.is_number_unsigned();
+  return sformat("{} {}", chosen == "per-task" ? chosen : (chosen.starts_with("map:") ? "map" : "on"),
+                 is_per_node ? count.dump() : "0");
+}
+
+struct ShellOptions {
+  std::string gpu_affinity;
+  int tasks_per_node = 0;
+};
+
+ShellOptions shell_options(const Surroundings& around) {
+  const Strings answer =
+      words(around.ask({"flux", "job", "info", around.env.get("FLUX_JOB_ID"), "jobspec"}, shell_options_in));
+  return answer.size() == 2 ? ShellOptions{answer[0], to_int(answer[1]).value_or(0)} : ShellOptions();
 }
 
 /// The GPUs of one broker's node, from a job's or an instance's resource set.
@@ -102,6 +120,9 @@ class Flux final : public Backend {
     if (tasks < 1 || nodes < 1) return std::nullopt;
     const auto task = env.number("FLUX_TASK_RANK");
     if (task && nodes > 1 && tasks > nodes) {
+      // The task map comes with an event that Flux 0.88 now and then fails to post.
+      const int stated = shell_options(around).tasks_per_node;
+      if (tasks % nodes == 0 && stated == tasks / nodes) return stated;
       const auto read = [&](const std::string& task_map) { return tasks_beside(*task, task_map); };
       const std::string answer =
           around.ask({"flux", "job", "taskmap", "--to=hosts", env.get("FLUX_JOB_ID")}, read);
@@ -116,8 +137,7 @@ class Flux final : public Backend {
   [[nodiscard]] std::optional<Handout> handout(const Surroundings& around, int tasks, int own,
                                                int cards) const override {
     if (own >= cards) return std::nullopt;
-    const std::string affinity =
-        around.ask({"flux", "job", "info", around.env.get("FLUX_JOB_ID"), "jobspec"}, gpu_affinity_in);
+    const std::string affinity = shell_options(around).gpu_affinity;
     if (affinity != "per-task" && affinity != "map") return std::nullopt;
     return Handout{std::min(own * tasks, cards), affinity == "per-task"};
   }

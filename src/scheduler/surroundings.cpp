@@ -32,16 +32,22 @@ class Lineage {
   pid_t next_ = ::getppid();
 };
 
-/// A failure is not remembered: the next rank asks again.
+/// A failure holds only for the ranks that waited for it, each of which would else wait for its own in turn.
 std::string remembered(const os::RuntimeDirectory& runtime, const std::string& key,
                        const std::function<std::string()>& ask) {
   constexpr int kRemembered = 64;
+  const double began = os::wall_time();
   std::string answer;
   runtime.update_lines("scheduler-answers", [&](Strings& lines) {
-    const Strings known = filtered(lines, [&](const std::string& line) { return line.starts_with(key); });
-    answer = known.empty() ? ask() : std::string(trim(known.front().substr(key.size())));
-    if (!known.empty() || answer.empty()) return;
-    lines.insert(lines.begin(), key + " " + answer);
+    const auto known = [&](const std::string& start) {
+      const auto line = std::ranges::find_if(lines, [&](const auto& one) { return one.starts_with(start); });
+      return line == lines.end() ? "" : std::string(trim(line->substr(start.size())));
+    };
+    answer = known(key);
+    if (!answer.empty() || to_double(known("failed " + key)).value_or(0) > began) return;
+    answer = ask();
+    lines.insert(lines.begin(),
+                 answer.empty() ? sformat("failed {} {:.6f}", key, os::wall_time()) : key + " " + answer);
     lines.resize(std::min(length(lines), kRemembered));
   });
   return answer;

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import sys
+from pathlib import Path
 
 import make_node
 import pytest
@@ -225,6 +226,24 @@ def test_an_answer_of_the_scheduler_is_kept_and_a_failure_is_not(box):
     box.write("up", "")
     assert [box.succeed(*command) for _ in range(2)] == ["2\n", "2\n"]
     assert (box.path / "asked").read_text() == "\n\n"
+
+
+def test_ranks_that_wait_for_a_silent_scheduler_do_not_each_ask_it_again(box):
+    box.use_gpus(4)
+    box.write("scontrol", "#!/bin/sh\necho >> asked; until [ -e go ]; do sleep 0.05; done; exit 1\n")
+    (box.path / "scontrol").chmod(0o755)
+    box.env |= {"PATH": f"{box.path}:{box.env['PATH']}", "SLURM_JOB_ID": "7", "SLURM_GPUS_ON_NODE": "1"}
+    ranks = [box.start([GPUSEAT, "run", "--", "true"]) for _ in range(3)]
+
+    def is_at_the_lock(rank):
+        return any(
+            os.path.realpath(file) == str(box.runtime) for file in Path(f"/proc/{rank.pid}/fd").iterdir()
+        )
+
+    assert wait_until(lambda: (box.path / "asked").exists() and all(map(is_at_the_lock, ranks)))
+    box.release()
+    assert [rank.wait() for rank in ranks] == [125] * 3
+    assert (box.path / "asked").read_text() == "\n"
 
 
 @pytest.mark.parametrize(

@@ -348,6 +348,18 @@ TEST(Flux, TheTaskMapGivesEachNodeItsOwnCount) {
   EXPECT_THAT(Scene{.env = flux_task(7, 5)}.error(), HasSubstr("pass --local-size"));
 }
 
+TEST(Flux, TasksPerNodeNeedNoTaskMap) {
+  const auto ranks = [](const std::string& type) {
+    const std::string jobspec =
+        R"({"attributes":{"system":{"shell":{"options":{"per-resource":{"count":4,"type":")" + type +
+        R"("}}}}}})";
+    const Scene scene{.env = flux_task(0, 0), .answers = {{"jobspec", jobspec}, {"taskmap", "n1: 0-1\n"}}};
+    return scene.plan().allocation.ranks;
+  };
+  EXPECT_EQ(ranks("node"), 4);
+  EXPECT_EQ(ranks("core"), 2);
+}
+
 TEST(Flux, MasksOfSingleTasksAreNotDealtAgain) {
   const auto scene = [](const std::string& affinity) {
     const std::string jobspec =
