@@ -13,7 +13,7 @@
 #include "sources/task_list.h"
 
 /// A batch's memory: a directory with the record log `journal`, the file `locks` and the tasks' logs.
-/// docs/formats.md has the format.
+/// docs/developing.md has the format.
 namespace gpuseat::batch {
 
 using engine::Outcome;

@@ -5,7 +5,7 @@
 #include "record/log.h"
 #include "reserve/terms.h"
 
-/// A submitted job, and the record log that is all there is to know of it. docs/formats.md has the format.
+/// A submitted job, and the record log that is all there is to know of it. docs/developing.md has the format.
 namespace gpuseat::jobs {
 
 enum class JobState { kWaiting, kRunning, kDone, kFailed, kTimedOut, kCancelled, kSkipped, kInterrupted };

@@ -7,7 +7,7 @@
 #include "record/log.h"
 
 /// Who held which card when, and how busy it was. Each user has a file for each month that only they can
-/// write, and it names no command. docs/formats.md has the format.
+/// write, and it names no command. docs/developing.md has the format.
 namespace gpuseat::ledger {
 
 inline constexpr int kHistoryDays = 400;

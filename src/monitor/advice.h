@@ -11,7 +11,7 @@ struct Advice {
   std::string command;  ///< what to try, if there is something
 };
 
-/// The most pressing first. docs/formats.md lists their ids.
+/// The most pressing first. docs/reference.md lists their ids.
 std::vector<Advice> advise(const Summary& summary);
 
 }  // namespace gpuseat::monitor

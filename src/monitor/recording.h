@@ -5,7 +5,7 @@
 #include "gpu/metrics.h"
 #include "placement/plan.h"
 
-/// A recording is one text file from one node, only ever added to. docs/formats.md has the format.
+/// A recording is one text file from one node, only ever added to. docs/developing.md has the format.
 namespace gpuseat::monitor {
 
 inline constexpr int kRecordingVersion = 2;
