@@ -82,7 +82,7 @@ int dispatch(const Strings& arguments, Invocation& call) {
     write_manual(arguments.back());
     return 0;
   }
-  if (arguments == Strings{kManualCommand}) {
+  if (first == kManualCommand && arguments.size() == 1) {
     print(reference_tables());
     return 0;
   }

@@ -29,9 +29,7 @@ std::string opening(const std::string& name, std::string_view summary) {
 
 std::string option_item(const OptionSpec& option) {
   return sformat(
-      ".TP\n\\fB{}\\fR \\fI{}\\fR\n{}.\n{}",
-      roff(sformat("{}--{}", option.letter == 0 ? "" : sformat("-{}, ", option.letter), option.name)),
-      roff(option.value), roff(option.help),
+      ".TP\n\\fB{}\\fR \\fI{}\\fR\n{}.\n{}", roff(flags_of(option)), roff(option.value), roff(option.help),
       option.reach < OptionSpec::kFlagOnly ? sformat("Also \\fB{}\\fR.\n", config::variable_name(option.name))
                                            : "");
 }
@@ -68,6 +66,10 @@ std::vector<const OptionSpec*> public_options(const Command& command) {
   std::vector<const OptionSpec*> options;
   for (const OptionGroup& group : option_groups(command)) append(options, group.options);
   return filtered(options, [](const OptionSpec* option) { return !option->help.empty(); });
+}
+
+std::string flags_of(const OptionSpec& option) {
+  return sformat("{}--{}", option.letter == 0 ? "" : sformat("-{}, ", option.letter), option.name);
 }
 
 void write_manual(const std::string& directory) {

@@ -18,6 +18,9 @@ std::string reference_tables();
 std::vector<const Command*> public_commands();
 std::vector<const config::OptionSpec*> public_options(const Command& command);
 
+/// "-n, --ranks".
+std::string flags_of(const config::OptionSpec& option);
+
 std::string bash_completion();
 std::string zsh_completion();
 std::string fish_completion();

@@ -15,8 +15,7 @@ struct SharedOptions {
 std::string table_of_options(const SpecList& options) {
   std::string rows;
   for (const OptionSpec* option : options) {
-    const std::string letter = option->letter == 0 ? "" : sformat("-{}, ", option->letter);
-    const std::string flag(trim(sformat("{}--{} {}", letter, option->name, option->value)));
+    const std::string flag(trim(sformat("{} {}", flags_of(*option), option->value)));
     const char* reach = option->in_files() ? "¹" : option->reach == OptionSpec::kNotInFiles ? "²" : "";
     rows += sformat("| `{}`{} | {} |\n", replaced(flag, "|", "\\|"), reach,
                     replaced(std::string(option->help), "|", "\\|"));
