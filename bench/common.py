@@ -99,6 +99,15 @@ def warm_mps(env: Env) -> Iterator[None]:
         output([GPUSEAT, "mps", "stop"], env)
 
 
+def end_clients(env: Env) -> None:
+    """A client that is killed with work on the GPU can harm the server, so its work is cancelled first."""
+    for server in output([CONTROL], env, "get_server_list\n").split():
+        for client in filter(str.isdigit, output([CONTROL], env, f"get_client_list {server}\n").split()):
+            output([CONTROL], env, f"terminate_client {server} {client}\n")
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(int(client), signal.SIGKILL)
+
+
 @contextlib.contextmanager
 def mps_by_hand() -> Iterator[Env]:
     with tempfile.TemporaryDirectory(dir="/tmp") as directory:
@@ -110,10 +119,17 @@ def mps_by_hand() -> Iterator[Env]:
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
         )
+
+        def stop(number: int, _: object) -> None:
+            end_clients(env)
+            sys.exit(128 + number)
+
+        usual = signal.signal(signal.SIGTERM, stop)
         try:
             wait_until(Path(directory, "control").exists)
             yield env
         finally:
+            signal.signal(signal.SIGTERM, usual)
             output([CONTROL], env, "quit\n")
 
 

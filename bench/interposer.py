@@ -8,7 +8,10 @@ import argparse
 import re
 import statistics
 import sys
+import tempfile
+from pathlib import Path
 
+from by_hand import COMMANDS
 from common import BUILD, LOADS, NBODY, ROOT, gpu_name, output, own_runtime, spread
 
 WORKLOADS = ROOT / "bench/workloads"
@@ -19,6 +22,7 @@ def main() -> None:
     parser.add_argument("names", nargs="*", help="only these programs")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--dhfr", metavar="FILE", help="the structure for examples/openmm_dhfr.py")
+    parser.add_argument("--gromacs", metavar="TPR", type=Path, help="the input for gmx mdrun")
     options = parser.parse_args()
     programs: dict[str, list[object]] = {
         "nbody": [NBODY, "--seconds", 1],
@@ -29,15 +33,19 @@ def main() -> None:
     }
     if options.dhfr:
         programs["dhfr"] = [sys.executable, ROOT / "examples/openmm_dhfr.py", options.dhfr, "--seconds=1.5"]
+    if options.gromacs:
+        # With -resethway, its own figure leaves out its start.
+        gromacs = [*COMMANDS["gromacs"], options.gromacs.resolve(), "-nsteps", 30000, "-resethway"]
+        programs["gromacs"] = ["sh", "-c", 'cd "$(mktemp -d)" && exec "$@"', "-", *gromacs, "-ntomp", 4]
 
     print(gpu_name())
-    with own_runtime() as env:
+    with own_runtime() as env, tempfile.TemporaryDirectory() as directory:
 
         def rate(*command: object) -> float:
-            said = output(["sh", "-c", 'exec "$@" 2>&1', "-", *command], env)
+            said = output(["sh", "-c", 'exec "$@" 2>&1', "-", *command], {**env, "TMPDIR": directory})
             if command[0] == BUILD / "tests/page-console" and '"launched":true' not in said:
                 raise SystemExit(f"the library saw no launch:\n{said}")
-            return float(re.findall(r"(?:steps_per_second=|dhfr: |rate=)([\d.]+)", said)[0])
+            return float(re.findall(r"(?:steps_per_second=|dhfr: |rate=|Performance: +)([\d.]+)", said)[0])
 
         for name in options.names or programs:
             bare, inside = [], []

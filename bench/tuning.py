@@ -7,7 +7,7 @@ import json
 import statistics
 import sys
 
-from by_hand import Setting
+from by_hand import COUNTS, Setting
 from common import (
     GPUSEAT,
     NBODY,
@@ -23,7 +23,7 @@ from common import (
 )
 
 
-def compare(program: list[object], env: Env) -> None:
+def compare(program: list[object], settings: list[Setting], env: Env) -> None:
     program = [*program, "--seconds", 2]
     tuned = json.loads(
         output([GPUSEAT, "tune", "--json", "--svg", "none", "--metric", RATE, "--", *program], env)
@@ -37,10 +37,9 @@ def compare(program: list[object], env: Env) -> None:
 
     with warm_mps(env):
         sweep: dict[Setting, float] = {}
-        for copies, share in itertools.product([2, 3, 4, 8, 10, 12, 16, 24, 32], [100, 50, 25, 13]):
-            setting = Setting(copies, share)
+        for setting in settings:
             sweep[setting] = total_rate(setting.run(program, env))
-            print(f"{copies}x{share}%={sweep[setting]:.0f}", end=" ", flush=True)
+            print(f"{setting}={sweep[setting]:.0f}", end=" ", flush=True)
 
     swept = max(sweep, key=sweep.__getitem__)
     again: dict[Setting, list[float]] = {picked: [], swept: []}
@@ -60,11 +59,19 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--bodies", type=int, default=4096)
     parser.add_argument("--dhfr", metavar="PDB", help="run OpenMM on this structure in place of the n-body")
+    parser.add_argument(
+        "--sweep",
+        nargs="+",
+        type=Setting.parse,
+        default=[Setting(count, share) for share, counts in COUNTS.items() for count in counts],
+        metavar="N@SHARE",
+        help="only these settings",
+    )
     options = parser.parse_args()
     dhfr: list[object] = [sys.executable, ROOT / "examples/openmm_dhfr.py", options.dhfr]
     print(f"{gpu_name()}: {'DHFR, ns/day' if options.dhfr else f'n-body of {options.bodies}, steps/s'}")
     with own_runtime() as env:
-        compare(dhfr if options.dhfr else [NBODY, "--bodies", options.bodies], env)
+        compare(dhfr if options.dhfr else [NBODY, "--bodies", options.bodies], options.sweep, env)
 
 
 if __name__ == "__main__":
