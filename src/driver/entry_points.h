@@ -7,14 +7,13 @@
   "cuArray3DCreate,cuArray3DGetDescriptor,cuArray3DGetDescriptor_v2,cuArrayCreate,cuArrayGetDescriptor," \
   "cuArrayGetDescriptor_v2,cuArrayGetMemoryRequirements,cuArrayGetPlane,cuArrayGetSparseProperties," \
   "cuCoredumpGetAttribute,cuCoredumpGetAttributeGlobal,cuCoredumpSetAttribute," \
-  "cuCoredumpSetAttributeGlobal,cuCtxAttach,cuCtxCreate,cuCtxDestroy,cuCtxDetach," \
-  "cuCtxDisablePeerAccess,cuCtxEnablePeerAccess,cuCtxFromGreenCtx,cuCtxGetApiVersion," \
-  "cuCtxGetCacheConfig,cuCtxGetCurrent,cuCtxGetDevResource,cuCtxGetDevice,cuCtxGetDevice_v2," \
-  "cuCtxGetExecAffinity,cuCtxGetFlags,cuCtxGetId,cuCtxGetLimit,cuCtxGetSharedMemConfig," \
-  "cuCtxGetStreamPriorityRange,cuCtxPopCurrent,cuCtxPopCurrent_v2,cuCtxPushCurrent,cuCtxPushCurrent_v2," \
-  "cuCtxRecordEvent,cuCtxResetPersistingL2Cache,cuCtxSetCacheConfig,cuCtxSetCurrent,cuCtxSetFlags," \
-  "cuCtxSetSharedMemConfig,cuCtxSynchronize,cuCtxSynchronize_v2,cuCtxWaitEvent," \
-  "cuDestroyExternalMemory,cuDestroyExternalSemaphore,cuDevResourceGenerateDesc," \
+  "cuCoredumpSetAttributeGlobal,cuCtxAttach,cuCtxCreate,cuCtxDestroy,cuCtxDetach,cuCtxDisablePeerAccess," \
+  "cuCtxEnablePeerAccess,cuCtxFromGreenCtx,cuCtxGetApiVersion,cuCtxGetCacheConfig,cuCtxGetCurrent," \
+  "cuCtxGetDevResource,cuCtxGetDevice,cuCtxGetDevice_v2,cuCtxGetExecAffinity,cuCtxGetFlags,cuCtxGetId," \
+  "cuCtxGetLimit,cuCtxGetSharedMemConfig,cuCtxGetStreamPriorityRange,cuCtxPopCurrent,cuCtxPopCurrent_v2," \
+  "cuCtxPushCurrent,cuCtxPushCurrent_v2,cuCtxRecordEvent,cuCtxResetPersistingL2Cache,cuCtxSetCacheConfig," \
+  "cuCtxSetCurrent,cuCtxSetFlags,cuCtxSetSharedMemConfig,cuCtxSynchronize,cuCtxSynchronize_v2," \
+  "cuCtxWaitEvent,cuDestroyExternalMemory,cuDestroyExternalSemaphore,cuDevResourceGenerateDesc," \
   "cuDevSmResourceSplitByCount,cuDeviceCanAccessPeer,cuDeviceComputeCapability,cuDeviceGet," \
   "cuDeviceGetAttribute,cuDeviceGetByPCIBusId,cuDeviceGetCount,cuDeviceGetDefaultMemPool," \
   "cuDeviceGetDevResource,cuDeviceGetExecAffinitySupport,cuDeviceGetGraphMemAttribute," \
@@ -23,12 +22,11 @@
   "cuDeviceGetPCIBusId,cuDeviceGetProperties,cuDeviceGetTexture1DLinearMaxWidth,cuDeviceGetUuid," \
   "cuDeviceGetUuid_v2,cuDeviceGraphMemTrim,cuDevicePrimaryCtxGetState,cuDevicePrimaryCtxSetFlags," \
   "cuDevicePrimaryCtxSetFlags_v2,cuDeviceRegisterAsyncNotification,cuDeviceSetGraphMemAttribute," \
-  "cuDeviceSetMemPool,cuDeviceTotalMem,cuDeviceUnregisterAsyncNotification,cuEventCreate," \
-  "cuEventDestroy,cuEventDestroy_v2,cuEventElapsedTime,cuEventElapsedTime_v2,cuEventQuery," \
-  "cuEventRecord,cuEventRecordWithFlags,cuEventRecordWithFlags_ptsz,cuEventRecord_ptsz," \
-  "cuEventSynchronize,cuExternalMemoryGetMappedBuffer,cuExternalMemoryGetMappedMipmappedArray," \
-  "cuFlushGPUDirectRDMAWrites,cuFuncGetModule,cuFuncGetName,cuFuncGetParamInfo," \
-  "cuFuncIsLoaded,cuFuncSetBlockShape,cuFuncSetCacheConfig," \
+  "cuDeviceSetMemPool,cuDeviceTotalMem,cuDeviceUnregisterAsyncNotification,cuEventCreate,cuEventDestroy," \
+  "cuEventDestroy_v2,cuEventElapsedTime,cuEventElapsedTime_v2,cuEventQuery,cuEventRecord," \
+  "cuEventRecordWithFlags,cuEventRecordWithFlags_ptsz,cuEventRecord_ptsz,cuEventSynchronize," \
+  "cuExternalMemoryGetMappedBuffer,cuExternalMemoryGetMappedMipmappedArray,cuFlushGPUDirectRDMAWrites," \
+  "cuFuncGetModule,cuFuncGetName,cuFuncGetParamInfo,cuFuncIsLoaded,cuFuncSetBlockShape," \
   "cuFuncSetSharedMemConfig,cuFuncSetSharedSize,cuGraphAddBatchMemOpNode,cuGraphAddChildGraphNode," \
   "cuGraphAddDependencies,cuGraphAddDependencies_v2,cuGraphAddEmptyNode,cuGraphAddEventRecordNode," \
   "cuGraphAddEventWaitNode,cuGraphAddExternalSemaphoresSignalNode,cuGraphAddExternalSemaphoresWaitNode," \
@@ -46,33 +44,29 @@
   "cuGraphExternalSemaphoresSignalNodeGetParams,cuGraphExternalSemaphoresSignalNodeSetParams," \
   "cuGraphExternalSemaphoresWaitNodeGetParams,cuGraphExternalSemaphoresWaitNodeSetParams,cuGraphGetEdges," \
   "cuGraphGetEdges_v2,cuGraphGetNodes,cuGraphGetRootNodes,cuGraphHostNodeGetParams," \
-  "cuGraphHostNodeSetParams,cuGraphInstantiate,cuGraphInstantiateWithParams," \
-  "cuGraphInstantiateWithParams_ptsz,cuGraphInstantiate_v2,cuGraphKernelNodeCopyAttributes," \
+  "cuGraphHostNodeSetParams,cuGraphInstantiate,cuGraphInstantiate_v2,cuGraphKernelNodeCopyAttributes," \
   "cuGraphKernelNodeGetAttribute,cuGraphKernelNodeGetParams,cuGraphKernelNodeGetParams_v2," \
   "cuGraphKernelNodeSetAttribute,cuGraphKernelNodeSetParams,cuGraphKernelNodeSetParams_v2," \
   "cuGraphMemAllocNodeGetParams,cuGraphMemFreeNodeGetParams,cuGraphMemcpyNodeGetParams," \
   "cuGraphMemcpyNodeSetParams,cuGraphMemsetNodeGetParams,cuGraphMemsetNodeSetParams," \
   "cuGraphNodeFindInClone,cuGraphNodeGetDependencies,cuGraphNodeGetDependencies_v2," \
-  "cuGraphNodeGetDependentNodes,cuGraphNodeGetDependentNodes_v2,cuGraphNodeGetEnabled," \
-  "cuGraphNodeGetType,cuGraphNodeSetEnabled,cuGraphNodeSetParams,cuGraphReleaseUserObject," \
-  "cuGraphRemoveDependencies,cuGraphRemoveDependencies_v2,cuGraphRetainUserObject,cuGraphUpload," \
-  "cuGraphUpload_ptsz,cuGraphicsMapResources,cuGraphicsMapResources_ptsz," \
-  "cuGraphicsResourceGetMappedMipmappedArray,cuGraphicsResourceGetMappedPointer," \
-  "cuGraphicsResourceGetMappedPointer_v2,cuGraphicsResourceSetMapFlags,cuGraphicsResourceSetMapFlags_v2," \
-  "cuGraphicsSubResourceGetMappedArray,cuGraphicsUnmapResources,cuGraphicsUnmapResources_ptsz," \
-  "cuGraphicsUnregisterResource,cuGreenCtxCreate,cuGreenCtxDestroy,cuGreenCtxGetDevResource," \
-  "cuGreenCtxGetId,cuGreenCtxRecordEvent,cuGreenCtxStreamCreate,cuGreenCtxWaitEvent," \
-  "cuImportExternalMemory,cuImportExternalSemaphore,cuIpcCloseMemHandle,cuIpcGetEventHandle," \
-  "cuIpcGetMemHandle,cuIpcOpenEventHandle,cuIpcOpenMemHandle,cuIpcOpenMemHandle_v2," \
-  "cuKernelGetLibrary,cuKernelGetName,cuKernelGetParamInfo," \
-  "cuKernelSetCacheConfig,cuLaunchHostFunc,cuLaunchHostFunc_ptsz," \
-  "cuLibraryEnumerateKernels,cuLibraryGetKernelCount," \
-  "cuLibraryGetManaged,cuLibraryGetUnifiedFunction,cuLibraryLoadData," \
-  "cuLibraryLoadFromFile,cuLibraryUnload,cuLinkAddData,cuLinkAddData_v2,cuLinkAddFile," \
-  "cuLinkAddFile_v2,cuLinkComplete,cuLinkCreate,cuLinkCreate_v2,cuLinkDestroy,cuLogsCurrent," \
-  "cuLogsDumpToFile,cuLogsDumpToMemory,cuLogsRegisterCallback,cuLogsUnregisterCallback," \
-  "cuMemAddressFree,cuMemAddressReserve,cuMemAdvise,cuMemAdvise_v2,cuMemAlloc,cuMemAllocHost," \
-  "cuMemAllocHost_v2,cuMemAllocManaged,cuMemAllocPitch,cuMemBatchDecompressAsync," \
+  "cuGraphNodeGetDependentNodes,cuGraphNodeGetDependentNodes_v2,cuGraphNodeGetEnabled,cuGraphNodeGetType," \
+  "cuGraphNodeSetEnabled,cuGraphNodeSetParams,cuGraphReleaseUserObject,cuGraphRemoveDependencies," \
+  "cuGraphRemoveDependencies_v2,cuGraphRetainUserObject,cuGraphUpload,cuGraphUpload_ptsz," \
+  "cuGraphicsMapResources,cuGraphicsMapResources_ptsz,cuGraphicsResourceGetMappedMipmappedArray," \
+  "cuGraphicsResourceGetMappedPointer,cuGraphicsResourceGetMappedPointer_v2," \
+  "cuGraphicsResourceSetMapFlags,cuGraphicsResourceSetMapFlags_v2,cuGraphicsSubResourceGetMappedArray," \
+  "cuGraphicsUnmapResources,cuGraphicsUnmapResources_ptsz,cuGraphicsUnregisterResource,cuGreenCtxCreate," \
+  "cuGreenCtxDestroy,cuGreenCtxGetDevResource,cuGreenCtxGetId,cuGreenCtxRecordEvent," \
+  "cuGreenCtxStreamCreate,cuGreenCtxWaitEvent,cuImportExternalMemory,cuImportExternalSemaphore," \
+  "cuIpcCloseMemHandle,cuIpcGetEventHandle,cuIpcGetMemHandle,cuIpcOpenEventHandle,cuIpcOpenMemHandle," \
+  "cuIpcOpenMemHandle_v2,cuKernelGetLibrary,cuKernelGetName,cuKernelGetParamInfo,cuLaunchHostFunc," \
+  "cuLaunchHostFunc_ptsz,cuLibraryEnumerateKernels,cuLibraryGetKernelCount,cuLibraryGetManaged," \
+  "cuLibraryGetUnifiedFunction,cuLibraryLoadData,cuLibraryLoadFromFile,cuLibraryUnload,cuLinkAddData," \
+  "cuLinkAddData_v2,cuLinkAddFile,cuLinkAddFile_v2,cuLinkComplete,cuLinkCreate,cuLinkCreate_v2," \
+  "cuLinkDestroy,cuLogsCurrent,cuLogsDumpToFile,cuLogsDumpToMemory,cuLogsRegisterCallback," \
+  "cuLogsUnregisterCallback,cuMemAddressFree,cuMemAddressReserve,cuMemAdvise,cuMemAdvise_v2,cuMemAlloc," \
+  "cuMemAllocHost,cuMemAllocHost_v2,cuMemAllocManaged,cuMemAllocPitch,cuMemBatchDecompressAsync," \
   "cuMemBatchDecompressAsync_ptsz,cuMemDiscardAndPrefetchBatchAsync," \
   "cuMemDiscardAndPrefetchBatchAsync_ptsz,cuMemDiscardBatchAsync,cuMemDiscardBatchAsync_ptsz," \
   "cuMemExportToShareableHandle,cuMemFree,cuMemFreeHost,cuMemGetAccess,cuMemGetAddressRange," \
@@ -86,49 +80,44 @@
   "cuMemPoolTrimTo,cuMemPrefetchAsync,cuMemPrefetchAsync_ptsz,cuMemPrefetchAsync_v2," \
   "cuMemPrefetchAsync_v2_ptsz,cuMemPrefetchBatchAsync,cuMemPrefetchBatchAsync_ptsz," \
   "cuMemRangeGetAttribute,cuMemRangeGetAttributes,cuMemSetAccess,cuMemSetMemPool,cuMemcpy,cuMemcpy2D," \
-  "cuMemcpy2DAsync,cuMemcpy2DAsync_v2,cuMemcpy2DAsync_v2_ptsz,cuMemcpy2DUnaligned," \
-  "cuMemcpy2DUnaligned_v2,cuMemcpy2DUnaligned_v2_ptds,cuMemcpy2D_v2,cuMemcpy2D_v2_ptds,cuMemcpy3D," \
-  "cuMemcpy3DAsync,cuMemcpy3DAsync_v2,cuMemcpy3DAsync_v2_ptsz,cuMemcpy3DBatchAsync," \
-  "cuMemcpy3DBatchAsync_ptsz,cuMemcpy3DBatchAsync_v2,cuMemcpy3DBatchAsync_v2_ptsz,cuMemcpy3DPeer," \
-  "cuMemcpy3DPeerAsync,cuMemcpy3DPeerAsync_ptsz,cuMemcpy3DPeer_ptds,cuMemcpy3D_v2,cuMemcpy3D_v2_ptds," \
-  "cuMemcpyAsync,cuMemcpyAsync_ptsz,cuMemcpyAtoA,cuMemcpyAtoA_v2,cuMemcpyAtoA_v2_ptds,cuMemcpyAtoD," \
-  "cuMemcpyAtoD_v2,cuMemcpyAtoD_v2_ptds,cuMemcpyAtoH,cuMemcpyAtoHAsync,cuMemcpyAtoHAsync_v2," \
-  "cuMemcpyAtoHAsync_v2_ptsz,cuMemcpyAtoH_v2,cuMemcpyAtoH_v2_ptds,cuMemcpyBatchAsync," \
-  "cuMemcpyBatchAsync_ptsz,cuMemcpyBatchAsync_v2,cuMemcpyBatchAsync_v2_ptsz,cuMemcpyDtoA," \
-  "cuMemcpyDtoA_v2,cuMemcpyDtoA_v2_ptds,cuMemcpyDtoD,cuMemcpyDtoDAsync,cuMemcpyDtoDAsync_v2," \
-  "cuMemcpyDtoDAsync_v2_ptsz,cuMemcpyDtoD_v2,cuMemcpyDtoD_v2_ptds,cuMemcpyDtoH,cuMemcpyDtoHAsync," \
-  "cuMemcpyDtoHAsync_v2,cuMemcpyDtoHAsync_v2_ptsz,cuMemcpyDtoH_v2,cuMemcpyDtoH_v2_ptds,cuMemcpyHtoA," \
-  "cuMemcpyHtoAAsync,cuMemcpyHtoAAsync_v2,cuMemcpyHtoAAsync_v2_ptsz,cuMemcpyHtoA_v2," \
-  "cuMemcpyHtoA_v2_ptds,cuMemcpyHtoD,cuMemcpyHtoDAsync,cuMemcpyHtoDAsync_v2,cuMemcpyHtoDAsync_v2_ptsz," \
-  "cuMemcpyHtoD_v2,cuMemcpyHtoD_v2_ptds,cuMemcpyPeer,cuMemcpyPeerAsync,cuMemcpyPeerAsync_ptsz," \
-  "cuMemcpyPeer_ptds,cuMemcpy_ptds,cuMemsetD16,cuMemsetD16Async,cuMemsetD16Async_ptsz,cuMemsetD16_v2," \
-  "cuMemsetD16_v2_ptds,cuMemsetD2D16,cuMemsetD2D16Async,cuMemsetD2D16Async_ptsz,cuMemsetD2D16_v2," \
-  "cuMemsetD2D16_v2_ptds,cuMemsetD2D32,cuMemsetD2D32Async,cuMemsetD2D32Async_ptsz,cuMemsetD2D32_v2," \
-  "cuMemsetD2D32_v2_ptds,cuMemsetD2D8,cuMemsetD2D8Async,cuMemsetD2D8Async_ptsz,cuMemsetD2D8_v2," \
-  "cuMemsetD2D8_v2_ptds,cuMemsetD32,cuMemsetD32Async,cuMemsetD32Async_ptsz,cuMemsetD32_v2," \
-  "cuMemsetD32_v2_ptds,cuMemsetD8,cuMemsetD8Async,cuMemsetD8Async_ptsz,cuMemsetD8_v2," \
-  "cuMemsetD8_v2_ptds,cuMipmappedArrayGetLevel,cuMipmappedArrayGetMemoryRequirements," \
-  "cuMipmappedArrayGetSparseProperties,cuModuleEnumerateFunctions," \
-  "cuModuleGetFunctionCount,cuModuleGetGlobal,cuModuleGetGlobal_v2,cuModuleGetLoadingMode," \
-  "cuModuleGetSurfRef,cuModuleGetTexRef," \
-  "cuModuleUnload,cuMulticastAddDevice,cuMulticastBindAddr,cuMulticastBindMem," \
-  "cuMulticastCreate,cuMulticastGetGranularity,cuMulticastUnbind," \
-  "cuOccupancyAvailableDynamicSMemPerBlock," \
-  "cuOccupancyMaxActiveClusters," \
-  "cuOccupancyMaxPotentialBlockSize,cuOccupancyMaxPotentialBlockSizeWithFlags," \
-  "cuOccupancyMaxPotentialClusterSize,cuParamSetSize,cuParamSetTexRef,cuParamSetf,cuParamSeti," \
-  "cuParamSetv,cuPointerGetAttribute,cuPointerGetAttributes,cuPointerSetAttribute,cuProfilerInitialize," \
-  "cuProfilerStart,cuProfilerStop,cuSignalExternalSemaphoresAsync,cuSignalExternalSemaphoresAsync_ptsz," \
-  "cuStreamAddCallback,cuStreamAddCallback_ptsz,cuStreamAttachMemAsync,cuStreamAttachMemAsync_ptsz," \
-  "cuStreamBatchMemOp,cuStreamBatchMemOp_ptsz,cuStreamBatchMemOp_v2,cuStreamBatchMemOp_v2_ptsz," \
-  "cuStreamBeginCapture,cuStreamBeginCaptureToGraph,cuStreamBeginCaptureToGraph_ptsz," \
-  "cuStreamBeginCapture_ptsz,cuStreamBeginCapture_v2,cuStreamBeginCapture_v2_ptsz," \
-  "cuStreamCopyAttributes,cuStreamCopyAttributes_ptsz," \
-  "cuStreamDestroy,cuStreamDestroy_v2,cuStreamEndCapture,cuStreamEndCapture_ptsz,cuStreamGetAttribute," \
-  "cuStreamGetAttribute_ptsz,cuStreamGetCaptureInfo,cuStreamGetCaptureInfo_ptsz," \
-  "cuStreamGetCaptureInfo_v2,cuStreamGetCaptureInfo_v2_ptsz,cuStreamGetCaptureInfo_v3," \
-  "cuStreamGetCaptureInfo_v3_ptsz,cuStreamGetCtx,cuStreamGetCtx_ptsz,cuStreamGetCtx_v2," \
-  "cuStreamGetCtx_v2_ptsz,cuStreamGetDevice,cuStreamGetDevice_ptsz,cuStreamGetFlags," \
+  "cuMemcpy2DAsync,cuMemcpy2DAsync_v2,cuMemcpy2DAsync_v2_ptsz,cuMemcpy2DUnaligned,cuMemcpy2DUnaligned_v2," \
+  "cuMemcpy2DUnaligned_v2_ptds,cuMemcpy2D_v2,cuMemcpy2D_v2_ptds,cuMemcpy3D,cuMemcpy3DAsync," \
+  "cuMemcpy3DAsync_v2,cuMemcpy3DAsync_v2_ptsz,cuMemcpy3DBatchAsync,cuMemcpy3DBatchAsync_ptsz," \
+  "cuMemcpy3DBatchAsync_v2,cuMemcpy3DBatchAsync_v2_ptsz,cuMemcpy3DPeer,cuMemcpy3DPeerAsync," \
+  "cuMemcpy3DPeerAsync_ptsz,cuMemcpy3DPeer_ptds,cuMemcpy3D_v2,cuMemcpy3D_v2_ptds,cuMemcpyAsync," \
+  "cuMemcpyAsync_ptsz,cuMemcpyAtoA,cuMemcpyAtoA_v2,cuMemcpyAtoA_v2_ptds,cuMemcpyAtoD,cuMemcpyAtoD_v2," \
+  "cuMemcpyAtoD_v2_ptds,cuMemcpyAtoH,cuMemcpyAtoHAsync,cuMemcpyAtoHAsync_v2,cuMemcpyAtoHAsync_v2_ptsz," \
+  "cuMemcpyAtoH_v2,cuMemcpyAtoH_v2_ptds,cuMemcpyBatchAsync,cuMemcpyBatchAsync_ptsz,cuMemcpyBatchAsync_v2," \
+  "cuMemcpyBatchAsync_v2_ptsz,cuMemcpyDtoA,cuMemcpyDtoA_v2,cuMemcpyDtoA_v2_ptds,cuMemcpyDtoD," \
+  "cuMemcpyDtoDAsync,cuMemcpyDtoDAsync_v2,cuMemcpyDtoDAsync_v2_ptsz,cuMemcpyDtoD_v2,cuMemcpyDtoD_v2_ptds," \
+  "cuMemcpyDtoH,cuMemcpyDtoHAsync,cuMemcpyDtoHAsync_v2,cuMemcpyDtoHAsync_v2_ptsz,cuMemcpyDtoH_v2," \
+  "cuMemcpyDtoH_v2_ptds,cuMemcpyHtoA,cuMemcpyHtoAAsync,cuMemcpyHtoAAsync_v2,cuMemcpyHtoAAsync_v2_ptsz," \
+  "cuMemcpyHtoA_v2,cuMemcpyHtoA_v2_ptds,cuMemcpyHtoD,cuMemcpyHtoDAsync,cuMemcpyHtoDAsync_v2," \
+  "cuMemcpyHtoDAsync_v2_ptsz,cuMemcpyHtoD_v2,cuMemcpyHtoD_v2_ptds,cuMemcpyPeer,cuMemcpyPeerAsync," \
+  "cuMemcpyPeerAsync_ptsz,cuMemcpyPeer_ptds,cuMemcpy_ptds,cuMemsetD16,cuMemsetD16Async," \
+  "cuMemsetD16Async_ptsz,cuMemsetD16_v2,cuMemsetD16_v2_ptds,cuMemsetD2D16,cuMemsetD2D16Async," \
+  "cuMemsetD2D16Async_ptsz,cuMemsetD2D16_v2,cuMemsetD2D16_v2_ptds,cuMemsetD2D32,cuMemsetD2D32Async," \
+  "cuMemsetD2D32Async_ptsz,cuMemsetD2D32_v2,cuMemsetD2D32_v2_ptds,cuMemsetD2D8,cuMemsetD2D8Async," \
+  "cuMemsetD2D8Async_ptsz,cuMemsetD2D8_v2,cuMemsetD2D8_v2_ptds,cuMemsetD32,cuMemsetD32Async," \
+  "cuMemsetD32Async_ptsz,cuMemsetD32_v2,cuMemsetD32_v2_ptds,cuMemsetD8,cuMemsetD8Async," \
+  "cuMemsetD8Async_ptsz,cuMemsetD8_v2,cuMemsetD8_v2_ptds,cuMipmappedArrayGetLevel," \
+  "cuMipmappedArrayGetMemoryRequirements,cuMipmappedArrayGetSparseProperties,cuModuleEnumerateFunctions," \
+  "cuModuleGetFunctionCount,cuModuleGetGlobal,cuModuleGetLoadingMode,cuModuleGetSurfRef," \
+  "cuModuleGetTexRef,cuModuleUnload,cuMulticastAddDevice,cuMulticastBindAddr,cuMulticastBindMem," \
+  "cuMulticastCreate,cuMulticastGetGranularity,cuMulticastUnbind,cuOccupancyAvailableDynamicSMemPerBlock," \
+  "cuOccupancyMaxPotentialBlockSizeWithFlags,cuOccupancyMaxPotentialClusterSize,cuParamSetSize," \
+  "cuParamSetTexRef,cuParamSetf,cuParamSeti,cuParamSetv,cuPointerGetAttribute,cuPointerGetAttributes," \
+  "cuPointerSetAttribute,cuProfilerInitialize,cuProfilerStart,cuProfilerStop," \
+  "cuSignalExternalSemaphoresAsync,cuSignalExternalSemaphoresAsync_ptsz,cuStreamAddCallback," \
+  "cuStreamAddCallback_ptsz,cuStreamAttachMemAsync,cuStreamAttachMemAsync_ptsz,cuStreamBatchMemOp," \
+  "cuStreamBatchMemOp_ptsz,cuStreamBatchMemOp_v2,cuStreamBatchMemOp_v2_ptsz,cuStreamBeginCapture," \
+  "cuStreamBeginCaptureToGraph,cuStreamBeginCaptureToGraph_ptsz,cuStreamBeginCapture_ptsz," \
+  "cuStreamBeginCapture_v2,cuStreamBeginCapture_v2_ptsz,cuStreamCopyAttributes," \
+  "cuStreamCopyAttributes_ptsz,cuStreamDestroy,cuStreamDestroy_v2,cuStreamEndCapture," \
+  "cuStreamEndCapture_ptsz,cuStreamGetAttribute,cuStreamGetAttribute_ptsz,cuStreamGetCaptureInfo," \
+  "cuStreamGetCaptureInfo_ptsz,cuStreamGetCaptureInfo_v2,cuStreamGetCaptureInfo_v2_ptsz," \
+  "cuStreamGetCaptureInfo_v3,cuStreamGetCaptureInfo_v3_ptsz,cuStreamGetCtx,cuStreamGetCtx_ptsz," \
+  "cuStreamGetCtx_v2,cuStreamGetCtx_v2_ptsz,cuStreamGetDevice,cuStreamGetDevice_ptsz,cuStreamGetFlags," \
   "cuStreamGetFlags_ptsz,cuStreamGetGreenCtx,cuStreamGetId,cuStreamGetId_ptsz,cuStreamGetPriority," \
   "cuStreamGetPriority_ptsz,cuStreamIsCapturing,cuStreamIsCapturing_ptsz,cuStreamQuery," \
   "cuStreamQuery_ptsz,cuStreamSetAttribute,cuStreamSetAttribute_ptsz,cuStreamSynchronize," \

@@ -9,8 +9,6 @@
 
 /// Those that launch work through a stub.
 #define GPUSEAT_LAUNCHES(X)               \
-  X(cuLaunchCooperativeKernel)            \
-  X(cuLaunchCooperativeKernel_ptsz)       \
   X(cuLaunchCooperativeKernelMultiDevice) \
   X(cuLaunch)                             \
   X(cuLaunchGrid)                         \
@@ -57,25 +55,34 @@
   X(cuLaunchKernel_ptsz)                                  \
   X(cuLaunchKernelEx)                                     \
   X(cuLaunchKernelEx_ptsz)                                \
+  X(cuLaunchCooperativeKernel)                            \
+  X(cuLaunchCooperativeKernel_ptsz)                       \
   X(cuModuleLoad)                                         \
   X(cuModuleLoadData)                                     \
   X(cuModuleLoadDataEx)                                   \
   X(cuModuleLoadFatBinary)                                \
   X(cuModuleGetFunction)                                  \
+  X(cuModuleGetGlobal_v2)                                 \
   X(cuLibraryGetModule)                                   \
   X(cuKernelGetFunction)                                  \
   X(cuFuncLoad)                                           \
   X(cuFuncGetAttribute)                                   \
   X(cuFuncSetAttribute)                                   \
+  X(cuFuncSetCacheConfig)                                 \
   X(cuKernelGetAttribute)                                 \
   X(cuKernelSetAttribute)                                 \
+  X(cuKernelSetCacheConfig)                               \
   X(cuLibraryGetKernel)                                   \
   X(cuLibraryGetGlobal)                                   \
   X(cuOccupancyMaxActiveBlocksPerMultiprocessor)          \
   X(cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags) \
+  X(cuOccupancyMaxActiveClusters)                         \
+  X(cuOccupancyMaxPotentialBlockSize)                     \
   X(cuCtxSetLimit)                                        \
   X(cuStreamCreate)                                       \
   X(cuStreamCreateWithPriority)                           \
+  X(cuGraphInstantiateWithParams)                         \
+  X(cuGraphInstantiateWithParams_ptsz)                    \
   X(cuGraphInstantiateWithFlags)
 
 /// Those that the library only calls.

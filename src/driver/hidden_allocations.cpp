@@ -53,6 +53,21 @@ GPUSEAT_EXPORT int cuLaunchKernelEx_ptsz(void* shape, void* kernel, void** param
   return launch_kernel(Function::cuLaunchKernelEx_ptsz, shape, kernel, parameters, extra);
 }
 
+GPUSEAT_EXPORT int cuLaunchCooperativeKernel(void* kernel, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                                             unsigned block_x, unsigned block_y, unsigned block_z,
+                                             unsigned shared, void* stream, void** parameters) {
+  return launch_kernel(Function::cuLaunchCooperativeKernel, kernel, grid_x, grid_y, grid_z, block_x, block_y,
+                       block_z, shared, stream, parameters);
+}
+
+GPUSEAT_EXPORT int cuLaunchCooperativeKernel_ptsz(void* kernel, unsigned grid_x, unsigned grid_y,
+                                                  unsigned grid_z, unsigned block_x, unsigned block_y,
+                                                  unsigned block_z, unsigned shared, void* stream,
+                                                  void** parameters) {
+  return launch_kernel(Function::cuLaunchCooperativeKernel_ptsz, kernel, grid_x, grid_y, grid_z, block_x,
+                       block_y, block_z, shared, stream, parameters);
+}
+
 GPUSEAT_EXPORT int cuModuleLoad(void** module, const char* path) {
   return patiently(Function::cuModuleLoad, module, path);
 }
@@ -74,6 +89,10 @@ GPUSEAT_EXPORT int cuModuleGetFunction(void** function, void* module, const char
   return use_kernel(Function::cuModuleGetFunction, function, module, name);
 }
 
+GPUSEAT_EXPORT int cuModuleGetGlobal_v2(void* address, std::size_t* bytes, void* module, const char* name) {
+  return use_kernel(Function::cuModuleGetGlobal_v2, address, bytes, module, name);
+}
+
 GPUSEAT_EXPORT int cuLibraryGetModule(void** module, void* library) {
   return use_kernel(Function::cuLibraryGetModule, module, library);
 }
@@ -92,12 +111,20 @@ GPUSEAT_EXPORT int cuFuncSetAttribute(void* function, int attribute, int value) 
   return use_kernel(Function::cuFuncSetAttribute, function, attribute, value);
 }
 
+GPUSEAT_EXPORT int cuFuncSetCacheConfig(void* function, int preference) {
+  return use_kernel(Function::cuFuncSetCacheConfig, function, preference);
+}
+
 GPUSEAT_EXPORT int cuKernelGetAttribute(int* value, int attribute, void* kernel, int device) {
   return use_kernel(Function::cuKernelGetAttribute, value, attribute, kernel, device);
 }
 
 GPUSEAT_EXPORT int cuKernelSetAttribute(int attribute, int value, void* kernel, int device) {
   return use_kernel(Function::cuKernelSetAttribute, attribute, value, kernel, device);
+}
+
+GPUSEAT_EXPORT int cuKernelSetCacheConfig(void* kernel, int preference, int device) {
+  return use_kernel(Function::cuKernelSetCacheConfig, kernel, preference, device);
 }
 
 GPUSEAT_EXPORT int cuLibraryGetKernel(void** kernel, void* library, const char* name) {
@@ -120,6 +147,16 @@ GPUSEAT_EXPORT int cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int* blo
                     shared, flags);
 }
 
+GPUSEAT_EXPORT int cuOccupancyMaxActiveClusters(int* clusters, void* function, void* shape) {
+  return use_kernel(Function::cuOccupancyMaxActiveClusters, clusters, function, shape);
+}
+
+GPUSEAT_EXPORT int cuOccupancyMaxPotentialBlockSize(int* blocks, int* threads, void* function,
+                                                    void* shared_for, std::size_t shared, int most_threads) {
+  return use_kernel(Function::cuOccupancyMaxPotentialBlockSize, blocks, threads, function, shared_for, shared,
+                    most_threads);
+}
+
 GPUSEAT_EXPORT int cuCtxSetLimit(int limit, std::size_t value) {
   return patiently(Function::cuCtxSetLimit, limit, value);
 }
@@ -130,6 +167,14 @@ GPUSEAT_EXPORT int cuStreamCreate(void** stream, unsigned flags) {
 
 GPUSEAT_EXPORT int cuStreamCreateWithPriority(void** stream, unsigned flags, int priority) {
   return patiently(Function::cuStreamCreateWithPriority, stream, flags, priority);
+}
+
+GPUSEAT_EXPORT int cuGraphInstantiateWithParams(void** executable, void* graph, void* parameters) {
+  return use_kernel(Function::cuGraphInstantiateWithParams, executable, graph, parameters);
+}
+
+GPUSEAT_EXPORT int cuGraphInstantiateWithParams_ptsz(void** executable, void* graph, void* parameters) {
+  return use_kernel(Function::cuGraphInstantiateWithParams_ptsz, executable, graph, parameters);
 }
 
 GPUSEAT_EXPORT int cuGraphInstantiateWithFlags(void** executable, void* graph, std::uint64_t flags) {

@@ -150,10 +150,18 @@ def test_a_task_waits_for_memory_that_another_has_and_neither_runs_twice(box):
     assert [(task["state"], task["attempts"]) for task in tasks] == [("done", 1)] * 2
 
 
-@pytest.mark.parametrize("status", [0, 3])
-def test_a_task_whose_kernel_found_no_room_runs_again_whatever_it_says(box, status):
+@pytest.mark.parametrize(
+    ("first_use", "status"),
+    [
+        ("cuLaunchKernel", 0),
+        ("cuLaunchKernel", 3),
+        ("cuLaunchCooperativeKernel", 3),
+        ("cuFuncSetCacheConfig", 3),
+    ],
+)
+def test_a_task_whose_kernel_found_no_room_runs_again_whatever_it_says(box, first_use, status):
     use_card(box)
-    late = f"FAKE_CUDA_CODE=1000 {CUDA_APP} launch=1 >/dev/null 2>&1 || {{ touch go; exit {status}; }}"
+    late = f"FAKE_CUDA_CODE=1000 {CUDA_APP} call={first_use} &>/dev/null || {{ touch go; exit {status}; }}"
     box.write("late.sh", f"until grep -qr has tasks.gpuseat/logs; do sleep 0.05; done; {late}")
     write_tasks(box, [f"{CUDA_APP} alloc=16000 say=has until=go", "bash late.sh"])
     assert [(task["state"], task["attempts"]) for task in results(box)["tasks"]] == [("done", 1), ("done", 2)]

@@ -5,6 +5,7 @@
 // by=HOW        first, if at all: how it finds the driver's functions. `link`, in the build that is linked to
 //               the driver; a library's name, for dlopen and dlsym; or by default as the CUDA runtime does.
 // launch=N, graph=N, novel=N, host=N    launches so many kernels, graphs, unheard-of things or host functions
+// call=FUNCTION calls one that takes a kernel
 // work=SECONDS  launches kernels for so long, and prints how many
 // threads=N     so many threads launch 1000 kernels each, and allocate and free as they go
 // alloc=MIB, async=MIB, map=MIB, managed=MIB, future=MIB
@@ -155,6 +156,7 @@ void take_step(const std::string& name, const std::string& value) {
   const std::chrono::duration<double> seconds(number);
   const auto bytes = static_cast<std::size_t>(number) << 20U;
   if (name == "launch") return launch("cuLaunchKernel", number);
+  if (name == "call") return launch(value.c_str(), 1);
   if (name == "graph") return launch("cuGraphLaunch", number);
   if (name == "host") return launch("cuLaunchHostFunc", number);
   if (name == "threads") return run_threads(static_cast<int>(number));

@@ -113,15 +113,19 @@ int load_code() {
   return mib == 0 ? 0 : allocate(&code, mib << 20);
 }
 
+/// As on a real card, a kernel whose code has found no room is never loaded again.
+int load_kernel() {
+  constexpr int kUnknownError = 999;
+  static const int loaded = load_code();
+  static std::atomic<bool> has_said = false;
+  return loaded != 0 && has_said.exchange(true) ? kUnknownError : loaded;
+}
+
 int launch() {
   wait_while_locked();
   const char* curve = std::getenv("FAKE_CUDA_CURVE");  // NOLINT(concurrency-mt-unsafe)
   if (current == nullptr) return kNoContext;
-  // As on a real card, a kernel whose code has found no room is never loaded again.
-  constexpr int kUnknownError = 999;
-  static const int loaded = load_code();
-  static std::atomic<bool> has_said = false;
-  if (loaded != 0) return has_said.exchange(true) ? kUnknownError : loaded;
+  if (const int status = load_kernel(); status != 0) return status;
   if (curve == nullptr) return 0;
   std::unique_lock lock(guard);
   SharedCard& card = shared(*current);
@@ -227,6 +231,8 @@ int cuMemGetInfo_v2(std::size_t* free, std::size_t* total) {
 
 int cuModuleLoadData(void** /*module*/, void* /*image*/) { return load_code(); }
 int cuLaunchKernel(void* /*kernel*/) { return launch(); }
+int cuLaunchCooperativeKernel(void* /*kernel*/) { return launch(); }
+int cuFuncSetCacheConfig(void* /*kernel*/) { return load_kernel(); }
 int cuGraphLaunch(void* /*graph*/) { return launch(); }
 int cuLaunchHostFunc(void* /*stream*/) { return 0; }
 

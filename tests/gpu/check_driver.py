@@ -58,7 +58,7 @@ class WithPage(OnRealGpu):
 
 class Programs(WithPage):
     def test_frameworks_give_the_same_results_and_are_counted(self):
-        names = ["eager", "compiled", "graphs", "workers", "profiled", "jax", "cupy", "numba"]
+        names = ["eager", "compiled", "graphs", "workers", "profiled", "jax", "cupy", "cooperative", "numba"]
         env = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
         tasks = [self.start(*PROGRAM, name) for name in names]
         with ThreadPoolExecutor(len(names)) as pool:

@@ -68,6 +68,16 @@ def cupy():
     return sum(float((cupy.arange(1000.0) * step).sum()) for step in range(100))
 
 
+def cooperative():
+    import cupy
+
+    source = 'extern "C" __global__ void add(float* all, float more) { all[blockIdx.x] += more; }'
+    add, values = cupy.RawKernel(source, "add", enable_cooperative_groups=True), cupy.zeros(32, cupy.float32)
+    for step in range(100):
+        add((32,), (1,), (values, cupy.float32(step)))
+    return float(values.sum())
+
+
 def numba():
     import numpy
 
