@@ -36,6 +36,7 @@ std::string row(const std::string& name, const gpuseat::test::Curve& curve, doub
                             .seconds_alone = seconds * gpuseat::test::peak_of(curve) / tasks,
                             .spread = spread,
                             .start_up = start_up,
+                            .opening = 0.12,
                             .are_unlike = true,
                             .seed = ++seed};
         const double best = best_by_hand(batch);

@@ -36,7 +36,17 @@ def main() -> None:
     if options.gromacs:
         # With -resethway, its own figure leaves out its start.
         gromacs = [*COMMANDS["gromacs"], options.gromacs.resolve(), "-nsteps", 30000, "-resethway"]
-        programs["gromacs"] = ["sh", "-c", 'cd "$(mktemp -d)" && exec "$@"', "-", *gromacs, "-ntomp", 4]
+        programs["gromacs"] = [
+            "sh",
+            "-c",
+            'cd "$(mktemp -d)" && exec "$@"',
+            "-",
+            *gromacs,
+            "-ntomp",
+            4,
+            "-pin",
+            "on",
+        ]
 
     print(gpu_name())
     with own_runtime() as env, tempfile.TemporaryDirectory() as directory:

@@ -8,6 +8,7 @@
 #include "placement/seat_sync.h"
 #include "placement/shares.h"
 #include "placement/sharing.h"
+#include "search/line.h"
 #include "search/relief.h"
 
 namespace gpuseat::batch {
@@ -245,6 +246,7 @@ exec::Program NodeCards::occupy(TaskSeat& task, const Strings& command, const En
   if (steering_) {
     pool_.expect_contexts(needs.contexts());
     steering_->task_started(task.task, task.card(), progress.now);
+    line_up(task.card(), meters_.read(task.card(), progress.now));
   }
   return program;
 }
@@ -263,10 +265,19 @@ double NodeCards::steer(engine::Engine& engine, const Progress& progress) {
   lacking_.clear();
   for (const int card : pool_.all_cards()) {
     const search::TaskReadings readings = meters_.read(card, engine);
-    if (steering_) meters_.hold(card, steering_->step(card, readings, progress));
+    if (steering_) {
+      meters_.hold(card, steering_->step(card, readings, progress));
+      line_up(card, readings);
+    }
     relieve(card, readings, engine, seconds);
   }
   return meters_.empty() ? HUGE_VAL : search::kStepSeconds;
+}
+
+void NodeCards::line_up(int card, const search::TaskReadings& readings) {
+  const Ints behind = steering_->mostly_starting(card) ? Ints() : search::behind_in_line(readings);
+  for (const search::TaskReading& reading : readings)
+    meters_.page(reading.task).set_in_line(holds(behind, reading.task));
 }
 
 /// A task is not to see a lack of memory that sharing has caused.

@@ -59,6 +59,7 @@ class NodeCards : public Cards {
   [[nodiscard]] int usual_on(int card, const Progress& progress) const;
   void arrange(const Progress& progress);
   void warn_of_capped_slots();
+  void line_up(int card, const search::TaskReadings& readings);
   void relieve(int card, search::TaskReadings readings, engine::Engine& engine, double seconds);
   void note_once(const std::string& text);
   void warn_once(const Warning& warning);

@@ -54,6 +54,9 @@ class Steering {
   /// For a task that starts now.
   [[nodiscard]] CardSetting setting(int card, const Progress& progress) const;
 
+  /// Whether the driver limits its tasks, and not the card.
+  [[nodiscard]] bool mostly_starting(int card) const { return pilots_.at(card).mostly_starting(); }
+
   /// Returns the tasks to hold.
   const Ints& step(int card, const search::TaskReadings& readings, const Progress& progress);
   void task_started(int task, int card, double now);

@@ -31,7 +31,7 @@ int create_context(int device, Function function, Handle* context, Arguments... 
   const std::uint64_t bytes = context_bytes(device);
   return request(true, 0, [&] {
     if (!claim(bytes)) return kOutOfMemory;
-    const int status = call(function, context, arguments..., device);
+    const int status = call_in_line(function, context, arguments..., device);
     // Threads that retain the primary context at once all get the same.
     std::atomic<Handle>* primary =
         function == Function::cuDevicePrimaryCtxRetain ? primary_of(device) : nullptr;
@@ -46,7 +46,7 @@ int create_context(int device, Function function, Handle* context, Arguments... 
 }
 
 int end_primary(Function function, int device) {
-  const int status = call(function, device);
+  const int status = call_in_line(function, device);
   unsigned flags = 0;
   int active = 0;
   if (status == 0 && primary_of(device) != nullptr &&
@@ -73,7 +73,7 @@ GPUSEAT_EXPORT int cuCtxCreate_v4(Handle* context, void* parameters, unsigned fl
 
 GPUSEAT_EXPORT int cuCtxDestroy_v2(Handle context) {
   forget_context(context);
-  return call(Function::cuCtxDestroy_v2, context);
+  return call_in_line(Function::cuCtxDestroy_v2, context);
 }
 
 GPUSEAT_EXPORT int cuDevicePrimaryCtxRetain(Handle* context, int device) {

@@ -25,7 +25,7 @@ inline Nanoseconds now() {
   return time.tv_sec * kSecond + time.tv_nsec;
 }
 
-/// An order that runs out unless it is renewed.
+/// An order or a report that runs out unless it is renewed.
 class Lease {
  public:
   void renew() { end_ = now() + kLease; }
@@ -102,7 +102,8 @@ struct SharedPage {
 
   // The engine's orders.
   Lease hold;
-  Wakeup released;
+  Lease in_line;
+  Wakeup released;  ///< from either
   Lease company;
   Wakeup verdict;  ///< waiting calls try again, unless `refusals` has grown
   std::atomic<std::uint32_t> refusals;
@@ -112,6 +113,7 @@ struct SharedPage {
   std::atomic<std::uint64_t> graphs;
   std::atomic<Nanoseconds> first_launch;
   WaitClock held;
+  Lease opening;
   std::atomic<std::int32_t> processes;
   std::atomic<std::int32_t> contexts;
   std::atomic<std::int32_t> failed_allocations;

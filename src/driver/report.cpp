@@ -3,12 +3,13 @@
 #include <utility>
 
 #include "driver/attach.h"
-#include "driver/functions.h"
 #include "driver/holdings.h"
 #include "driver/variables.h"
 
 namespace gpuseat::driver {
 namespace {
+
+constexpr Nanoseconds kLongestInLine = 5 * kSecond;
 
 constinit std::atomic<SharedPage*> shared_page = nullptr;
 constinit std::atomic<pid_t> counted_process = 0;
@@ -45,6 +46,22 @@ void pass_gate(bool is_graph) {
   if (page->hold.ends_at() != 0) wait_for_release(*page);
   if (Nanoseconds none = 0; page->first_launch == 0) page->first_launch.compare_exchange_strong(none, now());
   (is_graph ? page->graphs : page->kernels).fetch_add(1, std::memory_order_relaxed);
+}
+
+Opening::Opening() : page_(shared_page) {
+  if (page_ == nullptr) return;
+  // Those ahead may be scripts that start one program after another.
+  for (const Nanoseconds patience_ends = now() + kLongestInLine;;) {
+    page_->opening.renew();
+    const std::uint32_t seen = page_->released.count();
+    const Nanoseconds left = std::min(page_->in_line.left(), patience_ends - now());
+    if (left <= 0) return;
+    page_->released.wait(seen, std::min(left, kLease / 4));
+  }
+}
+
+Opening::~Opening() {
+  if (page_ != nullptr) page_->opening.end();
 }
 
 Request::Request(bool is_context, std::uint64_t bytes)

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "driver/functions.h"
 #include "driver/page.h"
 
 /// The library's side of the page. Without one, none of this does anything.
@@ -14,6 +15,24 @@ void count_lost_kernel();
 
 /// Waits while the task is held, and counts the launch. It calls no driver, so a graph's capture goes on.
 void pass_gate(bool is_graph);
+
+/// Lasts for one call that starts CUDA, or makes or ends a context. It first waits while the task is in line.
+class Opening {
+ public:
+  Opening();
+  Opening(const Opening&) = delete;
+  Opening& operator=(const Opening&) = delete;
+  ~Opening();
+
+ private:
+  SharedPage* page_;
+};
+
+template <typename... Arguments>
+int call_in_line(Function function, Arguments... arguments) {
+  const Opening opening;
+  return call(function, arguments...);
+}
 
 /// One call that asks for memory or a context, through all its attempts.
 class Request {

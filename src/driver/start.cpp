@@ -40,7 +40,7 @@ GPUSEAT_EXPORT int cuInit(unsigned flags) {
   join_page();
   join_part();
   const UuidsShown for_the_driver;
-  const int status = request(true, 0, [&] { return call(Function::cuInit, flags); });
+  const int status = request(true, 0, [&] { return call_in_line(Function::cuInit, flags); });
   if (status != 0) return status;
   set_primary_waits();
   defer_stop_signals();

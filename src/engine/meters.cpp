@@ -33,8 +33,9 @@ search::TaskReadings TaskMeters::read(int card, double now) {
     if (task.card != card) continue;
     const meter::PageReading reading = task.page.read();
     if (std::exchange(task.launches, reading.launches()) != reading.launches()) task.last_launch = page_now;
-    search::TaskReading& added = readings.emplace_back(search::TaskReading{
-        number, task.launches, reading.held_seconds, task.last_launch + offset, reading.contexts > 0});
+    search::TaskReading& added = readings.emplace_back(
+        search::TaskReading{number, task.launches, reading.held_seconds, task.last_launch + offset,
+                            reading.contexts > 0, reading.is_opening});
     for (const meter::Lack& lack : reading.waiting)
       added.lack = {(lack.bytes + lack.held_bytes) >> 20U, lack.since + offset};
   }

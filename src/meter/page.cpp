@@ -44,6 +44,7 @@ Page::Page() {
 
 Page::~Page() {
   let_go();
+  set_in_line(false);
   set_company(false);
   if (page_ != nullptr) ::shmdt(page_);
 }
@@ -67,6 +68,7 @@ PageReading Page::read() const {
   }
   reading.failed_allocations = page_->failed_allocations;
   reading.failed_contexts = page_->failed_contexts;
+  reading.is_opening = page_->opening.left() > 0;
   reading.lost_kernels = page_->lost_kernels;
   reading.last_failure = lack_in(page_->last_failure);
   return reading;
@@ -85,6 +87,14 @@ void Page::let_go() {
   const driver::Nanoseconds end = end_of_wait(*page_);
   page_->hold.end();
   page_->held.stop(end);
+  page_->released.send();
+}
+
+void Page::set_in_line(bool is_in_line) {
+  if (page_ == nullptr) return;
+  if (is_in_line) return page_->in_line.renew();
+  if (page_->in_line.ends_at() == 0) return;
+  page_->in_line.end();
   page_->released.send();
 }
 

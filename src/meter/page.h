@@ -37,7 +37,8 @@ struct PageReading {
   int failed_allocations = 0;
   int failed_contexts = 0;
   std::optional<Lack> last_failure;
-  int lost_kernels = 0;  ///< whose code found no room, which the driver does not try again
+  bool is_opening = false;  ///< a call starts CUDA, or makes or ends a context, or waits in line to
+  int lost_kernels = 0;     ///< whose code found no room, which the driver does not try again
 
   [[nodiscard]] bool loaded() const { return processes > 0; }
   [[nodiscard]] std::uint64_t launches() const { return kernels + graphs; }
@@ -46,8 +47,8 @@ struct PageReading {
 /// The memory that the engine shares with the library inside one task's processes. Only this user can attach
 /// it, it takes no descriptor, and the kernel removes it with the last process that has it.
 ///
-/// hold() and set_company(true) are leases: each runs out after kLeaseSeconds unless it is called again.
-/// Reading and renewing make no system call.
+/// hold(), set_in_line(true) and set_company(true) are leases: each runs out after kLeaseSeconds unless it is
+/// called again. Reading and renewing make no system call.
 class Page {
  public:
   static constexpr double kLeaseSeconds = 0.9;
@@ -72,6 +73,9 @@ class Page {
   /// Each of the task's next launches waits. Its other threads, and work that is on the GPU, go on.
   void hold();
   void let_go();
+
+  /// While the task is in line, a call that would open the card waits, for five seconds at most.
+  void set_in_line(bool is_in_line);
 
   /// While the task has company, a call that meets a Lack waits. Without, it fails as it would bare.
   void set_company(bool has_company);

@@ -21,6 +21,7 @@ struct TaskReading {
   double held_seconds = 0;     ///< for which a launch has waited for its turn
   double last_launch = 0;      ///< or its start
   bool has_context = false;
+  bool is_opening = false;  ///< it is starting CUDA or making or ending a context, or waits to
   bool is_stopping = false;
   std::optional<Lack> lack = {};
 };

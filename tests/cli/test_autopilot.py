@@ -2,6 +2,7 @@
 
 import json
 import re
+from itertools import accumulate
 
 import make_node
 import pytest
@@ -85,6 +86,16 @@ def test_it_keeps_to_its_limits(box, flag):
     reason = "No more fit in the GPU's memory" if "mem" in flag else "too few cores for more"
     assert wait_until(lambda: reason in status(box)), status(box)
     assert len(on_the_card(box)) == 2
+
+
+def test_tasks_that_start_together_open_the_card_a_few_at_a_time(box):
+    use_card(box)
+    write_tasks(box, [f"FAKE_CUDA_OPENINGS=openings {WORK}"] * 16)
+    openings = box.path / "openings"
+    openings.touch()
+    box.start([GPUSEAT, "batch", "--per-gpu=16", "tasks"])
+    assert wait_until(lambda: openings.read_text().count("-") == 16)
+    assert 2 <= max(accumulate(1 if sign == "+" else -1 for sign in openings.read_text())) <= 8
 
 
 def test_openmm_counts_as_two_clients(box):

@@ -37,11 +37,15 @@ def neighbour(box, *steps):
     return process
 
 
-def with_company(box, *steps):
+def under_order(box, order, *steps):
     task = start(box, "sh", "-c", 'until [ -e go ]; do sleep 0.01; done; exec "$@"', "-", CUDA_APP, *steps)
-    task.order("company")
+    task.order(order)
     box.release()
     return task
+
+
+def with_company(box, *steps):
+    return under_order(box, "company", *steps)
 
 
 @pytest.mark.parametrize(
@@ -148,6 +152,15 @@ def test_an_allocation_waits_for_the_room_that_company_has_taken(box, kind):
     assert task.line() == "done"
     _, _, page = task.finish()
     assert (page["waiting"], page["failed_allocations"]) == ([], 0)
+
+
+@pytest.mark.parametrize("next_order", ["go", "line"])
+def test_a_task_in_line_opens_the_card_when_it_is_told_to_or_has_waited_long(box, next_order):
+    task = under_order(box, "line", "launch=1", "until=end")
+    assert task.when(lambda page: page["opening"])["contexts"] == 0
+    task.order(next_order)
+    page = task.when(lambda page: page["kernels"] == 1)
+    assert (page["opening"], page["held"]) == (False, 0)
 
 
 def test_a_module_waits_for_room_too(box):

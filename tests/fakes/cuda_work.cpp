@@ -2,6 +2,7 @@
 //
 // FAKE_CUDA_MEMORY   a card's MiB (default 16384). Contexts take none.
 // FAKE_CUDA_CLIENTS  the contexts that a card takes; one more fails as under MPS.
+// FAKE_CUDA_OPENINGS a file. Making a context then takes 0.2 s, and adds a + to it before and a - after.
 // FAKE_CUDA_CODE     the MiB that a module takes, and a process's first launch too.
 // FAKE_CUDA_CURVE    a card's launches a second by the processes that are launching now, as in
 //                    1:1000,4:3000,8:2000, with straight lines between. Without it, launches take no time.
@@ -9,6 +10,7 @@
 
 #include <atomic>
 #include <chrono>
+#include <fstream>
 #include <map>
 #include <memory>
 #include <sstream>
@@ -79,6 +81,11 @@ int open_context(Card& context) {
   const bool is_client = std::getenv("CUDA_MPS_PIPE_DIRECTORY") != nullptr;
   std::call_once(entered, enter_for_checkpoints, is_client ? "0 1 801" : "0");
   wait_while_locked();
+  if (const char* openings = std::getenv("FAKE_CUDA_OPENINGS")) {  // NOLINT(concurrency-mt-unsafe)
+    std::ofstream(openings, std::ios::app) << '+';
+    std::this_thread::sleep_for(std::chrono::milliseconds(200));
+    std::ofstream(openings, std::ios::app) << '-';
+  }
   if (!context.active && !shared(context).take(&Place::contexts, 1, setting("FAKE_CUDA_CLIENTS", 1000)))
     return kTooManyClients;
   context.active = true;

@@ -2,6 +2,8 @@
 
 #include <random>
 
+#include "search/line.h"
+
 namespace gpuseat::test {
 namespace {
 
@@ -20,6 +22,7 @@ class CardReplay {
     while ((length(result_.work) < batch_.tasks || !tasks_.empty()) && now_ < most_seconds) {
       start_tasks();
       now_ += kStepSeconds;
+      open_card();
       advance();
       if (!by_hand_) take_turns();
     }
@@ -35,6 +38,8 @@ class CardReplay {
     double work;
     double launches_per_work;
     double launches = 0;
+    double opened = 0;
+    double before_work = 0;
     double held_seconds = 0;
     std::optional<double> held_since = {};
   };
@@ -56,8 +61,22 @@ class CardReplay {
     result_.most_started = std::max(result_.most_started, length(tasks_));
   }
 
+  [[nodiscard]] bool has_come(const Task& task) const { return now_ > task.started + batch_.start_up; }
+  [[nodiscard]] bool is_ready(const Task& task) const {
+    return has_come(task) && task.opened >= batch_.opening;
+  }
+
+  void open_card() {
+    std::vector<Task*> opening;
+    for (auto& [number, task] : tasks_) {
+      if (is_ready(task)) continue;
+      task.before_work = now_ - task.started;
+      if (has_come(task) && !holds(in_line_, number)) opening.push_back(&task);
+    }
+    for (Task* task : opening) task->opened += kStepSeconds / length(opening);
+  }
+
   void advance() {
-    const auto is_ready = [&](const Task& task) { return now_ > task.started + batch_.start_up; };
     const auto count = static_cast<int>(std::ranges::count_if(
         tasks_, [&](const auto& entry) { return is_ready(entry.second) && !entry.second.held_since; }));
     const Curve& curve = batch_.later_curve && now_ >= batch_.change_at ? batch_.later_curve : batch_.curve;
@@ -76,7 +95,7 @@ class CardReplay {
       const Task task = tasks_.extract(number).mapped();
       if (by_hand_) continue;
       pilot_.task_ended(task.mark, now_ - task.started - task.held_seconds,
-                        batch_.load_library ? std::optional(batch_.start_up) : std::nullopt, supply(), now_);
+                        batch_.load_library ? std::optional(task.before_work) : std::nullopt, supply(), now_);
     }
   }
 
@@ -84,8 +103,10 @@ class CardReplay {
     search::TaskReadings readings;
     for (const auto& [number, task] : tasks_) {
       if (batch_.load_library)
-        readings.push_back({number, static_cast<std::uint64_t>(task.launches), task.held_seconds});
+        readings.push_back({number, static_cast<std::uint64_t>(task.launches), task.held_seconds, 0,
+                            is_ready(task), has_come(task) && !is_ready(task)});
     }
+    in_line_ = pilot_.mostly_starting() ? Ints() : search::behind_in_line(readings);
     const Ints& held = pilot_.step(readings, supply(), now_);
     for (auto& [number, task] : tasks_)
       task.held_since = holds(held, number) ? std::optional(task.held_since.value_or(now_)) : std::nullopt;
@@ -98,6 +119,7 @@ class CardReplay {
   std::mt19937 noise_;
   std::normal_distribution<> normal_;
   std::map<int, Task> tasks_;
+  Ints in_line_;
   double now_ = 0;
   Replay result_;
 };

@@ -26,7 +26,8 @@ struct ImaginedBatch {
   int tasks = 64;
   double seconds_alone = 8;  ///< of GPU work
   double spread = 0;         ///< of that among tasks, as a part of it
-  double start_up = 0.5;     ///< before a task's first launch
+  double start_up = 0.5;     ///< before a task opens the card
+  double opening = 0;        ///< of the driver's time, which all that open the card share
   double noise = 0.1;        ///< of a task's launches in one step
   bool are_unlike = false;   ///< in how many launches the same work takes
   bool load_library = true;

@@ -3,6 +3,7 @@
 
 #include <random>
 
+#include "search/line.h"
 #include "search/relief.h"
 #include "support/imagined_card.h"
 #include "tune/long_run.h"
@@ -184,6 +185,29 @@ TEST(Autopilot, AWholeBatchIsAboutAsQuickAsWithTheBestNumberByHand) {
     const ImaginedBatch batch{.curve = curve, .tasks = 40, .seconds_alone = peak_of(curve), .spread = 0.3};
     EXPECT_GT(replay(batch, best).seconds / replay(batch).seconds, 0.85) << name;
   }
+}
+
+TEST(Autopilot, TheCardWorksWhileLaterTasksOpenIt) {
+  const ImaginedBatch batch{
+      .curve = curve_of("GROMACS"), .tasks = 48, .seconds_alone = 1.5, .start_up = 0.1, .opening = 0.3};
+  EXPECT_GT(best_by_hand(batch) / replay(batch).seconds, 1.15);
+}
+
+TEST(Line, TheOldestOpenTheCardFirst) {
+  TaskReadings readings = Launching(8).readings;
+  EXPECT_THAT(search::behind_in_line(readings), ElementsAre(4, 5, 6, 7)) << "all may come at once";
+  for (TaskReading& reading : readings) reading.is_opening = true;
+  EXPECT_THAT(search::behind_in_line(readings), ElementsAre(4, 5, 6, 7));
+  readings[1] = {.task = 1, .has_context = true};
+  readings[6].has_context = true;
+  readings[7].is_stopping = true;
+  EXPECT_THAT(search::behind_in_line(readings), ElementsAre(5));
+}
+
+TEST(Line, NobodyWaitsForTasksThatDoNotCome) {
+  TaskReadings readings = Launching(8).readings;
+  readings[7].is_opening = true;
+  EXPECT_THAT(search::behind_in_line(readings), ElementsAre(4, 5, 6));
 }
 
 TEST(Autopilot, SaysSoIfMoreTasksMightHaveDoneBetter) {
