@@ -18,10 +18,11 @@ std::vector<Turns::Step> Turns::see(const TaskReadings& readings, double now) {
   for (const TaskReading& reading : readings) {
     const Task before = tasks_[reading.task];
     const bool has_tried = reading.launches > before.launches || reading.held_seconds > before.held_seconds;
-    const Task& task =
-        tasks[reading.task] = {reading.launches, reading.held_seconds, has_tried ? now : before.active_at};
+    // One that has only tried the card, or is leaving it, would make more at once seem to cost nothing.
+    const double active_at = reading.is_opening ? -HUGE_VAL : has_tried ? now : before.active_at;
+    tasks[reading.task] = {reading.launches, reading.held_seconds, active_at};
     const auto place = std::ranges::find(order_, reading.task);
-    if (now - task.active_at > kIdleSeconds || reading.is_stopping || reading.lack) {
+    if (now - active_at > kIdleSeconds || reading.is_stopping || reading.lack) {
       if (place != order_.end()) order_.erase(place);
     } else if (place == order_.end()) {
       order_.push_back(reading.task);

@@ -25,6 +25,7 @@ class CardReplay {
       open_card();
       advance();
       if (!by_hand_) take_turns();
+      check_finding();
     }
     result_.seconds = now_;
     result_.finding = pilot_.finding();
@@ -40,6 +41,7 @@ class CardReplay {
     double launches = 0;
     double opened = 0;
     double before_work = 0;
+    std::optional<double> done_at = {};
     double held_seconds = 0;
     std::optional<double> held_since = {};
   };
@@ -73,22 +75,28 @@ class CardReplay {
       task.before_work = now_ - task.started;
       if (has_come(task) && !holds(in_line_, number)) opening.push_back(&task);
     }
-    for (Task* task : opening) task->opened += kStepSeconds / length(opening);
+    for (Task* task : opening) {
+      task->opened += kStepSeconds / length(opening);
+      if (batch_.tries_the_card) task->launches = std::floor(3 * task->opened / batch_.opening) * 10;
+    }
   }
 
   void advance() {
-    const auto count = static_cast<int>(std::ranges::count_if(
-        tasks_, [&](const auto& entry) { return is_ready(entry.second) && !entry.second.held_since; }));
+    const auto count = static_cast<int>(std::ranges::count_if(tasks_, [&](const auto& entry) {
+      return is_ready(entry.second) && !entry.second.done_at && !entry.second.held_since;
+    }));
     const Curve& curve = batch_.later_curve && now_ >= batch_.change_at ? batch_.later_curve : batch_.curve;
     const double each = count == 0 ? 0 : kStepSeconds * curve(count, 100) / count;
     Ints ended;
     for (auto& [number, task] : tasks_) {
-      if (task.held_since) {
+      if (task.done_at) {
+        if (now_ >= *task.done_at + batch_.closing) ended.push_back(number);
+      } else if (task.held_since) {
         task.held_seconds += kStepSeconds;
         result_.longest_wait = std::max(result_.longest_wait, now_ - *task.held_since);
       } else if (is_ready(task)) {
         task.launches += each * task.launches_per_work * std::max(1 + batch_.noise * normal_(noise_), 0.0);
-        if ((result_.work[number] += each) >= task.work) ended.push_back(number);
+        if ((result_.work[number] += each) >= task.work) task.done_at = now_;
       }
     }
     for (const int number : ended) {
@@ -104,12 +112,22 @@ class CardReplay {
     for (const auto& [number, task] : tasks_) {
       if (batch_.load_library)
         readings.push_back({number, static_cast<std::uint64_t>(task.launches), task.held_seconds, 0,
-                            is_ready(task), has_come(task) && !is_ready(task)});
+                            is_ready(task), (has_come(task) && !is_ready(task)) || task.done_at});
     }
     in_line_ = pilot_.mostly_starting() ? Ints() : search::behind_in_line(readings);
     const Ints& held = pilot_.step(readings, supply(), now_);
     for (auto& [number, task] : tasks_)
-      task.held_since = holds(held, number) ? std::optional(task.held_since.value_or(now_)) : std::nullopt;
+      task.held_since = is_ready(task) && holds(held, number) ? std::optional(task.held_since.value_or(now_))
+                                                              : std::nullopt;
+  }
+
+  void check_finding() {
+    const auto& finding = pilot_.finding();
+    if (!finding) return;
+    for (const auto& [count, part] : finding->curve) {
+      const double truth = batch_.curve(count, 100) / batch_.curve(finding->count, 100);
+      result_.worst_error = std::max(result_.worst_error, std::abs(std::log(part / truth)));
+    }
   }
 
   const ImaginedBatch& batch_;

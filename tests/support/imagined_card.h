@@ -24,12 +24,14 @@ const std::vector<std::pair<std::string, Curve>>& recorded_curves();
 struct ImaginedBatch {
   Curve curve;
   int tasks = 64;
-  double seconds_alone = 8;  ///< of GPU work
-  double spread = 0;         ///< of that among tasks, as a part of it
-  double start_up = 0.5;     ///< before a task opens the card
-  double opening = 0;        ///< of the driver's time, which all that open the card share
-  double noise = 0.1;        ///< of a task's launches in one step
-  bool are_unlike = false;   ///< in how many launches the same work takes
+  double seconds_alone = 8;     ///< of GPU work
+  double spread = 0;            ///< of that among tasks, as a part of it
+  double start_up = 0.5;        ///< before a task opens the card
+  double opening = 0;           ///< of the driver's time, which all that open the card share
+  bool tries_the_card = false;  ///< with a few launches as it opens it, as GROMACS does
+  double closing = 0;           ///< after a task's last launch, in which it ends its context
+  double noise = 0.1;           ///< of a task's launches in one step
+  bool are_unlike = false;      ///< in how many launches the same work takes
   bool load_library = true;
   bool is_container = false;  ///< so that it is known beforehand that they do not
   Curve later_curve = {};
@@ -43,6 +45,7 @@ struct Replay {
   double seconds = 0;
   std::optional<search::Autopilot::Finding> finding;
   int most_started = 0;
+  double worst_error = 0;  ///< of the curves that it gave on the way, as a logarithm
   double longest_wait = 0;
   std::vector<double> work;  ///< that each task got done
 };

@@ -193,6 +193,19 @@ TEST(Autopilot, TheCardWorksWhileLaterTasksOpenIt) {
   EXPECT_GT(best_by_hand(batch) / replay(batch).seconds, 1.15);
 }
 
+TEST(Autopilot, TasksThatOpenOrLeaveTheCardDoNotBendItsCurve) {
+  for (const char* name : {"GROMACS", "DHFR", "training"}) {
+    const Replay run = replay({.curve = curve_of(name),
+                               .tasks = 100,
+                               .seconds_alone = peak_of(curve_of(name)),
+                               .opening = 0.3,
+                               .tries_the_card = true,
+                               .closing = 0.8});
+    ASSERT_TRUE(run.finding) << name;
+    EXPECT_LT(run.worst_error, 0.07) << name;
+  }
+}
+
 TEST(Line, TheOldestOpenTheCardFirst) {
   TaskReadings readings = Launching(8).readings;
   EXPECT_THAT(search::behind_in_line(readings), ElementsAre(4, 5, 6, 7)) << "all may come at once";
