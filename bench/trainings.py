@@ -35,6 +35,7 @@ ONE_THREAD = {"OMP_NUM_THREADS": "1"}
 def lines_for(names: list[str], seconds: float) -> list[str]:
     """Tasks that each take so long alone, after their start."""
     rates = re.findall(RATE, output([*TRAINING.split(), *names, "--seconds", 0.5], ONE_THREAD))
+    print("steps a second alone:", *rates, flush=True)
     return [
         f"{TRAINING} {name} --steps {round(float(rate) * seconds)}"
         for name, rate in zip(names, rates, strict=True)
