@@ -90,7 +90,11 @@ def test_it_keeps_to_its_limits(box, flag):
 
 def test_tasks_that_start_together_open_the_card_a_few_at_a_time(box):
     use_card(box)
-    write_tasks(box, [f"FAKE_CUDA_OPENINGS=openings {WORK}"] * 16)
+    # They come in order, since an older task does not wait for younger ones.
+    come = "until [ -e $(($GPUSEAT_TASK_ID - 1)).came ]; do sleep 0.002; done; touch $GPUSEAT_TASK_ID.came"
+    box.write("task.sh", f"{come}; FAKE_CUDA_OPENINGS=openings exec {WORK}")
+    write_tasks(box, ["bash task.sh"] * 16)
+    box.write("0.came", "")
     openings = box.path / "openings"
     openings.touch()
     box.start([GPUSEAT, "batch", "--per-gpu=16", "tasks"])
