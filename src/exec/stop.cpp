@@ -8,6 +8,7 @@
 #include "mps/control.h"
 #include "mps/keepers.h"
 #include "os/files.h"
+#include "os/signal_masks.h"
 
 namespace gpuseat::exec {
 namespace {
@@ -19,6 +20,8 @@ constexpr double kKillAgainSeconds = 0.5;
 /// A gpuseat inside the tree gets this many rounds to see its own tasks go, and to write its journal.
 constexpr int kRoundsSpared = 4;
 constexpr std::size_t kLongestCompared = 4096;
+/// For all of a tree's processes together to show their own signal masks.
+constexpr double kMaskSeconds = 0.2;
 
 bool is_gpuseat(const Member& member) { return member.name.starts_with("gpuseat"); }
 
@@ -44,14 +47,21 @@ Members below(const Member& ancestor, const Members& some, const Members& all) {
   });
 }
 
+/// The command is read first, so that a child's new one is never paired with the handlers that it inherited.
+struct Hearing {
+  Strings command;
+  os::SignalMasks masks;
+};
+
 /// bash with an EXIT trap, `uv run` and Apptainer catch whatever signal comes, to die of it or to pass it on.
 /// A program's forked workers have its handlers and its arguments, and do not make it a wrapper.
-bool is_wrapper(const Member& member, const Members& handlers, const Members& all) {
-  if (!os::handles(member.id.pid, SIGUSR1) || !os::handles(member.id.pid, SIGUSR2)) return false;
-  const Strings command = os::process_command(member.id.pid, kLongestCompared);
-  return std::ranges::any_of(below(member, handlers, all), [&](const Member& inner) {
-    return os::process_command(inner.id.pid, kLongestCompared) != command;
-  });
+bool is_wrapper(const Member& member, const Members& handlers, const Members& all,
+                const std::map<pid_t, Hearing>& hearing) {
+  const Hearing& its = hearing.at(member.id.pid);
+  return its.masks.handles(SIGUSR1) && its.masks.handles(SIGUSR2) &&
+         std::ranges::any_of(below(member, handlers, all), [&](const Member& inner) {
+           return hearing.at(inner.id.pid).command != its.command;
+         });
 }
 
 bool has_loaded_cuda(const Member& member) {
@@ -98,11 +108,16 @@ double warning_seconds(double run_seconds) { return std::min(kLongestWarning, ru
 
 bool warn(const Members& members, int signal, const std::function<void()>& before) {
   if (signal == 0) return false;
-  const Members handlers = filtered(members, [&](const Member& member) {
-    return !is_launcher(member) && os::handles(member.id.pid, signal);
-  });
-  const Members listening =
-      filtered(handlers, [&](const Member& member) { return !is_wrapper(member, handlers, members); });
+  const auto deadline = os::Deadline::after(kMaskSeconds);
+  std::map<pid_t, Hearing> hearing;
+  Members handlers;
+  for (const Member& member : filtered(members, std::not_fn(is_launcher))) {
+    const Hearing its{os::process_command(member.id.pid, kLongestCompared), {member.id.pid, deadline}};
+    hearing.emplace(member.id.pid, its);
+    if (its.masks.handles(signal)) handlers.push_back(member);
+  }
+  const Members listening = filtered(
+      handlers, [&](const Member& member) { return !is_wrapper(member, handlers, members, hearing); });
   if (listening.empty()) return false;
   before();
   // First, so that a reaper knows by the time its program ends. It only takes note of the signal.
@@ -115,8 +130,12 @@ bool warn(const Members& members, int signal, const std::function<void()>& befor
 }
 
 void send_signal(const Members& members, int signal, const Environment& env) {
-  cancel_gpu_work(
-      filtered(members, [&](const Member& member) { return os::would_die_of(member.id.pid, signal); }), env);
+  const auto deadline = os::Deadline::after(signal == SIGKILL ? 0 : kMaskSeconds);
+  // A reaper always blocks them all, and is no client.
+  const auto would_die = [&](const Member& member) {
+    return member.name != kReaperName && os::SignalMasks(member.id.pid, deadline).would_die_of(signal);
+  };
+  cancel_gpu_work(filtered(members, would_die), env);
   for (const Member& member : members) os::signal_process(member.id, signal);
 }
 

@@ -20,16 +20,6 @@ constexpr double kSlowestLookSeconds = 0.1;
 
 Descriptor open_pidfd(pid_t pid) { return Descriptor(static_cast<int>(::syscall(kPidfdOpen, pid, 0))); }
 
-/// Whether one of these lines of the process's status, such as "SigCgt", has the signal.
-bool has_signal_in(pid_t pid, const Strings& keys, int signal) {
-  for (const std::string& line : split(read_file(sformat("/proc/{}/status", pid)).value_or(""), '\n')) {
-    const std::size_t colon = line.find(':');
-    if (!holds(keys, line.substr(0, colon))) continue;
-    if (((to_uint64(line.substr(colon + 1), 16).value_or(0) >> (signal - 1)) & 1U) != 0) return true;
-  }
-  return false;
-}
-
 }  // namespace
 
 std::optional<ProcessStatus> process_status(pid_t pid) {
@@ -102,13 +92,6 @@ std::optional<Environment> process_environment(pid_t pid) {
   if (!block) return std::nullopt;
   return Environment::from_block(*block);
 }
-
-bool would_die_of(pid_t pid, int signal) {
-  if (signal == SIGCHLD || signal == SIGCONT || signal == SIGURG || signal == SIGWINCH) return false;
-  return !has_signal_in(pid, {"SigCgt", "SigIgn", "SigBlk"}, signal);
-}
-
-bool handles(pid_t pid, int signal) { return has_signal_in(pid, {"SigCgt", "SigBlk"}, signal); }
 
 std::string user_name(uid_t user) {
   const passwd* found = ::getpwuid(user);  // NOLINT(concurrency-mt-unsafe): one thread

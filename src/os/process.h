@@ -43,10 +43,6 @@ void overwrite_arguments(char** arguments, const Strings& shown);
 bool processes_are_hidden();
 /// The number, for a user who has no name.
 std::string user_name(uid_t user);
-/// Whether a signal would end the process outright, as it neither catches, blocks nor ignores it.
-bool would_die_of(pid_t pid, int signal);
-/// Whether the process has a handler for the signal, or blocks it to wait for it.
-bool handles(pid_t pid, int signal);
 /// The one place that sends signals. A pid that has passed to another process gets none.
 void signal_process(const ProcessId& process, int signal);
 
