@@ -148,6 +148,7 @@ void Journal::take_up_new_tasks() {
     auto known = unlisted_.extract(tasks_.key(task));
     states_.push_back(known ? known.mapped() : TaskState());
     ++counts_.at(static_cast<std::size_t>(states_.back().outcome));
+    if (states_.back().outcome == Outcome::kRunning) running_.insert(task);
   }
   for (; taken_up_ < tasks_.size(); ++taken_up_) {
     TaskState& state = states_[taken_up_];
@@ -289,7 +290,10 @@ bool Journal::apply_end(TaskState& state, int task, const Record& record) {
     inputs_[task] = {*stamp, hex_in(record, "content").value_or(0)};
   if (state.outcome == Outcome::kRetry) ++state.retries;
   if (state.outcome == Outcome::kDone) durations_.add(seconds);
-  timing_.ended += is_final(state.outcome) && state.outcome != Outcome::kCancelled ? 1 : 0;
+  if (is_final(state.outcome) && state.outcome != Outcome::kCancelled) {
+    ++timing_.ended;
+    timing_.task_seconds += seconds;
+  }
   timing_.last_event =
       std::max(timing_.last_event, std::max<double>(state.started, timing_.run_began) + seconds);
   return true;
@@ -308,8 +312,13 @@ void Journal::retry_failed() {
 void Journal::set_outcome(TaskState& state, Outcome outcome) {
   const bool is_listed = !states_.empty() && std::less_equal()(&states_.front(), &state) &&
                          std::less_equal()(&state, &states_.back());
-  counts_.at(static_cast<std::size_t>(state.outcome)) -= is_listed ? 1 : 0;
-  counts_.at(static_cast<std::size_t>(outcome)) += is_listed ? 1 : 0;
+  if (is_listed) {
+    --counts_.at(static_cast<std::size_t>(state.outcome));
+    ++counts_.at(static_cast<std::size_t>(outcome));
+    const auto task = static_cast<int>(&state - states_.data());
+    running_.erase(task);
+    if (outcome == Outcome::kRunning) running_.insert(task);
+  }
   state.outcome = outcome;
 }
 

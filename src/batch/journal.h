@@ -109,6 +109,7 @@ class Journal {
   [[nodiscard]] const TaskState& state(int task) const { return states_[task]; }
   [[nodiscard]] const Place& place(const TaskState& state) const { return places_[state.place]; }
   [[nodiscard]] int count(Outcome outcome) const { return counts_.at(static_cast<std::size_t>(outcome)); }
+  [[nodiscard]] const std::set<int>& running() const { return running_; }
   [[nodiscard]] int failures() const {
     return count(Outcome::kFailed) + count(Outcome::kTimedOut) + count(Outcome::kFaulted) +
            count(Outcome::kCancelled);
@@ -128,7 +129,8 @@ class Journal {
     double earlier_seconds = 0;  ///< that the runs before the last took
     double run_began = 0;
     double last_event = 0;
-    int ended = 0;  ///< tasks, in the last run
+    int ended = 0;            ///< tasks, in the last run
+    double task_seconds = 0;  ///< that those took together
   };
   [[nodiscard]] const Timing& timing() const { return timing_; }
   /// Tasks that had ended, but count as pending.
@@ -194,6 +196,7 @@ class Journal {
   std::unordered_map<std::uint64_t, TaskState> unlisted_;  ///< by key, since the list may yet get them
   std::vector<std::optional<InputMark>> inputs_;           ///< by task, as they were when it ended
   std::array<int, engine::kOutcomeNames.size()> counts_{};
+  std::set<int> running_;
   int taken_up_ = 0;
   Behind behind_;
   Outdated outdated_;

@@ -434,12 +434,9 @@ class Runner : public engine::Source {
   }
 
   [[nodiscard]] bool find_running_peer() const {
-    for (int task = 0; journal_.count(Outcome::kRunning) > 0 && task < journal_.tasks().size(); ++task) {
-      if (journal_.state(task).outcome == Outcome::kRunning &&
-          journal_.locks().is_claimed(journal_.tasks().key(task)))
-        return true;
-    }
-    return false;
+    return std::ranges::any_of(journal_.running(), [&](int task) {
+      return journal_.locks().is_claimed(journal_.tasks().key(task));
+    });
   }
 
   Journal& journal_;

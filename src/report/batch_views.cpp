@@ -2,6 +2,7 @@
 
 #include "os/files.h"
 #include "report/json.h"
+#include "report/pace.h"
 #include "report/table.h"
 
 namespace gpuseat::report {
@@ -137,12 +138,17 @@ std::string grouped_failures(const Journal& journal) {
              : text;
 }
 
-/// Nothing until a task has ended in those seconds.
-std::optional<double> seconds_left(const Journal& journal, int ended, double seconds) {
-  // A task that is running is half done, on average.
-  const double under_way = journal.count(Outcome::kRunning) / 2.0;
-  return ended > 0 ? std::optional(seconds * (journal.unfinished() - under_way) / (ended + under_way))
-                   : std::nullopt;
+Pace pace_of(const Journal& journal, double seconds) {
+  Pace pace{seconds, journal.timing().ended, journal.timing().task_seconds};
+  // The journal has a start's whole second.
+  const double now = os::wall_time() - 0.5;
+  for (const int task : journal.running()) {
+    const double started = journal.state(task).started;
+    // What a killed run left as running has to start again.
+    if (started + 1 > journal.timing().run_began) pace.ages.push_back(std::max(now - started, 0.0));
+  }
+  pace.waiting = journal.unfinished() - length(pace.ages);
+  return pace;
 }
 
 std::string times_text(const Journal& journal) {
@@ -150,7 +156,7 @@ std::string times_text(const Journal& journal) {
   if (timing.run_began == 0) return "";
   const bool runs = journal.locks().has_batch();
   const double seconds = std::max((runs ? os::wall_time() : timing.last_event) - timing.run_began, 0.0);
-  const auto left = journal.unfinished() > 0 ? seconds_left(journal, timing.ended, seconds) : std::nullopt;
+  const auto left = seconds_left(pace_of(journal, seconds));
   return sformat("{} {}{}.\n", runs ? "It has been running for" : "It has run for",
                  duration_text(timing.earlier_seconds + seconds),
                  left ? sformat(", and at this pace needs about {} more", duration_text(*left)) : "");
@@ -185,7 +191,7 @@ std::string batch_counts(const Journal& journal) {
 std::string batch_progress(const Journal& journal, double seconds, int width) {
   const int total = journal.tasks().size();
   std::string text = batch_counts(journal);
-  if (const auto left = seconds_left(journal, journal.timing().ended, seconds))
+  if (const auto left = seconds_left(pace_of(journal, seconds)))
     text += sformat("; about {} left", duration_text(*left));
   const int bar = std::min(width - length(text) - 4, 30);
   if (bar < 5) return width == 0 ? text : text.substr(0, width - 1);
