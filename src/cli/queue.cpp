@@ -11,6 +11,7 @@
 #include "jobs/store.h"
 #include "launch/situation.h"
 #include "ledger/cancellation.h"
+#include "ledger/turns.h"
 #include "ledger/watch.h"
 #include "report/queue_views.h"
 #include "reserve/terms.h"
@@ -211,8 +212,7 @@ int cancel(const Invocation& call) {
     ids = own.ids();
     for (const jobs::SubmittedJob& job : own.jobs()) ids.push_back(job.id);
   }
-  // From the back, and the waiting first, so that none starts or is skipped because another has gone.
-  std::ranges::reverse(ids);
+  ids = ledger::order_of_cancelling(std::move(ids), own.ledger().requests_with_files());
   std::erase_if(ids, [&](const std::string& id) {
     bool is_done = true;
     attempt([&] { is_done = own.cancel_waiting(id); });

@@ -350,6 +350,15 @@ Entries front_of(const Entries& all) {
   return front;
 }
 
+Strings order_of_cancelling(Strings ids, const Entries& all) {
+  std::map<std::string, int> steps;
+  for (int place = 0; place < length(all); ++place)
+    steps[all[place].id] = length(all) - (all[place].stage == Stage::kHolding ? -1 : place);
+  std::ranges::reverse(ids);
+  std::ranges::stable_sort(ids, {}, [&](const std::string& id) { return steps[id]; });
+  return ids;
+}
+
 std::map<std::string, double> latest_starts(const Entries& requests, double now) {
   Entries all = filtered(front_of(requests), [](const Entry& one) { return !one.background; });
   std::map<std::string, double> starts;

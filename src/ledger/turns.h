@@ -70,6 +70,10 @@ Recall cards_to_give_back(const Entry& own, const Entries& all);
 /// Whether some request is about to take cards, so that what is free is not yet clear.
 bool is_unsettled(const Entry& own, const Entries& all, double now);
 
+/// The order in which to cancel these, so that none starts or is skipped because another has gone: those that
+/// are not in the ledger and then the waiters, each from the back, and last the holders.
+Strings order_of_cancelling(Strings ids, const Entries& all);
+
 /// The time by which each of the first waiters starts, if all use up their time limits and nobody comes whose
 /// turn is earlier. One that waits for a request without a limit is left out.
 std::map<std::string, double> latest_starts(const Entries& requests, double now);

@@ -309,6 +309,20 @@ TEST(Turns, AnElasticRequestGivesBackWhatLetsAnotherUserOrAHigherPriorityStart) 
   EXPECT_EQ(wanted_back_by(whole_cards(1), 1), 1);
 }
 
+TEST(Turns, WaitersAreCancelledFromTheBackAndBeforeHolders) {
+  ledger::Entries all(3);
+  all[0].id = "urgent";
+  all[1].id = "holder";
+  all[1].stage = Stage::kHolding;
+  all[2].id = "waiter";
+  Strings ids{"holder", "job", "urgent", "waiter"};
+  do {
+    ASSERT_THAT(ledger::order_of_cancelling(ids, all),
+                testing::ElementsAre("job", "waiter", "urgent", "holder"));
+  } while (std::ranges::next_permutation(ids).found);
+  EXPECT_THAT(ledger::order_of_cancelling({"job", "follower"}, all), testing::ElementsAre("follower", "job"));
+}
+
 TEST(Order, GoesByPriorityThenHoldingsThenRecentUseUntilOneIsOverdue) {
   Queue queue(1);
   for (const uid_t user : {1, 1, 2, 3, 3, 2}) queue.add(whole_cards(1, user));
