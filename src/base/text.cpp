@@ -65,6 +65,14 @@ Strings words(std::string_view text) {
   return found;
 }
 
+std::string word_after(std::string_view text, std::string_view key) {
+  for (const std::string& line : split(text, '\n')) {
+    const Strings fields = line.starts_with(key) ? words(line) : Strings();
+    if (fields.size() > 1 && fields[0] == key) return fields[1];
+  }
+  return "";
+}
+
 std::string join(const Strings& pieces, std::string_view separator) {
   std::string result;
   for (const std::string& piece : pieces) {

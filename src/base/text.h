@@ -33,6 +33,8 @@ bool contains(std::string_view text, std::string_view part);
 Strings split(std::string_view text, char separator);
 /// The runs of text between white space.
 Strings words(std::string_view text);
+/// The second word of the line whose first is `key`, as in the kernel's status files. Empty if there is none.
+std::string word_after(std::string_view text, std::string_view key);
 std::string join(const Strings& pieces, std::string_view separator);
 std::string join(const std::vector<int>& numbers, std::string_view separator);
 

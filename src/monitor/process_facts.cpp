@@ -16,12 +16,9 @@ constexpr std::size_t kLongestCommand = 4096;
 
 std::string owner_of(int pid) {
   // Not the owner of its directory, which is root for a process that forbids tracing.
-  for (const std::string& line : split(os::read_file(sformat("/proc/{}/status", pid)).value_or(""), '\n')) {
-    const Strings fields = line.starts_with("Uid:") ? words(line) : Strings();
-    if (const auto user = fields.size() > 1 ? to_uint64(fields[1]) : std::nullopt)
-      return os::user_name(static_cast<uid_t>(*user));
-  }
-  return "";
+  const auto user =
+      to_uint64(word_after(os::read_file(sformat("/proc/{}/status", pid)).value_or(""), "Uid:"));
+  return user ? os::user_name(static_cast<uid_t>(*user)) : "";
 }
 
 std::string command_of(int pid) {

@@ -2,31 +2,25 @@
 
 #include <cmath>
 
-#include "base/lists.h"
+#include "base/text.h"
 #include "os/files.h"
 
 namespace gpuseat::os {
 namespace {
-
-/// The word after `key`.
-std::optional<double> number_after(const std::string& text, const std::string& key) {
-  const Strings all = words(text);
-  const int at = position(all, key);
-  return at >= 0 && at + 1 < length(all) ? to_double(all[at + 1]) : std::nullopt;
-}
 
 double bytes_left_in(const std::string& cgroup, bool unified, const FileReader& read) {
   const auto text = [&](const char* name) { return read(cgroup + "/memory." + name).value_or(""); };
   const double limit = to_double(trim(text(unified ? "max" : "limit_in_bytes"))).value_or(HUGE_VAL);
   const double used = to_double(trim(text(unified ? "current" : "usage_in_bytes"))).value_or(0);
   return limit - used +
-         number_after(text("stat"), unified ? "inactive_file" : "total_inactive_file").value_or(0);
+         to_double(word_after(text("stat"), unified ? "inactive_file" : "total_inactive_file")).value_or(0);
 }
 
 }  // namespace
 
 double available_memory_mib(const FileReader& read) {
-  double bytes = number_after(read("/proc/meminfo").value_or(""), "MemAvailable:").value_or(HUGE_VAL) * 1024;
+  double bytes =
+      to_double(word_after(read("/proc/meminfo").value_or(""), "MemAvailable:")).value_or(HUGE_VAL) * 1024;
   for (const std::string& line : split(read("/proc/self/cgroup").value_or(""), '\n')) {
     const Strings fields = split(line, ':');
     if (fields.size() != 3 || (!fields[1].empty() && fields[1] != "memory")) continue;

@@ -18,10 +18,9 @@ constexpr std::uint64_t kBlockableSignals = (bit_of(SIGSYS + 1) - 1) & ~(bit_of(
 SignalMasks::SignalMasks(pid_t pid, const Deadline& deadline) {
   // Often, since a script may spend most of its time on starting commands.
   for (;; std::this_thread::sleep_for(Milliseconds(1))) {
-    const Strings status = words(read_file(sformat("/proc/{}/status", pid)).value_or(""));
+    const std::string status = read_file(sformat("/proc/{}/status", pid)).value_or("");
     const auto mask = [&](std::string_view key) {
-      const auto found = std::ranges::find(status, key);
-      return status.end() - found > 1 ? to_uint64(found[1], 16).value_or(0) : 0;
+      return to_uint64(word_after(status, key), 16).value_or(0);
     };
     caught_ = mask("SigCgt:");
     ignored_ = mask("SigIgn:");

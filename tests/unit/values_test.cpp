@@ -13,6 +13,14 @@ namespace {
 
 config::Setting value(const std::string& text) { return {{text}, "--option"}; }
 
+TEST(Text, AKeyIsTheWholeFirstWordOfItsLine) {
+  const std::string status = "Name:\tUid: 0\nfile_mapped 1\nfile 2\nGroups:\nUid:\t1000\t1001\n";
+  EXPECT_EQ(word_after(status, "Uid:"), "1000");
+  EXPECT_EQ(word_after(status, "file"), "2");
+  EXPECT_EQ(word_after(status, "Groups:"), "");
+  EXPECT_EQ(word_after(status, "Gid:"), "");
+}
+
 TEST(IdSet, ReadsAndWritesTheKernelsLists) {
   EXPECT_EQ(cpus("8, 0-3,2,63-65").list(), "0-3,8,63-65");
   EXPECT_EQ(cpus("0,64").hex(), "0x10000000000000001");
