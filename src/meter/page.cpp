@@ -26,6 +26,14 @@ driver::Nanoseconds end_of_wait(const driver::SharedPage& page) {
   return lease == 0 ? driver::now() : std::min(lease, driver::now());
 }
 
+/// Renews an order, or ends it and wakes those who wait on it.
+void set_order(driver::Lease& order, bool stands, driver::Wakeup& ended) {
+  if (stands) return order.renew();
+  if (order.ends_at() == 0) return;
+  order.end();
+  ended.send();
+}
+
 }  // namespace
 
 Page::Page() {
@@ -91,19 +99,11 @@ void Page::let_go() {
 }
 
 void Page::set_in_line(bool is_in_line) {
-  if (page_ == nullptr) return;
-  if (is_in_line) return page_->in_line.renew();
-  if (page_->in_line.ends_at() == 0) return;
-  page_->in_line.end();
-  page_->released.send();
+  if (page_ != nullptr) set_order(page_->in_line, is_in_line, page_->released);
 }
 
 void Page::set_company(bool has_company) {
-  if (page_ == nullptr) return;
-  if (has_company) return page_->company.renew();
-  if (page_->company.ends_at() == 0) return;
-  page_->company.end();
-  page_->verdict.send();
+  if (page_ != nullptr) set_order(page_->company, has_company, page_->verdict);
 }
 
 void Page::retry() {
