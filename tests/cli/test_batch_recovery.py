@@ -182,6 +182,9 @@ def two_rounds(box, *flags):
     write_tasks(box, [f"{PROGRAM} until=go"] * 4)
     batch = box.start([GPUSEAT, "batch", "--json", "--mps=on", "--slots=2", *flags, "tasks"])
     assert wait_until(lambda: len(box.events("client")) == 2)
+    # The daemon notes a client before it answers, and the client prints once it has the answer.
+    directory = box.path / "tasks.gpuseat/logs"
+    assert wait_until(lambda: sum("ACTIVE" in log.read_text() for log in directory.rglob("*.log")) == 2)
     return batch
 
 
