@@ -6,12 +6,14 @@ steps. In `growing`, 12 tasks come to need more memory together than the card ha
 """
 
 import argparse
+import functools
 import json
 import re
 import statistics
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -53,16 +55,21 @@ def batch(lines: list[str], flags: list[str]) -> tuple[float, list[dict[str, Any
         return seconds, [task | {"output": Path(task["log"]).read_text()} for task in tasks]
 
 
-def compare(lines: list[str], counts: list[int], flags: list[str]) -> None:
-    ours = batch(lines, flags)[0]
-    print(f"batch: {ours:.1f} s", flush=True)
-    by_hand = []
-    for count in counts:
-        with mps_by_hand() as env:
-            by_hand.append(
-                seconds_of(["xargs", "-L1", f"-P{count}", "env"], {**env, **ONE_THREAD}, "\n".join(lines))
-            )
-        print(f"xargs -P{count}: {by_hand[-1]:.1f} s", flush=True)
+def xargs(lines: list[str], count: int) -> float:
+    with mps_by_hand() as env:
+        return seconds_of(["xargs", "-L1", f"-P{count}", "env"], {**env, **ONE_THREAD}, "\n".join(lines))
+
+
+def compare(lines: list[str], counts: list[int], flags: list[str], rounds: int) -> None:
+    ways: dict[str, Callable[[], float]] = {"batch": lambda: batch(lines, flags)[0]}
+    ways |= {f"xargs -P{count}": functools.partial(xargs, lines, count) for count in counts}
+    seconds: dict[str, list[float]] = {name: [] for name in ways}
+    for number in range(rounds):
+        # Every other round goes backwards, so that a drift in the machine's speed favours none.
+        for name in reversed(ways) if number % 2 else ways:
+            seconds[name].append(ways[name]())
+            print(f"{name}: {seconds[name][-1]:.1f} s", flush=True)
+    ours, *by_hand = map(statistics.median, seconds.values())
     if by_hand:
         print(f"{min(by_hand) / ours:.3f} x the best by hand")
 
@@ -72,6 +79,7 @@ def main() -> None:
     parser.add_argument("loads", nargs="+", choices=["equal", "unlike", "fair", "growing"])
     parser.add_argument("--counts", nargs="*", type=int, default=[8, 12, 16], help="for xargs")
     parser.add_argument("--seconds", type=float, default=5, help="of a task's work, when it is alone")
+    parser.add_argument("--rounds", type=int, default=2, help="of a comparison")
     parser.add_argument("--flag", action="append", default=[], help="for the batch")
     options = parser.parse_args()
     print(gpu_name())
@@ -88,7 +96,7 @@ def main() -> None:
             print(f"all done in {seconds:.1f} s, with {sum(task['attempts'] for task in tasks)} attempts")
         else:
             lines = lines_for([EQUAL] if load == "equal" else UNLIKE, options.seconds)
-            compare(lines * (32 // len(lines)), options.counts, options.flag)
+            compare(lines * (32 // len(lines)), options.counts, options.flag, options.rounds)
 
 
 if __name__ == "__main__":
