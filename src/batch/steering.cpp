@@ -34,10 +34,11 @@ std::string curve_text(const search::Autopilot::Finding& finding) {
 
 std::string sharing_text(const std::vector<SharingFound>& findings) {
   Strings sentences;
-  for (const auto& [gpus, model, setting, reason, share_may_pay] : findings) {
+  for (const auto& [gpus, model, setting, reasons, share_may_pay] : findings) {
     sentences.push_back(
-        sformat("GPU {} does best with {} at once{}. {}", gpus, counted(setting.count, "task"),
-                setting.share < 100 ? sformat(", each with a share of {}", setting.share) : "", reason));
+        sformat("GPU {} does best with {} at once{}.", gpus, counted(setting.count, "task"),
+                setting.share < 100 ? sformat(", each with a share of {}", setting.share) : ""));
+    sentences.insert(sentences.end(), reasons.begin(), reasons.end());
   }
   if (std::ranges::any_of(findings, &SharingFound::share_may_pay))
     sentences.emplace_back("With so many at once, --share auto may get more done.");
@@ -142,17 +143,17 @@ std::vector<SharingFound> Steering::findings() const {
       alike->gpus += "," + label;
       continue;
     }
-    std::string reason = curve_text(*finding);
+    Strings reasons;
+    if (finding->curve.size() > 1) reasons.push_back(curve_text(*finding));
     const Limit limit = limit_of(card);
     if (finding->more_may_pay)
-      reason +=
-          sformat(" {}", finding->count >= limit.most ? limit.reason
-                                                      : "More have not been measured, and may do better.");
+      reasons.emplace_back(finding->count >= limit.most ? limit.reason
+                                                        : "More have not been measured, and may do better.");
     // Many small clients get in each other's way, unless each keeps to a part of the card.
     const bool share_may_pay = !seating_.auto_share && !seating_.share && finding->count >= kUsualPerCard &&
                                finding->curve.begin()->second < 0.96 && !setting.one_connection &&
                                !plan.daemons.empty() && pool_.safe_shares().size() > 1;
-    findings.push_back({label, plan.node.gpus[card].model, setting, reason, share_may_pay});
+    findings.push_back({label, plan.node.gpus[card].model, setting, reasons, share_may_pay});
   }
   return findings;
 }

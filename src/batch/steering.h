@@ -31,7 +31,7 @@ struct SharingFound {
   std::string gpus;  ///< for people
   std::string gpu_model;
   CardSetting setting;
-  std::string reason;
+  Strings reasons;  ///< in whole sentences
   bool share_may_pay = false;
 };
 

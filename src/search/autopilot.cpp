@@ -85,7 +85,7 @@ int Autopilot::to_start(const Supply& supply, double now) const {
 
 void Autopilot::note_finding(double now) {
   const std::map<int, double> curve = climb_.curve();
-  if (curve.size() > 1 && !is_tail_)
+  if (climb_.has_compared() && !is_tail_)
     finding_ = {climb_.best(), curve, goes_by_launches(),
                 curve.rbegin()->first == climb_.best() && climb_.more_may_pay(now)};
 }

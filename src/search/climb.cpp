@@ -1,6 +1,7 @@
 #include "search/climb.h"
 
-#include <tuple>
+#include <algorithm>
+#include <cmath>
 #include <utility>
 
 namespace gpuseat::search {
@@ -10,9 +11,17 @@ namespace {
 constexpr double kLeastGainOfFewer = 0.015;
 /// For a loss of this much with the next number down, the curve is taken to be rising still.
 constexpr double kClearLoss = 0.03;
+/// A rougher comparison can still tell which of two numbers is better.
+constexpr double kMostErrorToShow = 0.05;
 constexpr int kMostRepeats = 3;
 constexpr double kFirstRestSeconds = 4;
 constexpr double kLongestRestSeconds = 60;
+
+/// Each weighs as much as it is certain, so that a comparison made while the tasks changed pace spoils none.
+Gain combined(Gain one, Gain other) {
+  const double error = std::hypot(one.error, other.error);
+  return {std::lerp(one.value, other.value, std::pow(one.error / error, 2)), one.error * other.error / error};
+}
 
 }  // namespace
 
@@ -39,21 +48,19 @@ std::optional<int> Climb::next(int fewest, int most, double now) const {
 void Climb::record(int count, Gain gain, double now) {
   const bool up = count > best_;
   Side& side = up ? more_ : fewer_;
-  if (std::exchange(side.count, count) != count)
-    std::tie(side.gains, side.variance) = std::pair(Sample(), 0.0);
-  side.gains.add(gain.value);
-  side.variance += gain.error * gain.error;
-  const double lead = side.gains.mean() - (up ? 0 : kLeastGainOfFewer);
-  if (std::abs(lead) < 2 * std::sqrt(side.variance) / side.gains.count() && side.gains.count() < kMostRepeats)
-    return;
-  curve_[count] = curve_[best_] + side.gains.mean();
-  const bool is_level = lead <= 0 && side.gains.mean() > -kClearLoss / 2;
+  if (std::exchange(side.count, count) != count) side.repeats = 0;
+  if (side.repeats++ > 0) gain = combined(side.gain, gain);
+  side.gain = gain;
+  const double lead = gain.value - (up ? 0 : kLeastGainOfFewer);
+  if (std::abs(lead) < 2 * gain.error && side.repeats < kMostRepeats) return;
+  curve_[count] = gain;
+  const bool is_level = lead <= 0 && gain.value > -kClearLoss / 2;
   if (!up) plateau_ = is_level && (plateau_ > 0 || side.takes_long_step) ? count : 0;
   if (lead > 0) return move(up, now);
   const bool was_long = side.takes_long_step;
   // Where each task that is held takes most of its part away, such trials are costly and a nearer one is no
   // use.
-  const bool is_steep = !up && side.gains.mean() < std::log(1.0 * count / best_) * 2 / 3;
+  const bool is_steep = !up && gain.value < std::log(1.0 * count / best_) * 2 / 3;
   side = {!was_long, std::max(side.losses + 1, is_steep ? 3 : 1)};
   // A peak may lie within a long step.
   const bool has_nearer = was_long && side.losses == 1 && step(up) != count && (step(up) < count) == up;
@@ -65,15 +72,17 @@ void Climb::record(int count, Gain gain, double now) {
 void Climb::move(bool up, double now) {
   Side& ahead = up ? more_ : fewer_;
   best_ = ahead.count;
+  for (auto& [count, point] : curve_)
+    point = {point.value - ahead.gain.value, std::hypot(point.error, ahead.gain.error)};
+  curve_[best_] = {};
   ahead = {ahead.takes_long_step, 0, -1};
   (up ? fewer_ : more_) = {false, 1, now};
 }
 
 std::optional<int> Climb::more_may_pay(double now) const {
-  const auto below = curve_.lower_bound(best_);
-  const bool rises = best_ == 1 || std::any_of(curve_.begin(), below, [&](const auto& point) {
+  const bool rises = best_ == 1 || std::any_of(curve_.begin(), curve_.find(best_), [&](const auto& point) {
                        return point.first >= static_cast<int>(best_ / steps_.longer) &&
-                              point.second < below->second - kClearLoss;
+                              point.second.value < -kClearLoss;
                      });
   const bool has_lost = more_.losses > 1 && now < more_.due;
   if (!rises || has_lost) return std::nullopt;
@@ -89,9 +98,9 @@ bool Climb::is_settled(int fewest, int most) const {
 
 std::map<int, double> Climb::curve() const {
   std::map<int, double> curve;
-  for (const auto& [count, value] : curve_) {
+  for (const auto& [count, gain] : curve_) {
     // One that seems clearly better was measured under another load.
-    if (const double gain = value - curve_.at(best_); gain < kClearLoss) curve[count] = std::exp(gain);
+    if (gain.value < kClearLoss && gain.error < kMostErrorToShow) curve[count] = std::exp(gain.value);
   }
   return curve;
 }

@@ -2,7 +2,6 @@
 
 #include <map>
 
-#include "base/statistics.h"
 #include "search/reading.h"
 
 namespace gpuseat::search {
@@ -17,7 +16,7 @@ class Climb {
     double shorter;
   };
 
-  explicit Climb(int first, Steps steps = {1.5, 1.2}) : steps_(steps), best_(first), curve_{{first, 0}} {}
+  explicit Climb(int first, Steps steps = {1.5, 1.2}) : steps_(steps), best_(first), curve_{{first, {}}} {}
 
   [[nodiscard]] int best() const { return best_; }
   /// The number to compare with the best now, if one in this range is due.
@@ -29,8 +28,9 @@ class Climb {
   /// Whether both its neighbours in this range have lost.
   [[nodiscard]] bool is_settled(int fewest, int most) const;
   /// How often the comparison at hand has been too noisy to decide.
-  [[nodiscard]] int undecided() const { return std::max(fewer_.gains.count(), more_.gains.count()); }
-  /// The throughput with each number that was measured, over that with the best.
+  [[nodiscard]] int undecided() const { return std::max(fewer_.repeats, more_.repeats); }
+  [[nodiscard]] bool has_compared() const { return curve_.size() > 1; }
+  /// The throughput with each number that was measured well, over that with the best.
   [[nodiscard]] std::map<int, double> curve() const;
 
  private:
@@ -38,9 +38,9 @@ class Climb {
     bool takes_long_step = true;
     int losses = 0;
     double due = 0;
-    int count = 0;  ///< that `gains` are of
-    Sample gains = {};
-    double variance = 0;  ///< the sum of theirs
+    int count = 0;    ///< that is being compared with the best
+    int repeats = 0;  ///< of that comparison, which have not decided it
+    Gain gain = {};   ///< from all of them
   };
 
   [[nodiscard]] int step(bool up) const;
@@ -53,7 +53,7 @@ class Climb {
   Side fewer_;
   Side more_;
   int plateau_ = 0;  ///< the number, a long step or more below the best, that has just done as well
-  std::map<int, double> curve_;  ///< logarithms
+  std::map<int, Gain> curve_;  ///< over the best
 };
 
 }  // namespace gpuseat::search

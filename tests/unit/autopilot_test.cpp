@@ -84,6 +84,25 @@ TEST(Climb, ANoisyReadingIsRepeated) {
   EXPECT_EQ(climb.best(), 12);
 }
 
+TEST(Climb, ARoughComparisonDoesNotSpoilAPreciseOne) {
+  Climb climb(16);
+  climb.record(11, {0.5, 0.6}, 0);
+  climb.record(11, {std::log(0.7), 0.01}, 1);
+  EXPECT_EQ(climb.undecided(), 0);
+  EXPECT_EQ(climb.best(), 16);
+  EXPECT_NEAR(climb.curve().at(11), 0.7, 0.005);
+}
+
+TEST(Climb, ARoughComparisonCanDecideButIsNotShown) {
+  Climb climb(16);
+  climb.record(11, {-0.6, 0.2}, 0);
+  EXPECT_TRUE(climb.has_compared());
+  EXPECT_THAT(climb.curve(), ElementsAre(std::pair(16, 1.0)));
+  climb.record(24, {0.2, 0.01}, 1);
+  EXPECT_THAT(climb.curve(),
+              ElementsAre(testing::Pair(16, testing::DoubleNear(0.82, 0.005)), std::pair(24, 1.0)));
+}
+
 TEST(Climb, AFalseReadingDoesNotEndTheSearch) {
   for (const char* name : {"training", "Jacobi"}) {
     for (int false_one = 0; false_one < 5; ++false_one) {
