@@ -80,10 +80,10 @@ void Climb::move(bool up, double now) {
 }
 
 std::optional<int> Climb::more_may_pay(double now) const {
-  const bool rises = best_ == 1 || std::any_of(curve_.begin(), curve_.find(best_), [&](const auto& point) {
-                       return point.first >= static_cast<int>(best_ / steps_.longer) &&
-                              point.second.value < -kClearLoss;
-                     });
+  const bool rises =
+      best_ == 1 || std::any_of(curve_.begin(), curve_.find(best_), [&](const auto& point) {
+        return point.first >= static_cast<int>(best_ / steps_.longer) && point.second.value < -kClearLoss;
+      });
   const bool has_lost = more_.losses > 1 && now < more_.due;
   if (!rises || has_lost) return std::nullopt;
   return curve_.upper_bound(best_) == curve_.end()

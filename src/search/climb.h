@@ -52,7 +52,7 @@ class Climb {
   int best_;
   Side fewer_;
   Side more_;
-  int plateau_ = 0;  ///< the number, a long step or more below the best, that has just done as well
+  int plateau_ = 0;            ///< the number, a long step or more below the best, that has just done as well
   std::map<int, Gain> curve_;  ///< over the best
 };
 
