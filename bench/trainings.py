@@ -69,7 +69,7 @@ def compare(lines: list[str], counts: list[int], flags: list[str], rounds: int) 
         for name in reversed(ways) if number % 2 else ways:
             seconds[name].append(ways[name]())
             print(f"{name}: {seconds[name][-1]:.1f} s", flush=True)
-    ours, *by_hand = map(statistics.median, seconds.values())
+    ours, *by_hand = [statistics.median(times) for times in seconds.values()]
     if by_hand:
         print(f"{min(by_hand) / ours:.3f} x the best by hand")
 
